@@ -1,0 +1,34 @@
+"""The `rovedist` program. Command NAME is `command` in rovedist/cli/NAME.py."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = (
+    "init",
+    "check",
+    "fit",
+    "status",
+    "compare",
+    "validate",
+    "simulate",
+    "forecast",
+    "report",
+    "loglik",
+)
+
+
+class _Program(click.Group):
+    """Imports only the command that is run, so that `status` does not wait for numba."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"rovedist.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Program)
+@click.version_option(package_name="rovedist")
+def main() -> None:
+    """Learn from GPS tracks how memory and habitat shape an animal's home range."""

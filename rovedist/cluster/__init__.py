@@ -1,0 +1,1 @@
+"""Where the work runs. The only package that imports Dask."""

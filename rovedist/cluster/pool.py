@@ -1,0 +1,40 @@
+"""What the analyses see of a cluster."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Pool(Protocol):
+    """Somewhere to run tasks."""
+
+    def cores(self) -> int:
+        """How many tasks can run at once just now; at least 1. Cheap enough for every batch."""
+
+    def map(
+        self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield (index, function(jobs[index])) as the tasks end, starting them in order.
+
+        `label` names the tasks on the dashboard. Jobs must hold no coordinates.
+        """
+
+    def publish(self, state: Mapping[str, Any]) -> None:
+        """Show a fit's state on the dashboard's page."""
+
+
+class InProcess:
+    """A pool of one core: the calling process."""
+
+    def cores(self) -> int:
+        return 1
+
+    def map(
+        self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Iterator[tuple[int, Result]]:
+        return enumerate(map(function, jobs))
+
+    def publish(self, state: Mapping[str, Any]) -> None:
+        """There is no dashboard."""

@@ -1,0 +1,1 @@
+"""Optimisation and intervals. Sees the model only as points to evaluate."""

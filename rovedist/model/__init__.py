@@ -1,0 +1,1 @@
+"""The movement model: arrays in, arrays out."""

@@ -1,0 +1,96 @@
+"""The lattice of square cells, and the tracks and habitat terms that live on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+BLOCK = 128
+"""Side, in cells, of the square blocks in which maps are read, stored and held."""
+
+MISSING = -(2**31)
+"""The row and column of a missed fix."""
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Block = tuple[int, int]
+"""(row // BLOCK, col // BLOCK) of the cells in a block."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A window of `rows` by `cols` cells of `cell` metres, with its corner at (left, top).
+
+    The lattice goes on beyond the window: a simulated animal may reach negative rows.
+    `crs` is WKT, or None for plain metres without a reference system.
+    """
+
+    left: float
+    top: float
+    cell: float
+    rows: int
+    cols: int
+    crs: str | None
+
+    def cells(self, x: ArrayLike, y: ArrayLike) -> tuple[Ints, Ints]:
+        """The rows and columns that hold finite coordinates."""
+        rows = np.floor((self.top - np.asarray(y)) / self.cell)
+        cols = np.floor((np.asarray(x) - self.left) / self.cell)
+        return rows.astype(np.int64), cols.astype(np.int64)
+
+    def centres(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Floats, Floats]:
+        """The x and y of cell centres; NaN for a missed fix."""
+        rows, cols = np.asarray(rows), np.asarray(cols)
+        x = np.where(cols == MISSING, np.nan, self.left + (cols + 0.5) * self.cell)
+        y = np.where(rows == MISSING, np.nan, self.top - (rows + 0.5) * self.cell)
+        return x, y
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One animal's cell at each scheduled time, MISSING where there is no fix.
+
+    `times` are UTC: the fix's own time, or the scheduled one where it was missed; None if the
+    data had none. Steps that start in the first `burn_in` intervals build memory unscored.
+    """
+
+    animal: str
+    rows: Ints
+    cols: Ints
+    times: NDArray[np.datetime64] | None = None
+    burn_in: int = 0
+
+    @property
+    def observed(self) -> NDArray[np.bool_]:
+        return self.rows != MISSING
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        """Whether a step of the likelihood starts at each scheduled time."""
+        scored = self.observed & np.append(self.observed[1:], False)
+        scored[: self.burn_in] = False
+        return scored
+
+
+@dataclass(frozen=True)
+class Term:
+    """A habitat term: one band of the landscape raised to a whole power, such as `slope^2`."""
+
+    name: str
+    band: int
+    power: int = 1
+
+
+def blocks_near(rows: Ints, cols: Ints, reach: int) -> list[Block]:
+    """The blocks, sorted, that hold a cell within `reach` rows and columns of a fix."""
+    seen = rows != MISSING
+    rows, cols = rows[seen], cols[seen]
+    spans = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], axis=1) // BLOCK
+    return sorted(
+        {
+            (i, j)
+            for top, bottom, left, right in np.unique(spans, axis=0).tolist()
+            for i in range(top, bottom + 1)
+            for j in range(left, right + 1)
+        }
+    )
