@@ -1,0 +1,34 @@
+"""The environment of every worker that rovedist starts, on this machine or in a job."""
+
+_ONE_THREAD = dict.fromkeys(
+    [
+        "NUMBA_NUM_THREADS",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ],
+    "1",
+)
+
+# glibc hands large freed blocks back to the system, and the next temporary array then faults every
+# page in again. 32 MiB is the highest mmap threshold that it accepts, and only its main arena
+# obeys the trim threshold.
+_REUSE_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "MALLOC_ARENA_MAX": "1",
+}
+
+# A worker's memory is its caches, which Dask cannot spill: one that paused would never go on.
+# The profiler and the monitors would take the GIL from the task hundreds of times a second.
+_DASK = {
+    "DASK_DISTRIBUTED__WORKER__MEMORY__TARGET": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__SPILL": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+}
+
+WORKER_ENVIRONMENT = _ONE_THREAD | _REUSE_MEMORY | _DASK

@@ -1,0 +1,81 @@
+"""Workers as processes on this machine."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from dask.system import cpu_count
+from distributed import Security
+from distributed.system import memory_limit
+
+from rovedist.cluster.environment import WORKER_ENVIRONMENT
+from rovedist.cluster.launcher import JobState, Phase
+
+_WORKER_MEMORY = 10**9
+_LOGIN_NODE_WORKERS = 4
+_ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN")
+"""The cores of a job on its node, as SLURM, PBS Pro and Torque give them."""
+
+
+def default_workers() -> int:
+    """The cores that this process may use and has memory for; only a few on a login node."""
+    limits = [cpu_count(), memory_limit() // _WORKER_MEMORY]
+    if "SLURM_JOB_ID" in os.environ or "PBS_JOBID" in os.environ:
+        limits += [int(os.environ[name]) for name in _ALLOCATIONS if name in os.environ][:1]
+    elif shutil.which("sbatch") or shutil.which("qsub"):
+        limits.append(_LOGIN_NODE_WORKERS)
+    return max(1, min(limits))
+
+
+class LocalProcesses:
+    """A Launcher whose jobs are single-threaded child processes."""
+
+    noun = "worker process"
+    longest_pause = 1.0
+    advice = "If the log gives no cause, the machine may be out of memory: try fewer --workers."
+
+    def __init__(self, address: str, security: Security, logs: Path, scratch: Path) -> None:
+        self.logs = logs
+        self._orders = {"scheduler_ip": address, "security": security, "local_directory": scratch}
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def submit(self, name: str, log: Path) -> str:
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "rovedist.cluster.worker"],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                bufsize=0,
+                env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is for the driver alone
+            )
+        self._processes[str(process.pid)] = process
+        assert process.stdin is not None
+        with suppress(BrokenPipeError):  # `states` reports a process that has already died
+            process.stdin.write(pickle.dumps(self._orders | {"name": name}))
+        return str(process.pid)
+
+    def states(self, jobs: Collection[str]) -> dict[str, JobState]:
+        statuses = {job: self._processes[job].poll() for job in jobs}
+        return {
+            job: JobState(Phase.RUNNING)
+            if status is None
+            else JobState(Phase.ENDED, f"exit status {status}")
+            for job, status in statuses.items()
+        }
+
+    def cancel(self, jobs: Collection[str]) -> None:
+        processes = [self._processes.pop(job) for job in jobs]
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.communicate()
+
+    def close(self) -> None:
+        self.cancel(list(self._processes))

@@ -1,0 +1,80 @@
+"""The driver's own Dask scheduler: behind TLS, and tuned for many small batches."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin, Security
+
+_SETTINGS = {
+    # A worker gets its next task when it is free, so there is nothing to steal.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    # Jobs may wait in the queue for days, whatever the site's settings for Dask say.
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    # Dask's list, without the proxy to other ports.
+    "distributed.scheduler.http.routes": [
+        "distributed.http.scheduler.info",
+        "distributed.http.scheduler.json",
+        "distributed.http.health",
+        "distributed.http.statics",
+    ],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
+_SEND_INTERVAL = 0.0005
+"""Seconds for which a stream holds messages back. Dask's 5 and 10 ms would delay every batch."""
+
+
+class _PromptStreams(SchedulerPlugin):
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        scheduler.stream_comms[worker].interval = _SEND_INTERVAL
+
+
+@contextmanager
+def own_scheduler(
+    security: Security, listen: Mapping[str, Any], scratch: Path, log: Path
+) -> Iterator[Client]:
+    """A client of a LocalCluster that has no workers yet. `listen` has its host or interface."""
+    with ExitStack() as stack:
+        stack.enter_context(_logging_to(log))
+        with dask.config.set(_SETTINGS | {"temporary-directory": str(scratch)}):
+            cluster = LocalCluster(
+                n_workers=0,
+                security=security,
+                protocol="tls://",
+                silence_logs=False,
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False, "host": None, **listen},
+            )
+            stack.enter_context(cluster)
+            client = Client(cluster, set_as_default=False)
+            stack.callback(client.close)
+        # Dask queues only batches of more than two tasks a core, and deals the others out at once.
+        cluster.scheduler.is_rootish = lambda task: True
+        cluster.scheduler.add_plugin(_PromptStreams())
+        client.scheduler_comm.interval = _SEND_INTERVAL
+        yield client
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    """Keep Dask's chatter, and its tracebacks about lost workers, off the user's terminal."""
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
+    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "bokeh", "asyncio")]
+    before = [(logger.handlers, logger.propagate) for logger in loggers]
+    for logger in loggers:
+        logger.handlers, logger.propagate = [handler], False
+    try:
+        yield
+    finally:
+        for logger, (handlers, propagate) in zip(loggers, before, strict=True):
+            logger.handlers, logger.propagate = handlers, propagate
+        handler.close()

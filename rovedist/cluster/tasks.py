@@ -1,0 +1,87 @@
+"""How a job travels to a worker, and how its result or its error comes back.
+
+A task is `pickle.loads` of some bytes. Dask therefore neither walks nor hashes a job, a scheduler
+needs no rovedist, and a worker without rovedist fails the task instead of dying. Errors return as
+values, which keeps their text off the dashboard and out of the workers' logs.
+"""
+
+import hashlib
+import pickle
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+import rovedist
+from rovedist.errors import RovedistError
+
+Stamp = tuple[str, str]
+"""What a worker must share with the driver: `code_version()`, and a file in the run folder."""
+
+
+class UnfitWorker(RovedistError):
+    """A worker cannot take part in this run."""
+
+
+@cache
+def code_version() -> str:
+    """The version and a digest of the source, since installs from git share a version number."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(rovedist.__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return f"{rovedist.__version__} ({digest.hexdigest()[:8]})"
+
+
+def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None) -> bytes:
+    """Bytes whose unpickling runs `function(job)` and gives what `unpack` takes."""
+    return pickle.dumps(_Call(stamp, cloudpickle.dumps((function, job))))
+
+
+def unpack(outcome: bytes) -> Any:
+    """Return the task's result, or raise its error."""
+    result, error = pickle.loads(outcome)
+    if error is not None:
+        raise error
+    return result
+
+
+class _Call:
+    def __init__(self, stamp: Stamp | None, work: bytes) -> None:
+        self.arguments = stamp, work
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _run, self.arguments
+
+
+def _run(stamp: Stamp | None, work: bytes) -> bytes:
+    try:
+        if stamp is not None:
+            _admit(*stamp)
+        function, job = pickle.loads(work)
+        return cloudpickle.dumps((function(job), None))
+    except Exception as error:
+        if not isinstance(error, RovedistError):
+            error.add_note(f"On the worker:\n{traceback.format_exc()}")
+        return cloudpickle.dumps((None, error))
+
+
+@cache
+def _admit(version: str, marker: str) -> None:
+    worker = f"A worker on {socket.gethostname()}"
+    if code_version() != version:
+        raise UnfitWorker(
+            f"{worker} has rovedist {code_version()}, from {sys.executable}, but the driver has "
+            f"{version}. Use one installation for both, and do not update it during a run."
+        )
+    try:
+        Path(marker).read_bytes()
+    except OSError as error:
+        raise UnfitWorker(
+            f"{worker} cannot see the run folder {Path(marker).parents[2]} ({error.strerror}). "
+            "Put the run on a file system that all nodes share, under the same path."
+        ) from None
