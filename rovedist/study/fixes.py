@@ -1,0 +1,80 @@
+"""Every row of the track files, and what has become of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import Floats, Ints
+
+REASONS = {
+    "no_coordinates": "no coordinates",
+    "flagged_outlier": "flagged as an outlier",
+    "no_time": "no time",
+    "ambiguous_time": "in the hour that repeats when clocks go back",
+    "outside_deployment": "outside the deployments",
+    "no_animal": "no animal",
+    "excluded": "animal excluded",
+    "outside_period": "before start or after end",
+    "repeat": "repeat of another fix",
+    "conflicting": "same time as a fix elsewhere",
+    "too_fast": "faster than max_speed",
+    "off_schedule": "between scheduled times",
+    "off_map": "off the map",
+    "no_data": "on a cell without data",
+    "beyond_max_step": "beyond max_step",
+    "no_steps": "animal has no step to score",
+}
+"""Why a row is dropped, in the order of the tests; a row counts under the first that it fails."""
+
+KEPT = -1
+NOBODY = -1
+
+
+@dataclass(eq=False)
+class Fixes:
+    """Arrays with one entry per row. `file` and `animal` index `files` and `animals`.
+
+    `time` is seconds since 1970 in UTC, or None for tracks without times. `x` and `y` are NaN
+    for a missed fix; `lonlat` says that their columns are named as degrees. `columns` holds each
+    file's column names by role, and `notes` what the user should know of the reading.
+    """
+
+    files: list[str]
+    animals: list[str]
+    file: Ints
+    row: Ints
+    animal: Ints
+    time: Floats | None
+    x: Floats
+    y: Floats
+    lonlat: bool
+    columns: list[dict[str, str]]
+    notes: list[str]
+    reason: NDArray[np.int8] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reason = np.full(len(self.row), KEPT, dtype=np.int8)
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        return self.reason == KEPT
+
+    def drop(self, rows: NDArray, reason: str) -> None:
+        """Drop those of `rows`, a mask or indices, that are still kept."""
+        before = self.reason[rows]
+        self.reason[rows] = np.where(before == KEPT, list(REASONS).index(reason), before)
+
+    def by_animal(self, among: NDArray[np.bool_]) -> Iterator[Ints]:
+        """Each animal's indices among these rows, by time, or in file order if there is none."""
+        rows = np.flatnonzero(among & (self.animal != NOBODY))
+        keys = () if self.time is None else (self.y[rows], self.x[rows], self.time[rows])
+        rows = rows[np.lexsort((*keys, self.animal[rows]))]
+        return filter(len, np.split(rows, np.flatnonzero(np.diff(self.animal[rows])) + 1))
+
+    def where(self, index: int) -> str:
+        """The file, row and animal, for a message."""
+        place = f"{self.files[self.file[index]]}, row {self.row[index]}"
+        animal = self.animal[index]
+        return place if animal == NOBODY else f"{place} (animal {self.animals[animal]})"

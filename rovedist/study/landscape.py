@@ -1,0 +1,95 @@
+"""The habitat bands of any block, read from the layers' files as the fit read them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.errors import InputError
+from rovedist.model.grid import BLOCK, Block, Floats, Grid
+from rovedist.study.raster import Source, footprint
+from rovedist.study.recipe import Recipe
+from rovedist.study.study import Band
+
+BATCH = 256
+"""Blocks read at a time, which bounds the memory for values that are not yet scaled."""
+
+
+class Landscape:
+    """Reads blocks anywhere on the lattice of `grid`, which need not be the fit's own.
+
+    The fit has no coefficient for a class that did not occur near the tracks, so its cells count
+    as having no data. `unseen` collects those class codes, by layer, for the caller to report.
+    """
+
+    def __init__(self, grid: Grid, bands: Sequence[Band], sources: Mapping[str, Any]) -> None:
+        self.grid = grid
+        self.bands = tuple(bands)
+        self.recipes = recipes_of(sources)
+        self.unseen: dict[str, set[float]] = {}
+
+    def read(self, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
+        """(band, BLOCK, BLOCK) values on the model's scale, NaN in all bands off the data."""
+        wanted = sorted({(int(i), int(j)) for i, j in blocks})
+        found = {}
+        for start in range(0, len(wanted), BATCH):
+            batch = wanted[start : start + BATCH]
+            layers = [recipe.read(self.grid, batch) for recipe in self.recipes]
+            for block in batch:
+                found[block] = self.scaled([layer.pop(block) for layer in layers])
+        return found
+
+    def scaled(self, layers: Sequence[Floats]) -> NDArray[np.float32]:
+        """One block's bands, from its layers in their own units."""
+        maps: list[NDArray] = []
+        missing = np.zeros((BLOCK, BLOCK), dtype=bool)
+        for recipe, values in zip(self.recipes, layers, strict=True):
+            missing |= np.isnan(values)
+            if not recipe.levels:
+                maps.append(values)
+                continue
+            levels = [np.isin(values, codes) for codes in recipe.levels]
+            unseen = ~np.any(levels, axis=0) & ~np.isnan(values)
+            if unseen.any():
+                codes = np.unique(values[unseen]).tolist()
+                self.unseen.setdefault(recipe.source.layer, set()).update(codes)
+            missing |= unseen
+            maps += levels[1:] or levels
+        bands = np.zeros((len(self.bands), BLOCK, BLOCK), dtype=np.float32)
+        for index, plane in enumerate(maps):
+            bands[index] = (plane - self.bands[index].center) / self.bands[index].scale
+        bands[:, missing] = np.nan
+        return bands
+
+
+def sources_of(recipes: Sequence[Recipe]) -> dict[str, Any]:
+    return {"layers": [asdict(recipe) for recipe in recipes]}
+
+
+def recipes_of(sources: Mapping[str, Any]) -> list[Recipe]:
+    return [Recipe.from_json(layer) for layer in sources["layers"]]
+
+
+def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> dict[str, Any]:
+    """`sources` with other files for some layers, in the same units and class codes.
+
+    A new file is read in its own reference system, or the old file's if it names none. The old
+    band number applies if the new file has several bands.
+    """
+    recipes = {recipe.source.layer: recipe for recipe in recipes_of(sources)}
+    for name, file in files.items():
+        if name not in recipes:
+            raise InputError(f"{name} is not a layer of this fit, which has {[*recipes]}")
+        old = recipes[name].source
+        new = Source(name, str(Path(file).resolve()), None, old.variable)
+        new = replace(new, assumed_crs=old.crs or old.assumed_crs)
+        try:
+            footprint(new)
+        except InputError:
+            new = replace(new, band=old.band)
+            footprint(new)
+        recipes[name] = replace(recipes[name], source=new)
+    return sources_of(list(recipes.values()))

@@ -1,0 +1,22 @@
+"""The largest study that is accepted. docs/data.md lists these for users."""
+
+ROWS = 5_000_000
+"""Rows in all the track files together."""
+
+SCHEDULED_TIMES = 10_000_000
+"""Scheduled times of all animals together, missed ones included."""
+
+STEP_CELLS = 1500
+"""`max_step`, in cells. The movement kernel is a dense square of twice this side."""
+
+LEARNING_CELLS = 256
+"""`max_learning_distance`, in cells. Each fix updates a square of up to twice this side."""
+
+WINDOW_CELLS = 1000
+"""The side of a layer's averaging window, in cells."""
+
+HELD_VALUES = 300_000_000
+"""Cells near the tracks, times bands: 1.2 GB."""
+
+CLASSES = 50
+"""Classes of one categorical layer."""

@@ -1,0 +1,234 @@
+"""From a study file to a Study."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rovedist.errors import InputError
+from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near
+from rovedist.model.parameters import HABITAT
+from rovedist.study import placement
+from rovedist.study.account import Account, advice, count_rows, step_lengths
+from rovedist.study.bands import build_bands, class_codes, make_recipe
+from rovedist.study.durations import format_duration
+from rovedist.study.fixes import REASONS, Fixes
+from rovedist.study.landscape import sources_of
+from rovedist.study.nearby import cells_near, check_size
+from rovedist.study.projection import crs_name, transform
+from rovedist.study.raster import Footprint, Source, footprint
+from rovedist.study.recipe import Recipe
+from rovedist.study.schedule import TOLERANCE, Schedule, schedule_fixes
+from rovedist.study.screening import Screen, blocks_of
+from rovedist.study.settings import check_reach, distances, make_settings
+from rovedist.study.spec import StudySpec, read_spec
+from rovedist.study.study import Study
+from rovedist.study.terms import check_terms, make_terms, wanted_terms
+from rovedist.study.tracks import read_fixes
+from rovedist.study.weeding import weed
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The fixes, now in the grid's system `crs`, and the layers that they lie on."""
+
+    fixes: Fixes
+    tracks_crs: str | None
+    crs: str | None
+    sources: Sequence[Source]
+    layers: Mapping[str, Footprint]
+
+
+def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
+    """Read a study file and the files that it names. `tracks` stands in for tracks.files.
+
+    Raises InputError, with the key or the file and row, for anything that is wrong or ambiguous.
+    """
+    spec, folder = read_spec(Path(path)), Path(path).parent
+    wanted = wanted_terms(spec)
+    site = locate(spec, folder, read_fixes(spec.tracks, folder, tracks))
+    fixes, interval, tolerance = site.fixes, spec.tracks.interval, spec.tracks.tolerance
+    tolerance = TOLERANCE * interval if tolerance is None else tolerance
+    schedules = schedule_fixes(fixes, interval, tolerance)
+    starts, ends = all_steps(fixes, schedules, interval)
+    cell = spec.grid.cell or placement.shared_cell(site.layers, site.crs)
+    cell = cell or placement.suggest_cell(metres(fixes, starts, ends))
+    check_reach(spec, cell)
+
+    screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
+    recipes = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
+    starts, ends = all_steps(fixes, schedules, interval)
+    lengths = screen.lengths(starts, ends)
+    reaches = distances(spec.model, cell, lengths, fixes.where(ends[lengths.argmax()]))
+    burn_in = math.ceil(spec.model.burn_in / interval)
+    schedules = _with_steps(fixes, schedules, burn_in)
+
+    kept, reach = np.flatnonzero(fixes.kept), int(max(reaches) / cell)
+    grid, rows, cols = _window(screen, kept, reach)
+    near_blocks = blocks_near(rows[kept], cols[kept], reach)
+    check_size(len(near_blocks), max(1, len(recipes)), cell)
+    near = cells_near(rows[kept], cols[kept], int(reaches[0] / cell), near_blocks)
+    factors = [r for r in recipes if spec.layers[r.source.layer].kind == "categorical"]
+    used = {recipe.source.layer: screen.values(recipe, kept) for recipe in factors}
+    landscape, blocks, references = build_bands(spec, recipes, grid, near, used)
+    terms = make_terms(wanted, landscape.bands)
+    settings = make_settings(spec, reaches, [term.name for term in terms])
+    free = [term for term in terms if HABITAT + term.name not in settings.fixed]
+    fixes.notes += check_terms(free, landscape.bands, blocks, near)
+    made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
+    sources = sources_of(landscape.recipes)
+    study = Study(grid, interval, made, landscape.bands, terms, settings, blocks, sources, {})
+    layers = {r.source.layer: _describe(r, site, study, references) for r in recipes}
+    return replace(study, account=_account(study, fixes, tolerance, burn_in, layers))
+
+
+def locate(spec: StudySpec, folder: Path, fixes: Fixes) -> Site:
+    """Settle the reference systems, project the fixes, and weed out repeats and spikes."""
+    sources = [
+        Source(name, str((folder / Path(v.file).expanduser()).resolve()), v.band, v.variable, v.crs)
+        for name, v in spec.layers.items()
+    ]
+    own = {source.layer: footprint(source) for source in sources}
+    tracks_crs = placement.tracks_crs(fixes, spec.tracks.crs, own)
+    sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes.notes)
+    crs = placement.grid_crs(fixes, tracks_crs, spec.grid.crs, layers)
+    fixes.x, fixes.y = transform(fixes.x, fixes.y, tracks_crs, crs)
+    weed(fixes, spec.tracks)
+    return Site(fixes, tracks_crs, crs, sources, layers)
+
+
+def all_steps(fixes: Fixes, schedules: Sequence[Schedule], interval: float) -> tuple[Ints, Ints]:
+    """The rows at the two ends of every step, of which there must be one."""
+    steps = [schedule.kept(fixes).steps() for schedule in schedules]
+    if not any(len(starts) for starts, _ in steps):
+        dropped = "; ".join(f"{n:,} {REASONS[why]}" for why, n in count_rows(fixes, [])[1].items())
+        raise InputError(
+            f"No animal has two fixes {format_duration(interval)} apart, so there is no step to "
+            f"fit. Check tracks.interval and tracks.tolerance. Rows dropped: {dropped or 'none'}."
+        )
+    return np.concatenate([step[0] for step in steps]), np.concatenate([step[1] for step in steps])
+
+
+def metres(fixes: Fixes, starts: Ints, ends: Ints) -> np.ndarray:
+    return np.nan_to_num(np.hypot(fixes.x[ends] - fixes.x[starts], fixes.y[ends] - fixes.y[starts]))
+
+
+def _screen(
+    spec: StudySpec, site: Site, screen: Screen, schedules: Sequence[Schedule], used: set[str]
+) -> list[Recipe]:
+    """Settle how each layer is read, and find the fixes that cannot be scored."""
+    screen.off_map(site.layers, site.tracks_crs)
+    rows, cols = screen.rows[site.fixes.kept], screen.cols[site.fixes.kept]
+    check_size(len(blocks_of(rows, cols)), max(1, len(site.sources)), screen.grid.cell)
+    recipes = []
+    for source in site.sources:
+        layer = spec.layers[source.layer]
+        codes = (
+            None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
+        )
+        recipes.append(make_recipe(source, layer, codes, source.layer in used))
+    screen.no_data(recipes)
+    if spec.model.max_step:
+        screen.long_steps(schedules, spec.model.max_step)
+    screen.stop_at_problems()
+    return recipes
+
+
+def _with_steps(fixes: Fixes, schedules: Sequence[Schedule], burn_in: int) -> list[Schedule]:
+    """The animals that have a step after the burn-in. Tracks with times lose their empty ends."""
+    left = []
+    for schedule in schedules:
+        kept = schedule.kept(fixes)
+        if np.any((np.diff(kept.slots) == 1) & (kept.slots[:-1] - kept.slots[:1] >= burn_in)):
+            left.append(schedule if fixes.time is None else kept)
+        else:
+            fixes.drop(kept.rows, "no_steps")
+    if not left:
+        raise InputError("model.burn_in is longer than every track, so no step is left to fit")
+    return left
+
+
+def _window(screen: Screen, kept: Ints, reach: int) -> tuple[Grid, Ints, Ints]:
+    """The grid around the kept fixes, whole blocks from the lattice's corner, and their cells."""
+    lattice = screen.grid
+    top = (int(screen.rows[kept].min()) - reach) // BLOCK * BLOCK
+    left = (int(screen.cols[kept].min()) - reach) // BLOCK * BLOCK
+    rows, cols = screen.rows - top, screen.cols - left
+    grid = replace(
+        lattice,
+        left=lattice.left + left * lattice.cell,
+        top=lattice.top - top * lattice.cell,
+        rows=int(rows[kept].max()) + reach + 1,
+        cols=int(cols[kept].max()) + reach + 1,
+    )
+    return grid, rows, cols
+
+
+def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: int) -> Track:
+    kept = schedule.kept(fixes)
+    slots, length = kept.slots - schedule.slots[0], schedule.slots[-1] - schedule.slots[0] + 1
+    cells = np.full((2, length), MISSING, dtype=np.int64)
+    cells[:, slots] = rows[kept.rows], cols[kept.rows]
+    times = None
+    if fixes.time is not None:
+        seconds = np.interp(np.arange(length), slots, fixes.time[kept.rows])
+        times = np.round(seconds).astype(np.int64).astype("datetime64[s]")
+    animal = fixes.animals[fixes.animal[kept.rows[0]]]
+    return Track(animal, cells[0], cells[1], times, burn_in + int(slots[0]) if burn_in else 0)
+
+
+def _describe(recipe: Recipe, site: Site, study: Study, references: Mapping[str, str]) -> str:
+    """How a layer was made, in words."""
+    name, grid = recipe.source.layer, study.grid
+    layer, band = site.layers[name], next(band for band in study.bands if band.layer == name)
+    parts = [Path(recipe.source.file).name]
+    if not layer.offset(grid):
+        resolution = layer.resolution(grid.crs)
+        parts.append(f"resampled from {resolution:,.3g} m ({recipe.method(grid, resolution)})")
+    if recipe.classes:
+        parts.append(f"1 for class {', '.join(map(str, recipe.classes))}")
+    if recipe.slope:
+        parts.append("slope in degrees")
+    if recipe.window:
+        parts.append(f"mean over {recipe.window:g} m")
+    if name in references:
+        parts.append(f"classes, compared with {references[name]}")
+    elif (band.center, band.scale) != (0, 1):
+        parts.append(f"z-scored (mean {band.center:.4g}, SD {band.scale:.4g})")
+    else:
+        parts.append("0/1" if band.kind == "indicator" else "not scaled")
+    return "; ".join(parts)
+
+
+def _account(
+    study: Study, fixes: Fixes, tolerance: float, burn_in: int, layers: dict[str, str]
+) -> Account:
+    by_animal, dropped = count_rows(fixes, study.tracks)
+    lengths = step_lengths(study)
+    return {
+        "animals": len(study.tracks),
+        "rows": len(fixes.row),
+        "fixes": int(fixes.kept.sum()),
+        "steps": len(lengths),
+        "dropped": dropped,
+        "by_animal": by_animal,
+        "files": dict(zip(fixes.files, fixes.columns, strict=True)),
+        "interval": study.interval,
+        "tolerance": None if fixes.time is None else tolerance,
+        "burn_in": burn_in * study.interval,
+        "crs": crs_name(study.grid.crs),
+        "cell": study.grid.cell,
+        "max_step": study.settings.max_step,
+        "max_learning_distance": study.settings.max_learning_distance,
+        "step_length": {
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "longest": float(lengths.max()),
+        },
+        "layers": layers,
+        "terms": [term.name for term in study.terms],
+        "notes": list(dict.fromkeys(fixes.notes + advice(study))),
+    }

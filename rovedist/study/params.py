@@ -1,0 +1,64 @@
+"""Parameter files: one point of the model, as TOML."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import tomli_w
+
+from rovedist.errors import InputError
+from rovedist.model.parameters import (
+    MEMORIES,
+    NAMES,
+    TRAITS,
+    Learning,
+    Parameters,
+    domain_error,
+)
+from rovedist.study.study import Study
+from rovedist.study.tomlfile import flatten, read_toml
+
+
+def read_params(path: str | Path, study: Study) -> Parameters:
+    """A memory that is left out is absent, a habitat term is 0, and `learning` is the study's."""
+    table = read_toml(Path(path))
+    try:
+        return _parameters(flatten(table), study)
+    except (InputError, ValueError, OverflowError) as error:
+        raise InputError("\n".join(f"{path}: {line}" for line in str(error).split("\n"))) from None
+
+
+def _parameters(values: dict[str, Any], study: Study) -> Parameters:
+    terms = [term.name for term in study.terms]
+    learning: Any = str(values.pop("learning", study.settings.learning)).strip().lower()
+    if learning not in get_args(Learning):
+        raise InputError(f'learning is {learning!r}, but must be "saturating" or "linear"')
+    found = [
+        domain_error(name, float(value), learning, terms)
+        if type(value) in (int, float)
+        else f"{name} must be a number without quotes, not {value!r}"
+        for name, value in values.items()
+    ]
+    found += [f"{name} is missing" for name in ("step_rate", "step_shape") if name not in values]
+    for memory in MEMORIES:
+        missing = [f"{memory}_{trait}" for trait in TRAITS if f"{memory}_{trait}" not in values]
+        if 0 < len(missing) < len(TRAITS):
+            found.append(
+                f"{memory} memory lacks {' and '.join(missing)}; give all three of its "
+                "parameters, or none to leave it out"
+            )
+    if any(found):
+        raise InputError("\n".join(filter(None, found)))
+    parameters = Parameters.from_values(values, learning)
+    parameters.check(terms)
+    return parameters
+
+
+def format_params(parameters: Parameters) -> str:
+    """The text of a parameter file that reads back as exactly these parameters."""
+    plain = Parameters(parameters.step_rate, parameters.step_shape)
+    absent = tuple(each for each in MEMORIES if parameters.memory(each) == plain.memory(each))
+    table: dict[str, Any] = {"learning": parameters.learning}
+    table |= {n: float(getattr(parameters, n)) for n in NAMES if not n.startswith(absent)}
+    if parameters.habitat:
+        table["habitat"] = {term: float(value) for term, value in parameters.habitat.items()}
+    return tomli_w.dumps(table)

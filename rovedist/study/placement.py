@@ -1,0 +1,157 @@
+"""Where the study lies: the tracks' reference system, and the grid's system, cell and lattice."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyproj
+
+from rovedist.errors import InputError
+from rovedist.model.grid import Floats, Grid
+from rovedist.study.fixes import Fixes
+from rovedist.study.projection import (
+    LONLAT,
+    crs_name,
+    is_degrees,
+    measures_metres,
+    same_crs,
+    transform,
+    utm_zone,
+)
+from rovedist.study.raster import Footprint, Source, footprint
+
+Layers = Mapping[str, Footprint]
+
+
+def looks_like_degrees(fixes: Fixes) -> bool:
+    """Whether the coordinates are in the range of degrees and move by far less than a metre."""
+    x, y = fixes.x[fixes.kept], fixes.y[fixes.kept]
+    if np.mean((np.abs(x) <= 360) & (np.abs(y) <= 180)) < 0.5:
+        return False
+    moves = np.concatenate(
+        [np.hypot(np.diff(fixes.x[r]), np.diff(fixes.y[r])) for r in fixes.by_animal(fixes.kept)]
+    )
+    return bool(moves.any() and np.median(moves[moves > 0]) < 0.5)
+
+
+def tracks_crs(fixes: Fixes, declared: str | None, layers: Layers) -> str | None:
+    """The system that the coordinates are in, if the study file or the data leave no doubt."""
+    x, y = fixes.x[fixes.kept], fixes.y[fixes.kept]
+    names = f"{fixes.columns[0]['x']} and {fixes.columns[0]['y']}"
+    crs = declared or (LONLAT if fixes.lonlat else None)
+    if is_degrees(crs):
+        if np.mean((np.abs(x) <= 360) & (np.abs(y) <= 90)) < 0.5:
+            raise InputError(
+                f"{fixes.files[0]}: {names} cannot be degrees of longitude and latitude. Set "
+                "tracks.crs to their projection, or swap x and y under [tracks.columns]."
+            )
+        return crs
+    if looks_like_degrees(fixes):
+        said = f"is {crs_name(crs)}, which is not in degrees" if crs else "is not set"
+        raise InputError(
+            f"{fixes.files[0]}: {names} look like degrees, but tracks.crs {said}. For GPS "
+            f'longitude and latitude, set crs = "{LONLAT}" under [tracks].'
+        )
+    known = [layer for layer in layers.values() if layer.crs]
+    if crs or not known:
+        return crs
+    fitting = [each.crs for each in known if not is_degrees(each.crs)]
+    fitting = [crs for crs in fitting if all(each.holds(x, y, crs).any() for each in known)]
+    if not fitting or not all(same_crs(crs, fitting[0]) for crs in fitting):
+        raise InputError(
+            f"tracks.crs is not set, and the layers do not show which system {names} are in. "
+            'Set it under [tracks], as in crs = "EPSG:32633".'
+        )
+    fixes.notes.append(
+        f"tracks.crs is not set: {names} are read in the layers' system, {crs_name(fitting[0])}."
+    )
+    return fitting[0]
+
+
+def locate_layers(
+    sources: Sequence[Source], layers: Layers, crs: str | None, notes: list[str]
+) -> tuple[list[Source], Layers]:
+    """Give the tracks' system to the layers that name none."""
+    located = []
+    for source in sources:
+        if crs and layers[source.layer].crs is None:
+            if is_degrees(crs):
+                raise InputError(
+                    f"layers.{source.layer}: {source.file} names no reference system. Give it, "
+                    f'as in {source.layer} = {{ file = "...", crs = "EPSG:32633" }}.'
+                )
+            notes.append(f"Layer {source.layer} names no reference system; the tracks' is used.")
+            source = replace(source, assumed_crs=crs)
+            layers = {**layers, source.layer: footprint(source)}
+        located.append(source)
+    return located, layers
+
+
+def grid_crs(fixes: Fixes, crs: str | None, declared: str | None, layers: Layers) -> str | None:
+    """The first of the layers', the tracks' and the UTM system that is true to scale here."""
+    if crs is None:
+        if declared:
+            raise InputError("grid.crs is set, so tracks.crs must say what the tracks are in")
+        return None
+    x, y = fixes.x[fixes.kept], fixes.y[fixes.kept]
+    middle = np.argsort(np.hypot(x - np.median(x), y - np.median(y)))[:1]
+    lon, lat = (float(each[0]) for each in transform(x[middle], y[middle], crs, LONLAT))
+    if not abs(lat) <= 90:
+        raise InputError(f"The fixes lie nowhere on Earth in {crs_name(crs)}; check tracks.crs")
+    zone = utm_zone(lon, lat)
+    if declared and not measures_metres(declared, lon, lat):
+        raise InputError(
+            f"grid.crs: {crs_name(declared)} does not measure true metres where the animals are. "
+            f'Leave it out, or use "{zone}".'
+        )
+    finest_first = sorted(layers.values(), key=lambda layer: layer.resolution(zone))
+    choices = (declared, *(layer.crs for layer in finest_first), crs)
+    chosen = next((each for each in choices if each and measures_metres(each, lon, lat)), zone)
+    return pyproj.CRS(chosen).to_wkt()
+
+
+def shared_cell(layers: Layers, crs: str | None) -> float | None:
+    """The layers' cell size, if they all lie on one square lattice in this system."""
+    cell = next((layer.square_cell for layer in layers.values()), None)
+    if cell is None:
+        return None
+    grid = lattice(layers, crs, cell)
+    return cell if all(layer.offset(grid) for layer in layers.values()) else None
+
+
+def lattice(layers: Layers, crs: str | None, cell: float) -> Grid:
+    """An empty window whose cells line up with the layer that is closest to them in size."""
+    square = [each for each in layers.values() if each.square_cell and same_crs(each.crs, crs)]
+    if not square:
+        return Grid(0.0, 0.0, cell, 0, 0, crs)
+    corner = min(square, key=lambda layer: abs(math.log(layer.affine.a / cell))).affine
+    return Grid(corner.c, corner.f, cell, 0, 0, crs)
+
+
+def round_up(value: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.ceil(value / unit - 1e-9) * unit:.2g}")
+
+
+def usual_step(lengths: Floats) -> float:
+    """The mean step, with the longest cut down so that a stray fix does not count."""
+    return float(np.minimum(lengths, np.quantile(lengths, 0.95, method="lower")).mean())
+
+
+def suggest_cell(lengths: Floats, native: float | None = None) -> float:
+    """A cell of about a fifth of the usual step, as in the paper, but no finer than is affordable.
+
+    Layers that share cells of `native` metres keep them if these are near that size; if not,
+    the suggestion is a whole multiple or fraction of them.
+    """
+    long_step = float(np.quantile(lengths, 0.999, method="lower"))
+    ideal = max(usual_step(lengths) / 5, long_step / 200, 1.0)
+    if native is None:
+        unit = 10.0 ** math.floor(math.log10(ideal))
+        sizes = [unit * factor for factor in (1, 2, 3, 4, 5, 10)]
+        return min(sizes, key=lambda size: abs(math.log(size / ideal)))
+    if ideal / 3 <= native <= ideal * 3 and long_step <= 300 * native:
+        return native
+    return native * math.ceil(ideal / native) if native < ideal else native / round(native / ideal)

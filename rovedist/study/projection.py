@@ -1,0 +1,76 @@
+"""Coordinate reference systems, each as text that pyproj reads, or None for plain metres."""
+
+from functools import cache
+
+import numpy as np
+import pyproj
+
+from rovedist.errors import InputError
+from rovedist.model.grid import Floats
+
+LONLAT = "EPSG:4326"
+
+MAX_DISTORTION = 0.05
+"""National and continental projections stay within it; Web Mercator, outside the tropics, not."""
+
+
+@cache
+def same_crs(first: str | None, second: str | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return pyproj.CRS(first).equals(second, ignore_axis_order=True)
+
+
+@cache
+def is_degrees(crs: str | None) -> bool:
+    return crs is not None and pyproj.CRS(crs).is_geographic
+
+
+@cache
+def _transformer(source: str, target: str) -> pyproj.Transformer:
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(
+            f"{crs_name(source)} cannot be converted to {crs_name(target)}; check the crs keys"
+        ) from None
+
+
+def transform(
+    x: Floats, y: Floats, source: str | None, target: str | None
+) -> tuple[Floats, Floats]:
+    """x is always east or longitude. A point that `target` cannot show becomes NaN."""
+    if source is None or target is None or same_crs(source, target):
+        return x, y
+    # pyproj takes an array of one point for a scalar, so a spare point is added.
+    x, y = _transformer(source, target).transform(np.append(x, np.nan), np.append(y, np.nan))
+    shown = np.isfinite(x) & np.isfinite(y)
+    return np.where(shown, x, np.nan)[:-1], np.where(shown, y, np.nan)[:-1]
+
+
+def measures_metres(crs: str, lon: float, lat: float) -> bool:
+    """Whether a unit of `crs` is a metre on the ground at this place, in every direction."""
+    if is_degrees(crs):
+        return False
+    bearings = np.array([0.0, 45.0, 90.0, 135.0])
+    lons, lats, _ = pyproj.Geod(ellps="WGS84").fwd([lon] * 4, [lat] * 4, bearings, [100.0] * 4)
+    x, y = transform(np.array([lon, *lons]), np.array([lat, *lats]), LONLAT, crs)
+    return bool(np.all(np.abs(np.hypot(x[1:] - x[0], y[1:] - y[0]) / 100 - 1) <= MAX_DISTORTION))
+
+
+def utm_zone(lon: float, lat: float) -> str:
+    return f"EPSG:{(32601 if lat >= 0 else 32701) + int((lon + 180) % 360 // 6)}"
+
+
+@cache
+def crs_name(crs: str | None) -> str:
+    """A short text for the system: its code if it has one, which is also how users write it."""
+    if crs is None:
+        return "plain metres"
+    system = pyproj.CRS(crs)
+    code = system.to_json_dict().get("id")
+    if code:
+        return f"{code['authority']}:{code['code']}"
+    flat = system.source_crs if system.is_bound and system.source_crs else system
+    method = flat.coordinate_operation.method_name if flat.coordinate_operation else "degrees"
+    return method if system.name.lower() in ("unknown", "unnamed") else system.name

@@ -1,0 +1,119 @@
+"""Fixes that the model cannot score: off the map, on cells without data, or a step too far."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.errors import InputError
+from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints
+from rovedist.study.fixes import KEPT, Fixes
+from rovedist.study.landscape import BATCH
+from rovedist.study.placement import Layers
+from rovedist.study.projection import crs_name
+from rovedist.study.recipe import Recipe
+from rovedist.study.schedule import Schedule
+
+FARTHEST = 2**30
+"""Cells from the lattice's corner beyond which a fix is on no map."""
+
+
+def blocks_of(rows: Ints, cols: Ints) -> dict[Block, Ints]:
+    """The positions of the cells that lie in each block."""
+    i, j = rows // BLOCK, cols // BLOCK
+    order = np.lexsort((j, i))
+    edges = np.flatnonzero((np.diff(i[order]) != 0) | (np.diff(j[order]) != 0)) + 1
+    return {(int(i[p[0]]), int(j[p[0]])): p for p in np.split(order, edges) if len(p)}
+
+
+class Screen:
+    """Drops the fixes that the study file allows to be dropped, and stops at any other.
+
+    `rows` and `cols` are the cells of all the fixes, on the lattice of `grid`.
+    """
+
+    def __init__(self, fixes: Fixes, grid: Grid, allowed: Sequence[str]) -> None:
+        self.fixes, self.grid, self.allowed = fixes, grid, allowed
+        self.problems: dict[str, list[str]] = {}
+        distance = np.maximum(np.abs(fixes.x - grid.left), np.abs(fixes.y - grid.top))
+        self.placed = distance < FARTHEST * grid.cell
+        self.rows, self.cols = grid.cells(
+            np.where(self.placed, fixes.x, grid.left), np.where(self.placed, fixes.y, grid.top)
+        )
+
+    def off_map(self, layers: Layers, tracks_crs: str | None) -> None:
+        self._reject(np.flatnonzero(self.fixes.kept & ~self.placed), "off_map", "on no map")
+        for name, layer in layers.items():
+            kept = np.flatnonzero(self.fixes.kept)
+            held = layer.holds(*self.grid.centres(self.rows[kept], self.cols[kept]), self.grid.crs)
+            if len(kept) and not held.any():
+                raise InputError(
+                    f"No fix lies on layer {name}; the first is {self.fixes.where(kept[0])}. The "
+                    f"tracks were read as {crs_name(tracks_crs)} and the layer as "
+                    f"{crs_name(layer.crs)}. Check tracks.crs, and that x and y are not swapped."
+                )
+            self._reject(kept[~held], "off_map", f"off the map of layer {name}")
+
+    def no_data(self, recipes: Sequence[Recipe]) -> None:
+        for recipe in recipes:
+            kept = np.flatnonzero(self.fixes.kept)
+            empty = np.isnan(self.values(recipe, kept))
+            self._reject(kept[empty], "no_data", f"where layer {recipe.source.layer} has no data")
+
+    def values(self, recipe: Recipe, indices: Ints) -> Floats:
+        """The layer at these fixes."""
+        rows, cols = self.rows[indices], self.cols[indices]
+        members = blocks_of(rows, cols)
+        blocks, values = list(members), np.empty(len(indices))
+        for start in range(0, len(blocks), BATCH):
+            for block, cells in recipe.read(self.grid, blocks[start : start + BATCH]).items():
+                inside = members[block]
+                values[inside] = cells[rows[inside] % BLOCK, cols[inside] % BLOCK]
+        return values
+
+    def lengths(self, starts: Ints, ends: Ints) -> Floats:
+        """Metres between cell centres, which is how the model measures a step."""
+        down, across = self.rows[ends] - self.rows[starts], self.cols[ends] - self.cols[starts]
+        return np.hypot(down * self.grid.cell, across * self.grid.cell)
+
+    def long_steps(self, schedules: Sequence[Schedule], max_step: float) -> None:
+        """A step that is too long loses its end, or its start if only the end leads anywhere."""
+        stray: list[int] = []
+        longest = 0.0
+        for schedule in schedules:
+            starts, ends = schedule.kept(self.fixes).steps()
+            lengths = self.lengths(starts, ends)
+            long: NDArray[np.bool_] = lengths > max_step
+            if not long.any():
+                continue
+            longest = max(longest, lengths.max())
+            linked = {*starts[~long].tolist(), *ends[~long].tolist()}
+            for start, end in zip(starts[long].tolist(), ends[long].tolist(), strict=True):
+                if not stray or stray[-1] != start:
+                    stray.append(start if end in linked and start not in linked else end)
+        self._reject(
+            np.array(stray, dtype=np.int64),
+            "beyond_max_step",
+            f"more than model.max_step = {max_step:g} m from the adjacent fix (the longest "
+            f"step is {longest:,.0f} m)",
+        )
+
+    def _reject(self, indices: Ints, reason: str, what: str) -> None:
+        indices = indices[self.fixes.reason[indices] == KEPT]
+        self.fixes.drop(indices, reason)
+        if len(indices) and reason not in self.allowed:
+            animals = [self.fixes.animals[each] for each in np.unique(self.fixes.animal[indices])]
+            who = ", ".join(animals[:10]) + (", ..." if len(animals) > 10 else "")
+            count = "1 fix is" if len(indices) == 1 else f"{len(indices):,} fixes (of {who}) are"
+            first = "" if len(indices) == 1 else "first at "
+            line = f"{count} {what}: {first}{self.fixes.where(indices.min())}."
+            self.problems.setdefault(reason, []).append(line)
+
+    def stop_at_problems(self) -> None:
+        if self.problems:
+            reasons = ", ".join(f'"{reason}"' for reason in (*self.allowed, *self.problems))
+            lines = [line for each in self.problems.values() for line in each]
+            raise InputError(
+                "\n".join(lines) + "\nMend the cause or, to leave such fixes out, put this line "
+                f"under [tracks] in the study file:\n  drop = [{reasons}]"
+            )
