@@ -38,7 +38,7 @@ class Compute:
         files = self._given("tls_ca_file", "tls_cert", "tls_key")
         if files and self.scheduler is None:
             raise InputError(
-                f"{files[0]} goes with --scheduler. Clusters that rovedist starts get their own keys."
+                f"{files[0]} goes with --scheduler. Other clusters get keys of their own."
             )
         if files and (self.tls_ca_file is None or self.tls_cert is None):
             raise InputError(

@@ -1,58 +1,136 @@
 """From the user's choice of where to compute to a Pool, and back to a clean state."""
 
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from distributed import Client, Security
+from distributed import Scheduler, Security
 
+from rovedist.cluster import dashboard
+from rovedist.cluster.batch import BatchJobs, cancel_leftovers, listen_options
 from rovedist.cluster.board import Board
+from rovedist.cluster.clusterfile import read_cluster_file
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.dask_pool import DaskPool
+from rovedist.cluster.existing import Census, existing_client
+from rovedist.cluster.express import Express
 from rovedist.cluster.fleet import Fleet
+from rovedist.cluster.jobscript import job_cores
+from rovedist.cluster.keys import private_folder, write_keys
+from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.scheduler import own_scheduler
+from rovedist.cluster.stalls import counting_stalls
 from rovedist.cluster.stopping import Alarm, signals_ring
+from rovedist.cluster.tasks import Stamp, code_version
 
 
 @contextmanager
 def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Iterator[Pool]:
-    """Start or reach the workers for the run in `folder`, which the caller has locked."""
+    """Start or reach the workers for the run in `folder`, which the caller has locked.
+
+    It does not wait for them; the first `map` does. A signal to stop comes out of `map` as
+    `Stopped`. `say` is also called from another thread.
+    """
+    home = folder.resolve() / "cluster"
+    (home / "logs").mkdir(parents=True, exist_ok=True)
     alarm, board = Alarm(), Board()
-    logs, scratch = folder.resolve() / "cluster/logs", folder.resolve() / "cluster/scratch"
-    logs.mkdir(parents=True, exist_ok=True)
-    with signals_ring(alarm), ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        security = Security.temporary()
-        client = stack.enter_context(
-            own_scheduler(security, {"host": "127.0.0.1"}, scratch, logs / "scheduler.log")
+    with signals_ring(alarm), counting_stalls(home / "stalls.json", board), ExitStack() as stack:
+        private = stack.enter_context(private_folder(home))
+        cancel_leftovers(home, say)
+        driver = _Driver(stack, private, alarm, board, say)
+        if compute.client is not None or compute.scheduler is not None:
+            yield driver.join(compute)
+        elif compute.cluster is not None:
+            yield driver.start_jobs(Path(compute.cluster))
+        else:
+            yield driver.start_processes(compute.workers or default_workers())
+        alarm.check()
+
+
+@dataclass
+class _Driver:
+    """The three ways to a pool. What they start is undone by `stack`."""
+
+    stack: ExitStack
+    private: Path
+    alarm: Alarm
+    board: Board
+    say: Callable[[str], None]
+
+    def start_processes(self, count: int) -> DaskPool:
+        security, logs = Security.temporary(), self.private.parent / "logs"
+        client = self.stack.enter_context(
+            own_scheduler(security, {"host": "127.0.0.1"}, self.private, logs)
         )
-        size = compute.workers or default_workers()
-        launcher = LocalProcesses(client.scheduler.address, security, logs, scratch)
-        stack.callback(launcher.close)
-        stack.enter_context(_tending(Fleet(launcher, size, board, say), client, alarm))
-        yield DaskPool(client, board, alarm, f"the logs in {logs}", least_cores=size)
-    alarm.check()
+        scheduler = client.cluster.scheduler
+        self._launch(
+            LocalProcesses(scheduler.address, security, logs, self.private), count, scheduler
+        )
+        where = f"the logs in {logs}"
+        return DaskPool(client, self.board, self.alarm, where, None, Express(scheduler), count)
 
+    def start_jobs(self, path: Path) -> DaskPool:
+        request, security = read_cluster_file(path), Security.temporary()
+        cores, stamp = job_cores(request), self._stamp()
+        client = self.stack.enter_context(
+            own_scheduler(
+                security, listen_options(request), self.private, self.private.parent / "logs"
+            )
+        )
+        write_keys(security, self.private)
+        scheduler = client.cluster.scheduler
+        jobs = BatchJobs(
+            request, scheduler.contact_address or scheduler.address, self.private, self.say
+        )
+        self.say(f"Asking for {request.jobs} worker job(s) of {cores} core(s). Logs: {jobs.logs}")
+        self._launch(jobs, request.jobs, scheduler)
+        where = f"the logs in {jobs.logs}"
+        return DaskPool(client, self.board, self.alarm, where, stamp, Express(scheduler), cores)
 
-@contextmanager
-def _tending(fleet: Fleet, client: Client, alarm: Alarm) -> Iterator[None]:
-    done = threading.Event()
+    def join(self, compute: Compute) -> DaskPool:
+        client = self.stack.enter_context(existing_client(compute, self.say))
+        self._show(self.stack.enter_context(dashboard.page_alone(client, self.board)))
+        census = Census(client, self.board, self.say)
+        census.count()
+        self._watch(census.take)
+        return DaskPool(client, self.board, self.alarm, "the Dask cluster's logs", self._stamp())
 
-    def run() -> None:
-        try:
-            while not done.wait(0 if fleet.wants_jobs() else 0.25):
-                fleet.tend([str(name) for name in list(client.cluster.scheduler.aliases)])
-        except Exception as error:
-            alarm.ring(error)
+    def _launch(self, launcher: Launcher, size: int, scheduler: Scheduler) -> None:
+        self._show(dashboard.add_page(scheduler, self.board))
+        self.stack.callback(launcher.close)
+        self._watch(partial(self._tend, Fleet(launcher, size, self.board, self.say), scheduler))
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    def _tend(self, fleet: Fleet, scheduler: Scheduler, done: threading.Event) -> None:
+        while not done.wait(0 if fleet.wants_jobs() else 0.25) and self.alarm.error is None:
+            names = [str(name) for name in scheduler.aliases.copy()]
+            self.board.workers, self.board.cores = len(names), scheduler.total_nthreads
+            fleet.tend(names)
+
+    def _watch(self, watch: Callable[[threading.Event], None]) -> None:
+        """Run `watch` in a thread until its event is set. Its error comes out of `map`."""
+        done = threading.Event()
+
+        def run() -> None:
+            try:
+                watch(done)
+            except Exception as error:
+                self.alarm.ring(error)
+
+        thread = threading.Thread(target=run, name="rovedist-workers", daemon=True)
+        thread.start()
+        self.stack.callback(thread.join)
+        self.stack.callback(done.set)
+
+    def _show(self, port: int) -> None:
+        for line in dashboard.directions(port):
+            self.say(line)
+
+    def _stamp(self) -> Stamp:
+        marker = self.private / "marker"
+        marker.touch()
+        return code_version(), str(marker)

@@ -4,19 +4,23 @@ import asyncio
 import pickle
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, Future, KilledWorker
+from tornado.platform.asyncio import AsyncIOLoop
 
 from rovedist.cluster import tasks
 from rovedist.cluster.board import Board
+from rovedist.cluster.express import Express
 from rovedist.cluster.pool import Job, Result
 from rovedist.cluster.stopping import Alarm
 from rovedist.errors import RovedistError
+
+_RELEASE_TOGETHER = 32
+"""Results that workers are told to forget in one message."""
 
 
 @dataclass
@@ -29,6 +33,7 @@ class DaskPool:
     logs: str
     """Where the workers' logs are, for messages."""
     stamp: tasks.Stamp | None = None
+    express: Express | None = None
     least_cores: int = 1
     """The cores to plan for while the first workers are on their way."""
 
@@ -47,10 +52,9 @@ class DaskPool:
             # Dask shows a key up to its first word that is not all letters.
             batch = f"{label}-0{secrets.token_hex(6)}"
             keys = [f"{batch}-{index}" for index in range(len(jobs))]
-            calls = [tasks.pack(function, job, self.stamp) for job in jobs]
-            collector = asyncio.run_coroutine_threadsafe(
-                self._collect(keys, calls, inbox), self.client.loop.asyncio_loop
-            )
+            calls = [tasks.pack(function, job, self.stamp, bool(self.express)) for job in jobs]
+            loop = cast(AsyncIOLoop, self.client.loop).asyncio_loop
+            collector = asyncio.run_coroutine_threadsafe(self._collect(keys, calls, inbox), loop)
             try:
                 for _ in jobs:
                     yield self._receive(inbox)
@@ -59,21 +63,26 @@ class DaskPool:
 
     async def _collect(self, keys: list[str], calls: list[bytes], inbox: SimpleQueue[Any]) -> None:
         """Runs on the client's event loop, which merges the gathers that are due together."""
+        spent: list[Future] = []
 
         async def fetch(index: int, future: Future) -> None:
             try:
-                inbox.put((index, await self.client.gather(future, asynchronous=True)))
-            except (Exception, CancelledError) as error:
+                outcome = await self.express.receive(keys[index]) if self.express else None
+                inbox.put((index, outcome or await self.client.gather(future, asynchronous=True)))
+            except Exception as error:
                 inbox.put((index, error))
-            finally:
-                future.release()
+            spent.append(future)
+            if len(spent) == _RELEASE_TOGETHER:
+                _release(spent)
 
+        futures = []
         try:
             futures = self.client.map(pickle.loads, calls, key=keys, pure=False)
+            await asyncio.gather(*(fetch(*item) for item in enumerate(futures)))
         except Exception as error:
             inbox.put((0, error))
-        else:
-            await asyncio.gather(*(fetch(*item) for item in enumerate(futures)))
+        finally:
+            _release(futures)
 
     def _receive(self, inbox: SimpleQueue[Any]) -> tuple[int, Any]:
         message = None
@@ -91,6 +100,11 @@ class DaskPool:
             raise RovedistError(f"{error} See {self.logs}.") from None
         self.board.tasks_done += 1
         return index, result
+
+
+def _release(futures: list[Future]) -> None:
+    while futures:
+        futures.pop().release()
 
 
 def _explain(error: BaseException) -> str:

@@ -21,14 +21,17 @@ _REUSE_MEMORY = {
 }
 
 # A worker's memory is its caches, which Dask cannot spill: one that paused would never go on.
-# The profiler and the monitors would take the GIL from the task hundreds of times a second.
+# The profiler and the monitors would take the GIL from the task hundreds of times a second, and
+# the low-level log would keep a thousand results alive.
 _DASK = {
     "DASK_DISTRIBUTED__WORKER__MEMORY__TARGET": "False",
     "DASK_DISTRIBUTED__WORKER__MEMORY__SPILL": "False",
     "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH": "0",
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
 }
 
-WORKER_ENVIRONMENT = _ONE_THREAD | _REUSE_MEMORY | _DASK
+# A safe path keeps files in the working folder from standing in for modules.
+WORKER_ENVIRONMENT = _ONE_THREAD | _REUSE_MEMORY | _DASK | {"PYTHONSAFEPATH": "1"}

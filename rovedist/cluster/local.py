@@ -47,7 +47,7 @@ class LocalProcesses:
     def submit(self, name: str, log: Path) -> str:
         with log.open("ab") as output:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rovedist.cluster.worker"],
+                [sys.executable, "-m", "rovedist.cluster.worker"],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

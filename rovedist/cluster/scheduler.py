@@ -39,11 +39,11 @@ class _PromptStreams(SchedulerPlugin):
 
 @contextmanager
 def own_scheduler(
-    security: Security, listen: Mapping[str, Any], scratch: Path, log: Path
+    security: Security, listen: Mapping[str, Any], scratch: Path, logs: Path
 ) -> Iterator[Client]:
     """A client of a LocalCluster that has no workers yet. `listen` has its host or interface."""
     with ExitStack() as stack:
-        stack.enter_context(_logging_to(log))
+        stack.enter_context(_logging_to(logs / "scheduler.log"))
         with dask.config.set(_SETTINGS | {"temporary-directory": str(scratch)}):
             cluster = LocalCluster(
                 n_workers=0,
@@ -60,6 +60,8 @@ def own_scheduler(
         cluster.scheduler.is_rootish = lambda task: True
         cluster.scheduler.add_plugin(_PromptStreams())
         client.scheduler_comm.interval = _SEND_INTERVAL
+        # This one repeats what `Express` has already delivered.
+        cluster.scheduler.client_comms[client.id].interval = 0.02
         yield client
 
 

@@ -18,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 import rovedist
+from rovedist.cluster import express
 from rovedist.errors import RovedistError
 
 Stamp = tuple[str, str]
@@ -37,9 +38,9 @@ def code_version() -> str:
     return f"{rovedist.__version__} ({digest.hexdigest()[:8]})"
 
 
-def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None) -> bytes:
+def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None, by_express: bool) -> bytes:
     """Bytes whose unpickling runs `function(job)` and gives what `unpack` takes."""
-    return pickle.dumps(_Call(stamp, cloudpickle.dumps((function, job))))
+    return pickle.dumps(_Call(cloudpickle.dumps((function, job)), stamp, by_express))
 
 
 def unpack(outcome: bytes) -> Any:
@@ -51,23 +52,26 @@ def unpack(outcome: bytes) -> Any:
 
 
 class _Call:
-    def __init__(self, stamp: Stamp | None, work: bytes) -> None:
-        self.arguments = stamp, work
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _run, self.arguments
 
 
-def _run(stamp: Stamp | None, work: bytes) -> bytes:
+def _run(work: bytes, stamp: Stamp | None, by_express: bool) -> bytes:
     try:
         if stamp is not None:
             _admit(*stamp)
         function, job = pickle.loads(work)
-        return cloudpickle.dumps((function(job), None))
+        outcome = cloudpickle.dumps((function(job), None))
     except Exception as error:
         if not isinstance(error, RovedistError):
             error.add_note(f"On the worker:\n{traceback.format_exc()}")
-        return cloudpickle.dumps((None, error))
+        outcome = cloudpickle.dumps((None, error))
+    if by_express:
+        express.send(outcome)
+    return outcome
 
 
 @cache
