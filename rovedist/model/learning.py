@@ -1,0 +1,120 @@
+"""How a fix changes a memory map.
+
+    m <- m + a * learning * (1 - m) - (1 - a) * decay * m     (saturating)
+    m <- m + a * learning           - (1 - a) * decay * m     (linear)
+
+where `a = exp(-falloff * distance to the fix)`.
+"""
+
+import math
+
+import numpy as np
+
+from rovedist.model.atlas import Habitat, Maps, score_at, score_run, slot_of, term_run
+from rovedist.model.jit import part
+from rovedist.model.memory import (
+    FORGOTTEN,
+    HIGHEST,
+    TILE,
+    TILES,
+    Ground,
+    Memory,
+    Rule,
+    fade,
+    gap,
+    tile_at,
+)
+from rovedist.model.vector import exp, larger, largest, load, splat, store, total
+
+
+@part
+def survey(maps: Maps, habitat: Habitat, ground: Ground, tile: int, top: int, left: int) -> None:
+    """Fill in the ground of the tile whose first cell is (top, left)."""
+    slot = slot_of(maps, top, left)
+    best = splat(ground.level[1])
+    for i in range(TILE):
+        score = score_run(maps, habitat, slot, top + i, left)
+        best = larger(score, best)
+        store(ground.scores, (tile, i, 0), score)
+        shortfall = larger(ground.level[0] - score, splat(-HIGHEST))
+        store(ground.quality, (tile, i, 0), exp(0.0 - shortfall))
+        for term in range(ground.terms.shape[1]):
+            value = term_run(maps, habitat, term, slot, top + i, left)
+            store(ground.terms, (tile, term, i, 0), value)
+    ground.level[1] = largest(best)
+    ground.ready[tile] = True
+
+
+@part
+def open_tile(memory: Memory, tile: int, time: int) -> None:
+    """Put an empty tile on its page's list."""
+    page = tile // TILES
+    memory.live[page, memory.counts[page]] = tile
+    memory.counts[page] += 1
+    memory.stamps[tile] = time
+    for plane in range(memory.values.shape[1]):
+        for i in range(TILE):
+            store(memory.values, (tile, plane, i, 0), splat(0.0))
+
+
+@part
+def _learn_tile(
+    ground: Ground, memory: Memory, rule: Rule, tile: int, down: int, right: int, time: int
+) -> None:
+    values, start = memory.values, rule.middle + right
+    left, left_slope = fade(memory, rule, tile, time - 1)
+    relief = rule.decay - rule.saturation
+    if values.shape[1] > 1:
+        for i in range(TILE):
+            near = load(rule.nearness, (0, abs(down + i), start))
+            near_slope = load(rule.nearness, (1, abs(down + i), start))
+            keep = (1.0 - rule.decay) + near * relief
+            stored = load(values, (tile, 0, i, 0))
+            old = left * stored
+            by_learning = left * load(values, (tile, 1, i, 0))
+            by_decay = left * load(values, (tile, 2, i, 0)) + left_slope * stored
+            by_falloff = left * load(values, (tile, 3, i, 0))
+            by_learning = by_learning * keep + near * (rule.learning - rule.saturation * old)
+            by_falloff = by_falloff * keep + near_slope * (rule.learning + relief * old)
+            store(values, (tile, 1, i, 0), by_learning)
+            store(values, (tile, 2, i, 0), by_decay * keep - (1.0 - near) * old)
+            store(values, (tile, 3, i, 0), by_falloff)
+    mass = splat(0.0)
+    for i in range(TILE):
+        near = load(rule.nearness, (0, abs(down + i), start))
+        keep = left * (1.0 - rule.decay) + near * (left * relief)
+        new = load(values, (tile, 0, i, 0)) * keep + near * rule.learning
+        store(values, (tile, 0, i, 0), new)
+        mass += new * load(ground.quality, (tile, i, 0))
+    memory.masses[tile] = total(mass)
+    memory.stamps[tile] = time
+
+
+@part
+def learn(
+    maps: Maps,
+    habitat: Habitat,
+    ground: Ground,
+    memory: Memory,
+    rule: Rule,
+    row: int,
+    col: int,
+    time: int,
+) -> None:
+    """Update a memory with the fix at `time`. A missed fix needs no call."""
+    if rule.learning == 0:
+        return
+    if np.isnan(ground.level[0]):
+        ground.level[0] = score_at(maps, habitat, row, col)
+    reach = int(rule.radius)
+    for top in range((row - reach) // TILE * TILE, row + reach + 1, TILE):
+        width = int(math.sqrt(rule.radius**2 - gap(top - row) ** 2) + 1e-9)
+        for left in range((col - width) // TILE * TILE, col + width + 1, TILE):
+            tile = tile_at(maps, ground, top, left)
+            if tile < 0:
+                continue
+            if memory.stamps[tile] == FORGOTTEN:
+                if not ground.ready[tile]:
+                    survey(maps, habitat, ground, tile, top, left)
+                open_tile(memory, tile, time - 1)
+            _learn_tile(ground, memory, rule, tile, top - row, left - col, time)

@@ -1,0 +1,207 @@
+"""An animal's memory maps.
+
+A map has one page for each block near the track, which is also its chunk in the store. A page is
+cut into tiles of 8 by 8 cells. Only tiles near the fix are updated; the others fade by a factor
+that is looked up when they are read.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.atlas import Maps, look_up
+from rovedist.model.grid import BLOCK, Block, Floats
+from rovedist.model.jit import part
+from rovedist.model.movement import distances, mirrored
+from rovedist.model.parameters import Parameters
+from rovedist.model.vector import FLUSH, LANES
+
+TILE = LANES
+ACROSS = BLOCK // TILE
+TILES = ACROSS * ACROSS
+HIGHEST = 100.0
+"""How far a score may exceed the track's level before the tiles' scaled Q is capped."""
+FORGOTTEN = -(2**30)
+"""The stamp of a tile that holds no memory."""
+
+
+class Rule(NamedTuple):
+    """How one memory learns and fades; absent if `learning` is 0.
+
+    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a`, and its
+    derivative by log falloff, like the movement kernel. `fades[age]` is (1 - decay) ** age, and
+    a tile older than that table is forgotten. `saturation` is `learning`, or 0 if linear.
+    """
+
+    learning: float
+    decay: float
+    saturation: float
+    radius: float
+    middle: int
+    nearness: Floats
+    fades: Floats
+
+
+class Ground(NamedTuple):
+    """The habitat under the maps, filled in tile by tile as the animal comes near.
+
+    `pages` is laid out like the atlas's slots. `quality` is `exp(score - level[0])`, and
+    `level[1]` is the highest score so far. `terms` is kept only for derivatives.
+    """
+
+    pages: NDArray[np.int32]
+    level: Floats
+    ready: NDArray[np.bool_]
+    scores: Floats
+    quality: Floats
+    terms: NDArray[np.float32]
+
+
+class Memory(NamedTuple):
+    """One memory map. `values[tile, 0]` was right at time `stamps[tile]`.
+
+    `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff.
+    `masses` are the tiles' sums of quality times memory. The tiles of a page that hold any
+    memory are `live[page, : counts[page]]`.
+    """
+
+    values: Floats
+    stamps: NDArray[np.int32]
+    masses: Floats
+    live: NDArray[np.int32]
+    counts: NDArray[np.int32]
+
+
+def rule(
+    parameters: Parameters, memory: str, limit: float, cell: float, length: int, tolerance: float
+) -> Rule:
+    """The rule for tracks of up to `length` intervals, with learning up to `limit` metres.
+
+    The radius and the age of forgetting each change no cell by more than `tolerance * baseline`.
+    Leaving out `a <= cut` errs by at most `cut * (learning + decay * m)` an interval, in cells
+    that fade at the same time, so the errors add up over at most 1 / decay intervals.
+    """
+    learning, decay, falloff = parameters.memory(memory)
+    saturation = learning if parameters.learning == "saturating" else 0.0
+    allowed = tolerance * parameters.baseline
+    most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
+    cut = allowed / max((learning + decay * most) * length / max(1, decay * length), allowed)
+    radius = min(limit, -math.log(cut) / falloff if falloff else math.inf) / cell
+
+    size = int(radius) + TILE + 1
+    metres = distances(limit, cell)[:size, :size]
+    exponent = np.maximum(-min(falloff, 1e100) * metres, FLUSH)
+    nearness = np.where((metres <= limit) & (exponent > FLUSH), np.exp(exponent), 0.0)
+
+    fades = (1 - decay) ** np.arange(length + 1.0)
+    lifetime = np.count_nonzero(fades * most > allowed) + 1  # one more, for the derivative
+    tables = mirrored(np.stack([nearness, exponent * nearness]))
+    return Rule(learning, decay, saturation, radius, size - 1, tables, fades[: lifetime + 1])
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An empty array that starts on a cache line, so that no row of a tile straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Mind:
+    """One animal's two memory maps and the ground under them, empty at first."""
+
+    def __init__(self, maps: Maps, blocks: Iterable[Block], terms: int, slopes: bool):
+        self.blocks: list[Block] = []
+        self._terms, self._planes = (terms, 4) if slopes else (0, 1)
+        blocks = list(blocks)
+        pages = np.full(maps.slots.shape, -1, np.int32)
+        self.ground, self.reference, self.working = self._empty(pages, max(len(blocks), 1))
+        self.cover(maps, blocks)
+
+    def _empty(self, pages: NDArray[np.int32], count: int) -> tuple[Ground, Memory, Memory]:
+        tiles = count * TILES
+        ground = Ground(
+            pages,
+            np.array([np.nan, -np.inf]),
+            np.zeros(tiles, np.bool_),
+            _aligned((tiles, TILE, TILE)),
+            _aligned((tiles, TILE, TILE)),
+            _aligned((tiles, self._terms, TILE, TILE), np.float32),
+        )
+        reference, working = (
+            Memory(
+                _aligned((tiles, self._planes, TILE, TILE)),
+                np.full(tiles, FORGOTTEN, np.int32),
+                np.empty(tiles),
+                np.empty((count, TILES), np.int32),
+                np.zeros(count, np.int32),
+            )
+            for _ in range(2)
+        )
+        return ground, reference, working
+
+    def cover(self, maps: Maps, blocks: Iterable[Block]) -> None:
+        """Make sure of a page for each of these blocks that has data."""
+        height, width = maps.slots.shape
+        for block in blocks:
+            at = i, j = block[0] - maps.top, block[1] - maps.left
+            if 0 <= i < height and 0 <= j < width and maps.slots[at] >= 0 > self.ground.pages[at]:
+                if len(self.blocks) == len(self.reference.counts):
+                    self._grow()
+                self.ground.pages[at] = len(self.blocks)
+                self.blocks.append(block)
+
+    def _grow(self) -> None:
+        grown = self._empty(self.ground.pages, 2 * len(self.blocks))
+        for old, new in zip((self.ground, self.reference, self.working), grown, strict=True):
+            for old_array, new_array in zip(old, new, strict=True):
+                new_array[: len(old_array)] = old_array
+        self.ground, self.reference, self.working = grown
+
+    def chunks(self, rules: tuple[Rule, Rule], time: int) -> dict[Block, Floats]:
+        """Both maps at `time`, as (2, BLOCK, BLOCK) arrays, for blocks that hold any memory."""
+        chunks: dict[Block, Floats] = {}
+        for index, memory in enumerate((self.reference, self.working)):
+            fades = rules[index].fades
+            for page, block in enumerate(self.blocks):
+                tiles = memory.live[page, : memory.counts[page]]
+                tiles = tiles[time - memory.stamps[tiles] < len(fades)]
+                if len(tiles):
+                    chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
+                    faded = memory.values[tiles, 0] * fades[time - memory.stamps[tiles], None, None]
+                    by_tile = chunk[index].reshape(ACROSS, TILE, ACROSS, TILE)
+                    by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded
+        return chunks
+
+
+@part
+def gap(offset: int) -> int:
+    """Cells from a fix to the nearest row (or column) of a tile that starts `offset` from it."""
+    return max(offset, 1 - TILE - offset, 0)
+
+
+@part
+def tile_at(maps: Maps, ground: Ground, row: int, col: int) -> int:
+    """The tile that holds a cell, or -1 if its block has no page."""
+    page = look_up(ground.pages, row // BLOCK - maps.top, col // BLOCK - maps.left)
+    return page * TILES + row % BLOCK // TILE * ACROSS + col % BLOCK // TILE if page >= 0 else -1
+
+
+@part
+def fade(memory: Memory, rule: Rule, tile: int, time: int) -> tuple[float, float]:
+    """What is left at `time` of a tile's stored values, and its derivative by decay."""
+    age = time - memory.stamps[tile]
+    if age >= len(rule.fades):
+        return 0.0, 0.0
+    return rule.fades[age], -age * rule.fades[max(age - 1, 0)]
+
+
+@part
+def recall(memory: Memory, rule: Rule, tile: int, row: int, col: int, time: int) -> float:
+    """The memory of one cell."""
+    if tile < 0 or memory.stamps[tile] == FORGOTTEN:
+        return 0.0
+    return fade(memory, rule, tile, time)[0] * memory.values[tile, 0, row % TILE, col % TILE]

@@ -1,0 +1,115 @@
+"""The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rovedist.model.grid import Floats
+from rovedist.model.vector import FLUSH, LANES
+
+
+class Movement(NamedTuple):
+    """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
+
+    Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of one tile.
+    `slopes` are the derivatives of log k by log step_rate and log step_shape, if asked for.
+    `beyond[i, j]` is the largest weight at least i rows and j columns away.
+    """
+
+    reach: int
+    middle: int
+    logs: Floats
+    weights: Floats
+    slopes: Floats
+    beyond: Floats
+
+    def mass_outside(self) -> Floats:
+        """The sum of the weights at least n rows or columns away, for n from 0."""
+        lower = np.tril(self.weights[:, self.middle :])
+        rings = 8 * lower.sum(axis=1) - 4 * (lower[:, 0] + lower.diagonal())
+        rings[0] = lower[0, 0]
+        return np.cumsum(rings[::-1])[::-1]
+
+    def highest_outside(self) -> Floats:
+        """The largest log weight at least n rows or columns away, for n from 0."""
+        return np.maximum.accumulate(self.logs.max(axis=1)[::-1])[::-1].copy()
+
+
+@lru_cache(maxsize=4)
+def distances(limit: float, cell: float) -> Floats:
+    """Metres to the cells of one quadrant, a tile further than `limit`."""
+    offsets = np.arange(int(limit / cell) + LANES + 1) * cell
+    return np.hypot(offsets[:, None], offsets)
+
+
+def mirrored(quadrant: Floats) -> Floats:
+    """The lower half of a table that is symmetric about its first column."""
+    return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
+
+
+@lru_cache(maxsize=4)
+def _log_distances(limit: float, cell: float) -> Floats:
+    return np.log(np.maximum(distances(limit, cell), cell))
+
+
+@cache
+def _points_in_cell() -> tuple[Floats, Floats, Floats]:
+    """Distinct radii of the points that define a stay, in cells; their logs; their counts."""
+    odd = (2 * np.arange(-500, 501) + 1) ** 2
+    counts = np.bincount((odd[:, None] + odd).ravel())
+    squares = np.flatnonzero(counts)
+    radii = np.sqrt(squares) / 2000
+    return radii, np.log(radii), counts[squares].astype(float)
+
+
+def _density(rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
+    """log f, and (rate * d) ** shape."""
+    power = np.exp(shape * (np.log(rate) + log_d)) if rate else np.zeros_like(log_d)
+    return (shape - 1) * log_d - power, power
+
+
+def _density_slopes(rate: float, shape: float, log_d: Floats, power: Floats) -> Floats:
+    """The derivatives of log f by log rate and by log shape."""
+    log_scaled = np.log(rate) + log_d if rate else 0.0
+    return np.stack([-shape * power, shape * (log_d - power * log_scaled)])
+
+
+def _stay(rate: float, shape: float, cell: float, slopes: bool) -> tuple[float, Floats]:
+    """The log of the distance that stands for staying in the cell, and its two derivatives."""
+    radii, log_radii, counts = _points_in_cell()
+    log_d = log_radii + np.log(cell)
+    log_density, power = _density(rate, shape, log_d)
+    density = counts * np.exp(np.maximum(log_density - log_density.max(), FLUSH))
+    inverse = density / radii
+    moved = np.zeros(2)
+    if slopes:
+        shift = density / density.sum() - inverse / inverse.sum()
+        moved = (_density_slopes(rate, shape, log_d, power) * shift).sum(axis=1)
+    return np.log(cell * density.sum() / inverse.sum()), moved
+
+
+def movement(rate: float, shape: float, max_step: float, cell: float, slopes: bool) -> Movement:
+    """Tabulate the kernel; `rate` is per metre, `max_step` and `cell` are in metres."""
+    log_d = _log_distances(max_step, cell).copy()
+    log_d[0, 0], stay_moves = _stay(rate, shape, cell, slopes)
+    log_density, power = _density(rate, shape, log_d)
+    reach = int(max_step / cell)
+    inside = distances(max_step, cell) <= max_step
+    inside[reach + 1 :] = inside[:, reach + 1 :] = False
+    logs = np.where(inside, log_density - log_d, -np.inf)
+    logs -= logs.max()
+    weights = np.where(logs > FLUSH, np.exp(np.maximum(logs, FLUSH)), 0.0)
+    derivatives = np.empty((0, *log_d.shape))
+    if slopes:
+        derivatives = _density_slopes(rate, shape, log_d, power)
+        derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
+    beyond = np.maximum.accumulate(np.maximum.accumulate(weights[::-1, ::-1]), axis=1)[::-1, ::-1]
+    return Movement(
+        reach,
+        len(logs) - 1,
+        mirrored(logs),
+        mirrored(weights),
+        mirrored(derivatives),
+        beyond.copy(),
+    )
