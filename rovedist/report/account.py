@@ -56,8 +56,8 @@ def _facts(account: Mapping[str, Any]) -> list[str]:
     if account["burn_in"]:
         schedule += f"; the first {format_duration(account['burn_in'])} only build memory"
     columns = {
-        ", ".join(f"{role} = {name}" for role, name in roles.items()): None
-        for roles in account["files"].values()
+        ", ".join(f"{role} = {name}" for role, name in file["columns"].items()): None
+        for file in account["files"]
     }
     facts = [
         *(("Columns", each) for each in columns),

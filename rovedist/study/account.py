@@ -28,12 +28,19 @@ class AnimalAccount(TypedDict):
     last: str | None
 
 
+class FileAccount(TypedDict):
+    """A track file, and the names of the columns that were read, by role."""
+
+    name: str
+    columns: dict[str, str]
+
+
 class Account(TypedDict):
     """What became of each row. It holds no coordinates.
 
     `animals` counts those that are fitted, and `steps` those that are scored. `fixes` and the
     values of `dropped` add up to `rows`; `fixes.REASONS` has the words for its keys. Durations
-    are seconds and distances metres. `files` gives each file's column names by role, `layers`
+    are seconds and distances metres. `layers` says
     how each layer was made, and `notes` what was assumed or deserves a look, as sentences.
     """
 
@@ -43,7 +50,7 @@ class Account(TypedDict):
     steps: int
     dropped: dict[str, int]
     by_animal: list[AnimalAccount]
-    files: dict[str, dict[str, str]]
+    files: list[FileAccount]
     interval: float
     tolerance: float | None
     burn_in: float

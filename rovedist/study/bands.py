@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.errors import InputError
-from rovedist.model.grid import Block, Floats, Grid, Ints
+from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints
 from rovedist.study import limits
 from rovedist.study.landscape import BATCH, Landscape, sources_of
 from rovedist.study.nearby import check_size
@@ -17,9 +17,6 @@ from rovedist.study.recipe import Recipe
 from rovedist.study.screening import blocks_of
 from rovedist.study.spec import LayerSpec, StudySpec
 from rovedist.study.study import Band
-
-FEW_CODES = 30
-"""A layer with at most this many values, all whole numbers, may well hold class codes."""
 
 PROBED_BLOCKS = 16
 
@@ -31,10 +28,14 @@ def class_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> list[floa
     blocks = list(blocks_of(rows, cols))
     blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS) or 1]
     probe = Recipe(source, resampling="nearest").read(grid, blocks)
-    values = np.unique(list(probe.values()))
-    values = values[~np.isnan(values)]
-    whole = np.all(values == np.round(values))
-    return values.tolist() if whole and 0 < len(values) <= FEW_CODES else None
+    cells = np.array(list(probe.values())).reshape(-1, BLOCK)
+    values = np.unique(cells[~np.isnan(cells)])
+    if not 0 < len(values) <= limits.CLASSES or np.any(values != np.round(values)):
+        return None
+    # A rounded quantity, such as the height of flat land, passes through each value in turn.
+    changes = np.abs(np.diff(cells))
+    graded = len(values) > 8 and np.sum(changes == 1) > 0.7 * np.sum(changes > 0)
+    return None if graded else values.tolist()
 
 
 def make_recipe(source: Source, layer: LayerSpec, codes: list[float] | None, used: bool) -> Recipe:

@@ -215,7 +215,10 @@ def _account(
         "steps": len(lengths),
         "dropped": dropped,
         "by_animal": by_animal,
-        "files": dict(zip(fixes.files, fixes.columns, strict=True)),
+        "files": [
+            {"name": Path(file).name, "columns": columns}
+            for file, columns in zip(fixes.files, fixes.columns, strict=True)
+        ],
         "interval": study.interval,
         "tolerance": None if fixes.time is None else tolerance,
         "burn_in": burn_in * study.interval,

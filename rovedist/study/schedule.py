@@ -73,8 +73,7 @@ def choose(times: Floats, interval: float, tolerance: float) -> tuple[Ints, Ints
         following = None
         if chosen:
             following = collar.nearest(t[last] - collar.offset(last, origin) + interval)
-            if following is None and collar.successor[last] is not None:
-                following = collar.successor[last]
+            if following is None and (following := collar.successor[last]) is not None:
                 origin = t[following]
             slot += 1
         if following is None:

@@ -21,16 +21,16 @@ LONGEST_SPIKE = 3
 
 def weed(fixes: Fixes, spec: TracksSpec) -> None:
     """The coordinates must be in metres."""
+    times = np.zeros(len(fixes.row)) if fixes.time is None else fixes.time
+    if fixes.time is None:
+        for rows in fixes.by_animal(np.ones(len(times), dtype=bool)):
+            times[rows] = np.arange(len(rows)) * spec.interval
     for rows in fixes.by_animal(fixes.kept):
         if fixes.time is not None:
-            _refuse_mixed_animals(fixes, rows, fixes.time[rows])
-            rows = _drop_repeats(fixes, rows, fixes.time[rows])
+            _refuse_mixed_animals(fixes, rows, times[rows])
+            rows = _drop_repeats(fixes, rows, times[rows])
         if spec.max_speed and len(rows):
-            times = fixes.row[rows] * spec.interval if fixes.time is None else fixes.time[rows]
-            if fixes.time is None:
-                own = np.flatnonzero(fixes.animal == fixes.animal[rows[0]])
-                times = np.searchsorted(own, rows) * spec.interval
-            spikes = too_fast(times, fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
+            spikes = too_fast(times[rows], fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
             fixes.drop(rows[spikes], "too_fast")
 
 

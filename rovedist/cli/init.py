@@ -1,0 +1,98 @@
+"""rovedist init"""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rovedist.analysis.init import init
+from rovedist.cli.common import Command
+from rovedist.errors import InputError
+
+_OPTIONS = {
+    r"tracks\.columns": "--column ROLE=NAME",
+    r"tracks\.crs": "--crs",
+    r"tracks\.interval": "--interval",
+    "timezone": "--timezone",
+    "date_order": "--date-order",
+    "decimal =": "--decimal",
+    r"tracks\.sheet": "--sheet",
+    "band = ": "--layer-key NAME.band=1",
+    "set variable": "--layer-key NAME.variable=...",
+    "names no reference system": "--layer-key NAME.crs=EPSG:...",
+}
+"""The option that stands in for a key which a message asks for, while there is no study file."""
+
+
+def _pairs(_: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    pairs = {}
+    for value in values:
+        name, _equals, content = value.partition("=")
+        if not name or not content or name in pairs:
+            raise click.BadParameter(f"{value!r} must be {option.metavar}, with each name once")
+        pairs[name] = content
+    return pairs
+
+
+@click.command("init", cls=Command)
+@click.argument("tracks", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--layer", "layers", multiple=True, callback=_pairs, metavar="NAME=FILE", help="A raster."
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="study.toml",
+    show_default=True,
+    metavar="STUDY",
+)
+@click.option("--interval", help="Time between the fixes to fit, such as 6h.")
+@click.option("--crs", help="The coordinates' reference system, such as EPSG:32633.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    callback=_pairs,
+    metavar="ROLE=NAME",
+    help="The column of animal, collar, x, y, time, date or outlier; false for none.",
+)
+@click.option("--timezone", help="The zone of times that give none, such as Europe/Rome.")
+@click.option("--date-order", metavar="dmy|mdy|ymd", help="The order in a date like 01/02/2024.")
+@click.option("--decimal", metavar=".|,", help="The coordinates' decimal mark.")
+@click.option("--sheet", help="The workbook's sheet that holds the fixes.")
+@click.option(
+    "--layer-key",
+    "layer_keys",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME.KEY=VALUE",
+    help="A layer's band, variable or crs, such as ndvi.band=2.",
+)
+def command(
+    tracks: Sequence[Path],
+    layers: dict[str, str],
+    out: Path,
+    columns: dict[str, str],
+    layer_keys: dict[str, str],
+    **keys: str | None,
+) -> None:
+    """Look at TRACKS and the layers, and write a study file for them."""
+    tables: dict[str, dict[str, Any]] = {name: {"file": file} for name, file in layers.items()}
+    for target, value in layer_keys.items():
+        name, _, key = target.rpartition(".")
+        if name not in tables or key not in ("band", "variable", "crs"):
+            raise InputError(f"--layer-key {target}: give a layer's name and band, variable or crs")
+        tables[name][key] = int(value) if value.isdecimal() else value
+    named = {role: name.lower() != "false" and name for role, name in columns.items()}
+    try:
+        init(tracks, tables, out, columns=named, **keys)
+    except InputError as error:
+        options = [option for key, option in _OPTIONS.items() if re.search(key, str(error))]
+        if not options:
+            raise
+        raise InputError(f"{error}\nWith init, use {' and '.join(options)}.") from None
+    click.echo(f"Wrote {out}. Read its lines marked CHECK, then run:")
+    click.echo(f"  rovedist check {shlex.quote(str(out))}")

@@ -1,0 +1,109 @@
+"""Which animal wore which collar when, and the period of the study."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rovedist.errors import InputError
+from rovedist.model.grid import Floats, Ints
+from rovedist.study.columns import ANIMAL, COLLAR, find
+from rovedist.study.fixes import NOBODY, Fixes
+from rovedist.study.spec import TracksSpec
+from rovedist.study.tables import Table, Wanted, is_blank, read_table
+from rovedist.study.times import DAY, is_whole_day, read_times
+
+_NAMES = {
+    "animal": ANIMAL,
+    "collar": COLLAR,
+    "start": ("start", "starttime", "startdate", "deployondate", "deployontimestamp", "from"),
+    "end": ("end", "endtime", "enddate", "deployoffdate", "deployofftimestamp", "to"),
+}
+
+
+def _pick(header: Sequence[str]) -> dict[str, int]:
+    found = {role: find(header, names) for role, names in _NAMES.items()}
+    return {role: index for role, index in found.items() if index is not None}
+
+
+_WANTED = Wanted(
+    lambda header: _pick(header).keys() >= {"animal", "start", "end"},
+    _pick,
+    "a deployment table needs the columns animal, start and end, and may have collar.",
+)
+
+
+def _periods(table: Table, spec: TracksSpec) -> tuple[Floats, Floats]:
+    """Each row's start, and the moment after its end. An end without a time includes its day."""
+    n = len(table.rows)
+    cells = table.cells["start"] + table.cells["end"]
+    # One column, so that a date in either shows the order of day and month in both.
+    both = Table(table.source, {"time": "the date"}, {"time": cells}, table.rows * 2, {})
+    times = read_times(both, "time", spec.date_order, spec.timezone)[0]
+    ends = times[n:] + [DAY if is_whole_day(text) else 1e-3 for text in cells[n:]]
+    starts, ends = np.nan_to_num(times[:n], nan=-np.inf), np.nan_to_num(ends, nan=np.inf)
+    if (backwards := ends <= starts).any():
+        raise table.error("end", int(backwards.argmax()), "is before the start")
+    return starts, ends
+
+
+def trim(fixes: Fixes, spec: TracksSpec) -> None:
+    """Apply tracks.start and tracks.end."""
+    if not (spec.start or spec.end):
+        return
+    if fixes.time is None:
+        raise InputError("tracks.start and tracks.end need tracks with times")
+    cells = {"start": [spec.start or ""], "end": [spec.end or ""]}
+    table = Table("tracks.start and tracks.end", {"end": "the end"}, cells, [1], {})
+    try:
+        start, end = _periods(table, spec)
+    except InputError as error:
+        raise InputError(str(error).replace(", row 1:", ":", 1)) from None
+    fixes.drop((fixes.time < start[0]) | (fixes.time >= end[0]), "outside_period")
+
+
+def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: TracksSpec) -> None:
+    """Give each fix to the animal that wore its collar then, and drop the others.
+
+    `collars` has each row's index into the collars' names. A deployment without a collar only
+    trims the fixes of its animal.
+    """
+    if fixes.time is None:
+        raise InputError("tracks.deployments needs tracks with times")
+    table = read_table(path, _WANTED)
+    starts, ends = _periods(table, spec)
+    by_collar = _rows_by_name(*collars)
+    by_animal = _rows_by_name(fixes.animal, fixes.animals)
+    codes = {name: code for code, name in enumerate(fixes.animals)}
+    wearer = np.full(len(fixes.row), NOBODY)
+    former = fixes.animal.copy()
+    for index, animal in enumerate(table.cells["animal"]):
+        collar = table.cells["collar"][index] if "collar" in table.cells else ""
+        if not any(cells[index] for cells in table.cells.values()):
+            continue
+        if is_blank(animal) or "\ufffd" in animal:
+            raise table.error("animal", index, "is not a name; fill it in, and save as CSV UTF-8")
+        rows = by_animal.get(animal) if is_blank(collar) else by_collar.get(collar)
+        if rows is None:
+            who = f"animal {animal}" if is_blank(collar) else f"collar {collar}"
+            fixes.notes.append(f"{path.name}, row {table.rows[index]}: no fix is from {who}.")
+            continue
+        rows = rows[(fixes.time[rows] >= starts[index]) & (fixes.time[rows] < ends[index])]
+        code = codes.setdefault(animal, len(codes))
+        if np.any((wearer[rows] != NOBODY) & (wearer[rows] != code)):
+            raise table.error("collar", index, "is on two animals at once; mend the dates")
+        wearer[rows] = code
+    if np.all(wearer == NOBODY):
+        raise InputError(
+            f"{path}: no fix falls in any deployment. Check its dates and names; the track files "
+            f"have the collars {', '.join(collars[1][:20])}."
+        )
+    fixes.animals = list(codes)
+    fixes.animal = np.where(wearer == NOBODY, former, wearer)
+    fixes.drop(wearer == NOBODY, "outside_deployment")
+
+
+def _rows_by_name(codes: Ints, names: Sequence[str]) -> dict[str, Ints]:
+    order = np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes[order], np.arange(len(names) + 1))
+    return {name: order[edges[code] : edges[code + 1]] for code, name in enumerate(names)}

@@ -1,0 +1,125 @@
+"""The text of a new study file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from rovedist.study.durations import format_duration
+from rovedist.study.schedule import TOLERANCE
+from rovedist.study.spec import ColumnsSpec
+from rovedist.study.survey import Survey
+
+
+def _value(value: Any) -> str:
+    """TOML on one line, whatever the user's text holds."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_key(key, each) for key, each in value.items()) + " }"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()
+
+
+def _key(key: str, value: Any, comment: str = "") -> str:
+    name = tomli_w.dumps({key: 0}).removesuffix(" = 0\n")
+    return f"{name} = {_value(value)}" + (f"  # {comment}" if comment else "")
+
+
+def study_text(table: Mapping[str, Any], found: Survey) -> str:
+    """`table` has what the user gave, and `found` what the files showed."""
+    cell = int(found.cell) if found.cell.is_integer() else found.cell
+    sections = [
+        [
+            "# Paths are relative to this file. A line that starts with # is switched off.",
+            "# `rovedist check` on this file shows what will be fitted.",
+        ],
+        _tracks(table["tracks"], found),
+        _columns(table["tracks"].get("columns", {}), found),
+        ["[grid]", _key("cell", cell, f"metres; the usual step is {found.usual_step:,.0f} m")],
+        _layers(table["layers"], found),
+        _model(list(table["layers"]), found),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _tracks(given: Mapping[str, Any], found: Survey) -> list[str]:
+    lines = ["[tracks]", _key("files", given["files"])]
+    if found.crs is None:
+        lines.append('# crs = "EPSG:32633"  # without it, x and y are plain metres')
+    elif found.assumed_crs:
+        lines.append(_key("crs", found.crs, "CHECK: inferred from where the fixes lie"))
+    else:
+        lines.append(_key("crs", found.crs))
+    if found.interval is None:
+        lines.append('# interval = "6h"  # CHECK: set the time between rows; the files lack it')
+    else:
+        usual = ", ".join(f"{format_duration(gap)} ({n})" for gap, n in found.rhythms.items())
+        comment = usual and f"usual time between fixes (animals): {usual}"
+        lines.append(_key("interval", format_duration(found.interval), comment))
+    lines += [_key(key, given[key]) for key in ("sheet", "decimal", "date_order") if key in given]
+    if found.timed:
+        tolerance = format_duration(round(TOLERANCE * (found.interval or 3600)))
+        lines += [
+            _key("timezone", given.get("timezone", "UTC"), "of times that do not give their own"),
+            f'# tolerance = "{tolerance}"  # how far a fix may be from its scheduled time',
+            '# deployments = "deployments.csv"  # columns: animal, collar, start, end',
+        ]
+    lines.append("# max_speed = 10  # km/h; fixes that need a faster move are dropped")
+    if found.off_map:
+        lines.append(f"# CHECK: {found.off_map:,} fixes are off the layers. To leave them out:")
+        return [*lines, '# drop = ["off_map"]']
+    return [*lines, '# drop = ["off_map", "no_data", "beyond_max_step"]  # instead of stopping']
+
+
+def _columns(given: Mapping[str, Any], found: Survey) -> list[str]:
+    columns = {role: name for role, name in found.columns.items() if role != "outlier"} | given
+    lines = [_key(role, columns[role]) for role in ColumnsSpec.model_fields if role in columns]
+    if "x" not in columns or "y" not in columns:
+        lines = [line for line in lines if line[:2] not in ("x ", "y ")]
+    if "animal" not in columns:
+        lines.append('# animal = "name"  # without it, each collar or file is one animal')
+    return ["[tracks.columns]", *lines]
+
+
+def _layers(files: Mapping[str, Any], found: Survey) -> list[str]:
+    lines = ["[layers]"]
+    for name, given in files.items():
+        codes = found.codes[name]
+        if codes is None:
+            lines.append(_key(name, {**given, "kind": "continuous"}))
+        elif set(codes) <= {0, 1}:
+            lines.append(_key(name, given, "0/1"))
+        else:
+            listed = ", ".join(f"{code:.0f}" for code in codes)
+            lines.append(f'# CHECK: {listed} look like classes; if not, set kind = "continuous".')
+            lines.append(_key(name, {**given, "kind": "categorical"}))
+    return [
+        *lines,
+        "# Other ways to make a layer:",
+        '# steepness = { file = "elevation.tif", kind = "slope" }',
+        '# cover = { file = "land.tif", classes = [41, 42], window = 325 }  # share within 325 m',
+        '# land = { file = "land.tif", kind = "categorical", groups = { wood = [41, 42] } }',
+    ]
+
+
+def _model(layers: list[str], found: Survey) -> list[str]:
+    return [
+        "[model]",
+        _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),
+        "",
+        "# CHECK: were the animals released into new country, or already resident?",
+        '# Released: keep "0d", since their memory starts empty, as the model assumes.',
+        "# Resident: they knew their range before the first fix. Give the time in which they",
+        '# visit most of it, such as "30d"; those fixes build memory but are not scored.',
+        'burn_in = "0d"',
+        "",
+        '# memories = ["reference", "working"]  # or ["reference"], or [] for habitat alone',
+        '# learning = "saturating"  # or "linear"',
+        f"# max_step is 1.5 times the longest step ({found.longest_step:,.0f} m) unless set here.",
+        "",
+        "# [model.fixed]",
+        "# step_shape = 1",
+        "",
+        "# [model.bounds]",
+        "# reference_decay = [0.001, 0.5]",
+    ]
