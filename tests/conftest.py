@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rovedist.analysis.fit import fit
+from rovedist.analysis.synthetic import Design, write_synthetic
+from rovedist.cluster.pool import InProcess
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -15,3 +19,18 @@ def reference_data():
     if not folder:
         pytest.skip("ROVEDIST_REFERENCE_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def small_study(tmp_path_factory):
+    """The file of a synthetic study that fits in seconds. Do not change it: tests share it."""
+    design = Design(animals=3, fixes=400, blocks=2, max_step=1200.0, max_learning_distance=300.0)
+    return write_synthetic(tmp_path_factory.mktemp("small"), design, seed=1)
+
+
+@pytest.fixture(scope="session")
+def small_run(small_study, tmp_path_factory):
+    """The folder of its finished fit. Copy it before you write to it."""
+    folder = tmp_path_factory.mktemp("fitted") / "run"
+    fit(small_study, folder, compute=InProcess())
+    return folder

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,11 @@ from rovedist.errors import InputError, RovedistError
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to stderr."
 )
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Seed of the random numbers."
+)
+study_argument = click.argument("study", type=click.Path(path_type=Path))
+run_argument = click.argument("run", type=click.Path(path_type=Path))
 
 
 class Command(click.Command):
@@ -26,7 +32,7 @@ class Command(click.Command):
                 raise
             message, status = f"{error.filename}: {error.strerror}", InputError.exit_status
         click.echo(f"Error: {message}", err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 def print_json(value: Mapping[str, Any]) -> None:

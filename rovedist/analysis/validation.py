@@ -1,0 +1,72 @@
+"""What `validate` found: how animals differ, and how well the model predicts."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rovedist.inference.outcome import Estimate, Fit
+from rovedist.store.run import Run
+
+PATH = "validation"
+
+
+@dataclass(frozen=True)
+class AnimalCheck:
+    """One animal's own fit, and its log-likelihood under the fits to all the other animals.
+
+    The held-out values are None for a lone animal; `resource_only` also if the study's model has
+    no memory. `converged` says whether those fits to the others converged.
+    """
+
+    animal: str
+    n_steps: int
+    own: Fit
+    memory: float | None
+    resource_only: float | None
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Step lengths against the model's predictions one step ahead, given the track so far.
+
+    `ranks` are the shares of observed steps in each twentieth of their own predicted distribution:
+    all 0.05 for a perfect model. `observed` and `predicted` are the quantiles, in metres, of all
+    steps at the `levels`.
+    """
+
+    ranks: list[float]
+    levels: list[float]
+    observed: list[float]
+    predicted: list[float]
+
+
+@dataclass(frozen=True)
+class Validation:
+    """`between_animals` has the pooled estimates, with intervals that count animals, not steps.
+
+    It is empty with fewer than three animals. `calibration` has "memory" and "resource_only".
+    """
+
+    animals: list[AnimalCheck]
+    between_animals: Mapping[str, Estimate]
+    calibration: Mapping[str, Calibration]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "animals": [vars(it) | {"own": it.own.to_json()} for it in self.animals],
+            "between_animals": {name: it.to_json() for name, it in self.between_animals.items()},
+            "calibration": {name: asdict(it) for name, it in self.calibration.items()},
+        }
+
+
+def validation_of(run: Run) -> Validation | None:
+    """The validation of the run's present fit, if it has been made."""
+    notes, fit = run.notes(PATH), run.fit()
+    if fit is None or notes.get("loglik") != fit.loglik:
+        return None
+    return Validation(
+        [AnimalCheck(**it | {"own": Fit.from_json(it["own"])}) for it in notes["animals"]],
+        {name: Estimate.from_json(it) for name, it in notes["between_animals"].items()},
+        {name: Calibration(**it) for name, it in notes["calibration"].items()},
+    )

@@ -1,0 +1,47 @@
+"""rovedist fit"""
+
+from pathlib import Path
+
+import click
+
+from rovedist.cli.common import Command, json_option, print_json, seed_option
+from rovedist.cli.compute import compute_options
+from rovedist.cluster.compute import Compute
+from rovedist.errors import InputError
+
+
+@click.command("fit", cls=Command)
+@click.argument("study", type=click.Path(path_type=Path), required=False)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The run folder.")
+@click.option("--example", is_flag=True, help="Fit a synthetic release, into ./example-run.")
+@seed_option
+@compute_options
+@json_option
+def command(
+    study: Path | None,
+    out: Path | None,
+    example: bool,
+    seed: int | None,
+    compute: Compute,
+    as_json: bool,
+) -> None:
+    """Fit the memory model to STUDY. The same command again goes on where it stopped."""
+    if example == (study is not None):
+        raise InputError("Give either a study file or --example.")
+    if study and out is None:
+        raise InputError("Give --out, the folder for the run, as in --out run.")
+
+    # Each worker imports this module when it starts, and needs none of these.
+    from rovedist.analysis.fit import fit
+    from rovedist.analysis.synthetic import TRUTH, example_study
+    from rovedist.progress import shown
+    from rovedist.report.estimates import result_text
+
+    out = out or Path("example-run")
+    with shown() as progress:
+        result = fit(study or example_study(out), out, seed, compute, progress)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        click.echo("\n" + result_text(result, TRUTH.values() if example else None))
+        click.echo(f"\nThe report is {out / 'report.html'}")

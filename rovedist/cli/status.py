@@ -1,0 +1,31 @@
+"""rovedist status"""
+
+from pathlib import Path
+
+import click
+
+from rovedist.analysis.status import status
+from rovedist.cli.common import Command, json_option, print_json, run_argument
+
+
+@click.command("status", cls=Command)
+@run_argument
+@json_option
+def command(run: Path, as_json: bool) -> None:
+    """Show how far RUN has come. It may be live."""
+    found = status(run)
+    if as_json:
+        print_json(found)
+        return
+    if driver := found["driver"]:
+        click.echo(f"Running, as process {driver['pid']} on {driver['host']}.")
+    elif found["state"] == "stopped":
+        click.echo("Stopped before the end. The same command goes on from here.")
+    else:
+        click.echo("Finished, and converged." if found["converged"] else "Finished, NOT converged.")
+    click.echo(f"Stage: {found['stage']}")
+    click.echo(f"Swarm generations saved: {found['generation']} of {found['generations']}")
+    if found["loglik"] is not None:
+        click.echo(f"Best log-likelihood: {found['loglik']:.2f}")
+    if found["models"]:
+        click.echo(f"Models fitted: {', '.join(found['models'])}")

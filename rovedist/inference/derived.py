@@ -1,0 +1,156 @@
+"""Quantities in plain units that follow from the estimates, with their intervals."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.profile import Z95
+from rovedist.inference.space import Space
+from rovedist.model.parameters import HABITAT, MEMORIES, Parameters
+
+DAY = 86400.0
+
+
+@dataclass(frozen=True)
+class Derived:
+    label: str
+    unit: str
+    value: Estimate
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A band with a linear and a square term. Its own value is `center + scale * z`."""
+
+    name: str
+    linear: str
+    square: str
+    center: float
+    scale: float
+    low: float
+    high: float
+
+
+def _falling(source: Estimate, function: Callable[[float], float]) -> Estimate:
+    """A falling function of one parameter, whose interval maps over exactly."""
+    upper, lower = (None if end is None else function(end) for end in (source.lower, source.upper))
+    return replace(source, estimate=function(source.estimate), lower=lower, upper=upper)
+
+
+def _halving(rate: float) -> float:
+    """Intervals until `1 - rate` to their power is a half."""
+    return math.inf if rate == 0 else 0.0 if rate == 1 else math.log(0.5) / math.log1p(-rate)
+
+
+def _delta(fit: Fit, space: Space, function: Callable[[Parameters], float]) -> Estimate:
+    """A positive function of several parameters, given as its log: the delta method.
+
+    The covariance holds a parameter on a bound still, so its profile interval is added.
+    """
+    values = fit.values
+
+    def at(name: str, value: float) -> float:
+        return function(Parameters.from_values(values | {name: value}, fit.learning))
+
+    middle = function(fit.parameters)
+    bare = Estimate(math.exp(middle) if middle < 700 else math.inf, status="undetermined")
+    if not fit.converged or math.isinf(middle):
+        return replace(bare, status="not_assessed")
+    slopes, extra = np.zeros(len(space.axes)), np.zeros(2)
+    for i, axis in enumerate(space.axes):
+        x, found = axis.coordinate(values[axis.name]), fit.estimates[axis.name]
+        slopes[i] = (
+            at(axis.name, axis.value(x + 1e-5)) - at(axis.name, axis.value(x - 1e-5))
+        ) / 2e-5
+        if found.at_bound and slopes[i] != 0:
+            if found.lower is None or found.upper is None:
+                return bare
+            shifts = [at(axis.name, end) - middle for end in (found.lower, found.upper)]
+            extra += np.square([min(*shifts, 0), max(*shifts, 0)])
+    below, above = np.sqrt(Z95**2 * max(slopes @ np.array(fit.covariance) @ slopes, 0) + extra)
+    if max(below, above) > 1:
+        return bare
+    limits = math.exp(middle - below), math.exp(middle + above)
+    return Estimate(bare.estimate, *limits, "determined" if below + above else "fixed", "normal")
+
+
+def attraction(p: Parameters, metres: float, visits: int = 1) -> float:
+    """The pull of a cell this far from one visited in consecutive fixes, over an unknown one's.
+
+    It is taken one interval after the animal has left for a distant place.
+    """
+
+    def left(memory: str) -> float:
+        learning, decay, falloff = p.memory(memory)
+        near, m = math.exp(-falloff * metres) if metres else 1.0, 0.0
+        for _ in range(visits):
+            room = 1 - m if p.learning == "saturating" else 1
+            m += near * learning * room - (1 - near) * decay * m
+        return m * (1 - decay)
+
+    return 1 + max(left("reference") - left("working"), 0.0) / p.baseline
+
+
+def _log_mean_step(p: Parameters) -> float:
+    return gammaln(1 + 1 / p.step_shape) - math.log(p.step_rate) if p.step_rate else math.inf
+
+
+def _preferred(fit: Fit, space: Space, curve: Curve) -> Estimate | None:
+    """The peak of the curve, with Fieller's interval; None unless it peaks within the data."""
+    names = HABITAT + curve.linear, HABITAT + curve.square
+    linear, square = (fit.values[name] for name in names)
+    if square >= 0 or not curve.low <= -linear / (2 * square) <= curve.high:
+        return None
+    peak = Estimate(curve.center - curve.scale * linear / (2 * square), status="undetermined")
+    if not all(fit.estimates[name].status in ("determined", "fixed") for name in names):
+        return peak
+    pick = np.array(
+        [[(axis.name == name) / (axis.unit or 1) for axis in space.axes] for name in names]
+    )
+    (v11, v12), (_, v22) = Z95**2 * pick @ np.array(fit.covariance) @ pick.T
+    # The z at which the slope, linear + 2 square z, is not told from 0.
+    a, b, c = 4 * (square**2 - v22), 4 * (linear * square - v12), linear**2 - v11
+    if a <= 0:
+        return peak
+    half = math.sqrt(max(b * b - 4 * a * c, 0.0))
+    lower, upper = (curve.center + curve.scale * (root - b) / (2 * a) for root in (-half, half))
+    return Estimate(peak.estimate, lower, upper, "determined", "normal")
+
+
+def derive(
+    fit: Fit, space: Space, interval: float, cell: float, curves: Sequence[Curve]
+) -> Mapping[str, Derived]:
+    """`interval` is in seconds and `cell` in metres."""
+
+    def days(rate: float) -> float:
+        return _halving(rate) * interval / DAY
+
+    def metres(falloff: float) -> float:
+        return math.log(2) / falloff if falloff else math.inf
+
+    found = {}
+    for memory in MEMORIES:
+        rows = [
+            ("half_learnt", "time to half of full memory", "days", "learning", days),
+            ("half_life", "half-life", "days", "decay", days),
+            ("half_distance", "distance at which learning halves", "m", "falloff", metres),
+        ]
+        for key, label, unit, trait, function in rows[fit.learning == "linear" :]:
+            if source := fit.estimates.get(f"{memory}_{trait}"):
+                label = f"{memory.capitalize()} memory: {label}"
+                found[f"{memory}_{key}"] = Derived(label, unit, _falling(source, function))
+    if "reference_learning" in fit.estimates:
+        same = _delta(fit, space, lambda p: math.log(attraction(p, 0.0)))
+        beside = _delta(fit, space, lambda p: math.log(attraction(p, cell)))
+        found["attraction"] = Derived("Attraction of a cell after one visit", "fold", same)
+        found["attraction_beside"] = Derived("Attraction of the cell next to it", "fold", beside)
+    mean_step = _delta(fit, space, _log_mean_step)
+    found["mean_step"] = Derived("Mean step of the movement kernel alone", "m", mean_step)
+    for curve in curves:
+        if peak := _preferred(fit, space, curve):
+            found[f"preferred.{curve.name}"] = Derived(f"Preferred {curve.name}", "", peak)
+    return found

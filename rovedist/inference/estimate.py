@@ -1,0 +1,124 @@
+"""From starting points to an optimum that has passed its tests, with intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rovedist.inference.climb import Effort, Summit, climb
+from rovedist.inference.curvature import Curvature, measure
+from rovedist.inference.outcome import Estimate, Fit, Status
+from rovedist.inference.profile import Z95, Limit, limit
+from rovedist.inference.search import Search, together
+from rovedist.inference.space import Space
+from rovedist.model.grid import Floats
+from rovedist.model.parameters import HABITAT, NAMES
+from rovedist.model.tables import TOLERANCE
+
+ROUGH = Effort(enough=0.1, tolerance=1e-3, rounds=80)
+FINE = Effort(enough=1e-3, tolerance=1e-5, rounds=80)
+CONVERGED = 0.01
+"""The most log-likelihood that the measured curvature may promise at an optimum."""
+NARROW = 0.5
+"""The widest half-interval, on the search's scale, for which the normal approximation serves."""
+RESTARTS = 6
+
+Watch = Callable[[str, float], None]
+"""Is told the stage and a log-likelihood that has been reached."""
+
+
+def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
+    """Climb until the measured curvature, too, promises nothing."""
+    for enough in (FINE.enough, FINE.enough / 10, FINE.enough / 100):
+        effort = replace(FINE, enough=enough)
+        summit = yield from climb(space, x, effort, lambda best: watch("refinement", best))
+        measured = yield from measure(space, summit, effort)
+        if measured.summit.promise <= CONVERGED:
+            break
+        x = summit.x
+    return measured
+
+
+def _normal_limits(space: Space, measured: Curvature) -> dict[int, tuple[Limit, Limit]]:
+    """For the parameters whose normal interval is narrow and clear of their bounds."""
+    x, half = measured.summit.x, Z95 * np.sqrt(np.diag(measured.covariance))
+    regular = (half <= NARROW) & (x - half > space.lower) & (x + half < space.upper)
+    regular &= ~space.on_bound(x)
+    return {int(i): (Limit(x[i] - half[i]), Limit(x[i] + half[i])) for i in np.flatnonzero(regular)}
+
+
+def _watched(search: Search[list[Limit]], tell: Callable[[], None]) -> Search[list[Limit]]:
+    try:
+        requests = next(search)
+        while True:
+            tell()
+            requests = search.send((yield requests))
+    except StopIteration as stop:
+        return stop.value
+
+
+def _profiles(
+    space: Space, summit: Summit, indices: Sequence[int], watch: Watch
+) -> Search[dict[int, tuple[Limit, Limit]]]:
+    searches = together([limit(space, summit, i, side) for i in indices for side in (-1, 1)])
+    found = yield from _watched(searches, lambda: watch("intervals", summit.loglik))
+    return dict(zip(indices, zip(found[::2], found[1::2], strict=True), strict=True))
+
+
+def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> Estimate:
+    axis = space.axes[index]
+    lower, upper = (
+        None if end.coordinate is None or end.at_bound and arbitrary else axis.value(end.coordinate)
+        for end, arbitrary in zip(limits, axis.arbitrary, strict=True)
+    )
+    status: Status = "determined"
+    if space.on_bound(x)[index]:
+        status = "at_bound"
+    elif lower is None or upper is None or all(end.at_bound for end in limits):
+        status = "undetermined"
+    return Estimate(space.parameters(x).values()[axis.name], lower, upper, status, "profile")
+
+
+def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Watch) -> Search[Fit]:
+    """Climb from each start and refine the best. A fit that did not converge gets no intervals."""
+    summits = yield from together(
+        [climb(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
+    )
+    x = max(summits, key=lambda summit: summit.loglik).x
+    for _ in range(RESTARTS):
+        measured = yield from _polish(space, x, watch)
+        summit, normal, profiled = measured.summit, {}, {}
+        converged = summit.promise <= CONVERGED
+        if converged and intervals:
+            normal = _normal_limits(space, measured)
+            others = [i for i in range(len(x)) if i not in normal]
+            profiled = yield from _profiles(space, summit, others, watch)
+        better = [
+            end.better for ends in profiled.values() for end in ends if end.better is not None
+        ]
+        if not better:
+            break
+        summits = yield from together([climb(space, start, FINE) for start in better])
+        x, converged = max(summits, key=lambda summit: summit.loglik).x, False
+
+    values = space.parameters(summit.x).values()
+    estimates = {name: Estimate(value, status="fixed") for name, value in space.fixed.items()}
+    for i, name in enumerate(space.names):
+        if converged and intervals:
+            found = _estimate(space, summit.x, i, (normal | profiled)[i])
+            estimates[name] = replace(found, method="normal") if i in normal else found
+        else:
+            bound = space.on_bound(summit.x)[i]
+            estimates[name] = Estimate(values[name], status="at_bound" if bound else "not_assessed")
+    if "reference_learning" not in estimates:
+        del estimates["baseline"]
+    order = [*NAMES, *(name for name in estimates if name.startswith(HABITAT))]
+    (exact,) = yield [space.request(summit.x, TOLERANCE, False, "likelihood")]
+    return Fit(
+        space.learning,
+        exact.loglik,
+        bool(converged),
+        float(summit.promise),
+        {name: estimates[name] for name in order if name in estimates},
+        measured.covariance.tolist(),
+    )

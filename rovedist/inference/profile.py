@@ -1,0 +1,92 @@
+"""Profile-likelihood limits: how far a parameter can go, the others following, at 95%."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rovedist.inference.climb import Effort, Summit, climb
+from rovedist.inference.quadratic import best_step, gain
+from rovedist.inference.search import Search
+from rovedist.inference.space import TOUCHING, Space
+from rovedist.model.grid import Floats
+
+Z95 = 1.959964
+EFFORT = Effort(enough=0.04, tolerance=1e-5, rounds=25, label="intervals")
+BETTER = 0.1
+"""A profile that rises this far above the summit has found a better one."""
+LOOKS = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """A coordinate, or None if the search failed; `at_bound` if the bound itself is within 95%.
+
+    If the profile found a point above the summit, that is `better`, and there is no limit.
+    """
+
+    coordinate: float | None
+    at_bound: bool = False
+    better: Floats | None = None
+
+
+def _follow(space: Space, at: Summit, index: int, shift: float) -> Floats:
+    """The quadratic model's best step among those that shift one coordinate."""
+    gradient, curvature = at.gradient.copy(), at.curvature + 0.02 * np.eye(len(at.x))
+    stiff = 1e4 * (curvature[index, index] + abs(gradient[index]) / abs(shift))
+    curvature[index, index] += stiff
+    gradient[index] += stiff * shift
+    return best_step(gradient, curvature, space.walls, space.room(at.x))
+
+
+def _first_guess(space: Space, summit: Summit, index: int, side: int) -> float:
+    distance = 1.0
+    for _ in range(8):
+        step = _follow(space, summit, index, side * distance)
+        z = math.sqrt(max(-2 * gain(summit.gradient, summit.curvature, step), 1e-9))
+        distance = min(abs(step[index]) * Z95 / z + TOUCHING, 1.0)
+    return distance
+
+
+def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
+    """Go down (`side` -1) or up (1) until the root of the deviance, z, reaches 1.96."""
+    origin = summit.x[index]
+    room = space.upper[index] - origin if side > 0 else origin - space.lower[index]
+    if room <= TOUCHING:
+        return Limit(origin, at_bound=True)
+    inner, inner_z, inner_summit = 0.0, 0.0, summit
+    outer: tuple[float, float] | None = None
+    last, distance = (0.0, 0.0), min(_first_guess(space, summit, index, side), room)
+    for _ in range(LOOKS):
+        # Start from the inside, so that the others stay on the ridge that leads to the summit.
+        start = inner_summit.x + _follow(space, inner_summit, index, side * (distance - inner))
+        found = yield from climb(space.pinned(index, origin + side * distance), start, EFFORT)
+        if found.loglik > summit.loglik + BETTER:
+            return Limit(None, better=found.x)
+        settled = found.promise <= EFFORT.enough
+        drop = summit.loglik - found.loglik - (found.promise if settled else 0.0)
+        z = math.sqrt(max(2 * drop, 0.0))
+        if z > Z95 and not settled:  # proves nothing: the others might yet make up for it
+            distance = (inner + distance) / 2
+            continue
+        slope = (z - last[1]) / (distance - last[0]) if distance != last[0] else 0.0
+        if abs(z - Z95) < 0.12 and abs(z - Z95) < 0.08 * distance * slope:
+            reached = distance + (Z95 - z) / slope
+            if reached < room:
+                return Limit(origin + side * reached)
+        last = distance, z
+        if z > Z95:
+            outer = last
+        elif distance >= room:
+            return Limit(origin + side * room, at_bound=True)
+        else:
+            inner, inner_z, inner_summit = distance, z, found
+        if outer is None:
+            wanted = (Z95 - z) / slope if slope > 0 else math.inf
+            distance = min(distance + min(1.05 * wanted, 2 * distance), room)
+        elif outer[0] - inner < 0.03 * outer[0]:
+            return Limit(origin + side * outer[0])
+        else:
+            share = (Z95 - inner_z) / (outer[1] - inner_z)
+            distance = inner + min(max(share, 0.1), 0.9) * (outer[0] - inner)
+    return Limit(None if outer is None else origin + side * outer[0])

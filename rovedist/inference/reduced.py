@@ -1,0 +1,29 @@
+"""The reduced models of the paper's Table 1."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from rovedist.model.parameters import HABITAT, Learning
+
+NO_MEMORY = "no-memory"
+
+
+def reductions(
+    learning: Learning, layers: Mapping[str, Sequence[str]]
+) -> dict[str, dict[str, float]]:
+    """What each reduced model fixes. `layers` gives the habitat terms of each layer."""
+    table = {
+        NO_MEMORY: {"reference_learning": 0.0},
+        "no-working-memory": {"working_learning": 0.0},
+        "no-spatial-learning": {"reference_falloff": math.inf, "working_falloff": math.inf},
+        "instant-learning": {"reference_learning": 1.0},
+        "no-forgetting": {"reference_decay": 0.0},
+        "exponential-steps": {"step_shape": 1.0},
+        "no-distance-decay": {"step_rate": 0.0, "step_shape": 1.0},
+        "no-habitat": {HABITAT + term: 0.0 for terms in layers.values() for term in terms},
+    }
+    if learning == "linear":  # memory has no ceiling that could be reached at once
+        del table["instant-learning"]
+    for layer, terms in layers.items():
+        table[f"without-{layer}"] = {HABITAT + term: 0.0 for term in terms}
+    return table

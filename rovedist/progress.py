@@ -1,0 +1,77 @@
+"""Progress: a bar on a terminal, plain lines in a log. All of it goes to standard error."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+LINE_EVERY = 10.0
+"""Seconds between a log's lines within one stage."""
+
+
+class Progress:
+    """Shows nothing. The functions of the Python API use this unless they are given another."""
+
+    def say(self, text: str) -> None:
+        """A message that stays."""
+
+    def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        """`done` rounds of about `expected` in this stage, and the best log-likelihood so far."""
+
+
+def _best(best: float | None) -> str:
+    return "" if best is None else f"best log-likelihood {best:.2f}"
+
+
+class Lines(Progress):
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+        self._stage = ""
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        now = time.monotonic()
+        if stage != self._stage or done == expected or now - self._last > LINE_EVERY:
+            self._stage, self._last = stage, now
+            self.say(
+                f"[{now - self._start:5.0f} s] {stage} {done}/{expected}  {_best(best)}".strip()
+            )
+
+
+class _Bar(Progress):
+    def __init__(self, display: bars.Progress):
+        self._display, self._stage = display, ""
+        self._task = display.add_task("starting", total=None, best="")
+
+    def say(self, text: str) -> None:
+        self._display.console.print(
+            text, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+
+    def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        if stage != self._stage:
+            self._stage = stage
+            self._display.reset(self._task, description=stage, best="")
+        self._display.update(self._task, completed=done, total=expected, best=_best(best))
+
+
+@contextmanager
+def shown() -> Iterator[Progress]:
+    """The kind of progress that suits standard error."""
+    if not sys.stderr.isatty():
+        yield Lines()
+        return
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(bar_width=20),
+        bars.TextColumn("{task.fields[best]}"),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        yield _Bar(display)

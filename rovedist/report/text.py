@@ -1,0 +1,9 @@
+"""Tables for the terminal."""
+
+from collections.abc import Sequence
+
+
+def aligned(table: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

@@ -1,0 +1,103 @@
+"""The two kinds of zarr array in a run: small ones in one file, and sparse maps in shards."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK, Block, Grid
+
+SHARD = 16
+"""Blocks along the side of a shard, which is one file."""
+
+
+def put(group: zarr.Group, name: str, data: Any, dims: Sequence[str], **attributes: Any) -> None:
+    """Write a whole array as one chunk, replacing any before it."""
+    data = np.asarray(data)
+    group.create_array(
+        name,
+        data=data,
+        chunks=tuple(max(size, 1) for size in data.shape),
+        dimension_names=dims,
+        attributes=attributes,
+        overwrite=True,
+    )
+
+
+def array(group: zarr.Group, name: str) -> zarr.Array:
+    found = group[name]
+    assert isinstance(found, zarr.Array)
+    return found
+
+
+def read(group: zarr.Group, name: str) -> NDArray[Any]:
+    return np.asarray(array(group, name)[...])
+
+
+def put_coordinates(group: zarr.Group, grid: Grid) -> None:
+    """The x and y of cell centres, for maps made by `create_map`."""
+    rows, cols = (np.arange(-(-size // BLOCK) * BLOCK) for size in (grid.rows, grid.cols))
+    x, y = grid.centres(rows, cols)
+    put(group, "x", x, ["x"], units="m")
+    put(group, "y", y, ["y"], units="m")
+
+
+def create_map(
+    group: zarr.Group, name: str, leading: Mapping[str, int], apart: int, fill: float
+) -> zarr.Array:
+    """An array (*leading, y, x) whose chunks are blocks; the group must have its coordinates.
+
+    Each index of the first `apart` dimensions has files of its own, so it can have its own writer.
+    """
+    sizes = list(leading.values())
+    together = (*[1] * apart, *sizes[apart:])
+    return group.create_array(
+        name,
+        shape=(*sizes, array(group, "y").shape[0], array(group, "x").shape[0]),
+        chunks=(*together, BLOCK, BLOCK),
+        shards=(*together, SHARD * BLOCK, SHARD * BLOCK),
+        dtype=np.float32,
+        fill_value=fill,
+        dimension_names=[*leading, "y", "x"],
+        overwrite=True,
+    )
+
+
+def _cells(first: Block, last: Block) -> tuple[slice, slice]:
+    rows, cols = (slice(a * BLOCK, (b + 1) * BLOCK) for a, b in zip(first, last, strict=True))
+    return rows, cols
+
+
+def write_blocks(
+    target: zarr.Array, index: tuple[int, ...], blocks: Mapping[Block, NDArray[Any]]
+) -> None:
+    """Write blocks under `target[index]`, each shard in one go."""
+    shards = defaultdict(list)
+    for block in blocks:
+        shards[block[0] // SHARD, block[1] // SHARD].append(block)
+    for members in shards.values():
+        (top, left), (bottom, right) = np.min(members, axis=0), np.max(members, axis=0)
+        shape = (bottom - top + 1) * BLOCK, (right - left + 1) * BLOCK
+        window = np.full((*target.shape[len(index) : -2], *shape), target.fill_value, np.float32)
+        for i, j in members:
+            window[..., *_cells((i - top, j - left), (i - top, j - left))] = blocks[i, j]
+        target[*index, ..., *_cells((top, left), (bottom, right))] = window
+
+
+def read_blocks(
+    source: zarr.Array, index: tuple[int, ...], blocks: Iterable[Block]
+) -> dict[Block, NDArray[np.float32]]:
+    """Read just these blocks under `source[index]`, each run along a row in one go."""
+    runs: list[list[Block]] = []
+    for i, j in sorted(blocks):
+        if not runs or runs[-1][-1] != (i, j - 1):
+            runs.append([])
+        runs[-1].append((i, j))
+    found = {}
+    for run in runs:
+        strip = np.asarray(source[*index, ..., *_cells(run[0], run[-1])])
+        found.update(zip(run, np.split(strip, len(run), axis=-1), strict=True))
+    return found

@@ -1,0 +1,86 @@
+"""At the full model's optimum: each step's log-likelihood, and each animal's memory maps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
+from rovedist.model.parameters import MEMORIES
+from rovedist.store.arrays import (
+    array,
+    create_map,
+    put,
+    put_coordinates,
+    read,
+    read_blocks,
+    write_blocks,
+)
+from rovedist.store.run import Run
+
+PATH = "optimum"
+SNAPSHOTS = 5
+
+
+def snapshot_times(track: Track) -> Ints:
+    """Scheduled times after 1/16, 1/8, 1/4, 1/2 and all of the way to the last fix."""
+    first, last = np.flatnonzero(track.observed)[[0, -1]]
+    return first + (last - first) // 2 ** np.arange(SNAPSHOTS)[::-1]
+
+
+def is_current(run: Run) -> bool:
+    """Whether the group is whole, and belongs to the run's present fit."""
+    fit = run.fit()
+    return fit is not None and run.notes(PATH).get("loglik") == fit.loglik
+
+
+def prepare(run: Run) -> None:
+    """Empty arrays, in which each animal has files of its own."""
+    run.discard(PATH)
+    group, tracks = run.root.create_group(PATH), run.study.tracks
+    put_coordinates(group, run.study.grid)
+    put(group, "snapshot_time", [*map(snapshot_times, tracks)], ["animal", "snapshot"])
+    for memory in MEMORIES:
+        create_map(group, memory, {"animal": len(tracks), "snapshot": SNAPSHOTS}, 1, 0.0)
+
+
+def write_memory(run: Run, animal: int, maps: Mapping[Block, NDArray[np.float32]]) -> None:
+    """Called by the animal's worker, with (memory, snapshot, BLOCK, BLOCK) arrays."""
+    for index, memory in enumerate(MEMORIES):
+        blocks = {block: both[index] for block, both in maps.items() if both[index].any()}
+        write_blocks(array(run.root, f"{PATH}/{memory}"), (animal,), blocks)
+
+
+def complete(run: Run, loglik: float, steps: Sequence[Floats]) -> None:
+    """Write each animal's log-likelihoods by scored step, and mark the group whole."""
+    group = run.root.require_group(PATH)
+    put(group, "step_loglik", by_fix(run.study.tracks, steps), ["fix"])
+    put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])
+    group.update_attributes({"loglik": loglik})
+
+
+def by_fix(tracks: Sequence[Track], steps: Sequence[Floats]) -> Floats:
+    """A value for each scheduled time of each track; NaN where no scored step starts."""
+    scored = np.concatenate([track.scored for track in tracks])
+    values = np.full(len(scored), np.nan)
+    values[scored] = np.concatenate(steps)
+    return values
+
+
+def animal_logliks(run: Run) -> Floats:
+    return read(run.root, f"{PATH}/animal_loglik")
+
+
+def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
+    """An animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
+    study = run.study
+    track, reach = study.tracks[animal], study.settings.max_learning_distance / study.grid.cell
+    near = [b for b in blocks_near(track.rows, track.cols, int(reach)) if b in study.blocks]
+    maps = [read_blocks(array(run.root, f"{PATH}/{name}"), (animal,), near) for name in MEMORIES]
+    both = {block: np.stack([one[block] for one in maps]) for block in near}
+    return {block: values for block, values in both.items() if values.any()}
+
+
+def empty_maps() -> NDArray[np.float32]:
+    return np.zeros((len(MEMORIES), SNAPSHOTS, BLOCK, BLOCK), np.float32)
