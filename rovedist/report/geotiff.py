@@ -1,0 +1,49 @@
+"""Maps as GeoTIFF files on the study's lattice."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from rovedist.model.grid import BLOCK, Block, Grid
+from rovedist.store.files import replacing
+
+
+def write_geotiff(
+    path: Path, grid: Grid, blocks: Mapping[Block, NDArray[Any]], nodata: float | None
+) -> None:
+    """One band of float32 over the bounding box of one or more (BLOCK, BLOCK) blocks.
+
+    A block is a tile of the file. Other tiles take no room, and read as `nodata`, or as 0 if that
+    is None.
+    """
+    (top, left), (bottom, right) = np.min([*blocks], axis=0), np.max([*blocks], axis=0)
+    west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
+    with (
+        replacing(path) as partial,
+        rasterio.open(
+            partial,
+            "w",
+            driver="GTiff",
+            width=int(right - left + 1) * BLOCK,
+            height=int(bottom - top + 1) * BLOCK,
+            count=1,
+            dtype="float32",
+            nodata=nodata,
+            crs=grid.crs,
+            transform=rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north),
+            tiled=True,
+            blockxsize=BLOCK,
+            blockysize=BLOCK,
+            compress="deflate",
+            zlevel=1,
+            sparse_ok=True,
+        ) as file,
+    ):
+        for i, j in sorted(blocks):
+            window = Window((j - left) * BLOCK, (i - top) * BLOCK, BLOCK, BLOCK)
+            file.write(np.asarray(blocks[i, j], np.float32), 1, window=window)
