@@ -9,7 +9,6 @@ import numpy as np
 
 from rovedist.analysis import work
 from rovedist.cluster.compute import Compute
-from rovedist.cluster.connect import connect
 from rovedist.cluster.packing import Costs, pack
 from rovedist.cluster.pool import Pool
 from rovedist.inference.search import Found, Request, Search, Value
@@ -109,6 +108,8 @@ def engine_for(
 @contextmanager
 def pool_for(run: Run, compute: Compute | Pool | None, progress: Progress) -> Iterator[Pool]:
     if compute is None or isinstance(compute, Compute):
+        from rovedist.cluster.connect import connect  # Dask is slow to import
+
         with connect(compute or Compute(), run.folder, progress.say) as pool:
             yield pool
     else:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import rasterio
 import tomli_w
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from rovedist.errors import InputError
 from rovedist.model.atlas import Atlas
-from rovedist.model.grid import BLOCK, Block, Floats, Grid, Term
+from rovedist.model.grid import BLOCK, Block, Grid, Term
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.model.tables import Geometry
@@ -54,7 +55,7 @@ class Design:
     optimiser: dict[str, int] = field(default_factory=dict)
 
 
-def _layers(size: int, rng: np.random.Generator) -> Floats:
+def _layers(size: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """A z-scored slope and a 0/1 forest, with a lake in one corner."""
     slope, cover = (gaussian_filter(rng.normal(size=(size, size)), width) for width in (5, 8))
     layers = np.stack([(slope - slope.mean()) / slope.std(), cover > 0]).astype(np.float32)
@@ -62,7 +63,9 @@ def _layers(size: int, rng: np.random.Generator) -> Floats:
     return layers
 
 
-def _rows(design: Design, layers: Floats, grid: Grid, rng: np.random.Generator) -> list[list[Any]]:
+def _rows(
+    design: Design, layers: NDArray[np.float32], grid: Grid, rng: np.random.Generator
+) -> list[list[Any]]:
     def read(blocks: Sequence[Block]) -> dict[Block, Any]:
         return {(i, j): layers[:, i * BLOCK :, j * BLOCK :][:, :BLOCK, :BLOCK] for i, j in blocks}
 
@@ -72,8 +75,8 @@ def _rows(design: Design, layers: Floats, grid: Grid, rng: np.random.Generator) 
     times = np.datetime64("2024-03-01T00:00:00") + np.timedelta64(6, "h") * np.arange(design.fixes)
     rows = []
     for animal in range(design.animals):
-        release = rng.integers(grid.rows * 2 // 5, grid.rows * 3 // 5, size=(2, 1))
-        x, y = grid.centres(*simulator.track(*release, length, rng))
+        row, col = rng.integers(grid.rows * 2 // 5, grid.rows * 3 // 5, size=(2, 1))
+        x, y = grid.centres(*simulator.track(row, col, length, rng))
         kept = zip(times, x[design.unseen :], y[design.unseen :], strict=True)
         rows += [[f"synthetic-{animal + 1}", f"{time}Z", *place] for time, *place in kept]
     return rows

@@ -38,7 +38,7 @@ def open_run(address: Address) -> Run:
 
 
 @lru_cache(maxsize=1)
-def _atlas(address: Address) -> Atlas:
+def open_atlas(address: Address) -> Atlas:
     return atlas_of(open_run(address).study)
 
 
@@ -50,7 +50,7 @@ def layout_of(run: Run, animals: tuple[int, ...] | None) -> Layout:
 
 @lru_cache(maxsize=64)
 def _likelihood(address: Address, animals: tuple[int, ...] | None) -> Likelihood:
-    return Likelihood(layout_of(open_run(address), animals), _atlas(address))
+    return Likelihood(layout_of(open_run(address), animals), open_atlas(address))
 
 
 def value_of(layout: Layout, parts: list[Part], parameters: Parameters) -> Value:

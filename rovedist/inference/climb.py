@@ -46,7 +46,7 @@ def promise(space: Space, x: Floats, gradient: Floats, curvature: Floats) -> flo
     best = gain(gradient, curvature, best_step(gradient, curvature, space.walls, space.room(x)))
     # On a log scale the surface flattens as a learning rate nears 0, even if more learning would
     # help. The gain on the rate's own scale does not vanish.
-    blocked = (space.walls[space.room(x) < 1] > 0).any(axis=0)
+    blocked = space.walls[space.room(x) < 1].max(axis=0, initial=0) > 0
     for i, name in enumerate(space.names):
         if name.endswith("_learning") and not blocked[i] and gradient[i] > curvature[i, i] > 0:
             best = max(best, gradient[i] ** 2 / (2 * curvature[i, i]))

@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # atomic operation per array and call. Of the fast-math flags only fused multiply-add is allowed:
 # the kernels rely on NaN and infinity.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS["no_cfunc_wrapper"] = True
 
 
 def cache_folder() -> Path:
@@ -49,5 +50,5 @@ def kernel(function: Function) -> Function:
 
 def part(function: Function) -> Function:
     """Compile a function that only kernels call; it is merged into them."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options)(function))
+    merged: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**_OPTIONS, **merged)(function))

@@ -9,15 +9,16 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 FLUSH = -300.0
 """`exp` gives 0 below this, so that the product of two weights is never a slow subnormal."""
 
 Vector = Any
+intrinsic: Any = extending.intrinsic  # callers do not pass the first argument
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _FUSE = ("contract",)

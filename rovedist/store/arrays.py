@@ -66,9 +66,9 @@ def create_map(
     )
 
 
-def _cells(first: Block, last: Block) -> tuple[slice, slice]:
+def _cells(first: Block, last: Block, index: tuple[int, ...] = ()) -> Any:
     rows, cols = (slice(a * BLOCK, (b + 1) * BLOCK) for a, b in zip(first, last, strict=True))
-    return rows, cols
+    return *index, ..., rows, cols
 
 
 def write_blocks(
@@ -83,8 +83,8 @@ def write_blocks(
         shape = (bottom - top + 1) * BLOCK, (right - left + 1) * BLOCK
         window = np.full((*target.shape[len(index) : -2], *shape), target.fill_value, np.float32)
         for i, j in members:
-            window[..., *_cells((i - top, j - left), (i - top, j - left))] = blocks[i, j]
-        target[*index, ..., *_cells((top, left), (bottom, right))] = window
+            window[_cells((i - top, j - left), (i - top, j - left))] = blocks[i, j]
+        target[_cells((top, left), (bottom, right), index)] = window
 
 
 def read_blocks(
@@ -96,8 +96,8 @@ def read_blocks(
         if not runs or runs[-1][-1] != (i, j - 1):
             runs.append([])
         runs[-1].append((i, j))
-    found = {}
+    found: dict[Block, NDArray[np.float32]] = {}
     for run in runs:
-        strip = np.asarray(source[*index, ..., *_cells(run[0], run[-1])])
+        strip = np.asarray(source[_cells(run[0], run[-1], index)])
         found.update(zip(run, np.split(strip, len(run), axis=-1), strict=True))
     return found
