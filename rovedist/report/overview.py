@@ -111,7 +111,8 @@ def _draw_layer(axes: Axes, study: Study, layer: str, view: _View) -> None:
         drawn = axes.imshow(values, cmap=GREYS, extent=extent, interpolation="nearest")
         axes.figure.colorbar(drawn, shrink=0.7, format=FuncFormatter(lambda value, _: f"{value:g}"))
         return
-    labels = ["reference", *(band.name.removeprefix(f"{layer}_") for band in bands)]
+    reference = study.account.get("reference_classes", {}).get(layer, "reference")
+    labels = [reference, *(band.name.removeprefix(f"{layer}_") for band in bands)]
     drawn = axes.imshow(
         np.tensordot(np.arange(1, len(labels)), image, axes=1),
         cmap=GREYS.resampled(len(labels)),

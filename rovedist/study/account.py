@@ -1,13 +1,18 @@
 """The shape of `Study.account`, and how it is counted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
 from rovedist.model.grid import BLOCK, Floats, Track
 from rovedist.study.fixes import KEPT, NOBODY, REASONS, Fixes
+from rovedist.study.landscape import recipes_of
+from rovedist.study.projection import crs_name
+from rovedist.study.raster import Footprint
+from rovedist.study.recipe import Recipe
 from rovedist.study.study import Study
 
 LONG_GAP = 30 * 86400
@@ -41,7 +46,8 @@ class Account(TypedDict):
     `animals` counts those that are fitted, and `steps` those that are scored. `fixes` and the
     values of `dropped` add up to `rows`; `fixes.REASONS` has the words for its keys. Durations
     are seconds and distances metres. `layers` says
-    how each layer was made, and `notes` what was assumed or deserves a look, as sentences.
+    how each layer was made, `reference_classes` what each categorical layer's terms are compared
+    with, and `notes` what was assumed or deserves a look, as sentences.
     """
 
     animals: int
@@ -60,6 +66,7 @@ class Account(TypedDict):
     max_learning_distance: float
     step_length: dict[str, float]
     layers: dict[str, str]
+    reference_classes: dict[str, str]
     terms: list[str]
     notes: list[str]
 
@@ -99,16 +106,16 @@ def count_rows(fixes: Fixes, tracks: Sequence[Track]) -> tuple[list[AnimalAccoun
     return animals, _dropped(counts[:, :KEPT].sum(axis=0).tolist())
 
 
-def step_lengths(study: Study) -> Floats:
+def _step_lengths(study: Study) -> Floats:
     """Metres, for the steps that are scored."""
     lengths = [np.hypot(np.diff(t.rows), np.diff(t.cols))[t.scored[:-1]] for t in study.tracks]
     return np.concatenate(lengths) * study.grid.cell
 
 
-def advice(study: Study) -> list[str]:
+def _advice(study: Study) -> list[str]:
     """What is legal in this study but likely to be a mistake."""
     notes = []
-    if (still := np.mean(step_lengths(study) == 0)) > 0.4:
+    if (still := np.mean(_step_lengths(study) == 0)) > 0.4:
         notes.append(
             f"{still:.0%} of the steps stay in their cell. A finer cell or a longer interval "
             "would say more about movement."
@@ -131,3 +138,69 @@ def advice(study: Study) -> list[str]:
                 "merging it with a similar class."
             )
     return notes
+
+
+def _describe(recipe: Recipe, layer: Footprint, study: Study, references: Mapping[str, str]) -> str:
+    """How a layer was made, in words."""
+    name, grid = recipe.source.layer, study.grid
+    band = next(band for band in study.bands if band.layer == name)
+    parts = [Path(recipe.source.file).name]
+    if not layer.offset(grid):
+        resolution = layer.resolution(grid.crs)
+        parts.append(f"resampled from {resolution:,.3g} m ({recipe.method(grid, resolution)})")
+    if recipe.classes:
+        parts.append(f"1 for class {', '.join(map(str, recipe.classes))}")
+    if recipe.slope:
+        parts.append("slope in degrees")
+    if recipe.window:
+        parts.append(f"mean over {recipe.window:g} m")
+    if name in references:
+        parts.append(f"classes, compared with {references[name]}")
+    elif (band.center, band.scale) != (0, 1):
+        parts.append(f"z-scored (mean {band.center:.4g}, SD {band.scale:.4g})")
+    else:
+        parts.append("0/1" if band.kind == "indicator" else "not scaled")
+    return "; ".join(parts)
+
+
+def make_account(
+    study: Study,
+    fixes: Fixes,
+    layers: Mapping[str, Footprint],
+    references: Mapping[str, str],
+    tolerance: float,
+    burn_in: float,
+) -> Account:
+    by_animal, dropped = count_rows(fixes, study.tracks)
+    lengths = _step_lengths(study)
+    return {
+        "animals": len(study.tracks),
+        "rows": len(fixes.row),
+        "fixes": int(fixes.kept.sum()),
+        "steps": len(lengths),
+        "dropped": dropped,
+        "by_animal": by_animal,
+        "files": [
+            {"name": Path(file).name, "columns": columns}
+            for file, columns in zip(fixes.files, fixes.columns, strict=True)
+        ],
+        "interval": study.interval,
+        "tolerance": None if fixes.time is None else tolerance,
+        "burn_in": burn_in,
+        "crs": crs_name(study.grid.crs),
+        "cell": study.grid.cell,
+        "max_step": study.settings.max_step,
+        "max_learning_distance": study.settings.max_learning_distance,
+        "step_length": {
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "longest": float(lengths.max()),
+        },
+        "layers": {
+            r.source.layer: _describe(r, layers[r.source.layer], study, references)
+            for r in recipes_of(study.sources)
+        },
+        "reference_classes": dict(references),
+        "terms": [term.name for term in study.terms],
+        "notes": list(dict.fromkeys(fixes.notes + _advice(study))),
+    }

@@ -12,13 +12,13 @@ from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near
 from rovedist.model.parameters import HABITAT
 from rovedist.study import placement
-from rovedist.study.account import Account, advice, count_rows, step_lengths
+from rovedist.study.account import count_rows, make_account
 from rovedist.study.bands import build_bands, class_codes, make_recipe
 from rovedist.study.durations import format_duration
 from rovedist.study.fixes import REASONS, Fixes
 from rovedist.study.landscape import sources_of
 from rovedist.study.nearby import cells_near, check_size
-from rovedist.study.projection import crs_name, transform
+from rovedist.study.projection import transform
 from rovedist.study.raster import Footprint, Source, footprint
 from rovedist.study.recipe import Recipe
 from rovedist.study.schedule import TOLERANCE, Schedule, schedule_fixes
@@ -60,9 +60,7 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
 
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
     recipes = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
-    starts, ends = all_steps(fixes, schedules, interval)
-    lengths = screen.lengths(starts, ends)
-    reaches = distances(spec.model, cell, lengths, fixes.where(ends[lengths.argmax()]))
+    reaches = _reaches(spec, screen, *all_steps(fixes, schedules, interval))
     burn_in = math.ceil(spec.model.burn_in / interval)
     schedules = _with_steps(fixes, schedules, burn_in)
 
@@ -81,8 +79,8 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
     made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
     sources = sources_of(landscape.recipes)
     study = Study(grid, interval, made, landscape.bands, terms, settings, blocks, sources, {})
-    layers = {r.source.layer: _describe(r, site, study, references) for r in recipes}
-    return replace(study, account=_account(study, fixes, tolerance, burn_in, layers))
+    account = make_account(study, fixes, site.layers, references, tolerance, burn_in * interval)
+    return replace(study, account=account)
 
 
 def locate(spec: StudySpec, folder: Path, fixes: Fixes) -> Site:
@@ -137,6 +135,18 @@ def _screen(
     return recipes
 
 
+def _reaches(spec: StudySpec, screen: Screen, starts: Ints, ends: Ints) -> tuple[float, float]:
+    fixes, lengths = screen.fixes, screen.lengths(starts, ends)
+    start, end = starts[lengths.argmax()], ends[lengths.argmax()]
+    longest = f"from {fixes.where(start)} to row {fixes.row[end]}"
+    if lengths.max() > 10 * np.quantile(lengths, 0.99, method="lower") > 0:
+        fixes.notes.append(
+            f"The longest step, {lengths.max():,.0f} m {longest}, is far beyond the others. If a "
+            "fix is wrong, flag it as an outlier or set tracks.max_speed."
+        )
+    return distances(spec.model, screen.grid.cell, lengths, longest)
+
+
 def _with_steps(fixes: Fixes, schedules: Sequence[Schedule], burn_in: int) -> list[Schedule]:
     """The animals that have a step after the burn-in. Tracks with times lose their empty ends."""
     left = []
@@ -178,60 +188,3 @@ def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: in
         times = np.round(seconds).astype(np.int64).astype("datetime64[s]")
     animal = fixes.animals[fixes.animal[kept.rows[0]]]
     return Track(animal, cells[0], cells[1], times, burn_in + int(slots[0]) if burn_in else 0)
-
-
-def _describe(recipe: Recipe, site: Site, study: Study, references: Mapping[str, str]) -> str:
-    """How a layer was made, in words."""
-    name, grid = recipe.source.layer, study.grid
-    layer, band = site.layers[name], next(band for band in study.bands if band.layer == name)
-    parts = [Path(recipe.source.file).name]
-    if not layer.offset(grid):
-        resolution = layer.resolution(grid.crs)
-        parts.append(f"resampled from {resolution:,.3g} m ({recipe.method(grid, resolution)})")
-    if recipe.classes:
-        parts.append(f"1 for class {', '.join(map(str, recipe.classes))}")
-    if recipe.slope:
-        parts.append("slope in degrees")
-    if recipe.window:
-        parts.append(f"mean over {recipe.window:g} m")
-    if name in references:
-        parts.append(f"classes, compared with {references[name]}")
-    elif (band.center, band.scale) != (0, 1):
-        parts.append(f"z-scored (mean {band.center:.4g}, SD {band.scale:.4g})")
-    else:
-        parts.append("0/1" if band.kind == "indicator" else "not scaled")
-    return "; ".join(parts)
-
-
-def _account(
-    study: Study, fixes: Fixes, tolerance: float, burn_in: int, layers: dict[str, str]
-) -> Account:
-    by_animal, dropped = count_rows(fixes, study.tracks)
-    lengths = step_lengths(study)
-    return {
-        "animals": len(study.tracks),
-        "rows": len(fixes.row),
-        "fixes": int(fixes.kept.sum()),
-        "steps": len(lengths),
-        "dropped": dropped,
-        "by_animal": by_animal,
-        "files": [
-            {"name": Path(file).name, "columns": columns}
-            for file, columns in zip(fixes.files, fixes.columns, strict=True)
-        ],
-        "interval": study.interval,
-        "tolerance": None if fixes.time is None else tolerance,
-        "burn_in": burn_in * study.interval,
-        "crs": crs_name(study.grid.crs),
-        "cell": study.grid.cell,
-        "max_step": study.settings.max_step,
-        "max_learning_distance": study.settings.max_learning_distance,
-        "step_length": {
-            "median": float(np.median(lengths)),
-            "mean": float(lengths.mean()),
-            "longest": float(lengths.max()),
-        },
-        "layers": layers,
-        "terms": [term.name for term in study.terms],
-        "notes": list(dict.fromkeys(fixes.notes + advice(study))),
-    }

@@ -47,13 +47,16 @@ def tracks_crs(fixes: Fixes, declared: str | None, layers: Layers) -> str | None
                 "tracks.crs to their projection, or swap x and y under [tracks.columns]."
             )
         return crs
+    known = [layer for layer in layers.values() if layer.crs]
     if looks_like_degrees(fixes):
+        if not crs and known and all(each.holds(x, y, LONLAT).any() for each in known):
+            fixes.notes.append(f"tracks.crs is not set: {names} are read as degrees, {LONLAT}.")
+            return LONLAT
         said = f"is {crs_name(crs)}, which is not in degrees" if crs else "is not set"
         raise InputError(
             f"{fixes.files[0]}: {names} look like degrees, but tracks.crs {said}. For GPS "
             f'longitude and latitude, set crs = "{LONLAT}" under [tracks].'
         )
-    known = [layer for layer in layers.values() if layer.crs]
     if crs or not known:
         return crs
     fitting = [each.crs for each in known if not is_degrees(each.crs)]
@@ -135,8 +138,15 @@ def round_up(value: float) -> float:
     return float(f"{math.ceil(value / unit - 1e-9) * unit:.2g}")
 
 
+def _without_strays(lengths: Floats) -> Floats:
+    """Steps to a fix in another country must not set the scale of the study."""
+    short = np.quantile(lengths[lengths > 0], 0.25, method="lower") if lengths.any() else 0
+    return lengths[lengths <= max(1000 * short, 50_000)]
+
+
 def usual_step(lengths: Floats) -> float:
-    """The mean step, with the longest cut down so that a stray fix does not count."""
+    """The mean step, with the longest few cut down."""
+    lengths = _without_strays(lengths)
     return float(np.minimum(lengths, np.quantile(lengths, 0.95, method="lower")).mean())
 
 
@@ -146,7 +156,7 @@ def suggest_cell(lengths: Floats, native: float | None = None) -> float:
     Layers that share cells of `native` metres keep them if these are near that size; if not,
     the suggestion is a whole multiple or fraction of them.
     """
-    long_step = float(np.quantile(lengths, 0.999, method="lower"))
+    long_step = float(np.quantile(_without_strays(lengths), 0.999, method="lower"))
     ideal = max(usual_step(lengths) / 5, long_step / 200, 1.0)
     if native is None:
         unit = 10.0 ** math.floor(math.log10(ideal))

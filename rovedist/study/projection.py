@@ -68,9 +68,10 @@ def crs_name(crs: str | None) -> str:
     if crs is None:
         return "plain metres"
     system = pyproj.CRS(crs)
-    code = system.to_json_dict().get("id")
-    if code:
+    if code := system.to_json_dict().get("id"):
         return f"{code['authority']}:{code['code']}"
+    if match := system.to_epsg():
+        return f"EPSG:{match}"
     flat = system.source_crs if system.is_bound and system.source_crs else system
     method = flat.coordinate_operation.method_name if flat.coordinate_operation else "degrees"
     return method if system.name.lower() in ("unknown", "unnamed") else system.name

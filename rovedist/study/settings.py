@@ -16,13 +16,13 @@ STEP_MARGIN = 1.5
 
 
 def distances(model: ModelSpec, cell: float, lengths: Floats, longest: str) -> tuple[float, float]:
-    """`max_step` and `max_learning_distance`. `longest` says where the longest step ends."""
+    """`max_step` and `max_learning_distance`. `longest` says where the longest step is."""
     max_step = model.max_step or round_up(max(STEP_MARGIN * lengths.max(), 10 * cell))
     if max_step > limits.STEP_CELLS * cell and model.max_step is None:
         raise InputError(
-            f"The longest step, {lengths.max():,.0f} m to {longest}, needs a max_step of "
+            f"The longest step, {lengths.max():,.0f} m {longest}, needs a max_step of "
             f"{max_step / cell:,.0f} cells of {cell:g} m; the limit is {limits.STEP_CELLS:,}. If "
-            'the fix is wrong, set model.max_step and put drop = ["beyond_max_step"] under '
+            'one of the two is wrong, set model.max_step and put drop = ["beyond_max_step"] under '
             f"[tracks]. If not, set cell = {round_up(max_step / limits.STEP_CELLS):g} or more "
             "under [grid]."
         )

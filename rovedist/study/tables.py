@@ -108,6 +108,8 @@ def _text(path: Path, wanted: Wanted) -> Table:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         top = list(islice(file, HEADER_WITHIN))
+        if any("\0" in line for line in top[:2]):
+            raise InputError(f'{path} is not UTF-8 text or .xlsx; save it as "CSV UTF-8"')
         seen = []
         # Spaces come last, or a title with the words of a header would pass for one.
         for separators in ("\t;,|", " "):
@@ -121,8 +123,6 @@ def _text(path: Path, wanted: Wanted) -> Table:
                         rows = _records(path, chain(top[above + 1 :], file), separator, above + 1)
                         return _collect(str(path), header, rows, wanted)
                     seen += [header] * (separator != " ")
-    if any("\0" in line for line in top):
-        raise InputError(f'{path} is not UTF-8 text or an .xlsx workbook; save it as "CSV UTF-8"')
     raise _no_header(str(path), seen, wanted)
 
 

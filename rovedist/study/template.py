@@ -72,7 +72,8 @@ def _tracks(given: Mapping[str, Any], found: Survey) -> list[str]:
 
 
 def _columns(given: Mapping[str, Any], found: Survey) -> list[str]:
-    columns = {role: name for role, name in found.columns.items() if role != "outlier"} | given
+    columns = {role: name for role, name in found.columns.items() if role != "outlier"}
+    columns.update(given)
     lines = [_key(role, columns[role]) for role in ColumnsSpec.model_fields if role in columns]
     if "x" not in columns or "y" not in columns:
         lines = [line for line in lines if line[:2] not in ("x ", "y ")]

@@ -28,6 +28,7 @@ from rovedist.study.values import coordinates, outliers
 MISSED = -9999
 """Both coordinates of a missed fix, in the format of the model's authors."""
 
+_ANIMAL_WORD = re.compile(r"(?i:animal|individu|^tier|[\W_](id|name)$|^id[\W_])|[a-z]I[Dd]$")
 _TIME_LIKE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d:\d\d")
 _TIME_WORD = re.compile(r"time|date|datum|zeit|fecha|hour|year|epoch")
 
@@ -50,7 +51,7 @@ def read_fixes(spec: TracksSpec, folder: Path, frame: pd.DataFrame | None = None
     if not fixes.kept.any():
         counts = Counter(fixes.reason.tolist())
         why = "; ".join(f"{n:,} {list(REASONS.values())[code]}" for code, n in counts.items())
-        raise InputError(f"{fixes.files[0]}: no fix is left. Rows dropped: {why or 'it has none'}.")
+        raise InputError(f"{fixes.files[0]}: no fix is left ({why or 'there are no rows'})")
     return fixes
 
 
@@ -96,9 +97,9 @@ def _without_furniture(table: Table) -> Table:
     """Without empty rows and a row of units. With only x and y, an empty row is a missed fix."""
     rows = zip(*table.cells.values(), strict=True)
     keep = [any(row) or len(row) == 2 for row in rows]
-    units = [table.cells[role][0] for role in "xy"] if keep else [""]
-    if not any(is_blank(cell) or re.search(r"^[-+\u2212]?\d", cell) for cell in units):
-        keep[0] = any(char.isdecimal() for char in table.cells.get("time", units)[0])
+    first = [table.cells[role][0] for role in ("x", "y", "time") if keep and role in table.cells]
+    if not all(map(is_blank, first)) and not re.search(r"\d", "".join(first)):
+        keep[0] = False
     if all(keep):
         return table
     cells = {role: list(compress(column, keep)) for role, column in table.cells.items()}
@@ -161,11 +162,8 @@ class _Reader:
             if not all(map(is_blank, table.cells.get(role, ())))
         ]
         if not named:
-            if self.spec.columns.animal is not False and not self.spec.deployments:
-                self.notes.append(
-                    "A file without an animal column is read as one animal. If it has several, "
-                    "name their column with animal under [tracks.columns]."
-                )
+            if self.spec.columns.animal is not False:
+                self._check_single(table)
             table = replace(table, cells={"animal": [label] * len(table.rows)})
             named = ["animal"]
         animals = self._codes(table, named[0], "animal")
@@ -179,6 +177,18 @@ class _Reader:
                     "column with animal, or set animal = false if the file holds one animal.",
                 )
         return animals, self._codes(table, named[-1], "collar")
+
+    def _check_single(self, table: Table) -> None:
+        """The file is taken for one animal, which must not happen by oversight."""
+        advice = "name their column with animal under [tracks.columns]"
+        for name, cells in table.sample.items():
+            repeats = len(set(cells)) < len(cells) and not all(map(is_blank, cells))
+            if repeats and _ANIMAL_WORD.search(name):
+                raise InputError(
+                    f"{table.source}: no animal column was recognised, but {name!r} may be one. "
+                    f"If there are several animals, {advice}; if not, set animal = false there."
+                )
+        self.notes.append(f"A file that names no animal is read as one. If it has more, {advice}.")
 
     def _codes(self, table: Table, role: str, kind: str) -> Ints:
         known, cells = self.names[kind], table.cells[role]

@@ -11,8 +11,8 @@ from rovedist.study.tables import Table, is_blank
 
 _SPACING = str.maketrans({"\u2212": "-", **dict.fromkeys(" \u00a0\u202f\u2009'\u2019°")})
 _NUMBER = {
-    ".": re.compile(r"[+-]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE),
-    ",": re.compile(r"[+-]?(\d{1,3}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?", re.IGNORECASE),
+    ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE),
+    ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?", re.IGNORECASE),
 }
 _TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "vero", "verdadero"})
 _FALSE = frozenset({"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"})
@@ -60,8 +60,8 @@ def _numbers(table: Table, role: str, decimal: str) -> Floats:
             raise table.error(
                 role,
                 index,
-                f"is not a number with {decimal!r} as its decimal mark. Write decimal degrees or "
-                "metres, and leave a missed fix empty.",
+                f"is not a number; it is written like {re.sub('[0-9]', '9', cell[:40])!r}. Write "
+                f"degrees or metres like -12{decimal}345, and leave a missed fix empty.",
             )
         numbers[index] = number
     return numbers
@@ -69,7 +69,7 @@ def _numbers(table: Table, role: str, decimal: str) -> Floats:
 
 def _tidy(cell: str) -> str:
     """Without spaces between thousands, but 38 12 41 and 38°12' are not made into one number."""
-    grouped = re.fullmatch(r"\S?\d{1,3}(\W\d{3})*([.,]\d*)?\s?°?", cell)
+    grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}(\W\d{3})*([.,]\d*)?\s?°?", cell)
     return cell.translate(_SPACING) if grouped else cell.replace("\u2212", "-")
 
 
@@ -85,8 +85,8 @@ def outliers(table: Table) -> NDArray[np.bool_]:
                 raise table.error(
                     role,
                     cells.index(cell),
-                    "should be true, false or empty. To ignore the flags, set outlier = false "
-                    "under [tracks.columns].",
+                    "should be true, false or empty. Delete the row if it is not a fix, or set "
+                    "outlier = false under [tracks.columns] to ignore the flags.",
                 )
         flagged |= np.fromiter(map(verdicts.get, cells), dtype=bool, count=len(cells))
     return flagged

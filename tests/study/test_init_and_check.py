@@ -1,0 +1,119 @@
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from rovedist.analysis.check import check
+from rovedist.analysis.init import init
+from rovedist.cli.main import main
+from rovedist.report.account import account_text
+from rovedist.report.overview import overview
+from rovedist.study.load import load_study
+from rovedist.study.placement import suggest_cell
+from rovedist.study.survey import common_interval
+
+WALK = [(20, 20), (22, 25), (28, 31), (28, 35), (25, 30)]
+
+
+@pytest.fixture
+def run(folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+    return lambda *words: CliRunner().invoke(main, words, catch_exceptions=False)
+
+
+def test_from_raw_files_to_an_account(folder, run, noise):
+    folder.walk(WALK, hours=[0, 4.02, 5, 8, 11.97])
+    folder.raster("h.tif", np.stack([noise, noise.T]))
+    folder.raster("c.tif", np.digitize(noise, [-1, 1]).astype("uint8") * 10)
+    words = ["tracks.csv", "--layer", "height=h.tif", "--layer", "land use=c.tif"]
+    assert "--layer-key NAME.band" in run("init", *words).stderr
+    assert run("init", *words, "--layer-key", "height.band=2", "--out", "a/s.toml").exit_code == 0
+    text = Path("a/s.toml").read_text()
+    keys = tomllib.loads(text)
+    assert keys["tracks"]["files"] == ["../tracks.csv"]
+    assert (keys["tracks"]["interval"], keys["tracks"]["crs"]) == ("4h", folder.crs)
+    assert (keys["grid"]["cell"], keys["layers"]["land use"]["kind"]) == (10, "categorical")
+    assert "released" in text and "resident" in text
+    account = json.loads(run("check", "a/s.toml", "--json").stdout)
+    counts = [account[key] for key in ("animals", "rows", "fixes", "steps", "dropped")]
+    assert counts == [1, 5, 4, 3, {"off_schedule": 1}]
+    assert Path(account["map"]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_init_leaves_an_existing_file_alone(folder, run):
+    result = run("init", folder.walk(WALK), "--out", folder.write("mine", "s.toml"))
+    assert (result.exit_code, Path("s.toml").read_text()) == (2, "mine")
+
+
+def test_init_takes_options_for_what_is_ambiguous(folder, run):
+    folder.write("x,y,t\n15.001,45.1,01/02/2020 00:00\n15.002,45.1,01/02/2020 06:00")
+    result = run("init", "tracks.csv")
+    assert (result.exit_code, "--date-order" in result.stderr) == (2, True)
+    assert not Path("study.toml").exists()
+    run("init", "tracks.csv", "--date-order", "mdy", "--timezone", "+01:00")
+    assert folder.times(load_study("study.toml"))[0] == "2020-01-01T23:00:00"
+
+
+def test_init_does_not_invent_an_interval(folder, run):
+    folder.write("x,y\n500105,4999895\n500155,4999895")
+    assert run("init", "tracks.csv").exit_code == 0
+    assert "tracks.interval is missing" in run("check", "study.toml").stderr
+
+
+def test_odd_names_stay_text(folder, noise):
+    animal, file = "$\\nothing{$ _\x1b[2J", 'it\'s "x" \\ [1] #.csv'
+    folder.walk(WALK, animal, name=file)
+    layers = {"_höhe m": folder.path / folder.raster("a.tif", noise)}
+    checked = check(init([folder.path / file], layers, folder.path / "s.toml"))
+    assert checked.study.tracks[0].animal == animal
+    assert "\x1b" not in account_text(checked.study.account)
+    [legend] = overview(checked.study).legends
+    assert legend.get_texts()[0].get_text() == "$\\nothing{$ _ [2J"
+
+
+def test_the_map_replaces_only_earlier_maps(folder, run):
+    folder.walk(WALK)
+    study = folder.study()
+    folder.write("mine", "study-map.png")
+    assert [check(study).map.name for _ in range(2)] == ["study-map-2.png"] * 2
+    assert run("check", "study.toml", "--map", "study-map.png").exit_code == 2
+    assert Path("study-map.png").read_text() == "mine"
+
+
+def test_the_map_goes_elsewhere_if_it_cannot_be_written_beside_the_study(folder, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(folder.path))
+    folder.walk(WALK)
+    # A name that is too long fails for the superuser too, unlike a read-only folder.
+    study = folder.study().rename(folder.path / ("s" * 250 + ".toml"))
+    path = check(study).map
+    assert path.parent != folder.path and path.stat().st_mode & 0o077 == 0
+
+
+def test_the_overview_puts_the_track_on_its_cells(folder, noise):
+    folder.walk(WALK)
+    axes = overview(folder.load(layers={"a": folder.raster("a.tif", noise)})).axes[0]
+    left, _, _, top = axes.images[0].get_extent()
+    x, y = axes.lines[0].get_data()
+    under = axes.images[0].get_array()[(y - top).astype(int), (x - left).astype(int)]
+    assert under.tolist() == pytest.approx([noise[cell] for cell in WALK], abs=1e-5)
+
+
+def test_the_account_in_words(folder):
+    folder.walk(WALK, hours=[0, 6, 7, 18, 24])
+    lines = [" ".join(line.split()) for line in account_text(folder.load().account).split("\n")]
+    assert lines[1] == "a 5 4 1 80% 2 2020-01-13 00:00 2020-01-14 00:00"
+    assert "Dropped 1, between scheduled times (a: 1)" in lines
+
+
+def test_the_interval_serves_as_many_animals_as_it_can():
+    assert common_interval({120.0: 5, 600.0: 2, 900.0: 1}) == 1800
+    assert common_interval({3600.0: 9, 46800.0: 1}) == 3600
+    assert common_interval({14400.0: 3, 21600.0: 2}) == 43200
+
+
+def test_the_cell_follows_the_steps_and_lines_up_with_the_layers():
+    steps = np.full(100, 150.0)
+    assert [suggest_cell(steps, native) for native in (None, 25, 4, 250)] == [30, 25, 32, 31.25]
