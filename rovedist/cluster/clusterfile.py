@@ -177,7 +177,7 @@ _UNUSABLE = {
     "slurm": {
         r"-a|--array": "Set jobs instead.",
         r"-M|--clusters?\b": "Put export SLURM_CLUSTERS=NAME in the driver's script instead.",
-        r"-D|--chdir|--wrap|-W|--wait(\s|$)": "The driver decides where and how a job starts.",
+        r"--wrap|-W|--wait(\s|$)": "The driver decides how a job starts.",
     },
     "pbs": {r"-J|-t": "Set jobs instead.", r"-I": "Worker jobs are not interactive."},
 }

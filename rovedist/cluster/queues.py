@@ -47,10 +47,10 @@ class Slurm:
     status_command = "squeue"
 
     def submit(self, script: Path, name: str, log: Path) -> str:
-        # A bare file name, because sbatch would read a % in the path as a pattern.
-        output = [f"--output={log.name}", f"--error={log.name}", "--open-mode=append"]
+        pattern = str(log).replace("%", "%%")
+        output = [f"--output={pattern}", f"--error={pattern}", "--open-mode=append"]
         command = ["sbatch", "--parsable", f"--job-name={name}", *output, str(script)]
-        return _job_id(r"^(\d+)(?:;\S+)?$", call(command, cwd=log.parent))
+        return _job_id(r"^(\d+)(?:;\S+)?$", call(command))
 
     def states(self, name: str, jobs: Collection[str]) -> dict[str, JobState]:
         # The user's defaults for squeue, such as SQUEUE_PARTITION, would hide jobs.
@@ -95,7 +95,7 @@ class Pbs:
 
     def submit(self, script: Path, name: str, log: Path) -> str:
         command = ["qsub", "-N", name, "-j", "oe", "-o", log.name]
-        # SLURM's qsub hands its arguments to a shell, so the script goes by a plain name too.
+        # SLURM's qsub hands its arguments to a shell, so both files go by their plain names.
         answer = call([*command, os.path.relpath(script, log.parent)], cwd=log.parent)
         return _job_id(r"^(\d+(?:\.\S+)?)$", answer)
 
