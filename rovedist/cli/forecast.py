@@ -1,0 +1,66 @@
+"""rovedist forecast"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rovedist.analysis.forecast import RUNS, forecast
+from rovedist.cli.common import Command, json_option, print_json, run_argument, seed_option
+from rovedist.cli.compute import compute_options
+from rovedist.cli.init import _pairs
+from rovedist.progress import shown
+from rovedist.report.forecast_tables import forecast_text
+
+
+@click.command("forecast", cls=Command)
+@run_argument
+@click.option(
+    "--sites",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A table of release sites, with the columns site, x and y.",
+)
+@click.option(
+    "--animal",
+    "animals",
+    multiple=True,
+    metavar="NAME",
+    help="Go on from this tracked animal's last fix instead; may be repeated.",
+)
+@click.option("--days", type=float, required=True, metavar="N", help="How far ahead.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for the maps and tables.",
+)
+@click.option("--runs", default=RUNS, show_default=True, metavar="N", help="Animals per site.")
+@click.option(
+    "--boundary",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Polygons to stay inside: GeoJSON, GeoPackage, shapefile or KML.",
+)
+@click.option(
+    "--layer",
+    "layers",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME=FILE",
+    help="Another raster for one of the fit's layers, in the same units; may be repeated.",
+)
+@click.option("--crs", help="The sites' reference system. [default: the study's]")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The sites' decimal mark.")
+@seed_option
+@compute_options
+@json_option
+def command(run: Path, out: Path, as_json: bool, **options: Any) -> None:
+    """Simulate where animals will go from each release site, with the fit in RUN."""
+    with shown() as progress:
+        found = forecast(run, out, progress=progress, **options)
+    if as_json:
+        for line in found.warnings:
+            click.echo(f"Warning: {line}", err=True)
+        print_json(found.to_json())
+    else:
+        click.echo(f"\n{forecast_text(found)}\n\nThe maps, sites.csv and sites.png are in {out}")
