@@ -13,6 +13,7 @@ from rovedist.study.landscape import recipes_of
 from rovedist.study.projection import crs_name
 from rovedist.study.raster import Footprint
 from rovedist.study.recipe import Recipe
+from rovedist.study.screening import blocks_of
 from rovedist.study.study import Study
 
 LONG_GAP = 30 * 86400
@@ -129,8 +130,9 @@ def _advice(study: Study) -> list[str]:
                 "side are from before or after it wore the collar, set tracks.deployments."
             )
         ends = np.flatnonzero(track.scored) + 1
-        for row, col in set(zip(track.rows[ends].tolist(), track.cols[ends].tolist(), strict=True)):
-            visits += study.blocks[row // BLOCK, col // BLOCK][:, row % BLOCK, col % BLOCK] != 0
+        rows, cols = track.rows[ends], track.cols[ends]
+        for block, inside in blocks_of(rows, cols).items():
+            visits += study.blocks[block][:, rows[inside] % BLOCK, cols[inside] % BLOCK].any(axis=1)
     for term in study.terms:
         if study.bands[term.band].kind == "indicator" and not visits[term.band]:
             notes.append(
@@ -146,8 +148,11 @@ def _describe(recipe: Recipe, layer: Footprint, study: Study, references: Mappin
     band = next(band for band in study.bands if band.layer == name)
     parts = [Path(recipe.source.file).name]
     if not layer.offset(grid):
-        resolution = layer.resolution(grid.crs)
-        parts.append(f"resampled from {resolution:,.3g} m ({recipe.method(grid, resolution)})")
+        x, y = grid.centres(study.tracks[0].rows.max(), study.tracks[0].cols.max())
+        resolution = layer.resolution(float(x), float(y), grid.crs)
+        parts.append(
+            f"resampled from {float(f'{resolution:.3g}'):,g} m ({recipe.method(grid, resolution)})"
+        )
     if recipe.classes:
         parts.append(f"1 for class {', '.join(map(str, recipe.classes))}")
     if recipe.slope:

@@ -24,6 +24,7 @@ REASONS = {
     "off_map": "off the map",
     "no_data": "on a cell without data",
     "beyond_max_step": "beyond max_step",
+    "stray": "in no step, and over 100 km from any",
     "no_steps": "animal has no step to score",
 }
 """Why a row is dropped, in the order of the tests; a row counts under the first that it fails."""

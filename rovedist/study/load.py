@@ -61,6 +61,7 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
     recipes = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
     reaches = _reaches(spec, screen, *all_steps(fixes, schedules, interval))
+    screen.strays(schedules, sum(reaches))
     burn_in = math.ceil(spec.model.burn_in / interval)
     schedules = _with_steps(fixes, schedules, burn_in)
 

@@ -108,8 +108,12 @@ def grid_crs(fixes: Fixes, crs: str | None, declared: str | None, layers: Layers
             f"grid.crs: {crs_name(declared)} does not measure true metres where the animals are. "
             f'Leave it out, or use "{zone}".'
         )
-    finest_first = sorted(layers.values(), key=lambda layer: layer.resolution(zone))
-    choices = (declared, *(layer.crs for layer in finest_first), crs)
+    finest_first = list(layers.values())
+    if len({layer.crs for layer in finest_first}) > 1:
+        east, north = transform(x[middle], y[middle], crs, zone)
+        finest_first.sort(key=lambda layer: layer.resolution(east[0], north[0], zone))
+    systems = [crs if same_crs(layer.crs, crs) else layer.crs for layer in finest_first]
+    choices = (declared, *systems, crs)
     chosen = next((each for each in choices if each and measures_metres(each, lon, lat)), zone)
     return pyproj.CRS(chosen).to_wkt()
 

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pyproj
+from pyproj.enums import TransformDirection
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
@@ -43,7 +44,10 @@ def transform(
     if source is None or target is None or same_crs(source, target):
         return x, y
     # pyproj takes an array of one point for a scalar, so a spare point is added.
-    x, y = _transformer(source, target).transform(np.append(x, np.nan), np.append(y, np.nan))
+    x, y = np.append(x, np.nan), np.append(y, np.nan)
+    # Finding a conversion is slow, so one serves both directions.
+    direction = TransformDirection.FORWARD if source < target else TransformDirection.INVERSE
+    x, y = _transformer(*sorted([source, target])).transform(x, y, direction=direction)
     shown = np.isfinite(x) & np.isfinite(y)
     return np.where(shown, x, np.nan)[:-1], np.where(shown, y, np.nan)[:-1]
 

@@ -24,6 +24,9 @@ from rovedist.study.projection import same_crs, transform
 CACHE_BYTES = 128 * 2**20
 """GDAL would otherwise keep up to 5% of the machine's memory in every process."""
 
+PIECE = 2048
+"""The side, in the file's cells, of the most that is warped at once, since GDAL holds all of it."""
+
 _ANY_METRES = "EPSG:3857"
 """Given to both sides of a warp that changes cells but not the reference system."""
 
@@ -66,14 +69,12 @@ class Footprint:
         rows, cols = self.pixels(x, y, crs)
         return (rows >= 0) & (rows < self.rows) & (cols >= 0) & (cols < self.cols)
 
-    def resolution(self, crs: str | None) -> float:
-        """The side, in the units of `crs`, of a square as large as the middle cell."""
-        cols = self.cols / 2 + np.array([0.0, 1.0, 0.0])
-        rows = self.rows / 2 + np.array([0.0, 0.0, 1.0])
-        a = self.affine
-        x, y = a.a * cols + a.b * rows + a.c, a.d * cols + a.e * rows + a.f
-        x, y = transform(x, y, self.crs, crs)
-        return math.sqrt(abs((x[1] - x[0]) * (y[2] - y[0]) - (x[2] - x[0]) * (y[1] - y[0])))
+    def resolution(self, x: float, y: float, crs: str | None) -> float:
+        """The side of a square as large as the raster's cells are at this point of `crs`."""
+        rows, cols = self.pixels(x + np.array([0.0, 1, 0]), y + np.array([0.0, 0, 1]), crs)
+        down, across = rows[1:] - rows[0], cols[1:] - cols[0]
+        density = abs(down[0] * across[1] - down[1] * across[0])
+        return float(density**-0.5) if density > 0 else math.inf
 
     def offset(self, grid: Grid) -> tuple[int, int] | None:
         """The raster's row and column at the grid's corner, if both have the same cells."""
@@ -110,7 +111,7 @@ class Raster:
         if offset:
             values = self._copy(row + offset[0], col + offset[1], side)
         else:
-            values = self._warp(grid, row, col, side, resampling)
+            values = self._warp_in_pieces(grid, row, col, side, resampling)
         # Some programs mark missing data with the largest float without declaring it.
         values[~(np.abs(values) < 1e38)] = np.nan
         return values * self.dataset.scales[self.band - 1] + self.dataset.offsets[self.band - 1]
@@ -124,6 +125,21 @@ class Raster:
             part = self.dataset.read(self.band, window=window, masked=True, out_dtype="float64")
             values[top - row : bottom - row, left - col : right - col] = part.filled(np.nan)
         return values
+
+    def resolution(self, grid: Grid, row: int, col: int) -> float:
+        """The raster's cell size in metres, at a cell of the grid."""
+        x, y = grid.centres(row, col)
+        return self.footprint.resolution(float(x), float(y), grid.crs)
+
+    def _warp_in_pieces(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
+        pixels = side * grid.cell / self.resolution(grid, row, col)
+        count = min(max(1, math.ceil(pixels / PIECE)), side)
+        piece = math.ceil(side / count)
+        starts = range(0, side, piece)
+        pieces = [
+            [self._warp(grid, row + i, col + j, piece, resampling) for j in starts] for i in starts
+        ]
+        return np.block(pieces)[:side, :side]
 
     def _warp(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
         left, top = grid.left + col * grid.cell, grid.top - row * grid.cell

@@ -42,10 +42,10 @@ class Recipe:
     def read(self, grid: Grid, blocks: Sequence[Block]) -> dict[Block, Floats]:
         """The layer's values in its own units. Each block is made alone, from its own margin."""
         with open_raster(self.source) as raster:
-            method = self.method(grid, raster.footprint.resolution(grid.crs))
-            return {block: self._block(raster, grid, block, method) for block in sorted(blocks)}
+            return {block: self._block(raster, grid, block) for block in sorted(blocks)}
 
-    def _block(self, raster: Raster, grid: Grid, block: Block, method: str) -> Floats:
+    def _block(self, raster: Raster, grid: Grid, block: Block) -> Floats:
+        method = self.method(grid, raster.resolution(grid, block[0] * BLOCK, block[1] * BLOCK))
         weights = _window_weights(self.window / grid.cell) if self.window else np.ones(1)
         margin = len(weights) // 2 + self.slope
         row, col = block[0] * BLOCK - margin, block[1] * BLOCK - margin

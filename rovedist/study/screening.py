@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints
@@ -16,6 +17,8 @@ from rovedist.study.schedule import Schedule
 
 FARTHEST = 2**30
 """Cells from the lattice's corner beyond which a fix is on no map."""
+
+STRAY = 100_000.0
 
 
 def blocks_of(rows: Ints, cols: Ints) -> dict[Block, Ints]:
@@ -97,6 +100,21 @@ class Screen:
             f"more than model.max_step = {max_step:g} m from the adjacent fix (the longest "
             f"step is {longest:,.0f} m)",
         )
+
+    def strays(self, schedules: Sequence[Schedule], reach: float) -> None:
+        """Drop lone fixes that are far from all the animal's steps, such as one from the factory.
+
+        Beyond `reach` metres, what is learnt at a fix cannot enter the probability of a step.
+        """
+        far = max(STRAY, reach) / self.grid.cell
+        for schedule in schedules:
+            kept = schedule.kept(self.fixes)
+            linked = np.union1d(*kept.steps())
+            lone = np.setdiff1d(kept.rows, linked)
+            if len(lone) and len(linked):
+                tree = KDTree(np.column_stack([self.rows[linked], self.cols[linked]]))
+                distances, _ = tree.query(np.column_stack([self.rows[lone], self.cols[lone]]))
+                self.fixes.drop(lone[distances > far], "stray")
 
     def _reject(self, indices: Ints, reason: str, what: str) -> None:
         indices = indices[self.fixes.reason[indices] == KEPT]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ _NUMBER = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE),
     ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?", re.IGNORECASE),
 }
+_UNUSUAL = re.compile(r"[^0-9.-]")
 _TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "vero", "verdadero"})
 _FALSE = frozenset({"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"})
 
@@ -48,7 +50,11 @@ def _numbers(table: Table, role: str, decimal: str) -> Floats:
     numbers = np.full(len(table.rows), np.nan)
     grouping = "," if decimal == "." else "."
     pattern = _NUMBER[decimal]
-    for index, cell in enumerate(table.cells[role]):
+    cells = table.cells[role]
+    if decimal == "." and not _UNUSUAL.search("".join(cells)):
+        with suppress(ValueError):  # the slow way below finds the row
+            return np.array([cell or "nan" for cell in cells], dtype=np.float64)
+    for index, cell in enumerate(cells):
         if is_blank(cell):
             continue
         text = cell if pattern.fullmatch(cell) else _tidy(cell)

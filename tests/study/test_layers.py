@@ -51,7 +51,9 @@ def test_z_scores_are_over_the_cells_near_the_tracks_whatever_the_map(folder, no
         assert folder.at(study, 25, 25) == pytest.approx((noise[25, 25] - band.center) / band.scale)
 
 
-def test_a_finer_layer_is_averaged_and_its_classes_are_not(folder, noise):
+@pytest.mark.parametrize("piece", [2048, 100])
+def test_a_finer_layer_is_averaged_and_its_classes_are_not(folder, noise, monkeypatch, piece):
+    monkeypatch.setattr("rovedist.study.raster.PIECE", piece)
     fine = np.kron(noise, [[1, 2], [3, 6]]).astype("float32")
     codes = np.kron(stripes(10, 30, 50, 70), np.ones((2, 2), "int16"))
     codes[::2, ::2] = 90
@@ -63,6 +65,7 @@ def test_a_finer_layer_is_averaged_and_its_classes_are_not(folder, noise):
     assert [term.name for term in study.terms] == ["a", "land_10", "land_50", "land_70"]
     assert study.account["reference_classes"] == {"land": "30"}
     assert folder.at(study, 9, 31) == pytest.approx([3 * noise[9, 31], 0, 1, 0])
+    assert folder.at(study, 44, 47) == pytest.approx([3 * noise[44, 47], 0, 0, 1])
 
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
@@ -77,6 +80,29 @@ def test_a_layer_in_degrees_or_web_mercator_is_brought_to_true_metres(folder, cr
     assert study.account["crs"] == "EPSG:32633"
     assert folder.at(study, 25, 27) == pytest.approx(275, abs=0.1)
     assert "grid.crs" in folder.refusal(layers={"east": file}, grid={"crs": crs})
+
+
+def test_a_raster_of_the_whole_world_is_read_only_near_the_tracks(folder):
+    size = 2e-5
+    affine = Affine(size, 0, -179, 0, -size, 46)
+    checks = np.indices((400, 400)).sum(axis=0) % 2 * 100
+    checks[:, 200:] += 50
+    folder.raster("part.tif", checks.astype("uint8"), crs=4326, transform=affine)
+    row, col = round((46 - 45.155) / size), round((14.999 + 179) / size)
+    folder.write(
+        f'''<VRTDataset rasterXSize="9800000" rasterYSize="45000">
+        <SRS>EPSG:4326</SRS><GeoTransform>-179, {size}, 0, 46, 0, -{size}</GeoTransform>
+        <VRTRasterBand dataType="Byte" band="1"><SimpleSource>
+        <SourceFilename relativeToVRT="1">part.tif</SourceFilename>
+        <SrcRect xOff="0" yOff="0" xSize="400" ySize="400"/>
+        <DstRect xOff="{col}" yOff="{row}" xSize="400" ySize="400"/>
+        </SimpleSource></VRTRasterBand></VRTDataset>''',
+        "world.vrt",
+    )
+    layers = {"a": {"file": "world.vrt", "kind": "continuous"}}
+    study = folder.load(layers=layers, grid={"cell": 10}, model=RAW)
+    assert "from 1.87 m (average)" in study.account["layers"]["a"]
+    assert folder.at(study, 20, 10) == pytest.approx(50, abs=3)
 
 
 def test_slope_of_a_bowl_also_at_the_edge(folder):

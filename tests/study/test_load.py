@@ -53,6 +53,13 @@ def test_a_stray_fix_does_not_set_the_cell(folder):
     assert (study.grid.cell, study.account["steps"]) == (10, 6)
 
 
+def test_a_lone_fix_from_the_factory_is_not_the_release_site(folder):
+    folder.walk([(-80_000, 9), *WALK, (900, 20)], hours=[-480, 0, 6, 12, 18, 30])
+    study = folder.load()
+    assert folder.cells(study) == [*WALK, None, (900, 20)]
+    assert study.account["dropped"] == {"stray": 1}
+
+
 def test_a_lone_long_step_is_pointed_out(folder):
     folder.walk([*WALK, *WALK, (20, 500)])
     assert "row 9 (animal a) to row 10, is far beyond" in folder.load().account["notes"][-1]
