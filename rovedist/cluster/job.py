@@ -52,11 +52,9 @@ def under_pbs(script: Path, seconds_used: int, command: list[str]) -> int:
         _say(f"qstat failed: {error}")
     walltime = attributes.get("Resource_List.walltime", "")
     seconds = sum(int(n) * 60**i for i, n in enumerate(walltime.split(":")[::-1]) if n.isdigit())
-    if seconds:
-        signal.alarm(max(1, seconds - min(_MARGIN, seconds // 4) - seconds_used))
-    else:
+    if not seconds:
         _say("This job's wall time is unknown. If it runs out, submit the script again.")
-    status = _run(command)
+    status = _run(command, seconds and max(1, seconds - min(_MARGIN, seconds // 4) - seconds_used))
     if status not in _WARNED:
         return status
     # What was given on qsub's command line is not in the script.
@@ -78,8 +76,11 @@ def under_pbs(script: Path, seconds_used: int, command: list[str]) -> int:
         return _again(restarts, lambda: call(["qsub", "-V", *options, copy], env=environment))
 
 
-def _run(command: list[str]) -> int:
-    """Run the command, passing signals on, and return its status as a shell would give it."""
+def _run(command: list[str], warn_after: int = 0) -> int:
+    """Run the command, passing signals on, and return its status as a shell would give it.
+
+    Unless `warn_after` is 0, the command gets the wall time's warning after that many seconds.
+    """
     child = subprocess.Popen([sys.executable, "-u", "-P", "-m", "rovedist", *command])
 
     def forward(number: int, frame: FrameType | None) -> None:
@@ -87,6 +88,7 @@ def _run(command: list[str]) -> int:
 
     for number in (signal.SIGUSR1, signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, forward)
+    signal.alarm(warn_after)
     status = child.wait()
     return 128 - status if status < 0 else status
 

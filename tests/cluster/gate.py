@@ -46,10 +46,12 @@ class Gate:
         return function(*args, **kwargs)
 
 
-class _GatedExecutor(ThreadPoolExecutor):
+class _GatedThreadPoolExecutor(ThreadPoolExecutor):
+    """Dask tells an executor of threads by the name of its class."""
+
     def submit(self, *args, **kwargs):
         return super().submit(Gate(Path(os.environ["GATE"])).pass_through, *args, **kwargs)
 
 
 def dask_setup(worker):
-    worker.executors["default"] = _GatedExecutor(1)
+    worker.executors["default"] = _GatedThreadPoolExecutor(1)
