@@ -15,8 +15,8 @@ from rovedist.model.grid import Floats
 from rovedist.model.parameters import HABITAT, NAMES
 from rovedist.model.tables import TOLERANCE
 
-ROUGH = Effort(enough=0.1, tolerance=1e-3, rounds=80)
-FINE = Effort(enough=1e-3, tolerance=1e-5, rounds=80)
+ROUGH = Effort(enough=0.1, tolerance=1e-2, rounds=80)
+FINE = Effort(enough=1e-3, tolerance=1e-4, rounds=80)
 CONVERGED = 0.01
 """The most log-likelihood that the measured curvature may promise at an optimum."""
 NARROW = 0.5

@@ -12,7 +12,7 @@ from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
-EFFORT = Effort(enough=0.04, tolerance=1e-5, rounds=25, label="intervals")
+EFFORT = Effort(enough=0.04, tolerance=1e-4, rounds=25, label="intervals")
 BETTER = 0.1
 """A profile that rises this far above the summit has found a better one."""
 LOOKS = 14

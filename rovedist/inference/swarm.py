@@ -13,7 +13,7 @@ from rovedist.model.grid import Floats
 INERTIA, PULL = 0.7298, 1.4962
 NEIGHBOURS = 2
 """On each side. A ring spreads news slowly, which leaves distinct starts for the refinement."""
-TOLERANCE = 1e-2
+TOLERANCE = 0.1
 """The swarm only ranks points that lie many log-likelihood units apart."""
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, Term
 from rovedist.model.jit import kernel, part
-from rovedist.model.vector import LANES, Vector, known, larger, largest, load, splat
+from rovedist.model.vector import LANES, Vector, known, larger, largest, load, peek, splat
 
 ReadBlocks = Callable[[Sequence[Block]], Mapping[Block, NDArray[np.float32]]]
 
@@ -97,7 +97,7 @@ class Atlas:
 def look_up(table: NDArray[np.int32], i: int, j: int) -> int:
     """`table[i, j]`, or -1 outside it."""
     if 0 <= i < table.shape[0] and 0 <= j < table.shape[1]:
-        return table[i, j]
+        return peek(table, (i, j))
     return -1
 
 
@@ -109,9 +109,10 @@ def slot_of(maps: Maps, row: int, col: int) -> int:
 @part
 def term_run(maps: Maps, habitat: Habitat, term: int, slot: int, row: int, col: int) -> Vector:
     """A term in the eight cells that start at a column divisible by eight; 0 without data."""
-    value = known(load(maps.values, (slot, habitat.bands[term], row % BLOCK, col % BLOCK)))
+    band = peek(habitat.bands, (term,))
+    value = known(load(maps.values, (slot, band, row % BLOCK, col % BLOCK)))
     result = value
-    for _ in range(1, habitat.powers[term]):
+    for _ in range(1, peek(habitat.powers, (term,))):
         result *= value
     return result
 

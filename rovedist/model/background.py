@@ -16,16 +16,14 @@ from rovedist.model.atlas import Maps, slot_of, term_run
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.jit import kernel
 from rovedist.model.regions import Region
-from rovedist.model.tables import Tables
+from rovedist.model.tables import BACKGROUND_SHARE, Tables
 from rovedist.model.vector import LANES, exp, largest, load, splat, store, total
 from rovedist.model.window import Window, quality_field, survey
 
 ROUNDING = 4.0
 """An FFT convolution errs by less than this many machine epsilons of `sum(k) * max(Q)`."""
-TAIL_SHARE = 0.02
-"""The share of the tolerance that goes to the kernel's tail, whose error has one sign."""
-SINGLE_FROM = 1e-5
-"""The least tolerance at which single precision is tried."""
+TAIL_SHARE = 0.002
+"""The share of the tolerance for the kernel's tail. It is small since that error has one sign."""
 
 
 class Background(NamedTuple):
@@ -36,24 +34,29 @@ class Background(NamedTuple):
 
 
 def background(maps: Maps, tables: Tables, region: Region) -> Background:
-    """The sums at a region's cells, each to a relative error of the tables' tolerance."""
+    """The sums at a region's cells, each within its share of the tables' tolerance."""
     window = survey(maps, tables.habitat, region.rows, region.cols, tables.movement.reach)
     columns = 2 + len(tables.habitat.bands) if tables.with_slopes else 0
     result = Background(np.empty(len(region.rows)), np.empty((len(region.rows), columns), "f4"))
     tails = tables.movement.mass_outside()
 
-    attempts = [(np.float32 if tables.tolerance >= SINGLE_FROM else np.float64, TAIL_SHARE)]
-    attempts.append((np.float64, 1e-16 / tables.tolerance))
-    left = np.arange(len(region.rows))
-    for precision, share in attempts:
-        radius = int(np.argmax(tails[1:] <= share * tables.tolerance * tails[0]))
+    allowed, left = BACKGROUND_SHARE * tables.tolerance, np.arange(len(region.rows))
+    # A guess at the sums of the poorer cells, over sum(k) * max(Q), chooses the first attempt.
+    usual = window.scores[region.rows - window.top, region.cols - window.left].mean()
+    poor = math.exp(usual - window.best) / 2
+    single = ROUNDING * float(np.finfo(np.float32).eps) < allowed * poor
+    tail = tables.tolerance * min(TAIL_SHARE, poor / 20)
+    attempts = [(np.float32 if single else np.float64, max(tail, 1e-16))]
+    attempts += [(np.float64, 1e-16)] * (single or tail > 1e-16)
+    for precision, tail in attempts:
+        radius = int(np.argmax(tails[1:] <= tail * tails[0]))
         # A direct sum spends about a thirtieth of an FFT's time on each cell that it covers.
         if len(left) * (2 * radius + LANES) ** 2 < 30 * window.scores.size:
             break
         rows, cols = region.rows[left], region.cols[left]
         sums = _convolve(maps, tables, window, rows, cols, radius, precision)
         error = tails[radius + 1] + ROUNDING * np.finfo(precision).eps * tails[0]
-        good = (sums[:, 0] - error) * tables.tolerance >= error
+        good = (sums[:, 0] - error) * allowed >= error
         result.logs[left[good]] = np.log(sums[good, 0]) + window.best
         result.slopes[left[good]] = sums[good, 1:] / sums[good, :1]
         left = left[~good]

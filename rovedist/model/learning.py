@@ -13,10 +13,10 @@ import numpy as np
 from rovedist.model.atlas import Habitat, Maps, score_at, score_run, slot_of, term_run
 from rovedist.model.jit import part
 from rovedist.model.memory import (
-    FORGOTTEN,
     HIGHEST,
     TILE,
     TILES,
+    UNKNOWN,
     Ground,
     Memory,
     Rule,
@@ -24,7 +24,7 @@ from rovedist.model.memory import (
     gap,
     tile_at,
 )
-from rovedist.model.vector import exp, larger, largest, load, splat, store, total
+from rovedist.model.vector import exp, larger, largest, load, peek, splat, store, total
 
 
 @part
@@ -47,14 +47,26 @@ def survey(maps: Maps, habitat: Habitat, ground: Ground, tile: int, top: int, le
 
 @part
 def open_tile(memory: Memory, tile: int, time: int) -> None:
-    """Put an empty tile on its page's list."""
-    page = tile // TILES
-    memory.live[page, memory.counts[page]] = tile
-    memory.counts[page] += 1
+    """Start a tile's memory at 0."""
+    memory.counts[tile // TILES] += 1
     memory.stamps[tile] = time
     for plane in range(memory.values.shape[1]):
         for i in range(TILE):
             store(memory.values, (tile, plane, i, 0), splat(0.0))
+
+
+@part
+def record_mass(memory: Memory, rule: Rule, tile: int, mass: float, time: int) -> None:
+    page = tile // TILES
+    age = time - peek(memory.page_stamps, (page,))
+    if age:
+        left, floor = peek(rule.limits, (age,)), splat(1e-150)  # far from slow subnormals
+        for first in range(0, TILES, TILE):
+            faded = left * load(memory.loads, (page, first))
+            store(memory.loads, (page, first), larger(floor, faded))
+        memory.page_stamps[page] = time
+    memory.masses[tile] = memory.loads[page, tile % TILES] = mass
+    memory.stamps[tile] = time
 
 
 @part
@@ -85,9 +97,10 @@ def _learn_tile(
         keep = left * (1.0 - rule.decay) + near * (left * relief)
         new = load(values, (tile, 0, i, 0)) * keep + near * rule.learning
         store(values, (tile, 0, i, 0), new)
-        mass += new * load(ground.quality, (tile, i, 0))
-    memory.masses[tile] = total(mass)
-    memory.stamps[tile] = time
+        new *= load(ground.quality, (tile, i, 0))
+        store(memory.weighted, (tile, i, 0), new)
+        mass += new
+    record_mass(memory, rule, tile, total(mass), time)
 
 
 @part
@@ -113,7 +126,7 @@ def learn(
             tile = tile_at(maps, ground, top, left)
             if tile < 0:
                 continue
-            if memory.stamps[tile] == FORGOTTEN:
+            if memory.stamps[tile] == UNKNOWN:
                 if not ground.ready[tile]:
                     survey(maps, habitat, ground, tile, top, left)
                 open_tile(memory, tile, time - 1)

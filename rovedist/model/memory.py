@@ -15,25 +15,26 @@ from numpy.typing import NDArray
 from rovedist.model.atlas import Maps, look_up
 from rovedist.model.grid import BLOCK, Block, Floats
 from rovedist.model.jit import part
-from rovedist.model.movement import distances, mirrored
+from rovedist.model.movement import distances, exponentials, mirrored
 from rovedist.model.parameters import Parameters
-from rovedist.model.vector import FLUSH, LANES
+from rovedist.model.vector import FLUSH, LANES, peek
 
 TILE = LANES
 ACROSS = BLOCK // TILE
 TILES = ACROSS * ACROSS
 HIGHEST = 100.0
 """How far a score may exceed the track's level before the tiles' scaled Q is capped."""
-FORGOTTEN = -(2**30)
-"""The stamp of a tile that holds no memory."""
+UNKNOWN = -(2**30)
+"""The stamp of a tile that has learnt nothing yet."""
 
 
 class Rule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
     Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a`, and its
-    derivative by log falloff, like the movement kernel. `fades[age]` is (1 - decay) ** age, and
-    a tile older than that table is forgotten. `saturation` is `learning`, or 0 if linear.
+    derivative by log falloff, like the movement kernel. `fades[age]` is (1 - decay) ** age, but
+    0 once that no longer matters. `limits[age]` is at least as large, and also covers the
+    derivative of a tile that has just faded to nothing. `saturation` is `learning`, or 0 if linear.
     """
 
     learning: float
@@ -43,6 +44,7 @@ class Rule(NamedTuple):
     middle: int
     nearness: Floats
     fades: Floats
+    limits: Floats
 
 
 class Ground(NamedTuple):
@@ -64,14 +66,17 @@ class Memory(NamedTuple):
     """One memory map. `values[tile, 0]` was right at time `stamps[tile]`.
 
     `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff.
-    `masses` are the tiles' sums of quality times memory. The tiles of a page that hold any
-    memory are `live[page, : counts[page]]`.
+    `weighted` is quality times `values[tile, 0]`, and `masses` its sum. `loads[page]` are upper
+    bounds for the masses at time `page_stamps[page]`, NaN for tiles that hold nothing yet;
+    `counts[page]` tiles do.
     """
 
     values: Floats
+    weighted: Floats
     stamps: NDArray[np.int32]
     masses: Floats
-    live: NDArray[np.int32]
+    loads: Floats
+    page_stamps: NDArray[np.int32]
     counts: NDArray[np.int32]
 
 
@@ -80,13 +85,13 @@ def rule(
 ) -> Rule:
     """The rule for tracks of up to `length` intervals, with learning up to `limit` metres.
 
-    The radius and the age of forgetting each change no cell by more than `tolerance * baseline`.
+    The radius and the age of forgetting together lower no cell by over `tolerance * baseline`.
     Leaving out `a <= cut` errs by at most `cut * (learning + decay * m)` an interval, in cells
     that fade at the same time, so the errors add up over at most 1 / decay intervals.
     """
-    learning, decay, falloff = parameters.memory(memory)
+    learning, decay, falloff = map(float, parameters.memory(memory))
     saturation = learning if parameters.learning == "saturating" else 0.0
-    allowed = tolerance * parameters.baseline
+    allowed = 0.9 * tolerance * parameters.baseline
     most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
     cut = allowed / max((learning + decay * most) * length / max(1, decay * length), allowed)
     radius = min(limit, -math.log(cut) / falloff if falloff else math.inf) / cell
@@ -94,12 +99,14 @@ def rule(
     size = int(radius) + TILE + 1
     metres = distances(limit, cell)[:size, :size]
     exponent = np.maximum(-min(falloff, 1e100) * metres, FLUSH)
-    nearness = np.where((metres <= limit) & (exponent > FLUSH), np.exp(exponent), 0.0)
+    nearness = np.where(metres <= limit, exponentials(exponent), 0.0)
 
     fades = (1 - decay) ** np.arange(length + 1.0)
-    lifetime = np.count_nonzero(fades * most > allowed) + 1  # one more, for the derivative
+    limits = max(1 - decay, 0.02) ** np.arange(length + 1.0)
+    lifetime = np.count_nonzero(fades * most > allowed / 9) + 1  # one more, for the derivative
+    fades[lifetime + 1 :] = limits[lifetime + 1 :] = 0
     tables = mirrored(np.stack([nearness, exponent * nearness]))
-    return Rule(learning, decay, saturation, radius, size - 1, tables, fades[: lifetime + 1])
+    return Rule(learning, decay, saturation, radius, size - 1, tables, fades, limits)
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
@@ -134,9 +141,11 @@ class Mind:
         reference, working = (
             Memory(
                 _aligned((tiles, self._planes, TILE, TILE)),
-                np.full(tiles, FORGOTTEN, np.int32),
+                _aligned((tiles, TILE, TILE)),
+                np.full(tiles, UNKNOWN, np.int32),
                 np.empty(tiles),
-                np.empty((count, TILES), np.int32),
+                np.full((count, TILES), np.nan),
+                np.zeros(count, np.int32),
                 np.zeros(count, np.int32),
             )
             for _ in range(2)
@@ -167,8 +176,7 @@ class Mind:
         for index, memory in enumerate((self.reference, self.working)):
             fades = rules[index].fades
             for page, block in enumerate(self.blocks):
-                tiles = memory.live[page, : memory.counts[page]]
-                tiles = tiles[time - memory.stamps[tiles] < len(fades)]
+                tiles = page * TILES + np.flatnonzero(~np.isnan(memory.loads[page]))
                 if len(tiles):
                     chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
                     faded = memory.values[tiles, 0] * fades[time - memory.stamps[tiles], None, None]
@@ -193,15 +201,13 @@ def tile_at(maps: Maps, ground: Ground, row: int, col: int) -> int:
 @part
 def fade(memory: Memory, rule: Rule, tile: int, time: int) -> tuple[float, float]:
     """What is left at `time` of a tile's stored values, and its derivative by decay."""
-    age = time - memory.stamps[tile]
-    if age >= len(rule.fades):
-        return 0.0, 0.0
-    return rule.fades[age], -age * rule.fades[max(age - 1, 0)]
+    age = time - peek(memory.stamps, (tile,))
+    return peek(rule.fades, (age,)), -age * peek(rule.fades, (max(age - 1, 0),))
 
 
 @part
 def recall(memory: Memory, rule: Rule, tile: int, row: int, col: int, time: int) -> float:
     """The memory of one cell."""
-    if tile < 0 or memory.stamps[tile] == FORGOTTEN:
+    if tile < 0 or memory.stamps[tile] == UNKNOWN:
         return 0.0
     return fade(memory, rule, tile, time)[0] * memory.values[tile, 0, row % TILE, col % TILE]

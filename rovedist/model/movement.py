@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rovedist.model.grid import Floats
-from rovedist.model.vector import FLUSH, LANES
+from rovedist.model.grid import BLOCK, Floats
+from rovedist.model.jit import kernel
+from rovedist.model.vector import LANES, exp, load, store
 
 
 class Movement(NamedTuple):
     """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
 
-    Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of one tile.
+    Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
     `slopes` are the derivatives of log k by log step_rate and log step_shape, if asked for.
-    `beyond[i, j]` is the largest weight at least i rows and j columns away.
+    `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
+    tiles that far apart. It is NaN out of reach, with a margin of a block.
     """
 
     reach: int
@@ -22,7 +24,7 @@ class Movement(NamedTuple):
     logs: Floats
     weights: Floats
     slopes: Floats
-    beyond: Floats
+    by_tile: Floats
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
@@ -38,9 +40,23 @@ class Movement(NamedTuple):
 
 @lru_cache(maxsize=4)
 def distances(limit: float, cell: float) -> Floats:
-    """Metres to the cells of one quadrant, a tile further than `limit`."""
-    offsets = np.arange(int(limit / cell) + LANES + 1) * cell
+    """Metres to the cells of one quadrant, two tiles further than `limit`."""
+    offsets = np.arange(int(limit / cell) + 2 * LANES + 1) * cell
     return np.hypot(offsets[:, None], offsets)
+
+
+def exponentials(logs: Floats) -> Floats:
+    """`vector.exp` of an array, which is several times as fast as numpy's without AVX-512."""
+    padded = np.zeros(logs.size + LANES)
+    padded[: logs.size] = logs.ravel()
+    _exponentiate(padded)
+    return padded[: logs.size].reshape(logs.shape)
+
+
+@kernel
+def _exponentiate(values: Floats) -> None:
+    for first in range(0, len(values) - LANES, LANES):
+        store(values, (first,), exp(load(values, (first,))))
 
 
 def mirrored(quadrant: Floats) -> Floats:
@@ -65,7 +81,7 @@ def _points_in_cell() -> tuple[Floats, Floats, Floats]:
 
 def _density(rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
     """log f, and (rate * d) ** shape."""
-    power = np.exp(shape * (np.log(rate) + log_d)) if rate else np.zeros_like(log_d)
+    power = exponentials(shape * (np.log(rate) + log_d)) if rate else np.zeros_like(log_d)
     return (shape - 1) * log_d - power, power
 
 
@@ -80,7 +96,7 @@ def _stay(rate: float, shape: float, cell: float, slopes: bool) -> tuple[float, 
     radii, log_radii, counts = _points_in_cell()
     log_d = log_radii + np.log(cell)
     log_density, power = _density(rate, shape, log_d)
-    density = counts * np.exp(np.maximum(log_density - log_density.max(), FLUSH))
+    density = counts * exponentials(log_density - log_density.max())
     inverse = density / radii
     moved = np.zeros(2)
     if slopes:
@@ -99,17 +115,18 @@ def movement(rate: float, shape: float, max_step: float, cell: float, slopes: bo
     inside[reach + 1 :] = inside[:, reach + 1 :] = False
     logs = np.where(inside, log_density - log_d, -np.inf)
     logs -= logs.max()
-    weights = np.where(logs > FLUSH, np.exp(np.maximum(logs, FLUSH)), 0.0)
+    weights = exponentials(logs)
     derivatives = np.empty((0, *log_d.shape))
     if slopes:
         derivatives = _density_slopes(rate, shape, log_d, power)
         derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
-    beyond = np.maximum.accumulate(np.maximum.accumulate(weights[::-1, ::-1]), axis=1)[::-1, ::-1]
-    return Movement(
-        reach,
-        len(logs) - 1,
-        mirrored(logs),
-        mirrored(weights),
-        mirrored(derivatives),
-        beyond.copy(),
-    )
+    gaps = np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
+    by_tile = np.maximum.reduceat(np.maximum.reduceat(weights, gaps), gaps, axis=1)
+    by_tile = np.pad(largest_beyond(by_tile), (0, BLOCK // LANES), constant_values=np.nan)
+    return Movement(reach, len(logs) - 1, *map(mirrored, (logs, weights, derivatives, by_tile)))
+
+
+def largest_beyond(quadrant: Floats) -> Floats:
+    """The largest entry at or beyond each row and column."""
+    flipped = np.maximum.accumulate(np.maximum.accumulate(quadrant[::-1, ::-1]), axis=1)
+    return flipped[::-1, ::-1].copy()

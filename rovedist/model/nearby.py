@@ -1,50 +1,61 @@
-"""The tiles of memory within a step of the animal, and how much each can weigh at most."""
-
-from typing import NamedTuple
+"""The tiles of memory that matter to a step, found eight at a time."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from rovedist.model.atlas import Maps, look_up
-from rovedist.model.grid import BLOCK, Floats
+from rovedist.model.atlas import Maps
+from rovedist.model.grid import BLOCK
 from rovedist.model.jit import part
-from rovedist.model.memory import ACROSS, FORGOTTEN, TILE, TILES, Ground, Memory, Mind, Rule, gap
+from rovedist.model.memory import ACROSS, TILE, TILES, Ground, Memory, Mind, Rule
 from rovedist.model.movement import Movement
+from rovedist.model.vector import above, load, peek
 
-TIDY_EVERY = 4
-
-
-class Nearby(NamedTuple):
-    """A list of tiles, whose first cells lie `downs` and `rights` of the animal.
-
-    `bounds` are upper bounds for their sums of k Q m. `order` is free for the caller's use.
-    """
-
-    tiles: NDArray[np.int32]
-    downs: NDArray[np.int32]
-    rights: NDArray[np.int32]
-    bounds: Floats
-    order: NDArray[np.int32]
+Nearby = NDArray[np.int64]
+"""A row per tile: its number, and the rows and columns from the animal to its first cell."""
+WORD = 64
 
 
 def room_for_nearby(mind: Mind) -> Nearby:
-    size = len(mind.ground.ready) + 1
-    tiles, downs, rights, order = np.empty((4, size), np.int32)
-    return Nearby(tiles, downs, rights, np.empty(size), order)
+    return np.empty((len(mind.ground.ready), 3), np.int64)
 
 
 @part
-def _forget_old(memory: Memory, rule: Rule, page: int, time: int) -> None:
-    """Take the tiles that have faded away off a page's list."""
-    kept = 0
-    for position in range(memory.counts[page]):
-        tile = memory.live[page, position]
-        if time - memory.stamps[tile] < len(rule.fades):
-            memory.live[page, kept] = tile
-            kept += 1
-        else:
-            memory.stamps[tile] = FORGOTTEN
-    memory.counts[page] = kept
+def place_of(nearby: Nearby, index: int) -> tuple[int, int, int]:
+    return peek(nearby, (index, 0)), peek(nearby, (index, 1)), peek(nearby, (index, 2))
+
+
+@part
+def _list_page(
+    by_tile: NDArray[np.float64],
+    memory: Memory,
+    page: int,
+    corner: tuple[int, int],
+    least: float,
+    out: Nearby,
+    listed: int,
+) -> int:
+    """Add the tiles whose load times k exceeds `least`; the page starts `corner` cells away."""
+    top, left = corner
+    rows_away, start = -(-top // TILE), by_tile.shape[1] // 2 - (-left // TILE)
+    count = np.uint64(listed)
+    for first in range(0, TILES, WORD):
+        chosen = np.uint64(0)
+        for bit in range(0, WORD, TILE):
+            i, j = first // ACROSS + bit // ACROSS, bit % ACROSS
+            bounds = load(memory.loads, (page, first + bit))
+            bounds *= load(by_tile, (abs(rows_away + i), start + j))
+            chosen |= above(bounds, least) << np.uint64(bit)
+        while chosen:
+            local = first + np.int64(trailing_zeros(chosen))
+            out[count, 0] = page * TILES + local
+            out[count, 1], out[count, 2] = (
+                top + local // ACROSS * TILE,
+                left + local % ACROSS * TILE,
+            )
+            chosen &= chosen - np.uint64(1)
+            count += np.uint64(1)
+    return int(np.int64(count))
 
 
 @part
@@ -54,31 +65,31 @@ def list_nearby(
     ground: Ground,
     memory: Memory,
     rule: Rule,
-    row: int,
-    col: int,
-    time: int,
+    now: tuple[int, int, int],
+    allowed: float,
     out: Nearby,
 ) -> int:
-    """List the tiles in reach that hold memory, and return their number."""
-    reach, count = movement.reach, 0
-    # A tile that has just faded to nothing still has a derivative by decay.
-    lag = 1 if memory.values.shape[1] > 1 and rule.decay > 0.5 else 0
-    for i in range((row - reach) // BLOCK, (row + reach) // BLOCK + 1):
-        for j in range((col - reach) // BLOCK, (col + reach) // BLOCK + 1):
-            page = look_up(ground.pages, i - maps.top, j - maps.left)
-            if page < 0:
-                continue
-            if time % TIDY_EVERY == 0:
-                _forget_old(memory, rule, page, time)
-            for position in range(memory.counts[page]):
-                tile = memory.live[page, position]
-                down = i * BLOCK + tile % TILES // ACROSS * TILE - row
-                right = j * BLOCK + tile % ACROSS * TILE - col
-                age = time - memory.stamps[tile]
-                if gap(down) > reach or gap(right) > reach or age >= len(rule.fades):
+    """List the tiles in reach of (row, column, time) and return their number.
+
+    Tiles are left out whose sums of k Q m add up to at most `allowed`; none if that is negative.
+    """
+    (row, col, time), reach, pages = now, movement.reach, ground.pages
+    first_i, first_j = (row - reach) // BLOCK - maps.top, (col - reach) // BLOCK - maps.left
+    last_i, last_j = (row + reach) // BLOCK - maps.top, (col + reach) // BLOCK - maps.left
+    rows = max(first_i, 0), min(last_i + 1, pages.shape[0])
+    cols = max(first_j, 0), min(last_j + 1, pages.shape[1])
+    candidates = count = 0
+    for listing in (False, True):
+        for i in range(*rows):
+            for j in range(*cols):
+                page = peek(pages, (i, j))
+                if page < 0 or peek(memory.counts, (page,)) == 0:
                     continue
-                nearest = movement.beyond[gap(down), gap(right)]
-                out.tiles[count], out.downs[count], out.rights[count] = tile, down, right
-                out.bounds[count] = nearest * memory.masses[tile] * rule.fades[max(age - lag, 0)]
-                count += 1
+                left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
+                if left > 0 and listing:
+                    corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
+                    least = allowed / (candidates * left)
+                    count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
+                elif left > 0:
+                    candidates += peek(memory.counts, (page,))
     return count

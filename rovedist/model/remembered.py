@@ -15,9 +15,9 @@ from rovedist.model.grid import MISSING, Floats, Ints
 from rovedist.model.jit import kernel, part
 from rovedist.model.learning import learn
 from rovedist.model.memory import (
-    FORGOTTEN,
     HIGHEST,
     TILE,
+    UNKNOWN,
     Ground,
     Memory,
     Mind,
@@ -26,7 +26,7 @@ from rovedist.model.memory import (
     tile_at,
 )
 from rovedist.model.nearby import list_nearby, room_for_nearby
-from rovedist.model.tables import BASELINE, REFERENCE, TERMS, WORKING, Tables
+from rovedist.model.tables import BASELINE, REFERENCE, SKIPPING_SHARE, TERMS, WORKING, Tables
 from rovedist.model.vector import load, splat, store, total
 from rovedist.model.weighing import Scratch, Step, own_tile, peak_weight, weigh
 
@@ -86,21 +86,22 @@ def _remembered_mass(
     rules, nearby = (tables.reference, tables.working), scratch.nearby
     plain, known = own_tile(tables, ground, memories, step, tile_at(maps, ground, row, col))
     floor, level = tables.baseline * plain, ground.level[0]
-    allowed = tables.tolerance * (floor + max(known, 0.0))
+    allowed = SKIPPING_SHARE * tables.tolerance * (floor + max(known, 0.0))
+    # Where the scaled tables would lose digits, the step is scaled by its own largest weight.
+    afresh = plain < FAINTEST or ground.level[1] > level + HIGHEST
+    if afresh:
+        floor, allowed = tables.baseline, -1.0
     for slope in range(len(scratch.sums)):
         store(scratch.sums, (slope, 0), splat(0.0))
     mass = 0.0
-    for which in range(2):
+    for which in range(2 if tables.working.learning > 0 else 1):
         memory, rule, first = memories[which], rules[which], (REFERENCE, WORKING)[which]
-        if rule.learning == 0:
-            continue
-        count = list_nearby(maps, tables.movement, ground, memory, rule, row, col, time, nearby)
-        if which == 0 and (plain < FAINTEST or ground.level[1] > level + HIGHEST):
-            # The scaled tables would lose digits: scale this step by its own largest weight, and
-            # skip nothing. Working memory lies within reference memory, so this serves both.
+        now = row, col, time
+        count = list_nearby(maps, tables.movement, ground, memory, rule, now, allowed, nearby)
+        if afresh and which == 0:  # working memory lies within reference memory
             level = peak_weight(tables, ground, nearby, count)
-            step, floor, allowed = Step(row, col, time, level), tables.baseline, -np.inf
-        mass += weigh(tables, ground, memory, rule, first, step, count, allowed, scratch)
+            step = Step(row, col, time, level)
+        mass += weigh(tables, ground, memory, rule, first, step, count, scratch)
     unit = floor + abs(mass)
     out.log_unit[index], out.share[index] = level + math.log(unit), mass / unit
     for slope in range(len(scratch.sums)):
@@ -138,7 +139,7 @@ def _chosen(
         slopes[index, TERMS + term] = value
     for which in range(2):
         memory, first, sign = memories[which], (REFERENCE, WORKING)[which], 1 - 2 * which
-        if tile >= 0 and memory.stamps[tile] != FORGOTTEN:
+        if tile >= 0 and memory.stamps[tile] != UNKNOWN:
             left, left_slope = fade(memory, rules[which], tile, step.time)
             for trait in range(3):
                 slope = left * memory.values[tile, 1 + trait, row % TILE, col % TILE]

@@ -14,9 +14,9 @@ import numpy as np
 from rovedist.model.atlas import Maps, score_at
 from rovedist.model.grid import MISSING, Floats
 from rovedist.model.jit import part
-from rovedist.model.memory import HIGHEST, TILE, Ground, Memory, gap, recall, tile_at
-from rovedist.model.movement import Movement
-from rovedist.model.nearby import Nearby, list_nearby
+from rovedist.model.memory import HIGHEST, TILE, Ground, Memory, fade, gap, recall, tile_at
+from rovedist.model.movement import Movement, largest_beyond
+from rovedist.model.nearby import Nearby, list_nearby, place_of
 from rovedist.model.tables import Tables
 
 NEGLIGIBLE = -90.0
@@ -24,16 +24,22 @@ NEGLIGIBLE = -90.0
 
 
 class Offsets(NamedTuple):
-    """The running sum of the kernel's table, and how far log k has fallen beyond each radius."""
+    """The kernel in the forms that drawing needs.
+
+    `running` is the running sum of its table, `falls` how far log k has fallen beyond each radius,
+    and `beyond[i, j]` the largest weight at least i rows and j columns away.
+    """
 
     running: Floats
     falls: Floats
+    beyond: Floats
 
     @classmethod
     def of(cls, movement: Movement) -> "Offsets":
         both_sides = 2 * movement.weights
         both_sides[0] /= 2
-        return cls(np.cumsum(both_sides), -movement.highest_outside()[1:])
+        beyond = largest_beyond(movement.weights[:, movement.middle :])
+        return cls(np.cumsum(both_sides), -movement.highest_outside()[1:], beyond)
 
 
 class Situation(NamedTuple):
@@ -80,16 +86,16 @@ def _try_anywhere(now: Situation, offsets: Offsets, rng: np.random.Generator) ->
 
 @part
 def _try_tile(
-    now: Situation, nearby: Nearby, index: int, rng: np.random.Generator
+    now: Situation, offsets: Offsets, nearby: Nearby, index: int, rng: np.random.Generator
 ) -> tuple[int, int]:
-    memory, movement, tile = now.memories[0], now.tables.movement, nearby.tiles[index]
+    memory, movement = now.memories[0], now.tables.movement
+    tile, down, right = place_of(nearby, index)
     left = rng.random() * memory.masses[tile]
     for cell in range(TILE * TILE):
         i, j = divmod(cell, TILE)
-        left -= memory.values[tile, 0, i, j] * now.ground.quality[tile, i, j]
+        left -= memory.weighted[tile, i, j]
         if left < 0:
-            down, right = nearby.downs[index], nearby.rights[index]
-            nearest = movement.beyond[gap(down), gap(right)]
+            nearest = offsets.beyond[gap(down), gap(right)]
             weight = movement.weights[abs(down + i), movement.middle + right + j]
             row, col = now.row + down + i, now.col + right + j
             reference, working = _memories_at(now, row, col)
@@ -122,9 +128,9 @@ def _enumerate(now: Situation, radius: int, rng: np.random.Generator) -> tuple[i
 
 @part
 def draw(
-    now: Situation, offsets: Offsets, nearby: Nearby, rng: np.random.Generator
+    now: Situation, offsets: Offsets, nearby: Nearby, running: Floats, rng: np.random.Generator
 ) -> tuple[int, int]:
-    """The next cell. The memory maps must have learnt from the present fix."""
+    """The next cell, once the maps have learnt from this one. The two arrays are scratch."""
     maps, tables, ground, memories, row, col, time, ceiling = now
     movement = tables.movement
     own = movement.logs[0, movement.middle] + score_at(maps, tables.habitat, row, col)
@@ -133,18 +139,22 @@ def draw(
     count, level = 0, ceiling
     if tables.reference.learning > 0:
         level, rule = ground.level[0], tables.reference
-        count = list_nearby(maps, movement, ground, memories[0], rule, row, col, time, nearby)
+        count = list_nearby(
+            maps, movement, ground, memories[0], rule, (row, col, time), 0.0, nearby
+        )
     if abs(ceiling - level) <= HIGHEST and ground.level[1] <= level + HIGHEST:
         anywhere = whole = tables.baseline * offsets.running[-1] * math.exp(ceiling - level)
         for index in range(count):
-            whole += nearby.bounds[index]
-            nearby.bounds[index] = whole
+            tile, down, right = place_of(nearby, index)
+            mass = memories[0].masses[tile] * fade(memories[0], tables.reference, tile, time)[0]
+            whole += mass * offsets.beyond[gap(down), gap(right)]
+            running[index] = whole
         for _ in range((2 * radius + 1) ** 2):
             choice = rng.random() * whole
             if choice < anywhere or count == 0:
                 cell = _try_anywhere(now, offsets, rng)
             else:
-                cell = _try_tile(now, nearby, _first_above(nearby.bounds, count, choice), rng)
+                cell = _try_tile(now, offsets, nearby, _first_above(running, count, choice), rng)
             if cell[0] != MISSING:
                 return cell
     return _enumerate(now, radius, rng)

@@ -8,14 +8,14 @@ import numpy as np
 from rovedist.model.atlas import Atlas, Maps, best_score
 from rovedist.model.grid import BLOCK, MISSING, Block, Floats, Ints
 from rovedist.model.jit import kernel
-from rovedist.model.learning import learn, open_tile, survey
+from rovedist.model.learning import learn, open_tile, record_mass, survey
 from rovedist.model.memory import TILE, Ground, Memory, Mind, tile_at
 from rovedist.model.nearby import Nearby, room_for_nearby
 from rovedist.model.parameters import Parameters
 from rovedist.model.sampler import Offsets, Situation, draw
 from rovedist.model.tables import Geometry, Tables, tabulate
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-8
 """The relative error in a cell's weight from memory that is too faint to keep."""
 
 
@@ -70,6 +70,8 @@ class Simulator:
         return options
 
     def _run(self, plan: _Plan, rng: np.random.Generator, memory: Mapping[Block, Floats]) -> None:
+        if plan.track.shape[1] > self._geometry.length:
+            raise ValueError("The track is longer than the geometry that the simulator was given.")
         maps = self._atlas.require(memory)
         mind = Mind(maps, memory, 0, slopes=False)
         ceilings = np.full(maps.slots.shape, np.nan)
@@ -84,7 +86,8 @@ class Simulator:
                 for known in mind.blocks:
                     if known in memory:
                         _restore(*state, *known, np.array(memory[known], np.float64, order="C"))
-            time = _walk(*state, self._offsets, ceilings, room_for_nearby(mind), plan, time, rng)
+            scratch = room_for_nearby(mind), np.empty(len(mind.ground.ready))
+            time = _walk(*state, self._offsets, ceilings, scratch, plan, time, rng)
 
     def _open(self, block: Block, mind: Mind) -> tuple[Maps, float]:
         """Make ready for steps from a block; returns the best score within their reach."""
@@ -126,9 +129,10 @@ def _restore(
                     open_tile(memory, tile, 0)
                     for cell in range(TILE * TILE):
                         i, j = divmod(cell, TILE)
-                        memory.values[tile, 0, i, j] = chunk[which, top + i, left + j]
-                        mass += chunk[which, top + i, left + j] * ground.quality[tile, i, j]
-                    memory.masses[tile] = mass
+                        value = memory.values[tile, 0, i, j] = chunk[which, top + i, left + j]
+                        memory.weighted[tile, i, j] = value * ground.quality[tile, i, j]
+                        mass += memory.weighted[tile, i, j]
+                    record_mass(memory, (tables.reference, tables.working)[which], tile, mass, 0)
 
 
 @kernel
@@ -139,7 +143,7 @@ def _walk(
     memories: tuple[Memory, Memory],
     offsets: Offsets,
     ceilings: Floats,
-    nearby: Nearby,
+    scratch: tuple[Nearby, Floats],
     plan: _Plan,
     start: int,
     rng: np.random.Generator,
@@ -158,7 +162,7 @@ def _walk(
         now = Situation(maps, tables, ground, memories, row, col, time, ceiling)
         moves = plan.known <= time + 1 < length
         for option in range(1 if moves else plan.options.shape[1]):
-            cell = draw(now, offsets, nearby, rng)
+            cell = draw(now, offsets, scratch[0], scratch[1], rng)
             if moves:
                 track[0, time + 1], track[1, time + 1] = cell
             else:

@@ -9,8 +9,12 @@ from rovedist.model.memory import Rule, rule
 from rovedist.model.movement import Movement, movement
 from rovedist.model.parameters import HABITAT, MEMORIES, NAMES, Parameters
 
-TOLERANCE = 1e-6
-"""Each shortcut changes a step's log-likelihood by at most this; all together, by ten times it."""
+TOLERANCE = 1e-5
+"""The bound on the error of a step's log-likelihood. The shortcuts share it as follows."""
+BACKGROUND_SHARE = 0.7
+SKIPPING_SHARE = 0.1
+MEMORY_SHARE = 0.1
+"""For each of the two memories."""
 
 BASELINE, REFERENCE, WORKING, TERMS = 2, 3, 6, 9
 """Where these start among the derivatives, which follow `slope_names`."""
@@ -59,7 +63,7 @@ def tabulate(
 ) -> Tables:
     cell, max_step, max_learning_distance, terms, length = geometry
     reference, working = (
-        rule(parameters, memory, max_learning_distance, cell, length, tolerance / 2)
+        rule(parameters, memory, max_learning_distance, cell, length, MEMORY_SHARE * tolerance)
         for memory in MEMORIES
     )
     return Tables(

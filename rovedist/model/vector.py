@@ -74,20 +74,34 @@ for _name in ("add", "sub", "mul"):
     _define(getattr(operator, f"i{_name}"), f"f{_name}")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
     index = [
         context.cast(builder, value, kind, types.intp)
         for value, kind in zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     ]
-    first = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    lanes = ir.VectorType(context.get_value_type(array_type.dtype), LANES)
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first = _element(context, builder, signature, values)
+    lanes = ir.VectorType(context.get_value_type(signature.args[0].dtype), LANES)
     return builder.bitcast(first, lanes.as_pointer()), lanes
 
 
 def _indexes(array: Any, index: Any) -> bool:
     return bool(array.layout == "C" and len(index) == array.ndim)
+
+
+@intrinsic
+def peek(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]` for an index that is not negative, which saves numba's test for that."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_element(context, builder, signature, values))
+
+    return (array.dtype(array, index), lower) if _indexes(array, index) else None
 
 
 @intrinsic
@@ -136,6 +150,17 @@ def known(typing: Any, value: Any) -> Any:
         return builder.select(builder.fcmp_ordered("ord", value, value), value, _constant(0.0))
 
     return _vector(_vector), lower
+
+
+@intrinsic
+def above(typing: Any, value: Any, least: Any) -> Any:
+    """An unsigned integer with bit i set if lane i exceeds `least`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = builder.fcmp_ordered(">", values[0], _widen(builder, values[1]))
+        return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.uint64(_vector, types.float64), lower
 
 
 def _reduction(combine: Any) -> Any:

@@ -6,8 +6,8 @@ import numpy as np
 
 from rovedist.model.grid import Floats
 from rovedist.model.jit import part
-from rovedist.model.memory import FORGOTTEN, TILE, Ground, Memory, Rule, fade
-from rovedist.model.nearby import Nearby
+from rovedist.model.memory import TILE, UNKNOWN, Ground, Memory, Rule, fade
+from rovedist.model.nearby import Nearby, place_of
 from rovedist.model.tables import REFERENCE, TERMS, Tables
 from rovedist.model.vector import Vector, exp, larger, largest, load, splat, store, total
 
@@ -51,11 +51,16 @@ def _tile_sum(
 ) -> Vector:
     """k times Q times the stored memory, summed down each column of a tile."""
     even = odd = splat(0.0)
-    for i in range(0, TILE, 2):
-        weights = _weights(tables, ground, step, tile, i, down, right)
-        even += weights * load(memory.values, (tile, 0, i, 0))
-        weights = _weights(tables, ground, step, tile, i + 1, down, right)
-        odd += weights * load(memory.values, (tile, 0, i + 1, 0))
+    if np.isnan(step.peak):
+        weights, start = tables.movement.weights, tables.movement.middle + right
+        for i in range(0, TILE, 2):
+            even += load(weights, (abs(down + i), start)) * load(memory.weighted, (tile, i, 0))
+            j = i + 1
+            odd += load(weights, (abs(down + j), start)) * load(memory.weighted, (tile, j, 0))
+    else:
+        for i in range(TILE):
+            scaled = _weights(tables, ground, step, tile, i, down, right)
+            even += scaled * load(memory.values, (tile, 0, i, 0))
     return even + odd
 
 
@@ -102,7 +107,7 @@ def peak_weight(tables: Tables, ground: Ground, nearby: Nearby, count: int) -> f
     """The largest log weight in the listed tiles."""
     peak = splat(-np.inf)
     for index in range(count):
-        tile, down, right = nearby.tiles[index], nearby.downs[index], nearby.rights[index]
+        tile, down, right = place_of(nearby, index)
         for i in range(TILE):
             logs = load(tables.movement.logs, (abs(down + i), tables.movement.middle + right))
             peak = larger(logs + load(ground.scores, (tile, i, 0)), peak)
@@ -118,7 +123,7 @@ def own_tile(
     for i in range(TILE):
         weights = _weights(tables, ground, step, tile, i, -(step.row % TILE), -(step.col % TILE))
         memory = load(memories[0].values, (tile, 0, i, 0))
-        if memories[1].stamps[tile] != FORGOTTEN:
+        if memories[1].stamps[tile] != UNKNOWN:
             memory -= load(memories[1].values, (tile, 0, i, 0))
         plain += weights
         known += weights * memory
@@ -134,19 +139,12 @@ def weigh(
     first: int,
     step: Step,
     count: int,
-    allowed: float,
     scratch: Scratch,
 ) -> float:
-    """One memory's signed mass in the listed tiles, less tiles that add up to at most `allowed`."""
-    nearby, sign = scratch.nearby, 1.0 if first == REFERENCE else -1.0
-    least, kept = allowed / max(count, 1), 0
+    """One memory's signed mass in the listed tiles."""
+    mass, sign = splat(0.0), 1.0 if first == REFERENCE else -1.0
     for index in range(count):
-        nearby.order[kept] = index
-        kept += nearby.bounds[index] > least
-    mass = splat(0.0)
-    for position in range(kept):
-        index = nearby.order[position]
-        place = tile, down, right = nearby.tiles[index], nearby.downs[index], nearby.rights[index]
+        place = tile, down, right = place_of(scratch.nearby, index)
         left, left_slope = fade(memory, rule, tile, step.time)
         if len(scratch.sums):
             factors = sign * left, sign * left_slope

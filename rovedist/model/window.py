@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rovedist.model.atlas import Habitat, Maps, score_run, slot_of, term_run
+from rovedist.model.atlas import Habitat, Maps, slot_of, term_run
 from rovedist.model.grid import BLOCK, Floats, Ints
 from rovedist.model.jit import kernel, part
 from rovedist.model.vector import LANES, exp, larger, largest, load, splat, store
@@ -38,14 +38,26 @@ def survey(maps: Maps, habitat: Habitat, rows: Ints, cols: Ints, reach: int) -> 
 
 @kernel
 def _score(maps: Maps, habitat: Habitat, top: int, left: int, scores: Floats) -> float:
-    best = splat(-np.inf)
+    """Term by term along each block's part of a row, which keeps the inner loops tight."""
+    best, width = splat(-np.inf), scores.shape[1]
     for i in range(scores.shape[0]):
-        for j in range(0, scores.shape[1], LANES):
-            slot, score = slot_of(maps, top + i, left + j), splat(-np.inf)
-            if slot >= 0:
-                score = score_run(maps, habitat, slot, top + i, left + j)
-            store(scores, (i, j), score)
-            best = larger(score, best)
+        for start in range(-(left % BLOCK), width, BLOCK):
+            row, first, stop = top + i, max(start, 0), min(start + BLOCK, width)
+            slot = slot_of(maps, row, left + first)
+            for j in range(first, stop, LANES):
+                zero = splat(np.nan)  # NaN where there is no data
+                if slot >= 0:
+                    zero = 0.0 * load(maps.values, (slot, 0, row % BLOCK, (left + j) % BLOCK))
+                store(scores, (i, j), larger(zero, splat(-np.inf)))
+            if slot < 0:
+                continue
+            for term in range(len(habitat.bands)):
+                coefficient = habitat.coefficients[term]
+                for j in range(first, stop, LANES):
+                    value = term_run(maps, habitat, term, slot, row, left + j)
+                    store(scores, (i, j), load(scores, (i, j)) + coefficient * value)
+            for j in range(first, stop, LANES):
+                best = larger(load(scores, (i, j)), best)
     return largest(best)
 
 

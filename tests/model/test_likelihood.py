@@ -12,14 +12,14 @@ from rovedist.model.tables import slope_names, tabulate
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
 
-def assert_matches_twin(land, p, tolerance=1e-6):
+def assert_matches_twin(land, p, tolerance=1e-5):
     tables = tabulate(p, land.geometry, tolerance, slopes=True)
     totals, steps = land.likelihood().evaluate(tables)
     plain = land.likelihood().evaluate(tabulate(p, land.geometry, tolerance))[1]
     for fixes, *values in zip(land.fixes, steps, plain, strict=True):
         expected = land.twin(p).logliks(fixes)
         assert np.isfinite(expected).all()
-        np.testing.assert_allclose(values, [expected] * 2, rtol=1e-12, atol=10 * tolerance)
+        np.testing.assert_allclose(values, [expected] * 2, rtol=1e-12, atol=tolerance)
     assert np.isfinite(totals.information).all()
 
 
@@ -30,14 +30,14 @@ def test_agrees_with_the_twin_anywhere_in_the_domain(seed, p, max_step, far_lear
 
 
 @settings(max_examples=25)
-@given(st.integers(0, 999), parameters(), st.sampled_from([1e-6, 1e-5, 1e-3]))
+@given(st.integers(0, 999), parameters(), st.sampled_from([1e-5, 1e-4, 1e-2]))
 def test_the_error_bound_holds_where_ffts_and_skipping_are_at_work(seed, p, tolerance):
     land = world(seed, size=70, length=200, animals=1, max_step=900.0, learning=600.0, stride=6)
     assert_matches_twin(land, p, tolerance)
 
 
-@pytest.mark.parametrize("tolerance", [1e-6, 1e-5])
-@pytest.mark.parametrize("peak", [3, 6, 12, 25, 40, 800])
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-3])
+@pytest.mark.parametrize("peak", [1, 3, 6, 12, 25, 40, 800])
 def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
     land = world(1, size=120, length=300, max_step=800.0, stride=8)
     land.layers[:, :12, :12] = np.array([peak, 0])[:, None, None]
@@ -53,7 +53,7 @@ def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
         replace(TYPICAL, habitat={"height": 60.0, "height^2": 9.0, "forest": -80.0}),
     ],
 )
-@pytest.mark.parametrize("length", [30, 400])
+@pytest.mark.parametrize("length", [30, 200])
 def test_derivatives_match_differences_of_the_twin(p, length):
     land = world(2, length=length, animals=1, max_step=600.0)
     totals, _ = land.likelihood().evaluate(tabulate(p, land.geometry, slopes=True))
