@@ -86,7 +86,7 @@ def _count(value: Any) -> int:
 
 def _memory(value: Any) -> int:
     """SLURM and PBS both count in powers of 1024."""
-    match = re.fullmatch(r"([0-9]+\.?[0-9]*) *([mgt])(i?b)?", str(value).strip().lower())
+    match = re.fullmatch(r"([0-9]+\.?[0-9]*)\s*([mgt])(i?b)?", str(value).strip().lower())
     if not match:
         raise ValueError(f'must be an amount with its unit, such as "8 GB", not {value!r}')
     return round(float(match[1]) * 1024 ** (2 + "mgt".index(match[2])))
@@ -97,7 +97,7 @@ def _walltime(value: Any) -> str:
     if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", text):
         parts = zip(match.groups("0"), (86400, 3600, 60, 1), strict=True)
         seconds = sum(int(part) * unit for part, unit in parts)
-    elif match := re.fullmatch(r"(\d+\.?\d*) *(d|days?|h|hrs?|hours?|m|mins?|minutes?)", text):
+    elif match := re.fullmatch(r"(\d+\.?\d*)\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?)", text):
         seconds = round(float(match[1]) * {"d": 86400, "h": 3600, "m": 60}[match[2][0]])
     else:
         raise ValueError(f'must be hours:minutes:seconds, such as "02:00:00", not {value!r}')

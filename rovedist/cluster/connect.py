@@ -25,7 +25,7 @@ from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
-from rovedist.cluster.stopping import Alarm, signals_ring
+from rovedist.cluster.stopping import Alarm, Stopped, signals_ring
 from rovedist.cluster.tasks import Stamp, code_version
 
 
@@ -49,7 +49,8 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
             yield driver.start_jobs(Path(compute.cluster))
         else:
             yield driver.start_processes(compute.workers or default_workers())
-        alarm.check()
+        if isinstance(alarm.error, Stopped):  # any other trouble came too late to matter
+            raise alarm.error
 
 
 @dataclass

@@ -56,23 +56,24 @@ class Slurm:
         # The user's defaults for squeue, such as SQUEUE_PARTITION, would hide jobs.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
         selection = ["--all", "--states=all", f"--user={os.getuid()}", f"--name={name}"]
-        answer = call(["squeue", "--noheader", "--format=%i|%T|%r", *selection], env=environment)
-        rows = re.findall(r"^(\d+)\|(\w+)\|(.*)$", answer, re.MULTILINE)
-        return {job: _slurm_state(state, reason) for job, state, reason in rows}
+        answer = call(["squeue", "--noheader", "--format=%i|%T|%P|%r", *selection], env=environment)
+        rows = re.findall(r"^(\d+)\|(\w+)\|(\S*)\|(.*)$", answer, re.MULTILINE)
+        return {job: _slurm_state(*fields) for job, *fields in rows}
 
     def cancel(self, jobs: Collection[str]) -> None:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("SCANCEL_")}
         call(["scancel", "--quiet", *jobs], env=environment)
 
 
-def _slurm_state(state: str, reason: str) -> JobState:
+def _slurm_state(state: str, partitions: str, reason: str) -> JobState:
     if state in ("CANCELLED", "PREEMPTED"):
         return JobState(Phase.WITHDRAWN, state)
     if state in _SLURM_ENDED:
         return JobState(Phase.ENDED, state)
     if state in ("RUNNING", "COMPLETING"):
         return JobState(Phase.RUNNING)
-    if re.fullmatch(r"PartitionTimeLimit|(QOS|Assoc)Max\w+PerJob(Limit)?", reason):
+    over_limit = re.fullmatch(r"PartitionTimeLimit|(QOS|Assoc)Max\w+PerJob(Limit)?", reason)
+    if over_limit and "," not in partitions:  # of several partitions, another may take it
         return JobState(Phase.STUCK, reason)
     return JobState(Phase.WAITING, state if reason == "None" else reason)
 

@@ -100,9 +100,9 @@ def test_qsub_through_a_killed_worker_deleted_jobs_and_its_wall_time(
 @pytest.mark.parametrize("system", ["pbs"], indirect=True)
 def test_pbs_keeps_its_own_time_and_restarts_are_limited(slurm, system, fit, monkeypatch):
     """Set-up lines that use up the wall time: the command is stopped as it starts."""
-    script = slurm.folder / "driver.pbs"
+    script = slurm.folder / "node.pbs"
     script.write_text(
-        (DEPLOY / "driver.pbs").read_text().replace("# module load python", "SECONDS=14300")
+        (DEPLOY / "node.pbs").read_text().replace("# module load python", "SECONDS=14300")
     )
     monkeypatch.setenv("ROVEDIST_RESTARTS", str(MOST_RESTARTS - 1))
     qsub(slurm, script, *fit, "--cluster", slurm.cluster_file("pbs", directives=["-h"]))
