@@ -5,6 +5,7 @@ from pathlib import Path
 from rovedist.analysis.engine import engine_for
 from rovedist.analysis.fitting import fit_model
 from rovedist.analysis.models import spaces_of
+from rovedist.analysis.report import write_report
 from rovedist.analysis.result import Result, result_of
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
@@ -42,6 +43,7 @@ def publish(run: Run) -> Result:
     result = result_of(run)
     assert result is not None
     write_result(result, run.folder)
+    write_report(run)
     return result
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
@@ -23,10 +23,10 @@ DPI = 300
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
-    "text.usetex": False,
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -46,7 +46,7 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw and save within this. Text stays text, so a logarithmic axis needs its own formatter."""
-    with mpl.rc_context(_STYLE):
+    with matplotlib.style.context(["default", _STYLE]):
         yield
 
 
@@ -78,8 +78,11 @@ def scale_bar(axes: Axes, metres_per_unit: float = 1.0) -> None:
 def save(figure: Figure, folder: Path, name: str) -> None:
     """Write `name`.png and `name`.pdf. The same figure gives the same bytes."""
     with styled():
+        if layout := figure.get_layout_engine():  # or else each file would be drawn twice
+            figure.set_dpi(DPI)
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         with replacing(folder / f"{name}.png") as partial:
-            figure.savefig(partial, dpi=DPI)
-        figure.set_layout_engine("none")
+            figure.savefig(partial, dpi=DPI, pil_kwargs={"compress_level": 3})
         with replacing(folder / f"{name}.pdf") as partial:
             figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})

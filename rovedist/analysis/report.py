@@ -1,0 +1,42 @@
+"""Show whatever a run holds."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rovedist.report import maps
+from rovedist.report.contents import contents_of
+from rovedist.report.gallery import write_figures
+from rovedist.report.geotiff import write_geotiff
+from rovedist.report.page import page
+from rovedist.report.simulated import set_aside
+from rovedist.store.files import write_text
+from rovedist.store.run import Run
+
+
+def _folder(run: Run, name: str) -> Path:
+    (run.folder / name).mkdir(mode=0o700, exist_ok=True)
+    return run.folder / name
+
+
+def write_report(run: Run) -> Path:
+    """The maps, the figures and, last, the page, whose path is returned."""
+    contents, study, preference = contents_of(run), run.study, None
+    if contents.simulation is None and not run.root.read_only:
+        set_aside(run)
+    if contents.result and study.terms:
+        preference = maps.preference(study, contents.result.fit.parameters)
+        write_geotiff(_folder(run, "maps") / maps.PREFERENCE, study.grid, preference, np.nan)
+    if contents.has_memory_maps:
+        maps.write_memories(run, _folder(run, "maps"))
+    images = write_figures(contents, preference, _folder(run, "figures"))
+    write_text(run.folder / "report.html", page(contents, images))
+    return run.folder / "report.html"
+
+
+def report(run: Path | str) -> Path:
+    """Write `report.html`, `figures` and `maps` in the run's folder, and return the page's path.
+
+    It only reads the store, so the run may be unfinished or under way.
+    """
+    return write_report(Run(run))

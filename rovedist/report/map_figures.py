@@ -1,0 +1,163 @@
+"""Figures that are maps. North is up, and they have a scale bar but no coordinates."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from rovedist.analysis.patterns import DAY, compared
+from rovedist.model.grid import BLOCK, Floats, Ints
+from rovedist.report import plots
+from rovedist.report.maps import Blocks
+from rovedist.report.simulated import NAMES
+from rovedist.report.style import COLOURS, WIDTH, new_figure, scale_bar
+from rovedist.store.optimum import snapshot_times
+from rovedist.study.study import Study
+
+GREYS = LinearSegmentedColormap.from_list("greys", ["#f4f4f4", "#909090"])
+GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
+CLOSE_CELLS = 100
+DRAWN_FIXES = 100_000
+"""The most points in one panel."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A window of the lattice, in cells."""
+
+    top: int
+    left: int
+    rows: int
+    cols: int
+
+    @classmethod
+    def around(cls, cells: Ints) -> "View":
+        """Around (row or column, fix) cells, with a margin; never much thinner than a square."""
+        side = max(np.ptp(cells, axis=1).max(), 20)
+        size = (np.ptp(cells, axis=1).clip(0.7 * side) + 0.14 * side).astype(int) + 1
+        return cls(
+            *((cells.min(axis=1) + cells.max(axis=1) + 1 - size) // 2).tolist(), *size.tolist()
+        )
+
+    def frame(self, axes: Axes, cell: float) -> None:
+        axes.set(xlim=(self.left, self.left + self.cols), ylim=(self.top + self.rows, self.top))
+        axes.set(xticks=[], yticks=[], aspect="equal")
+        axes.spines[:].set_visible(True)
+        scale_bar(axes, cell)
+
+    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, tuple[float, ...]]:
+        """A picture and its extent. A pixel of several cells has their largest value, or one."""
+        stride = math.ceil(max(self.rows, self.cols) / pixels)
+        image = np.full((-(-self.rows // stride), -(-self.cols // stride)), np.nan)
+        for (i, j), values in blocks.items():
+            starts, places = [], []
+            for offset, size in zip(
+                (i * BLOCK - self.top, j * BLOCK - self.left), image.shape, strict=True
+            ):
+                pixel, start = np.unique((offset + np.arange(BLOCK)) // stride, return_index=True)
+                starts.append(start)
+                places.append((pixel, (pixel >= 0) & (pixel < size)))
+            (rows, down), (cols, across) = places
+            if peaks:
+                values = np.fmax.reduceat(np.fmax.reduceat(values, starts[0]), starts[1], axis=1)
+            else:
+                values = values[np.ix_(*starts)]
+            where = np.ix_(rows[down], cols[across])
+            image[where] = np.fmax(image[where], values[np.ix_(down, across)])
+        bottom, right = np.array([self.top, self.left]) + stride * np.array(image.shape)
+        return image, (self.left, right, bottom, self.top)
+
+
+def _colour_bar(figure: Figure, title: str) -> None:
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+    image = figure.axes[0].images[0]
+    bar = figure.colorbar(image, ax=figure.axes, shrink=0.6, aspect=25, pad=0.02, format=plain)
+    bar.set_label(title)
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+
+
+def tracks_figure(
+    study: Study, first_runs: Mapping[str, Iterable[Ints]], preference: Blocks | None
+) -> Figure:
+    """A panel for the data and for each model, all at one scale, with a colour for each animal."""
+    tracks = {
+        model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
+        for model, runs in first_runs.items()
+    }
+    view = View.around(np.hstack([cells for model in tracks.values() for cells in model]))
+    width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
+    side = (width - 0.7 * bool(preference)) / len(tracks)
+    figure = new_figure(side * view.rows / view.cols + 0.3, width)
+    colours = [COLOURS[animal % len(COLOURS)] for animal in range(len(study.tracks))]
+    image, extent = view.image(preference or {}, 600, peaks=False)
+    for axes, (model, cells) in zip(
+        plots.panels(figure, len(tracks), len(tracks)), tracks.items(), strict=True
+    ):
+        if not np.isnan(image).all():
+            norm = Normalize(*np.nanquantile(image, [0.01, 0.99]))
+            axes.imshow(image, GREYS, norm, extent=extent, interpolation="none")  # type: ignore[arg-type]
+        every = math.ceil(sum(each.shape[1] for each in cells) / DRAWN_FIXES)
+        lines = [each[::-1, ::every].T + 0.5 for each in cells]
+        axes.add_collection(LineCollection(lines, colors=colours, lw=0.35))
+        x, y = np.array([line[0] for line in lines]).T
+        axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
+        axes.set_title(NAMES[model])
+        view.frame(axes, study.grid.cell)
+    if len(tracks) > 1:
+        plots.letter(figure.axes)
+    if figure.axes[0].images:
+        _colour_bar(figure, "Habitat preference")
+    return figure
+
+
+def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure:
+    """Reference memory at each stored time, and a close view of where it ends up strongest."""
+    track = study.tracks[animal]
+    cells = np.array([track.rows, track.cols])[:, track.observed]
+    view, times = View.around(cells), snapshot_times(track)
+    (i, j), core = max(snapshots[-1].items(), key=lambda item: item[1].max())
+    row, col = divmod(int(core.argmax()), BLOCK)
+    zoom = np.clip(view.cols / CLOSE_CELLS, 2, 50)
+    rows, cols = round(view.rows / zoom), round(view.cols / zoom)
+    close = View(i * BLOCK + row - rows // 2, j * BLOCK + col - cols // 2, rows, cols)
+    strongest = max(float(values.max()) for maps in snapshots for values in maps.values())
+    norm = LogNorm(strongest / 1000, strongest)
+
+    figure = new_figure(2 * ((WIDTH - 0.9) / 3 * view.rows / view.cols + 0.28))
+    moments = [
+        *zip(times, snapshots, [view] * len(times), strict=True),
+        (times[-1], snapshots[-1], close),
+    ]
+    for axes, (time, maps, window) in zip(
+        plots.panels(figure, len(moments), 3), moments, strict=True
+    ):
+        image, extent = window.image(maps, 200, peaks=True)
+        image[~(image >= strongest / 1000)] = np.nan
+        axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)  # type: ignore[arg-type]
+        if window is view:
+            y, x = (
+                cells[:, : track.observed[: time + 1].sum()][
+                    :, :: math.ceil(len(track.rows) / 20_000)
+                ]
+                + 0.5
+            )
+            axes.plot(x, y, color="#bbbbbb", lw=0.3, zorder=1)
+        days = round((time - track.observed.argmax()) * study.interval / DAY, 2)
+        axes.set_title(
+            f"Day {days:.{0 if days > 10 else 1 if days > 1 else 2}f}"
+            + ", close view" * (window is close)
+        )
+        window.frame(axes, study.grid.cell)
+    box = Rectangle((close.left, close.top), cols, rows, fill=False, lw=0.6, zorder=3)
+    figure.axes[-2].add_patch(box)
+    plots.letter(figure.axes)
+    _colour_bar(figure, "Reference memory")
+    return figure

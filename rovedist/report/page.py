@@ -1,0 +1,53 @@
+"""The report as one HTML page."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+
+import jinja2
+
+from rovedist.report import findings
+from rovedist.report.account import account_text
+from rovedist.report.comparison import comparison_table, memory_test_text
+from rovedist.report.contents import Contents
+from rovedist.report.fit_figures import MOST_CURVES, MOST_TERMS
+from rovedist.report.simulated import edge_notes, patterns_table
+from rovedist.report.validation_figures import MOST_PARAMETERS, NAMED_ANIMALS
+from rovedist.report.validation_tables import _held_out_row
+from rovedist.study.durations import format_duration
+
+
+def page(contents: Contents, images: Mapping[str, bytes]) -> str:
+    """`images` are the PNG figures that the run allows, by name."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rovedist.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        account_text=account_text,
+        comparison_table=comparison_table,
+        derived_table=findings.derived_table,
+        duration=format_duration,
+        edge_notes=edge_notes,
+        held_out_row=_held_out_row,
+        intervals_table=findings.intervals_table,
+        memory_test_text=memory_test_text,
+        parameters_table=findings.parameters_table,
+        patterns_table=patterns_table,
+    )
+    study = contents.run.study
+    return environment.get_template("page.html").render(
+        vars(contents),
+        study=study,
+        findings=findings.findings(contents),
+        followed=study.tracks[contents.followed].animal,
+        images={name: b64encode(png).decode() for name, png in images.items()},
+        most={
+            "animals": NAMED_ANIMALS,
+            "curves": MOST_CURVES,
+            "parameters": MOST_PARAMETERS,
+            "terms": MOST_TERMS,
+        },
+    )
