@@ -21,9 +21,9 @@ from rovedist.analysis.prospects import (
     warnings_of,
 )
 from rovedist.analysis.terrain import bands_at, district_of, term_values
-from rovedist.analysis.use import Visits, expected_use, thresholds
+from rovedist.analysis.use import Blocks, Visits, expected_use, thresholds
 from rovedist.cluster.pool import Pool
-from rovedist.model.grid import Floats
+from rovedist.model.grid import Block, Floats
 from rovedist.progress import Progress
 from rovedist.report import forecast_figure, forecast_tables
 from rovedist.report.geotiff import write_geotiff
@@ -84,7 +84,7 @@ class Forecaster:
         plan, stem = self._plan, self._stems[start]
         grid, (row, col, _) = plan.grid, plan.starts[start]
 
-        def scores(blocks: Any) -> Any:
+        def scores(blocks: list[Block]) -> Blocks:
             return self._terrain(district_of(row, col)).scores(blocks)
 
         use = expected_use(visits, (row, col), plan.runs, scores)
@@ -122,7 +122,7 @@ class Forecaster:
             for start, name in enumerate(self._names)
         ]
         longest = max(len(track.rows) for track in study.tracks) * study.interval / DAY
-        warnings = warnings_of(rows, self._unseen, plan.runs, about["days"], longest)
+        warnings = warnings_of(rows, self._unseen, about, longest)
         found = Forecast(rows, warnings, about)
         panels = [self._panels[start] for start in range(len(rows))]
         forecast_figure.draw(found, panels, plan.grid, plan.boundary, folder)

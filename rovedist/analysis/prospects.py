@@ -16,6 +16,7 @@ RANGES = (50, 95)
 
 RESAMPLES = 1000
 FEW_RUNS = 100
+CLEAR = 0.95
 NOTABLE = 0.05
 """The share of animals at the end of the data, or of fixes in novel habitat, that is warned of."""
 
@@ -104,11 +105,10 @@ def _listed(rows: Sequence[Row], column: str) -> str:
 def warnings_of(
     rows: Sequence[Row],
     unseen: Mapping[str, set[float]],
-    runs: int,
-    days: float,
+    about: Mapping[str, Any],
     tracked_days: float,
 ) -> list[str]:
-    lines = []
+    lines, runs, days = [], about["runs"], about["days"]
     if named := _listed(rows, "reached_end_of_data"):
         lines.append(
             f"Animals reached the end of the data from {named}. The model cannot go beyond it, so "
@@ -129,6 +129,12 @@ def warnings_of(
         lines.append(
             f"Time was spent in habitat beyond the values that the fit saw, from {named}. The "
             "preferences there are extrapolated. Check that the layers have the fit's units."
+        )
+    best = min(rows, key=lambda row: row["rank"] or 0)
+    if about["start"] == "release" and best["rank"] and best["chance_best"] < CLEAR:
+        lines.append(
+            f"The ranking is not clear: the chance that {best['site']!r} leads to the best habitat "
+            f"is {best['chance_best']:.0%}."
         )
     if runs < FEW_RUNS:
         lines.append(

@@ -60,12 +60,11 @@ class Terrain:
         """log Q, NaN without data, for those of the blocks that have any data."""
         terms = self._geometry.terms
         coefficients = np.array([self._estimates.habitat.get(term.name, 0.0) for term in terms])
-        return {
-            block: (np.tensordot(coefficients, term_values(terms, bands), 1) + 0 * bands[0]).astype(
-                np.float32
-            )
-            for block, bands in self._bands(blocks).items()
-        }
+        scores = {}
+        for block, bands in self._bands(blocks).items():
+            score = np.tensordot(coefficients, term_values(terms, bands), 1)
+            scores[block] = np.where(np.isnan(bands[0]), np.nan, score).astype(np.float32)
+        return scores
 
     def at_end(self, rows: Ints, cols: Ints) -> bool:
         """Whether any of these cells is at the end of the data. A small hole is no end."""

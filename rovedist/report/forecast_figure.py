@@ -87,7 +87,9 @@ def _draw_map(
     rows, cols = grid.cells(*np.meshgrid(x + offsets, y - offsets))
     image = _shades(panel, grid, rows.ravel(), cols.ravel()).reshape(rows.shape)
     extent = x - side / 2, x + side / 2, y - side / 2, y + side / 2
-    axes.imshow(ListedColormap([*_SHADES.values()])(image), extent=extent)
+    axes.imshow(
+        ListedColormap([*_SHADES.values()])(image, bytes=True), extent=extent, interpolation="none"
+    )
     if boundary is not None:
         for ring in shapely.get_rings(shapely.get_parts(boundary)):
             axes.plot(*ring.xy, **_BOUNDARY)
@@ -153,7 +155,7 @@ def draw(
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         figure = new_figure(sum(heights))
-        above, below = figure.subfigures(2, 1, height_ratios=heights)
+        above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
         above.suptitle(title, fontsize=9)
         for place, at in enumerate(mapped, 1):
             axes = above.add_subplot(down, min(len(mapped), ACROSS), place)

@@ -47,7 +47,7 @@ def read_boundary(path: Path, target: str | None) -> shapely.Geometry:
             "its numbers are not degrees. Assign its true system in your GIS and export it again."
         )
     dense = shapely.segmentize(area, max(east - west, north - south) / PIECES)
-    placed = shapely.transform(dense, lambda xy: np.column_stack(transform(*xy.T, crs, target)))
+    placed = shapely.transform(dense, lambda x, y: transform(x, y, crs, target), interleaved=False)
     if not np.isfinite(shapely.get_coordinates(placed)).all():
         raise InputError(f"--boundary {path} cannot be shown in {crs_name(target)}.")
     return placed
