@@ -8,7 +8,7 @@ import numpy as np
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Ints
 from rovedist.study.columns import ANIMAL, COLLAR, find
-from rovedist.study.fixes import NOBODY, Fixes
+from rovedist.study.fixes import NOBODY, Fixes, name_key
 from rovedist.study.spec import TracksSpec
 from rovedist.study.tables import Table, Wanted, is_blank, read_table
 from rovedist.study.times import DAY, is_whole_day, read_times
@@ -74,7 +74,7 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     starts, ends = _periods(table, spec)
     by_collar = _rows_by_name(*collars)
     by_animal = _rows_by_name(fixes.animal, fixes.animals)
-    codes = {name: code for code, name in enumerate(fixes.animals)}
+    codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
     wearer = np.full(len(fixes.row), NOBODY)
     former = fixes.animal.copy()
     for index, animal in enumerate(table.cells["animal"]):
@@ -83,13 +83,17 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
             continue
         if is_blank(animal) or "\ufffd" in animal:
             raise table.error("animal", index, "is not a name; fill it in, and save as CSV UTF-8")
-        rows = by_animal.get(animal) if is_blank(collar) else by_collar.get(collar)
+        rows = (
+            by_animal.get(name_key(animal)) if is_blank(collar) else by_collar.get(name_key(collar))
+        )
         if rows is None:
             who = f"animal {animal}" if is_blank(collar) else f"collar {collar}"
             fixes.notes.append(f"{path.name}, row {table.rows[index]}: no fix is from {who}.")
             continue
         rows = rows[(fixes.time[rows] >= starts[index]) & (fixes.time[rows] < ends[index])]
-        code = codes.setdefault(animal, len(codes))
+        code = codes.setdefault(name_key(animal), len(codes))
+        if code == len(fixes.animals):
+            fixes.animals.append(animal)
         if np.any((wearer[rows] != NOBODY) & (wearer[rows] != code)):
             raise table.error("collar", index, "is on two animals at once; mend the dates")
         wearer[rows] = code
@@ -98,7 +102,6 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
             f"{path}: no fix falls in any deployment. Check its dates and names; the track files "
             f"have the collars {', '.join(collars[1][:20])}."
         )
-    fixes.animals = list(codes)
     fixes.animal = np.where(wearer == NOBODY, former, wearer)
     fixes.drop(wearer == NOBODY, "outside_deployment")
 
@@ -106,4 +109,4 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
 def _rows_by_name(codes: Ints, names: Sequence[str]) -> dict[str, Ints]:
     order = np.argsort(codes, kind="stable")
     edges = np.searchsorted(codes[order], np.arange(len(names) + 1))
-    return {name: order[edges[code] : edges[code + 1]] for code, name in enumerate(names)}
+    return {name_key(name): order[edges[code] : edges[code + 1]] for code, name in enumerate(names)}

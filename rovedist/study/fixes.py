@@ -1,5 +1,7 @@
 """Every row of the track files, and what has become of it."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -31,6 +33,11 @@ REASONS = {
 
 KEPT = -1
 NOBODY = -1
+
+
+def name_key(name: str) -> str:
+    """What the spellings of one animal's or collar's name share: Rosa and ROSA, 7 and 7.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
 @dataclass(eq=False)

@@ -2,8 +2,7 @@
 
 import glob
 import re
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -18,7 +17,7 @@ from rovedist.model.grid import Ints
 from rovedist.study import limits
 from rovedist.study.columns import LATITUDE, LONGITUDE, plain, track_columns
 from rovedist.study.deployments import deploy, trim
-from rovedist.study.fixes import NOBODY, REASONS, Fixes
+from rovedist.study.fixes import NOBODY, REASONS, Fixes, name_key
 from rovedist.study.projection import is_degrees
 from rovedist.study.spec import TracksSpec
 from rovedist.study.tables import Table, count_lines, frame_table, is_blank, read_table
@@ -42,11 +41,12 @@ def read_fixes(spec: TracksSpec, folder: Path, frame: pd.DataFrame | None = None
     if spec.deployments:
         deploy(fixes, collars, folder / Path(spec.deployments).expanduser(), spec)
     fixes.drop(fixes.animal == NOBODY, "no_animal")
+    keys = [name_key(name) for name in fixes.animals]
     for name in spec.exclude:
-        if _name(name) not in fixes.animals:
+        if name_key(name) not in keys:
             known = ", ".join(fixes.animals[:50])
             raise InputError(f"tracks.exclude: there is no animal {name!r}, only {known}")
-        fixes.drop(fixes.animal == fixes.animals.index(_name(name)), "excluded")
+        fixes.drop(fixes.animal == keys.index(name_key(name)), "excluded")
     trim(fixes, spec)
     if not fixes.kept.any():
         counts = Counter(fixes.reason.tolist())
@@ -106,11 +106,6 @@ def _without_furniture(table: Table) -> Table:
     return replace(table, cells=cells, rows=list(compress(table.rows, keep)))
 
 
-def _name(text: str) -> str:
-    """One spelling for a name that programs write in several ways."""
-    return unicodedata.normalize("NFC", re.sub(r"^(\d+)\.0$", r"\1", text))
-
-
 class _Reader:
     """Turns tables into arrays one by one, so that only one is held as text."""
 
@@ -119,6 +114,7 @@ class _Reader:
         self.parts: list[dict[str, NDArray]] = []
         self.columns: dict[str, dict[str, str]] = {}
         self.names: dict[str, dict[str, int]] = {"animal": {}, "collar": {}}
+        self.spellings: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         self.notes: list[str] = []
         self.kinds: dict[tuple[bool, bool], str] = {}
 
@@ -193,10 +189,11 @@ class _Reader:
     def _codes(self, table: Table, role: str, kind: str) -> Ints:
         known, cells = self.names[kind], table.cells[role]
         codes = {}
-        for cell in dict.fromkeys(cells):
+        for cell, count in Counter(cells).items():
             if "\ufffd" in cell and role in table.names:
                 raise table.error(role, cells.index(cell), 'is not UTF-8; save as "CSV UTF-8"')
-            codes[cell] = NOBODY if is_blank(cell) else known.setdefault(_name(cell), len(known))
+            codes[cell] = NOBODY if is_blank(cell) else known.setdefault(name_key(cell), len(known))
+            self.spellings[kind, codes[cell]][cell] += count
         return np.fromiter(map(codes.get, cells), dtype=np.int64, count=len(cells))
 
     def _check_untimed(self, table: Table, animals: Ints) -> None:
@@ -220,7 +217,7 @@ class _Reader:
         columns: Sequence[dict[str, str]] = list(self.columns.values())
         fixes = Fixes(
             files=list(self.columns),
-            animals=list(self.names["animal"]),
+            animals=self._spelt("animal"),
             file=joined["file"],
             row=joined["row"],
             animal=joined["animal"],
@@ -236,7 +233,13 @@ class _Reader:
         if fixes.time is not None:
             fixes.drop(np.isnan(fixes.time), "no_time")
             fixes.drop(joined["ambiguous"], "ambiguous_time")
-        spellings = Counter(name.casefold() for name in fixes.animals)
-        if twins := [name for name in fixes.animals if spellings[name.casefold()] > 1]:
-            fixes.notes.append(f"{', '.join(twins)} differ only in case, and are kept apart.")
-        return fixes, (joined["collar"], list(self.names["collar"]))
+        return fixes, (joined["collar"], self._spelt("collar"))
+
+    def _spelt(self, kind: str) -> list[str]:
+        """Each name in its commonest spelling."""
+        spellings = [self.spellings[kind, code] for code in self.names[kind].values()]
+        if kind == "animal":
+            self.notes += [
+                f"{' and '.join(s)} are read as one animal." for s in spellings if len(s) > 1
+            ]
+        return [each.most_common(1)[0][0] for each in spellings]

@@ -137,6 +137,13 @@ def test_rows_without_times_keep_their_places(folder):
     assert study.tracks[0].times is None
 
 
+def test_spellings_of_a_name_are_one_animal(folder):
+    folder.walk([(0, col) for col in range(4)], ["ROSA", "Rosa", "Rosa.", "Rosa"])
+    study = folder.load()
+    assert ([track.animal for track in study.tracks], study.account["steps"]) == (["Rosa"], 3)
+    assert "ROSA and Rosa and Rosa. are read as one animal." in study.account["notes"]
+
+
 def test_named_columns_exclusion_and_period(folder):
     folder.write(f"wer,wann,rechts,hoch\n{BODY}{BODY.replace('a', '7')}")
     columns = {"animal": "Wer", "time": "wann", "x": "rechts", "y": "hoch"}
