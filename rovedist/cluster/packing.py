@@ -31,26 +31,29 @@ class Costs:
 def pack(costs: Sequence[Sequence[float]], cores: int) -> list[list[Piece]]:
     """Tasks that hold each unit once, given the seconds by point and unit; longest first.
 
-    Tasks start large and shrink, so that cores end together although the costs are rough. They
-    are smaller than WORTHWHILE only if cores would otherwise be idle. A point stays whole where
-    it fits, since its units share their set-up and can then be added up on the worker.
+    With plenty of work, tasks start large and shrink to WORTHWHILE, so that cores end together
+    although the costs are rough. With little, each core gets one equal share. A point stays whole
+    where it fits, since its units share their set-up and can then be added up on the worker.
     """
     left = sum(map(sum, costs))
-    least = max(min(WORTHWHILE, left / cores), SMALLEST)
-    if len(costs) < cores or left < 4 * cores * WORTHWHILE:
-        least = max(left / cores, SMALLEST)  # too little work to pay for a second round of tasks
+    plenty = left > 4 * cores * WORTHWHILE
     tasks: list[list[Piece]] = []
     sizes: list[float] = []
-    room = 0.0
+
+    def share() -> float:
+        if plenty:
+            return max(left / (2 * cores), WORTHWHILE)
+        return max(left / max(cores - len(tasks), 1), SMALLEST)
+
+    room, fair = 0.0, left / cores
     for point, units in enumerate(costs):
-        whole = sum(units)
-        fits = whole <= 1.25 * max(left / (2 * cores), least) or left > 2 * cores * whole
+        fits = sum(units) <= (0.6 if plenty else 0.3) * fair
         for group in [tuple(range(len(units)))] if fits else [(u,) for u in range(len(units))]:
             cost = sum(units[unit] for unit in group)
-            if not tasks or cost / 2 > room and left > least / 3:
+            if not tasks or cost / 2 > room:
+                room = share()
                 tasks.append([])
                 sizes.append(0.0)
-                room = max(left / (2 * cores), least)
             if tasks[-1] and tasks[-1][-1][0] == point:
                 group = tasks[-1].pop()[1] + group
             tasks[-1].append((point, group))

@@ -48,7 +48,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) 
 
 def file_name(text: str) -> str:
     """`text` if it is a harmless file name anywhere, or else a likeness with a digest."""
-    plain = re.sub(r"[^\w .-]", "_", text).strip(" .-")[:60]
+    plain = re.sub(r"[^\w .-]", "_", text)[:50].strip(" .-")
     if plain == text and plain and not _DEVICES.fullmatch(plain):
         return plain
     return f"{plain.replace('.', '_')}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import lsq_linear
+
+from rovedist.inference.draws import draw_parameters
+from rovedist.inference.estimate import estimate
+from rovedist.inference.jackknife import between_animals
+from rovedist.inference.quadratic import best_step
+from rovedist.inference.search import Value
+from rovedist.inference.swarm import swarm
+from tests.surfaces import least_squares, plane, solve
+
+WIDE = (-20.0, 20.0)
+
+
+def fit(space, surface, start):
+    found = solve(estimate(space, [np.array(start, float)], True, lambda *_: None), surface)
+    return found, [found.estimates[name] for name in space.names]
+
+
+@given(st.integers(0, 9999), st.integers(1, 8))
+def test_the_best_step_is_that_of_bounded_least_squares(seed, size):
+    rng = np.random.default_rng(seed)
+    design, target = rng.normal(size=(size + 3, size)), 3 * rng.normal(size=size + 3)
+    room = rng.choice([1e-12, 0.3, 5.0], 2 * size)
+    walls = np.vstack([np.eye(size), -np.eye(size)])
+    step = best_step(design.T @ target, design.T @ design, walls, room)
+    expected = lsq_linear(design, target, (-room[size:], room[:size]), method="bvls").x
+    np.testing.assert_allclose(step, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("misjudged", [0.3, 1.0, 4.0])
+def test_intervals_come_from_the_true_curvature(misjudged):
+    surface = least_squares(lambda x: [10 * (x[0] + x[1] - 3), 20 * (x[1] - 1)], misjudged)
+    found, (first, second) = fit(plane(WIDE, WIDE), surface, [-4, 6])
+    assert found.converged and found.loglik > -0.01
+    assert first.upper - first.lower == pytest.approx(2 * 1.96 * np.hypot(0.1, 0.05), rel=1e-3)
+    assert (second.lower, second.upper) == pytest.approx((0.902, 1.098), abs=0.01)
+    assert (first.status, first.method) == ("determined", "normal")
+
+
+def test_a_ridge_gets_no_interval_and_spoils_no_other():
+    surface = least_squares(lambda x: [30 * (x[0] - x[1] - 1), 10 * (x[2] - x[0] + x[1])])
+    found, (first, second, third) = fit(plane(WIDE, WIDE, WIDE, arbitrary=True), surface, [0, 0, 0])
+    assert found.converged
+    assert (first.status, second.status) == ("undetermined", "undetermined")
+    assert first.upper is None and second.lower is None
+    half = 1.96 * np.hypot(0.1, 1 / 30)
+    assert (third.lower, third.upper) == pytest.approx((1 - half, 1 + half), abs=0.005)
+
+
+def test_a_parameter_on_its_bound_gets_the_profile_interval():
+    surface = least_squares(lambda x: [10 * (x[0] - 1.1), 10 * (x[1] - x[0])])
+    _, (first, second) = fit(plane((0.0, 1.0), WIDE), surface, [0.2, 3])
+    assert (first.estimate, first.upper, first.at_bound) == (1.0, 1.0, True)
+    assert first.lower == pytest.approx(1.1 - np.sqrt(1 + 1.96**2) / 10, abs=0.003)
+    assert second.status == "determined" and second.lower < 1 < second.upper
+
+
+def test_a_lopsided_surface_gets_lopsided_limits():
+    surface = least_squares(lambda x: [2.2 * (np.exp(x[0]) - 1), 8 * (x[1] - x[0] ** 2)])
+    _, (first, _) = fit(plane(WIDE, WIDE), surface, [1, 1])
+    expected = np.log(1 - 1.96 / 2.2), np.log(1 + 1.96 / 2.2)
+    assert (first.lower, first.upper) == pytest.approx(expected, rel=0.04)
+
+
+def test_a_long_curved_valley_is_followed_to_its_end():
+    surface = least_squares(lambda x: [30 * (x[1] - x[0] ** 2), 3 * (1 - x[0])])
+    found, (first, _) = fit(plane(WIDE, WIDE), surface, [-1.5, 2])
+    assert found.converged and first.estimate == pytest.approx(1, abs=0.02)
+
+
+def test_a_profile_that_finds_a_higher_summit_moves_the_fit_there():
+    surface = least_squares(lambda x: [0.7 * (x[0] ** 2 - 1), 0.6 * (x[0] - 1)])
+    found, (only,) = fit(plane(WIDE), surface, [-1])
+    assert found.converged and only.estimate == pytest.approx(1, abs=0.05)
+
+
+def test_a_search_that_cannot_reach_the_top_says_so_and_gives_no_interval():
+    def misleading(request):
+        return Value(-abs(request.parameters.habitat["0"]), np.array([50.0]), np.array([[100.0]]))
+
+    found, (only,) = fit(plane(WIDE), misleading, [0])
+    assert not found.converged and (only.lower, only.upper) == (None, None)
+
+
+def test_the_swarm_improves_stays_in_bounds_and_resumes_exactly():
+    space, surface = plane((0.5, 9.0), WIDE), least_squares(lambda x: [x[0] + 1, x[1] - 4])
+    whole, resumed = [], []
+    solve(swarm(space, 12, 25, [1], None, whole.append), surface)
+    solve(swarm(space, 12, 25, [1], whole[6], resumed.append), surface)
+    np.testing.assert_allclose(whole[-1].leaders(1), [[0.5, 4]], atol=0.05)
+    assert min(generation.positions[:, 0].min() for generation in whole) == 0.5
+    np.testing.assert_array_equal(whole[-1].positions, resumed[-1].positions)
+
+
+def test_the_jackknife_of_a_mean_is_students_interval():
+    values, space = np.array([1.0, 2.0, 4.0, 7.0]), plane(WIDE)
+    found, _ = fit(space, least_squares(lambda x: list(9 * (x[0] - values))), [0])
+    left_out = ((values.sum() - values) / 3)[:, None]
+    (between,) = between_animals(found, space, left_out).values()
+    half = 3.182446 * values.std(ddof=1) / 2
+    assert (between.lower, between.upper) == pytest.approx((3.5 - half, 3.5 + half), abs=0.01)
+    assert between_animals(found, space, left_out[:2]) == {}
+
+
+def test_draws_have_the_fits_spread_given_what_is_held():
+    space, rng = plane(WIDE, WIDE), np.random.default_rng(0)
+    found, _ = fit(space, least_squares(lambda x: [10 * (x[0] - x[1]), 5 * x[1]]), [1, 1])
+    for held, expected in [((), [np.hypot(0.1, 0.2), 0.2]), (["habitat.1"], [0.1, 0])]:
+        draws = [draw_parameters(found, space, rng, held).habitat.values() for _ in range(1000)]
+        np.testing.assert_allclose(np.std([*map(list, draws)], axis=0), expected, atol=0.015)
