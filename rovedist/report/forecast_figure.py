@@ -62,6 +62,12 @@ class Panel(NamedTuple):
     scores: Callable[[list[Block]], Mapping[Block, NDArray[np.float32]]]
 
 
+def _name(row: Row, most: int) -> str:
+    """A long name loses its middle, since sites often differ only in a number at the end."""
+    name = row["site"]
+    return label(name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}", most)
+
+
 def _shades(panel: Panel, grid: Grid, rows: Ints, cols: Ints) -> NDArray[np.uint8]:
     """An index of _SHADES for each cell."""
     shades, members = np.zeros(len(rows), np.uint8), blocks_of(rows, cols)
@@ -126,7 +132,7 @@ def _draw_measures(part: SubFigure, rows: Sequence[Row]) -> None:
     panels = part.subplots(1, len(columns), sharey=True)
     for axes, column in zip(panels, columns, strict=True):
         _draw_measure(axes, rows, column)
-    panels[0].set_yticks(range(len(rows)), [label(row["site"]) for row in rows])
+    panels[0].set_yticks(range(len(rows)), [_name(row, 24) for row in rows])
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     part.supxlabel(
         "Distance and home range: the median animal, its 95% limits (thick) and the middle 95% of "
@@ -151,7 +157,7 @@ def draw(
     side = 1.15 * max((corners[:, 2:] - corners[:, :2]).max(), 10 * grid.cell)
     title = f"Expected use over {about['days']:g} days, from {about['runs']} simulated animals each"
     if len(order) > MOST_MAPS:
-        title += f" (the first {MOST_MAPS} maps and {len(listed)} rows of {len(order)})"
+        title += f" (the first {MOST_MAPS} of {len(order)} maps)"
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         figure = new_figure(sum(heights))
@@ -160,7 +166,7 @@ def draw(
         for place, at in enumerate(mapped, 1):
             axes = above.add_subplot(down, min(len(mapped), ACROSS), place)
             _draw_map(axes, panels[at], side, grid, boundary)
-            axes.set_title(label(forecast.sites[at]["site"], 32))
+            axes.set_title(_name(forecast.sites[at], 32))
         start = "release site" if about["start"] == "release" else "last fix"
         keys: list[Any] = [Line2D([], [], label=start, **_START)]
         keys += [
