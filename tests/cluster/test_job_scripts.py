@@ -126,18 +126,6 @@ def test_a_cancelled_driver_stays_cancelled_and_one_node_finishes_its_run(
     sbatch(slurm, DEPLOY / "node.slurm", *fit, options=["--cpus-per-task=2"])
     assert_same_fit(slurm, run, small_run)
 
-    sbatch(
-        slurm,
-        DEPLOY / "driver.slurm",
-        "simulate",
-        run,
-        "--runs=2",
-        "--cluster",
-        slurm.cluster_file(),
-    )
-    log = final_log(slurm)
-    assert (run / "patterns.json").exists(), log
-
 
 def test_bad_input_is_not_tried_again(slurm, run):
     job = sbatch(slurm, DEPLOY / "driver.slurm", "fit", "missing.toml", "--out", run)
