@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import fftconvolve
+from scipy.fft import irfft2, next_fast_len, rfft2
 
 from rovedist.analysis.roaming import MARGIN
 from rovedist.model.atlas import Atlas
@@ -98,4 +98,7 @@ class Terrain:
         window = empty.reshape(side * BLOCK, -1)[within, within]
         if not window.any():
             return np.zeros((BLOCK, BLOCK))
-        return fftconvolve(window.astype(float), self._kernel, mode="valid")
+        shape = (next_fast_len(len(window), real=True),) * 2
+        spectrum = rfft2(window.astype(float), shape) * rfft2(self._kernel, shape)
+        unwrapped = slice(2 * radius, 2 * radius + BLOCK)
+        return irfft2(spectrum, shape)[unwrapped, unwrapped]

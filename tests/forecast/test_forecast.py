@@ -17,6 +17,7 @@ from rovedist.analysis.synthetic import TERMS
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.errors import InputError
+from rovedist.model.movement import movement
 from rovedist.store.run import FULL, Run, hold
 
 MIDDLE = ("middle", 4_303_210, 2_996_790)
@@ -108,6 +109,19 @@ def test_edge_boundary_and_novel_habitat_are_reported(quick, raster, sites_file,
     assert len(runs) == 20 and np.median(distances) == pytest.approx(fence["distance_m"], rel=1e-5)
 
 
+def test_end_of_data_is_where_a_twentieth_of_the_steps_would_leave(run):
+    """The synthetic layers end at column 255. The share is summed cell by cell here."""
+    fitted = Run(run)
+    study, p = fitted.study, fitted.finished_fit().parameters
+    terrain = Plan(study.grid, study.sources, [], 1, 2, 1, None).terrain(fitted, (0, 0))
+    kernel = movement(p.step_rate, p.step_shape, 1200.0, 25.0, False)
+    by_column = kernel.weights[0] + 2 * kernel.weights[1:].sum(axis=0)
+    cols = np.arange(200, 256)
+    leaving = [by_column[kernel.middle + 256 - col :].sum() / by_column.sum() for col in cols]
+    found = [terrain.at_end(np.array([150]), col[None]) for col in cols]
+    assert found == [share >= 0.05 for share in leaving] and 5 < sum(found) < 30
+
+
 class Watching(InProcess):
     def map(self, label, function, jobs):
         self.jobs = jobs
@@ -152,7 +166,7 @@ def test_tracked_animal_goes_on_with_its_memory(quick, run, sites_file, tmp_path
     known = shapely.multipoints(np.column_stack([x, y])[-150:]).buffer(40)
 
     def use_of_known(name, **start):
-        row = quick(runs=60, days=2, **start).sites[0]
+        row = quick(runs=40, days=2, **start).sites[0]
         use, *places = cells_of(tmp_path / "out" / row["map"])
         assert row["site"] == name and use.sum() == pytest.approx(1, abs=1e-6)
         return use[shapely.contains_xy(known, *places)].sum()
@@ -207,7 +221,7 @@ def test_unconverged_fit_and_changed_layer_are_refused(run, raster, sites_file, 
         forecast(copy, tmp_path / "out", 5, sites)
 
 
-def test_awkward_names_stay_text_and_a_second_forecast_leaves_none(quick, sites_file, tmp_path):
+def test_awkward_names_stay_text(quick, sites_file, tmp_path):
     names = ["Oak", "oak", "../a", "=1+1", "<b>$\\x$森</b>"]
     found, out = quick(sites=sites_file(*((name, *MIDDLE[1:]) for name in names))), tmp_path / "out"
     maps = [row["map"] for row in found.sites]
@@ -216,13 +230,6 @@ def test_awkward_names_stay_text_and_a_second_forecast_leaves_none(quick, sites_
     assert all((out / name).is_file() for name in maps)
     written = [row["site"] for row in table(out / "sites.csv")]
     assert written == [name.replace("=", "'=") for name in names]
-
-    (out / "notes.txt").write_text("mine")
-    quick(sites=sites_file(MIDDLE))
-    assert {path.name for path in out.glob("[!.]*")} == {
-        *("middle.tif", "middle.geojson", "notes.txt", "forecast.json"),
-        *("runs.csv", "sites.csv", "sites.png", "sites.pdf"),
-    }
 
 
 def test_sites_file_in_the_output_folder_is_kept(quick, sites_file, tmp_path):

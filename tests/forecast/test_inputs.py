@@ -144,6 +144,8 @@ def test_only_unchanged_results_are_replaced(tmp_path):
     assert (tmp_path / "a.tif").read_text() == "old"
     (tmp_path / "a.tif.ovr").write_text("overviews of the old map")
     publish("a.tif")
+    publish("gone.tif", "stale")
+    publish("a.tif")
     assert sorted(path.read_text() for path in tmp_path.glob("[!.]*")) == ["mine", "new"]
     (tmp_path / "a.tif").write_text("edited")
     with pytest.raises(InputError, match="a.tif has been changed"):
