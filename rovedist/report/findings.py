@@ -32,6 +32,8 @@ def _stated(found: Estimate, unit: str) -> str:
 
 
 def _evidence(contents: Contents) -> Iterator[str]:
+    if NO_MEMORY in contents.unfitted:
+        yield "Whether the data call for memory at all is not tested yet; the comparison does that."
     rows = contents.comparison.rows if contents.comparison else []
     for row in (row for row in rows if row.model == NO_MEMORY):
         if not (row.converged and rows[0].converged):

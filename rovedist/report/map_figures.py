@@ -22,9 +22,13 @@ from rovedist.report.style import COLOURS, WIDTH, new_figure, scale_bar
 from rovedist.store.optimum import snapshot_times
 from rovedist.study.study import Study
 
-GREYS = LinearSegmentedColormap.from_list("greys", ["#f4f4f4", "#909090"])
+Extent = tuple[float, float, float, float]
+
+GREYS = LinearSegmentedColormap.from_list("greys", ["#f6f6f6", "#b0b0b0"])
 GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
 CLOSE_CELLS = 100
+SPECK = 12
+"""A track so far that is this many times smaller than the whole gets a close view."""
 DRAWN_FIXES = 100_000
 """The most points in one panel."""
 
@@ -47,13 +51,26 @@ class View:
             *((cells.min(axis=1) + cells.max(axis=1) + 1 - size) // 2).tolist(), *size.tolist()
         )
 
-    def frame(self, axes: Axes, cell: float) -> None:
+    def closer(self, row: int, col: int, zoom: float) -> "View":
+        """A view of the same shape around a cell."""
+        rows, cols = round(self.rows / zoom), round(self.cols / zoom)
+        return View(row - rows // 2, col - cols // 2, rows, cols)
+
+    def frame(self, axes: Axes, cell: float, fixes: Ints) -> None:
+        """Show this view, with a scale bar in the corner that hides the fewest fixes."""
         axes.set(xlim=(self.left, self.left + self.cols), ylim=(self.top + self.rows, self.top))
         axes.set(xticks=[], yticks=[], aspect="equal")
         axes.spines[:].set_visible(True)
-        scale_bar(axes, cell)
+        down = np.digitize((fixes[0] - self.top) / self.rows, [0, 0.2, 0.8, 1])
+        across = np.digitize((fixes[1] - self.left) / self.cols, [0, 0.4, 0.6, 1])
+        hidden = {
+            f"{height} {side}": np.count_nonzero((down == row) & (across == col))
+            for height, row in (("lower", 3), ("upper", 1))
+            for side, col in (("left", 1), ("right", 3))
+        }
+        scale_bar(axes, cell, min(hidden, key=hidden.__getitem__))
 
-    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, tuple[float, ...]]:
+    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, Extent]:
         """A picture and its extent. A pixel of several cells has their largest value, or one."""
         stride = math.ceil(max(self.rows, self.cols) / pixels)
         image = np.full((-(-self.rows // stride), -(-self.cols // stride)), np.nan)
@@ -92,7 +109,8 @@ def tracks_figure(
         model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
         for model, runs in first_runs.items()
     }
-    view = View.around(np.hstack([cells for model in tracks.values() for cells in model]))
+    everywhere = np.hstack([cells for model in tracks.values() for cells in model])
+    view = View.around(everywhere)
     width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
     side = (width - 0.7 * bool(preference)) / len(tracks)
     figure = new_figure(side * view.rows / view.cols + 0.3, width)
@@ -103,14 +121,16 @@ def tracks_figure(
     ):
         if not np.isnan(image).all():
             norm = Normalize(*np.nanquantile(image, [0.01, 0.99]))
-            axes.imshow(image, GREYS, norm, extent=extent, interpolation="none")  # type: ignore[arg-type]
+            axes.imshow(image, GREYS, norm, extent=extent, interpolation="none")
         every = math.ceil(sum(each.shape[1] for each in cells) / DRAWN_FIXES)
         lines = [each[::-1, ::every].T + 0.5 for each in cells]
-        axes.add_collection(LineCollection(lines, colors=colours, lw=0.35))
+        axes.add_collection(
+            LineCollection(lines, colors=colours, lw=0.35 if len(lines) > 3 else 0.5)
+        )
         x, y = np.array([line[0] for line in lines]).T
         axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
         axes.set_title(NAMES[model])
-        view.frame(axes, study.grid.cell)
+        view.frame(axes, study.grid.cell, everywhere)
     if len(tracks) > 1:
         plots.letter(figure.axes)
     if figure.axes[0].images:
@@ -118,46 +138,43 @@ def tracks_figure(
     return figure
 
 
+def _day(study: Study, intervals: int) -> str:
+    days = intervals * study.interval / DAY
+    return f"Day {days:.0f}" if days >= 10 else f"Day {days:.2g}"
+
+
 def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure:
     """Reference memory at each stored time, and a close view of where it ends up strongest."""
-    track = study.tracks[animal]
-    cells = np.array([track.rows, track.cols])[:, track.observed]
-    view, times = View.around(cells), snapshot_times(track)
-    (i, j), core = max(snapshots[-1].items(), key=lambda item: item[1].max())
-    row, col = divmod(int(core.argmax()), BLOCK)
-    zoom = np.clip(view.cols / CLOSE_CELLS, 2, 50)
-    rows, cols = round(view.rows / zoom), round(view.cols / zoom)
-    close = View(i * BLOCK + row - rows // 2, j * BLOCK + col - cols // 2, rows, cols)
+    track, fixes = study.tracks[animal], np.flatnonzero(study.tracks[animal].observed)
+    cells = np.array([track.rows[fixes], track.cols[fixes]])
+    view = View.around(cells)
     strongest = max(float(values.max()) for maps in snapshots for values in maps.values())
     norm = LogNorm(strongest / 1000, strongest)
-
     figure = new_figure(2 * ((WIDTH - 0.9) / 3 * view.rows / view.cols + 0.28))
-    moments = [
-        *zip(times, snapshots, [view] * len(times), strict=True),
-        (times[-1], snapshots[-1], close),
-    ]
-    for axes, (time, maps, window) in zip(
-        plots.panels(figure, len(moments), 3), moments, strict=True
-    ):
+    *earlier, last = plots.panels(figure, len(snapshots) + 1, 3)
+
+    def draw(axes: Axes, maps: Blocks, window: View, title: str) -> None:
         image, extent = window.image(maps, 200, peaks=True)
         image[~(image >= strongest / 1000)] = np.nan
-        axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)  # type: ignore[arg-type]
-        if window is view:
-            y, x = (
-                cells[:, : track.observed[: time + 1].sum()][
-                    :, :: math.ceil(len(track.rows) / 20_000)
-                ]
-                + 0.5
-            )
-            axes.plot(x, y, color="#bbbbbb", lw=0.3, zorder=1)
-        days = round((time - track.observed.argmax()) * study.interval / DAY, 2)
-        axes.set_title(
-            f"Day {days:.{0 if days > 10 else 1 if days > 1 else 2}f}"
-            + ", close view" * (window is close)
-        )
-        window.frame(axes, study.grid.cell)
-    box = Rectangle((close.left, close.top), cols, rows, fill=False, lw=0.6, zorder=3)
-    figure.axes[-2].add_patch(box)
+        axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)
+        axes.set_title(title + ", close view" * (window != view))
+        window.frame(axes, study.grid.cell, cells)
+
+    for axes, time, maps in zip(earlier, snapshot_times(track), snapshots, strict=True):
+        so_far, title = cells[:, fixes <= time], _day(study, time - fixes[0])
+        y, x = so_far[:, :: math.ceil(len(fixes) / DRAWN_FIXES)] + 0.5
+        axes.plot(x, y, color="#bbbbbb", lw=0.3, zorder=1)
+        own = View.around(so_far)
+        zoom = min(view.rows / own.rows, view.cols / own.cols)
+        middle = own.top + own.rows // 2, own.left + own.cols // 2
+        draw(axes, maps, view.closer(*middle, zoom) if zoom > SPECK else view, title)
+
+    (i, j), core = max(snapshots[-1].items(), key=lambda item: item[1].max())
+    row, col = divmod(int(core.argmax()), BLOCK)
+    close = view.closer(i * BLOCK + row, j * BLOCK + col, np.clip(view.cols / CLOSE_CELLS, 2, 50))
+    draw(last, snapshots[-1], close, title)
+    corner = close.left, close.top
+    earlier[-1].add_patch(Rectangle(corner, close.cols, close.rows, fill=False, lw=0.6, zorder=3))
     plots.letter(figure.axes)
     _colour_bar(figure, "Reference memory")
     return figure

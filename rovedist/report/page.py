@@ -22,8 +22,6 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         loader=jinja2.PackageLoader("rovedist.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters.update(
         account_text=account_text,

@@ -37,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
     "lines.linewidth": 1.2,
+    "figure.constrained_layout.h_pad": 0.055,
+    "figure.constrained_layout.w_pad": 0.055,
     "legend.frameon": False,
     "legend.fontsize": 7.5,
     "pdf.fonttype": 42,
@@ -61,7 +63,7 @@ def label(name: str, most: int = 24) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
-def scale_bar(axes: Axes, metres_per_unit: float = 1.0) -> None:
+def scale_bar(axes: Axes, metres_per_unit: float = 1.0, corner: str = "lower left") -> None:
     """A bar of round length, up to a third of the map's width. Set the map's limits first."""
     west, east = axes.get_xlim()
     room = abs(east - west) * metres_per_unit / 3
@@ -69,7 +71,7 @@ def scale_bar(axes: Axes, metres_per_unit: float = 1.0) -> None:
     metres = max(unit * factor for factor in (1, 2, 5) if unit * factor <= room)
     text = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
     bar = AnchoredSizeBar(
-        axes.transData, metres / metres_per_unit, text, "lower left", pad=0.3, borderpad=0.4
+        axes.transData, metres / metres_per_unit, text, corner, pad=0.3, borderpad=0.4
     )
     bar.patch.set(alpha=0.8, linewidth=0)
     axes.add_artist(bar)

@@ -24,7 +24,7 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
     if not names or len(animals) == 1:
         return None
     named, down = len(animals) <= NAMED_ANIMALS, math.ceil(len(names) / ACROSS)
-    rows = min(len(animals), NAMED_ANIMALS)
+    rows = len(animals) if named else NAMED_ANIMALS // 2
     places = np.linspace(0, rows - 1, len(animals)).tolist()
     pools = {"All, by steps": pooled.estimates, "All, by animals": validation.between_animals}
     pools = {title: estimates for title, estimates in pools.items() if estimates}
