@@ -27,11 +27,14 @@ def _longest(space: Space, x: Floats, direction: Floats) -> float:
     return float((space.room(x)[speeds > 1e-9] / speeds[speeds > 1e-9]).min(initial=np.inf))
 
 
-def measure(space: Space, summit: Summit, effort: Effort) -> Search[Curvature]:
+def measure(bounded: Space, summit: Summit, effort: Effort) -> Search[Curvature]:
     """Take a fifth of a standard error along each principal direction, all in one batch.
 
     Along the coordinates instead, errors in the large curvatures would drown a ridge's small one.
+    A bound that merely ends the search holds nothing still here, or a ridge that runs into it
+    would seem to be determined.
     """
+    space = bounded.widened()
     x, touched = summit.x, space.touched(summit.x)
     free = null_space(touched) if len(touched) else np.eye(len(x))
     sizes, turns = np.linalg.eigh(free.T @ summit.curvature @ free)
@@ -62,5 +65,5 @@ def measure(space: Space, summit: Summit, effort: Effort) -> Search[Curvature]:
     blocks = np.diag(np.append(np.abs(sizes), np.zeros(across.shape[1])))
     blocks[len(sizes) :, len(sizes) :] = follow.T @ old @ follow
     curvature = back.T @ blocks @ back
-    left = promise(space, x, summit.gradient, curvature)
+    left = promise(bounded, x, summit.gradient, curvature)
     return Curvature(replace(summit, curvature=curvature, promise=left), covariance)

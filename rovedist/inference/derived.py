@@ -61,17 +61,18 @@ def _delta(fit: Fit, space: Space, function: Callable[[Parameters], float]) -> E
     if not fit.converged or math.isinf(middle):
         return replace(bare, status="not_assessed")
     slopes, extra = np.zeros(len(space.axes)), np.zeros(2)
-    for i, axis in enumerate(space.axes):
+    held = space.widened().on_bound(space.point(values))
+    for i, axis in enumerate(space.widened().axes):
         x, found = axis.coordinate(values[axis.name]), fit.estimates[axis.name]
         slopes[i] = (
             at(axis.name, axis.value(x + 1e-5)) - at(axis.name, axis.value(x - 1e-5))
         ) / 2e-5
-        if found.at_bound and slopes[i] != 0:
+        if held[i] and slopes[i] != 0:
             if found.lower is None or found.upper is None:
                 return bare
             shifts = [at(axis.name, end) - middle for end in (found.lower, found.upper)]
             extra += np.square([min(*shifts, 0), max(*shifts, 0)])
-    below, above = np.sqrt(Z95**2 * max(slopes @ np.array(fit.covariance) @ slopes, 0) + extra)
+    below, above = np.sqrt(Z95**2 * max(slopes @ fit.matrix @ slopes, 0) + extra)
     if max(below, above) > 1:
         return bare
     limits = math.exp(middle - below), math.exp(middle + above)
@@ -111,7 +112,7 @@ def _preferred(fit: Fit, space: Space, curve: Curve) -> Estimate | None:
     pick = np.array(
         [[(axis.name == name) / (axis.unit or 1) for axis in space.axes] for name in names]
     )
-    (v11, v12), (_, v22) = Z95**2 * pick @ np.array(fit.covariance) @ pick.T
+    (v11, v12), (_, v22) = Z95**2 * pick @ fit.matrix @ pick.T
     # The z at which the slope, linear + 2 square z, is not told from 0.
     a, b, c = 4 * (square**2 - v22), 4 * (linear * square - v12), linear**2 - v11
     if a <= 0:

@@ -23,7 +23,7 @@ def draw_parameters(
 
     Parameters on a bound stay there, and a draw beyond a bound is moved onto it.
     """
-    covariance = np.array(fit.covariance).reshape(fit.df, fit.df)
+    covariance = fit.matrix
     still = np.array([name in held for name in space.names], bool)
     if still.any():
         known = np.linalg.pinv(covariance[np.ix_(still, still)], rcond=1e-12, hermitian=True)

@@ -23,6 +23,7 @@ NARROW = 0.5
 """The widest half-interval, on the search's scale, for which the normal approximation serves."""
 RESTARTS = 6
 
+Limits = dict[int, tuple[Limit, Limit]]
 Watch = Callable[[str, float], None]
 """Is told the stage and a log-likelihood that has been reached."""
 
@@ -39,7 +40,7 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
     return measured
 
 
-def _normal_limits(space: Space, measured: Curvature) -> dict[int, tuple[Limit, Limit]]:
+def _normal_limits(space: Space, measured: Curvature) -> Limits:
     """For the parameters whose normal interval is narrow and clear of their bounds."""
     x, half = measured.summit.x, Z95 * np.sqrt(np.diag(measured.covariance))
     regular = (half <= NARROW) & (x - half > space.lower) & (x + half < space.upper)
@@ -57,12 +58,30 @@ def _watched(search: Search[list[Limit]], tell: Callable[[], None]) -> Search[li
         return stop.value
 
 
-def _profiles(
-    space: Space, summit: Summit, indices: Sequence[int], watch: Watch
-) -> Search[dict[int, tuple[Limit, Limit]]]:
+def _profiles(space: Space, summit: Summit, indices: Sequence[int], watch: Watch) -> Search[Limits]:
     searches = together([limit(space, summit, i, side) for i in indices for side in (-1, 1)])
     found = yield from _watched(searches, lambda: watch("intervals", summit.loglik))
     return dict(zip(indices, zip(found[::2], found[1::2], strict=True), strict=True))
+
+
+def _limits(space: Space, measured: Curvature, watch: Watch) -> Search[tuple[Limits, Limits]]:
+    """The normal limits and the profiled ones.
+
+    A normal interval gives way to a profile if another parameter's profile shows it too narrow,
+    by carrying the parameter outside it; or half-way there, if the covariance held that other
+    parameter still on its bound.
+    """
+    summit, normal = measured.summit, _normal_limits(space, measured)
+    others = [i for i in range(len(summit.x)) if i not in normal]
+    profiled = yield from _profiles(space, summit, others, watch)
+    half, held = Z95 * np.sqrt(np.diag(measured.covariance)), space.widened().on_bound(summit.x)
+    carried = np.zeros(len(half), bool)
+    for i, ends in profiled.items():
+        for end in ends:
+            if end.furthest is not None:
+                carried |= np.abs(end.furthest - summit.x) > (0.5 if held[i] else 1.2) * half
+    profiled |= yield from _profiles(space, summit, [i for i in normal if carried[i]], watch)
+    return {i: ends for i, ends in normal.items() if not carried[i]}, profiled
 
 
 def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> Estimate:
@@ -87,12 +106,12 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
     x = max(summits, key=lambda summit: summit.loglik).x
     for _ in range(RESTARTS):
         measured = yield from _polish(space, x, watch)
-        summit, normal, profiled = measured.summit, {}, {}
+        summit = measured.summit
+        normal: Limits = {}
+        profiled: Limits = {}
         converged = summit.promise <= CONVERGED
         if converged and intervals:
-            normal = _normal_limits(space, measured)
-            others = [i for i in range(len(x)) if i not in normal]
-            profiled = yield from _profiles(space, summit, others, watch)
+            normal, profiled = yield from _limits(space, measured, watch)
         better = [
             end.better for ends in profiled.values() for end in ends if end.better is not None
         ]

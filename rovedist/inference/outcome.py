@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
+from rovedist.model.grid import Floats
 from rovedist.model.parameters import Learning, Parameters
 
 Status = Literal["determined", "at_bound", "undetermined", "fixed", "not_assessed"]
@@ -64,6 +67,11 @@ class Fit:
     @property
     def df(self) -> int:
         return len(self.covariance)
+
+    @property
+    def matrix(self) -> Floats:
+        """The covariance as an array."""
+        return np.array(self.covariance).reshape(self.df, self.df)
 
     @property
     def aic(self) -> float:

@@ -20,14 +20,27 @@ LOOKS = 14
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    """A coordinate, or None if the search failed; `at_bound` if the bound itself is within 95%.
+    """A coordinate, or None if there is no limit; `at_bound` if the bound itself is within 95%.
 
-    If the profile found a point above the summit, that is `better`, and there is no limit.
+    `furthest` is the profile's last point that is about within 95%. If the profile found a point
+    above the summit, that is `better`, and there is no limit.
     """
 
     coordinate: float | None
     at_bound: bool = False
+    furthest: Floats | None = None
     better: Floats | None = None
+
+
+def _cornered(space: Space, at: Summit, index: int) -> bool:
+    """Whether another parameter presses on a bound that merely ends the search.
+
+    The profile then falls because of that bound, and not because of the data.
+    """
+    arbitrary = np.array([axis.arbitrary for axis in space.axes]).T
+    touching = np.array([at.x - space.lower, space.upper - at.x]) <= TOUCHING
+    pressing = np.array([-at.gradient, at.gradient]) > 0.3
+    return bool(np.delete(arbitrary & touching & pressing, index, axis=1).any())
 
 
 def _follow(space: Space, at: Summit, index: int, shift: float) -> Floats:
@@ -56,6 +69,7 @@ def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_summit = 0.0, 0.0, summit
     outer: tuple[float, float] | None = None
+    sound = False
     last, distance = (0.0, 0.0), min(_first_guess(space, summit, index, side), room)
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the summit.
@@ -69,24 +83,25 @@ def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
         if z > Z95 and not settled:  # proves nothing: the others might yet make up for it
             distance = (inner + distance) / 2
             continue
+        cornered = _cornered(space, found, index)
         slope = (z - last[1]) / (distance - last[0]) if distance != last[0] else 0.0
-        if abs(z - Z95) < 0.12 and abs(z - Z95) < 0.08 * distance * slope:
+        if not cornered and abs(z - Z95) < 0.12 and abs(z - Z95) < 0.08 * distance * slope:
             reached = distance + (Z95 - z) / slope
             if reached < room:
-                return Limit(origin + side * reached)
+                return Limit(origin + side * reached, furthest=found.x)
         last = distance, z
         if z > Z95:
-            outer = last
+            outer, sound = last, not cornered
         elif distance >= room:
-            return Limit(origin + side * room, at_bound=True)
+            return Limit(origin + side * room, at_bound=True, furthest=found.x)
         else:
             inner, inner_z, inner_summit = distance, z, found
         if outer is None:
             wanted = (Z95 - z) / slope if slope > 0 else math.inf
             distance = min(distance + min(1.05 * wanted, 2 * distance), room)
-        elif outer[0] - inner < 0.03 * outer[0]:
-            return Limit(origin + side * outer[0])
+        elif outer[0] - inner < (0.03 * outer[0] if sound else 0.5):
+            break
         else:
             share = (Z95 - inner_z) / (outer[1] - inner_z)
-            distance = inner + min(max(share, 0.1), 0.9) * (outer[0] - inner)
-    return Limit(None if outer is None else origin + side * outer[0])
+            distance = inner + (min(max(share, 0.1), 0.9) if sound else 0.5) * (outer[0] - inner)
+    return Limit(origin + side * outer[0] if outer and sound else None, furthest=inner_summit.x)

@@ -142,6 +142,18 @@ class Space:
         information = value.information[np.ix_(columns, columns)] * np.outer(chain, chain)
         return value.gradient[columns] * chain, information
 
+    def widened(self) -> "Space":
+        """The same coordinates, with a little room beyond the bounds that have no meaning."""
+
+        def wider(axis: Axis) -> Axis:
+            low, high = axis.low / 1.5, axis.high * 1.5
+            if axis.linear:
+                low, high = axis.low - 1 / axis.unit, axis.high + 1 / axis.unit
+            low, high = np.where(axis.arbitrary, (low, high), (axis.low, axis.high)).tolist()
+            return replace(axis, low=low, high=high)
+
+        return replace(self, axes=tuple(map(wider, self.axes)))
+
     def pinned(self, index: int, coordinate: float) -> "Space":
         """The same coordinates, with one of them held."""
         axes, value = list(self.axes), self.axes[index].value(coordinate)

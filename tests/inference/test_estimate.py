@@ -46,9 +46,23 @@ def test_a_ridge_gets_no_interval_and_spoils_no_other():
     found, (first, second, third) = fit(plane(WIDE, WIDE, WIDE, arbitrary=True), surface, [0, 0, 0])
     assert found.converged
     assert (first.status, second.status) == ("undetermined", "undetermined")
-    assert first.upper is None and second.lower is None
+    assert {first.lower, first.upper, second.lower, second.upper} == {None}
     half = 1.96 * np.hypot(0.1, 1 / 30)
     assert (third.lower, third.upper) == pytest.approx((1 - half, 1 + half), abs=0.005)
+
+
+def test_a_ridge_that_runs_into_the_end_of_the_search_is_not_determined():
+    surface = least_squares(lambda x: [30 * (x[0] - x[1] - 3), 0.06 * (x[1] + 30)])
+    _, (first, second) = fit(plane(WIDE, WIDE, arbitrary=True), surface, [0, 0])
+    assert second.at_bound and second.lower is None
+    assert (first.status, first.lower) == ("undetermined", None)
+    assert first.upper == pytest.approx(3 - 30 + np.hypot(0.6, 1.96) / 0.06, abs=0.3)
+
+
+def test_a_parameter_that_follows_one_on_a_bound_shares_its_uncertainty():
+    surface = least_squares(lambda x: [4 * (x[0] - 1.05), 50 * (x[1] - x[0])])
+    _, (first, second) = fit(plane((0.0, 1.0), WIDE), surface, [0.2, 3])
+    assert second.method == "profile" and second.lower == pytest.approx(first.lower, abs=0.02)
 
 
 def test_a_parameter_on_its_bound_gets_the_profile_interval():
