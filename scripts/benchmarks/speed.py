@@ -1,0 +1,67 @@
+"""One evaluation, and whole commands, against the yardstick."""
+
+import shutil
+from pathlib import Path
+
+from rovedist.store.run import Run
+from scripts.benchmarks.measures import Measured, rovedist, row
+from scripts.benchmarks.subject import Subject
+
+
+def _row(subject: Subject, what: str, figure: str, target: str, met: bool) -> None:
+    row(what, figure, *((target, met) if subject.is_deer else ()))  # type: ignore[arg-type]
+
+
+def _timed(subject: Subject, what: str, measured: Measured, most: float) -> None:
+    ratio = measured.seconds / subject.yardstick
+    figure = f"{measured.seconds:.1f} s, {ratio:.3g} yardsticks"
+    _row(subject, what, figure, f"at most {most:g}", ratio <= most)
+
+
+def evaluation(subject: Subject, folder: Path) -> None:
+    for case in subject.cases:
+        seconds = rovedist("loglik", subject.study, case, "--repeat", 11).printed["seconds"]
+        ratio, least = (
+            subject.yardstick / seconds,
+            100 if case.stem in ("published", "preprint") else 8,
+        )
+        figure = f"{1000 * seconds:.0f} ms, {ratio:.0f} times faster"
+        _row(subject, f"One evaluation, {case.stem}", figure, f"at least {least}", ratio >= least)
+
+
+def _forecast(run: Path, out: Path) -> Measured:
+    """From the first fixes of three of the animals."""
+    study, lines = Run(run).study, ["site,x,y"]
+    for track in study.tracks[:: max(len(study.tracks) // 3, 1)][:3]:
+        x, y = study.grid.centres(track.rows[track.observed][0], track.cols[track.observed][0])
+        lines.append(f"site-{len(lines)},{x},{y}")
+    sites = out.with_suffix(".csv")
+    sites.write_text("\n".join(lines))
+    return rovedist("forecast", run, "--sites", sites, "--days", 365, "--out", out, "--workers", 2)
+
+
+def commands(subject: Subject, folder: Path) -> None:
+    rovedist("fit", "--example", "--out", folder / "warm")  # compiles the kernels
+    run = folder / "two"
+    two = rovedist("fit", subject.study, "--out", run, "--workers", 2)
+    _timed(subject, "fit, two workers", two, 10)
+    row(
+        "  its log-likelihood",
+        f"{two.printed['loglik']:.2f}, converged: {two.printed['converged']}",
+    )
+    one = rovedist("fit", subject.study, "--out", folder / "one", "--workers", 1)
+    ratio = one.seconds / two.seconds
+    _row(subject, "Two workers against one", f"{ratio:.2f} times", "at least 1.7", ratio >= 1.7)
+    row("  the same result on both", str(one.printed == two.printed))
+    shutil.rmtree(folder / "one")
+
+    compared = rovedist("compare", subject.study, "--out", run, "--workers", 2)
+    _timed(subject, "compare after the fit, two workers", compared, 40)
+    models = compared.printed["models"]
+    row("  models that converged", f"{sum(m['converged'] for m in models)} of {len(models)}")
+    simulated = rovedist("simulate", run, "--workers", 2)
+    _timed(subject, "simulate, 510 tracks of each of two models", simulated, 1.5)
+    forecast = _forecast(run, folder / "forecast")
+    _timed(subject, "forecast, three sites for 365 days", forecast, 5)
+    most = max(it.worker_megabytes for it in (two, one, compared, simulated, forecast))
+    _row(subject, "Peak memory of a worker", f"{most:.0f} MB", "at most 600", most <= 600)
