@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rovedist.analysis.comparison import comparison_of
 from rovedist.analysis.engine import engine_for
 from rovedist.analysis.fitting import fit_model
 from rovedist.analysis.models import spaces_of
@@ -11,6 +12,7 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.progress import Progress
 from rovedist.report.account import account_text
+from rovedist.report.comparison import write_comparison
 from rovedist.report.estimates import write_result
 from rovedist.store import optimum
 from rovedist.store.run import FULL, Run, claim
@@ -43,6 +45,8 @@ def publish(run: Run) -> Result:
     result = result_of(run)
     assert result is not None
     write_result(result, run.folder)
+    if (run.folder / "comparison.csv").exists():  # the full fit may have improved since
+        write_comparison(comparison_of(run), run.folder / "comparison.csv")
     write_report(run)
     return result
 

@@ -14,7 +14,7 @@ import shapely
 
 from rovedist.analysis.fates import Fate, fate_of
 from rovedist.analysis.models import geometry_of, spaces_of
-from rovedist.analysis.terrain import Terrain, district_of
+from rovedist.analysis.terrain import Terrain, district_atlas, district_of
 from rovedist.analysis.use import Visits
 from rovedist.analysis.work import Address, open_run
 from rovedist.inference.draws import draw_parameters
@@ -57,7 +57,8 @@ class Plan:
 
     def terrain(self, run: Run, district: Block) -> Terrain:
         landscape = Landscape(self.grid, run.study.bands, self.sources)
-        return Terrain(landscape, district, geometry_of(run.study), run.finished_fit().parameters)
+        atlas = district_atlas(landscape, district)
+        return Terrain(landscape, atlas, geometry_of(run.study), run.finished_fit().parameters)
 
     def draws(self, run: Run, numbers: range) -> Iterator[tuple[Parameters, np.random.Generator]]:
         """The parameters and random numbers of these runs, which are the same at every site."""

@@ -36,16 +36,15 @@ class _Country:
 
     def __init__(self, address: Address):
         self.study = open_run(address).study
-        self.atlas = roaming_atlas(self.study)
+        self.landscape = Landscape(self.study.grid, self.study.bands, self.study.sources)
+        self.atlas = roaming_atlas(self.study, self.landscape)
         self._models: dict[str, tuple[Simulator, Terrain]] = {}
 
     def under(self, parameters: Parameters) -> tuple[Simulator, Terrain]:
         key, study = repr(parameters), self.study
         if key not in self._models:
             geometry = geometry_of(study)
-            landscape = Landscape(study.grid, study.bands, study.sources)
-            terrain = Terrain(landscape, (0, 0), geometry, parameters)
-            terrain.atlas = self.atlas
+            terrain = Terrain(self.landscape, self.atlas, geometry, parameters)
             self._models[key] = Simulator(self.atlas, geometry, parameters), terrain
         return self._models[key]
 

@@ -1,5 +1,6 @@
 """Show whatever a run holds."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ from rovedist.report.contents import contents_of
 from rovedist.report.gallery import write_figures
 from rovedist.report.geotiff import write_geotiff
 from rovedist.report.page import page
-from rovedist.report.simulated import set_aside
+from rovedist.report.simulated import PATTERNS, TRACK_FILES
+from rovedist.report.validation_tables import VALIDATION_FILES
 from rovedist.store.files import write_text
 from rovedist.store.run import Run
 
@@ -19,11 +21,19 @@ def _folder(run: Run, name: str) -> Path:
     return run.folder / name
 
 
+def _set_aside(run: Run, names: Sequence[str]) -> None:
+    """Move the files of an earlier fit to where they cannot pass for current."""
+    for name in names:
+        if (run.folder / name).exists():
+            (run.folder / name).replace(_folder(run, "outdated") / name)
+
+
 def write_report(run: Run) -> Path:
     """The maps, the figures and, last, the page, whose path is returned."""
     contents, study, preference = contents_of(run), run.study, None
-    if contents.simulation is None and not run.root.read_only:
-        set_aside(run)
+    if not run.root.read_only:
+        _set_aside(run, [PATTERNS, *TRACK_FILES.values()] if contents.simulation is None else [])
+        _set_aside(run, VALIDATION_FILES if contents.validation is None else [])
     if contents.result and study.terms:
         preference = maps.preference(study, contents.result.fit.parameters)
         write_geotiff(_folder(run, "maps") / maps.PREFERENCE, study.grid, preference, np.nan)

@@ -15,9 +15,8 @@ MARGIN = 256
 """Blocks that an animal can roam in each direction: over 800 km in cells of 25 m."""
 
 
-def roaming_atlas(study: Study) -> Atlas:
+def roaming_atlas(study: Study, landscape: Landscape) -> Atlas:
     """The study's own blocks, and beyond them the layers' files as the fit read them."""
-    landscape = Landscape(study.grid, study.bands, study.sources)
 
     def read(blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
         held = held_blocks(study, blocks)

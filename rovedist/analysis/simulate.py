@@ -82,7 +82,9 @@ def _draw(engine: Engine, runs: int, seed: int, progress: Progress) -> None:
     jobs, ended = _jobs(engine, models, runs, seed), dict.fromkeys(models, 0)
     waiting: dict[tuple[str, int], dict[int, Ints]] = defaultdict(dict)
     progress.update("simulating", 0, len(jobs))
-    for done, (index, (cells, count)) in enumerate(engine.pool.map("simulate", replicate, jobs), 1):
+    for done, (index, (cells, count)) in enumerate(
+        engine.pool.map("simulation", replicate, jobs), 1
+    ):
         job = jobs[index]
         ended[job.model] += count
         parts = waiting[job.model, job.animal]

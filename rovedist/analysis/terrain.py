@@ -39,16 +39,21 @@ def bands_at(atlas: Atlas, rows: Ints, cols: Ints) -> NDArray[np.float32]:
     return values[slots[rows // BLOCK - top, cols // BLOCK - left], :, rows % BLOCK, cols % BLOCK].T
 
 
+def district_atlas(landscape: Landscape, district: Block) -> Atlas:
+    """A map that is read as it is needed, as far as animals from a district can roam."""
+    top, left = (DISTRICT * index - MARGIN for index in district)
+    last = top + DISTRICT + 2 * MARGIN, left + DISTRICT + 2 * MARGIN
+    return Atlas(landscape.read, len(landscape.bands), (top, left), last, 64)
+
+
 class Terrain:
-    """Reads blocks as they are needed. `estimates` give the habitat score and the kernel."""
+    """`atlas` holds what has been read of `landscape`. `estimates` give the score and kernel."""
 
     def __init__(
-        self, landscape: Landscape, district: Block, geometry: Geometry, estimates: Parameters
+        self, landscape: Landscape, atlas: Atlas, geometry: Geometry, estimates: Parameters
     ) -> None:
-        top, left = (DISTRICT * index - MARGIN for index in district)
-        last = top + DISTRICT + 2 * MARGIN, left + DISTRICT + 2 * MARGIN
-        self.atlas = Atlas(landscape.read, len(landscape.bands), (top, left), last, 64)
-        self.landscape, self._geometry, self._estimates = landscape, geometry, estimates
+        self.landscape = landscape
+        self.atlas, self._geometry, self._estimates = atlas, geometry, estimates
         self._ends: dict[Block, NDArray[np.bool_]] = {}
 
     def _bands(self, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:

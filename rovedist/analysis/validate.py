@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.analysis.calibration import calibrate
-from rovedist.analysis.compare import fit_reduced
+from rovedist.analysis.compare import fit_reduced, improve_full
 from rovedist.analysis.engine import Engine, engine_for
 from rovedist.analysis.fit import publish
 from rovedist.analysis.models import spaces_of
@@ -60,11 +60,12 @@ def _own_fits(engine: Engine, space: Space, pooled: Fit, progress: Progress) -> 
 
 def _validation(engine: Engine, progress: Progress) -> Validation:
     run, tracks = engine.run, engine.run.study.tracks
-    spaces, full, count = spaces_of(run.study), run.finished_fit(), len(tracks)
-    models = {"memory": FULL, "resource_only": NO_MEMORY}
+    spaces, count = spaces_of(run.study), len(tracks)
     if NO_MEMORY in spaces:
         fit_reduced(engine, [NO_MEMORY], run.seed, progress)
-    elif not full.parameters.reference_learning:
+    improve_full(engine, progress)
+    full, models = run.finished_fit(), {"memory": FULL, "resource_only": NO_MEMORY}
+    if not full.parameters.reference_learning:
         models = {"resource_only": FULL}
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
 
@@ -103,11 +104,12 @@ def validate(
     """Fit each animal alone, and all but each animal; write the tables and the report."""
     progress = progress or Progress()
     with hold(run) as held:
-        fit, validation = held.finished_fit(), validation_of(held)
+        held.finished_fit()
+        validation = validation_of(held)
         if validation is None:
             with engine_for(held, "validate", compute, progress) as engine:
                 validation = _validation(engine, progress)
-                held.note(PATH, loglik=fit.loglik, **validation.to_json())
+                held.note(PATH, loglik=held.finished_fit().loglik, **validation.to_json())
         write_validation(validation, held.folder)
         publish(held)
         return validation

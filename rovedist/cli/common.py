@@ -1,7 +1,7 @@
 """What every command shares: how it fails, and how it prints."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,19 @@ class Command(click.Command):
             message, status = f"{error.filename}: {error.strerror}", InputError.exit_status
         click.echo(f"Error: {message}", err=True)
         raise click.exceptions.Exit(status)
+
+
+def named_values(
+    _: click.Context, option: click.Parameter, values: Sequence[str]
+) -> dict[str, str]:
+    """The callback of an option that is given as NAME=VALUE, any number of times."""
+    pairs = {}
+    for value in values:
+        name, _equals, content = value.partition("=")
+        if not name or not content or name in pairs:
+            raise click.BadParameter(f"{value!r} must be {option.metavar}, with each name once")
+        pairs[name] = content
+    return pairs
 
 
 def print_json(value: Mapping[str, Any]) -> None:

@@ -6,9 +6,15 @@ from typing import Any
 import click
 
 from rovedist.analysis.forecast import RUNS, forecast
-from rovedist.cli.common import Command, json_option, print_json, run_argument, seed_option
+from rovedist.cli.common import (
+    Command,
+    json_option,
+    named_values,
+    print_json,
+    run_argument,
+    seed_option,
+)
 from rovedist.cli.compute import compute_options
-from rovedist.cli.init import _pairs
 from rovedist.progress import shown
 from rovedist.report.forecast_tables import forecast_text
 
@@ -45,7 +51,7 @@ from rovedist.report.forecast_tables import forecast_text
     "--layer",
     "layers",
     multiple=True,
-    callback=_pairs,
+    callback=named_values,
     metavar="NAME=FILE",
     help="Another raster for one of the fit's layers, in the same units; may be repeated.",
 )

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rovedist.analysis.init import init
-from rovedist.cli.common import Command
+from rovedist.cli.common import Command, named_values
 from rovedist.errors import InputError
 
 _OPTIONS = {
@@ -27,20 +27,10 @@ _OPTIONS = {
 """The option that stands in for a key which a message asks for, while there is no study file."""
 
 
-def _pairs(_: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    pairs = {}
-    for value in values:
-        name, _equals, content = value.partition("=")
-        if not name or not content or name in pairs:
-            raise click.BadParameter(f"{value!r} must be {option.metavar}, with each name once")
-        pairs[name] = content
-    return pairs
-
-
 @click.command("init", cls=Command)
 @click.argument("tracks", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
-    "--layer", "layers", multiple=True, callback=_pairs, metavar="NAME=FILE", help="A raster."
+    "--layer", "layers", multiple=True, callback=named_values, metavar="NAME=FILE", help="A raster."
 )
 @click.option(
     "--out",
@@ -55,7 +45,7 @@ def _pairs(_: click.Context, option: click.Parameter, values: Sequence[str]) -> 
     "--column",
     "columns",
     multiple=True,
-    callback=_pairs,
+    callback=named_values,
     metavar="ROLE=NAME",
     help="The column of animal, collar, x, y, time, date or outlier; false for none.",
 )
@@ -67,7 +57,7 @@ def _pairs(_: click.Context, option: click.Parameter, values: Sequence[str]) -> 
     "--layer-key",
     "layer_keys",
     multiple=True,
-    callback=_pairs,
+    callback=named_values,
     metavar="NAME.KEY=VALUE",
     help="A layer's band, variable or crs, such as ndvi.band=2.",
 )

@@ -72,7 +72,7 @@ def _delta(fit: Fit, space: Space, function: Callable[[Parameters], float]) -> E
                 return bare
             shifts = [at(axis.name, end) - middle for end in (found.lower, found.upper)]
             extra += np.square([min(*shifts, 0), max(*shifts, 0)])
-    below, above = np.sqrt(Z95**2 * max(slopes @ fit.matrix @ slopes, 0) + extra)
+    below, above = np.sqrt(Z95**2 * max(float(slopes @ fit.matrix @ slopes), 0) + extra)
     if max(below, above) > 1:
         return bare
     limits = math.exp(middle - below), math.exp(middle + above)

@@ -8,6 +8,20 @@ FLAT = 1e-7
 """Added curvature, so that a direction without information still has one best step."""
 
 
+def _along(walls: Floats) -> Floats:
+    """Columns that span the directions along all these walls.
+
+    Walls have entries of 0, 1 and -1, so elimination is exact. A rotated basis would mix
+    curvatures that can lie forty orders of magnitude apart.
+    """
+    free = np.eye(walls.shape[1])
+    for wall in walls:
+        across = wall @ free
+        pivot = int(np.abs(across).argmax())
+        free = np.delete(free - np.outer(free[:, pivot], across / across[pivot]), pivot, axis=1)
+    return free
+
+
 def best_step(gradient: Floats, curvature: Floats, walls: Floats, room: Floats) -> Floats:
     """Maximise `gradient @ d - d @ curvature @ d / 2` subject to `walls @ d <= room`, from d = 0.
 
@@ -19,11 +33,9 @@ def best_step(gradient: Floats, curvature: Floats, walls: Floats, room: Floats) 
     step = np.zeros(size)
     active: list[int] = []
     for _ in range(10 * size + 1):
-        held = walls[active]
-        system = np.zeros((size + len(active),) * 2)
-        system[:size, :size], system[size:, :size], system[:size, size:] = curvature, held, held.T
-        wanted = np.append(gradient - curvature @ step, np.zeros(len(active)))
-        move, forces = np.split(np.linalg.solve(system, wanted), [size])
+        free = _along(walls[active])
+        slope = gradient - curvature @ step
+        move = free @ np.linalg.solve(free.T @ curvature @ free, free.T @ slope)
         speeds = walls @ move
         nearing = np.flatnonzero(speeds > 1e-9 * (1 + np.abs(move).max(initial=0)))
         shares = np.maximum(room - walls @ step, 0)[nearing] / speeds[nearing]
@@ -32,6 +44,7 @@ def best_step(gradient: Floats, curvature: Floats, walls: Floats, room: Floats) 
             active.append(int(nearing[shares.argmin()]))
             continue
         step += move
+        forces = np.linalg.lstsq(walls[active].T, gradient - curvature @ step)[0]
         if forces.min(initial=0) >= -1e-9:
             break
         del active[forces.argmin()]

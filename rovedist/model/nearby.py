@@ -1,5 +1,7 @@
 """The tiles of memory that matter to a step, found eight at a time."""
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from rovedist.model.vector import above, load, peek
 Nearby = NDArray[np.int64]
 """A row per tile: its number, and the rows and columns from the animal to its first cell."""
 WORD = 64
+lowest_bit: Any = trailing_zeros
 
 
 def room_for_nearby(mind: Mind) -> Nearby:
@@ -47,7 +50,7 @@ def _list_page(
             bounds *= load(by_tile, (abs(rows_away + i), start + j))
             chosen |= above(bounds, least) << np.uint64(bit)
         while chosen:
-            local = first + np.int64(trailing_zeros(chosen))
+            local = first + np.int64(lowest_bit(chosen))
             out[count, 0] = page * TILES + local
             out[count, 1], out[count, 2] = (
                 top + local // ACROSS * TILE,

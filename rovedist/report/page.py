@@ -12,7 +12,7 @@ from rovedist.report.contents import Contents
 from rovedist.report.fit_figures import MOST_CURVES, MOST_TERMS
 from rovedist.report.simulated import edge_notes, patterns_table
 from rovedist.report.validation_figures import MOST_PARAMETERS, NAMED_ANIMALS
-from rovedist.report.validation_tables import _held_out_row
+from rovedist.report.validation_tables import held_out_row
 from rovedist.study.durations import format_duration
 
 
@@ -29,7 +29,7 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         derived_table=findings.derived_table,
         duration=format_duration,
         edge_notes=edge_notes,
-        held_out_row=_held_out_row,
+        held_out_row=held_out_row,
         intervals_table=findings.intervals_table,
         memory_test_text=memory_test_text,
         parameters_table=findings.parameters_table,

@@ -17,7 +17,6 @@ from rovedist.store.run import Run
 NAMES = {"observed": "Observed", "memory": "Memory model", "resource_only": "Resource-only model"}
 TRACK_FILES = {"memory": "simulated-memory.csv", "resource_only": "simulated-resource-only.csv"}
 PATTERNS = "patterns.json"
-OUTDATED = "outdated"
 FENCED = 0.05
 """The share of tracks at the end of the data from which users are told."""
 
@@ -82,11 +81,3 @@ def write_simulation(run: Run, simulation: Simulation) -> None:
             for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
                 file.writelines(_lines(track, cells, study.grid, timed))
     write_text(run.folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))
-
-
-def set_aside(run: Run) -> None:
-    """Move the files of an earlier fit's simulations to where they cannot pass for current."""
-    for name in (PATTERNS, *TRACK_FILES.values()):
-        if (run.folder / name).exists():
-            (run.folder / OUTDATED).mkdir(mode=0o700, exist_ok=True)
-            (run.folder / name).replace(run.folder / OUTDATED / name)

@@ -7,8 +7,14 @@ from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned
 from rovedist.store.files import write_csv
 
+VALIDATION_FILES = HELD_OUT, BY_ANIMAL, BETWEEN = (
+    "held-out.csv",
+    "by-animal.csv",
+    "between-animals.csv",
+)
 
-def _held_out_row(check: AnimalCheck) -> list[str]:
+
+def held_out_row(check: AnimalCheck) -> list[str]:
     scores = [check.memory, check.resource_only]
     if check.memory is not None and check.resource_only is not None:
         scores.append(check.memory - check.resource_only)
@@ -24,7 +30,7 @@ def validation_text(validation: Validation) -> str:
     header = ["Animal", "Steps", "Memory", "Resource-only", "Gain", ""]
     parts = [
         "Log-likelihood per step of each animal, under the fit to all the others:",
-        aligned([header, *map(_held_out_row, validation.animals)]),
+        aligned([header, *map(held_out_row, validation.animals)]),
     ]
     if between := validation.between_animals:
         rows = [[name, *rounded(found), note(found)] for name, found in between.items()]
@@ -34,15 +40,14 @@ def validation_text(validation: Validation) -> str:
 
 
 def write_validation(validation: Validation, folder: Path) -> None:
-    """held-out.csv, by-animal.csv and between-animals.csv."""
     checks, fields = validation.animals, ["parameter", "estimate", "lower", "upper", "status"]
     write_csv(
-        folder / "held-out.csv",
+        folder / HELD_OUT,
         ["animal", "n_steps", "memory", "resource_only", "converged"],
         ([it.animal, it.n_steps, it.memory, it.resource_only, it.converged] for it in checks),
     )
     write_csv(
-        folder / "by-animal.csv",
+        folder / BY_ANIMAL,
         ["animal", *fields, "converged"],
         (
             [it.animal, name, e.estimate, e.lower, e.upper, e.status, it.own.converged]
@@ -52,4 +57,4 @@ def write_validation(validation: Validation, folder: Path) -> None:
     )
     between = validation.between_animals.items()
     rows = ([name, e.estimate, e.lower, e.upper, e.status] for name, e in between)
-    write_csv(folder / "between-animals.csv", fields, rows)
+    write_csv(folder / BETWEEN, fields, rows)

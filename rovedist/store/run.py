@@ -23,7 +23,13 @@ FORMAT_VERSION = 1
 STORE = "run.zarr"
 FULL = "full"
 DEFAULT_SEED = 1
-OUTPUTS = ("params.toml", "estimates.csv", "result.json", "comparison.csv", "report.html")
+OUTPUTS = (
+    *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
+    *("simulated-memory.csv", "simulated-resource-only.csv"),
+    *("by-animal.csv", "between-animals.csv", "held-out.csv"),
+    *("report.html", "figures", "maps", "outdated", "cluster"),
+)
+"""What commands write in a run's folder. A new run needs these names to be free."""
 PACKAGES = ("rovedist", "numpy", "scipy", "numba", "zarr", "dask", "distributed", "rasterio")
 
 

@@ -61,7 +61,7 @@ def _at_truth() -> Fit:
 
 
 def _wider_map(usual: Path, folder: Path, side: float, coarser: int = 1) -> Path:
-    """The usual study on a map mirrored to `side` times its width, in cells `coarser` times as wide."""
+    """The usual study, its map mirrored to `side` times the width, in `coarser` cells."""
     shutil.copytree(usual.parent, folder, ignore=shutil.ignore_patterns("run"))
     for name in LAYERS:
         with rasterio.open(folder / f"{name}.tif") as file:

@@ -31,6 +31,17 @@ def test_the_best_step_is_that_of_bounded_least_squares(seed, size):
     np.testing.assert_allclose(step, expected, atol=1e-5)
 
 
+@given(st.integers(0, 9999))
+def test_a_step_is_found_with_held_coordinates_and_next_to_no_curvature(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(size=(2, 6)) * 10.0 ** rng.integers(-8, 18, 6)
+    walls = np.vstack([np.eye(6), -np.eye(6), [1, -1, 0, 0, 0, 0], [0, 0, 1, -1, 0, 0]])
+    room = rng.choice([0.0, 0.0, 7.0], len(walls))
+    step = best_step(scores.sum(axis=0), scores.T @ scores, walls, room)
+    assert (walls @ step <= room + 1e-4).all()
+    assert scores.sum(axis=0) @ step - ((scores @ step) ** 2).sum() / 2 >= -1e-9
+
+
 @pytest.mark.parametrize("misjudged", [0.3, 1.0, 4.0])
 def test_intervals_come_from_the_true_curvature(misjudged):
     surface = least_squares(lambda x: [10 * (x[0] + x[1] - 3), 20 * (x[1] - 1)], misjudged)
