@@ -14,6 +14,7 @@ from rovedist.model.atlas import Habitat, Maps, score_at, score_run, slot_of, te
 from rovedist.model.jit import part
 from rovedist.model.memory import (
     HIGHEST,
+    LOWEST,
     TILE,
     TILES,
     UNKNOWN,
@@ -35,12 +36,12 @@ def survey(maps: Maps, habitat: Habitat, ground: Ground, tile: int, top: int, le
     for i in range(TILE):
         score = score_run(maps, habitat, slot, top + i, left)
         best = larger(score, best)
-        store(ground.scores, (tile, i, 0), score)
-        shortfall = larger(ground.level[0] - score, splat(-HIGHEST))
-        store(ground.quality, (tile, i, 0), exp(0.0 - shortfall))
+        store(ground.scores, (tile, TILE * i), score)
+        shortfall = larger(0.0 - larger(score - ground.level[0], splat(LOWEST)), splat(-HIGHEST))
+        store(ground.quality, (tile, TILE * i), exp(0.0 - shortfall))
         for term in range(ground.terms.shape[1]):
             value = term_run(maps, habitat, term, slot, top + i, left)
-            store(ground.terms, (tile, term, i, 0), value)
+            store(ground.terms, (tile, term, TILE * i), value)
     ground.level[1] = largest(best)
     ground.ready[tile] = True
 
@@ -49,10 +50,11 @@ def survey(maps: Maps, habitat: Habitat, ground: Ground, tile: int, top: int, le
 def open_tile(memory: Memory, tile: int, time: int) -> None:
     """Start a tile's memory at 0."""
     memory.counts[tile // TILES] += 1
+    memory.opened[0] += 1
     memory.stamps[tile] = time
     for plane in range(memory.values.shape[1]):
         for i in range(TILE):
-            store(memory.values, (tile, plane, i, 0), splat(0.0))
+            store(memory.values, (tile, plane, TILE * i), splat(0.0))
 
 
 @part
@@ -80,25 +82,25 @@ def _learn_tile(
         for i in range(TILE):
             near = load(rule.nearness, (0, abs(down + i), start))
             near_slope = load(rule.nearness, (1, abs(down + i), start))
+            gain = rule.learning * load(ground.quality, (tile, TILE * i))
             keep = (1.0 - rule.decay) + near * relief
-            stored = load(values, (tile, 0, i, 0))
+            stored = load(values, (tile, 0, TILE * i))
             old = left * stored
-            by_learning = left * load(values, (tile, 1, i, 0))
-            by_decay = left * load(values, (tile, 2, i, 0)) + left_slope * stored
-            by_falloff = left * load(values, (tile, 3, i, 0))
-            by_learning = by_learning * keep + near * (rule.learning - rule.saturation * old)
-            by_falloff = by_falloff * keep + near_slope * (rule.learning + relief * old)
-            store(values, (tile, 1, i, 0), by_learning)
-            store(values, (tile, 2, i, 0), by_decay * keep - (1.0 - near) * old)
-            store(values, (tile, 3, i, 0), by_falloff)
+            by_learning = left * load(values, (tile, 1, TILE * i))
+            by_decay = left * load(values, (tile, 2, TILE * i)) + left_slope * stored
+            by_falloff = left * load(values, (tile, 3, TILE * i))
+            by_learning = by_learning * keep + near * (gain - rule.saturation * old)
+            by_falloff = by_falloff * keep + near_slope * (gain + relief * old)
+            store(values, (tile, 1, TILE * i), by_learning)
+            store(values, (tile, 2, TILE * i), by_decay * keep - (1.0 - near) * old)
+            store(values, (tile, 3, TILE * i), by_falloff)
     mass = splat(0.0)
     for i in range(TILE):
         near = load(rule.nearness, (0, abs(down + i), start))
         keep = left * (1.0 - rule.decay) + near * (left * relief)
-        new = load(values, (tile, 0, i, 0)) * keep + near * rule.learning
-        store(values, (tile, 0, i, 0), new)
-        new *= load(ground.quality, (tile, i, 0))
-        store(memory.weighted, (tile, i, 0), new)
+        gain = rule.learning * load(ground.quality, (tile, TILE * i))
+        new = load(values, (tile, 0, TILE * i)) * keep + near * gain
+        store(values, (tile, 0, TILE * i), new)
         mass += new
     record_mass(memory, rule, tile, total(mass), time)
 

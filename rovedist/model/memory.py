@@ -20,10 +20,11 @@ from rovedist.model.parameters import Parameters
 from rovedist.model.vector import FLUSH, LANES, peek
 
 TILE = LANES
+CELLS = TILE * TILE
 ACROSS = BLOCK // TILE
 TILES = ACROSS * ACROSS
-HIGHEST = 100.0
-"""How far a score may exceed the track's level before the tiles' scaled Q is capped."""
+LOWEST, HIGHEST = -250.0, 100.0
+"""The range of scores, relative to the track's level, beyond which `Ground.quality` is clipped."""
 UNKNOWN = -(2**30)
 """The stamp of a tile that has learnt nothing yet."""
 
@@ -50,8 +51,9 @@ class Rule(NamedTuple):
 class Ground(NamedTuple):
     """The habitat under the maps, filled in tile by tile as the animal comes near.
 
-    `pages` is laid out like the atlas's slots. `quality` is `exp(score - level[0])`, and
-    `level[1]` is the highest score so far. `terms` is kept only for derivatives.
+    `pages` is laid out like the atlas's slots. `quality` is `exp(score - level[0])`, clipped so
+    that it can always be divided by; `level[1]` is the highest score so far. `terms` is kept only
+    for derivatives.
     """
 
     pages: NDArray[np.int32]
@@ -63,21 +65,20 @@ class Ground(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """One memory map. `values[tile, 0]` was right at time `stamps[tile]`.
+    """One memory map. `values[tile, 0]` was quality times memory at time `stamps[tile]`.
 
-    `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff.
-    `weighted` is quality times `values[tile, 0]`, and `masses` its sum. `loads[page]` are upper
-    bounds for the masses at time `page_stamps[page]`, NaN for tiles that hold nothing yet;
-    `counts[page]` tiles do.
+    `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff, and
+    `masses` its sum. `loads[page]` are upper bounds for the masses at time `page_stamps[page]`,
+    NaN for tiles that hold nothing yet; `counts[page]` tiles do, and `opened[0]` on all pages.
     """
 
     values: Floats
-    weighted: Floats
     stamps: NDArray[np.int32]
     masses: Floats
     loads: Floats
     page_stamps: NDArray[np.int32]
     counts: NDArray[np.int32]
+    opened: NDArray[np.int32]
 
 
 def rule(
@@ -134,19 +135,19 @@ class Mind:
             pages,
             np.array([np.nan, -np.inf]),
             np.zeros(tiles, np.bool_),
-            _aligned((tiles, TILE, TILE)),
-            _aligned((tiles, TILE, TILE)),
-            _aligned((tiles, self._terms, TILE, TILE), np.float32),
+            _aligned((tiles, CELLS)),
+            _aligned((tiles, CELLS)),
+            _aligned((tiles, self._terms, CELLS), np.float32),
         )
         reference, working = (
             Memory(
-                _aligned((tiles, self._planes, TILE, TILE)),
-                _aligned((tiles, TILE, TILE)),
+                _aligned((tiles, self._planes, CELLS)),
                 np.full(tiles, UNKNOWN, np.int32),
                 np.empty(tiles),
                 np.full((count, TILES), np.nan),
                 np.zeros(count, np.int32),
                 np.zeros(count, np.int32),
+                np.zeros(1, np.int32),
             )
             for _ in range(2)
         )
@@ -179,9 +180,12 @@ class Mind:
                 tiles = page * TILES + np.flatnonzero(~np.isnan(memory.loads[page]))
                 if len(tiles):
                     chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
-                    faded = memory.values[tiles, 0] * fades[time - memory.stamps[tiles], None, None]
+                    faded = memory.values[tiles, 0] / self.ground.quality[tiles]
+                    faded *= fades[time - memory.stamps[tiles], None]
                     by_tile = chunk[index].reshape(ACROSS, TILE, ACROSS, TILE)
-                    by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded
+                    by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded.reshape(
+                        -1, TILE, TILE
+                    )
         return chunks
 
 
@@ -199,6 +203,12 @@ def tile_at(maps: Maps, ground: Ground, row: int, col: int) -> int:
 
 
 @part
+def cell_of(row: int, col: int) -> int:
+    """A cell's place in its tile."""
+    return row % TILE * TILE + col % TILE
+
+
+@part
 def fade(memory: Memory, rule: Rule, tile: int, time: int) -> tuple[float, float]:
     """What is left at `time` of a tile's stored values, and its derivative by decay."""
     age = time - peek(memory.stamps, (tile,))
@@ -206,8 +216,12 @@ def fade(memory: Memory, rule: Rule, tile: int, time: int) -> tuple[float, float
 
 
 @part
-def recall(memory: Memory, rule: Rule, tile: int, row: int, col: int, time: int) -> float:
+def recall(
+    ground: Ground, memory: Memory, rule: Rule, tile: int, row: int, col: int, time: int
+) -> float:
     """The memory of one cell."""
     if tile < 0 or memory.stamps[tile] == UNKNOWN:
         return 0.0
-    return fade(memory, rule, tile, time)[0] * memory.values[tile, 0, row % TILE, col % TILE]
+    cell = cell_of(row, col)
+    stored = peek(memory.values, (tile, 0, cell)) / peek(ground.quality, (tile, cell))
+    return fade(memory, rule, tile, time)[0] * stored

@@ -79,20 +79,16 @@ def list_nearby(
     (row, col, time), reach, pages = now, movement.reach, ground.pages
     first_i, first_j = (row - reach) // BLOCK - maps.top, (col - reach) // BLOCK - maps.left
     last_i, last_j = (row + reach) // BLOCK - maps.top, (col + reach) // BLOCK - maps.left
-    rows = max(first_i, 0), min(last_i + 1, pages.shape[0])
-    cols = max(first_j, 0), min(last_j + 1, pages.shape[1])
-    candidates = count = 0
-    for listing in (False, True):
-        for i in range(*rows):
-            for j in range(*cols):
-                page = peek(pages, (i, j))
-                if page < 0 or peek(memory.counts, (page,)) == 0:
-                    continue
-                left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
-                if left > 0 and listing:
-                    corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
-                    least = allowed / (candidates * left)
-                    count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
-                elif left > 0:
-                    candidates += peek(memory.counts, (page,))
+    candidates = max(min(memory.opened[0], (2 * (reach // TILE) + 3) ** 2), 1)
+    count = 0
+    for i in range(max(first_i, 0), min(last_i + 1, pages.shape[0])):
+        for j in range(max(first_j, 0), min(last_j + 1, pages.shape[1])):
+            page = peek(pages, (i, j))
+            if page < 0 or peek(memory.counts, (page,)) == 0:
+                continue
+            left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
+            if left > 0:
+                corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
+                least = allowed / (candidates * left)
+                count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
     return count

@@ -15,12 +15,14 @@ from rovedist.model.grid import MISSING, Floats, Ints
 from rovedist.model.jit import kernel, part
 from rovedist.model.learning import learn
 from rovedist.model.memory import (
+    CELLS,
     HIGHEST,
     TILE,
     UNKNOWN,
     Ground,
     Memory,
     Mind,
+    cell_of,
     fade,
     recall,
     tile_at,
@@ -60,7 +62,7 @@ class Follower:
             np.empty(count), np.full(count, -np.inf), np.zeros(count), *derivatives
         )
         self._arguments = maps, tables, mind.ground, (mind.reference, mind.working), track, scored
-        sums, weighted = np.empty((slopes, TILE)), np.empty((TILE, TILE))
+        sums, weighted = np.empty((slopes, TILE)), np.empty(CELLS)
         self._scratch = Scratch(sums, weighted, room_for_nearby(mind))
         self._time = 0
 
@@ -121,8 +123,8 @@ def _chosen(
 ) -> None:
     (row, col), rules = to, (tables.reference, tables.working)
     tile = tile_at(maps, ground, row, col)
-    known = recall(memories[0], rules[0], tile, row, col, step.time)
-    known -= recall(memories[1], rules[1], tile, row, col, step.time)
+    known = recall(ground, memories[0], rules[0], tile, row, col, step.time)
+    known -= recall(ground, memories[1], rules[1], tile, row, col, step.time)
     pull = tables.baseline + max(known, 0.0)
     down, across = abs(row - step.row), tables.movement.middle + col - step.col
     score = score_at(maps, tables.habitat, row, col)
@@ -142,10 +144,12 @@ def _chosen(
         if tile >= 0 and memory.stamps[tile] != UNKNOWN:
             left, left_slope = fade(memory, rules[which], tile, step.time)
             for trait in range(3):
-                slope = left * memory.values[tile, 1 + trait, row % TILE, col % TILE]
+                slope = left * memory.values[tile, 1 + trait, cell_of(row, col)]
                 if trait == 1:
-                    slope += left_slope * memory.values[tile, 0, row % TILE, col % TILE]
-                slopes[index, first + trait] = sign * slope / pull
+                    slope += left_slope * memory.values[tile, 0, cell_of(row, col)]
+                slopes[index, first + trait] = (
+                    sign * slope / (pull * ground.quality[tile, cell_of(row, col)])
+                )
 
 
 @kernel

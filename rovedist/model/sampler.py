@@ -70,8 +70,10 @@ def _first_above(running: Floats, count: int, value: float) -> int:
 @part
 def _memories_at(now: Situation, row: int, col: int) -> tuple[float, float]:
     tile = tile_at(now.maps, now.ground, row, col)
-    reference = recall(now.memories[0], now.tables.reference, tile, row, col, now.time)
-    return reference, recall(now.memories[1], now.tables.working, tile, row, col, now.time)
+    reference = recall(now.ground, now.memories[0], now.tables.reference, tile, row, col, now.time)
+    return reference, recall(
+        now.ground, now.memories[1], now.tables.working, tile, row, col, now.time
+    )
 
 
 @part
@@ -93,7 +95,7 @@ def _try_tile(
     left = rng.random() * memory.masses[tile]
     for cell in range(TILE * TILE):
         i, j = divmod(cell, TILE)
-        left -= memory.weighted[tile, i, j]
+        left -= memory.values[tile, 0, cell]
         if left < 0:
             nearest = offsets.beyond[gap(down), gap(right)]
             weight = movement.weights[abs(down + i), movement.middle + right + j]

@@ -129,9 +129,9 @@ def _restore(
                     open_tile(memory, tile, 0)
                     for cell in range(TILE * TILE):
                         i, j = divmod(cell, TILE)
-                        value = memory.values[tile, 0, i, j] = chunk[which, top + i, left + j]
-                        memory.weighted[tile, i, j] = value * ground.quality[tile, i, j]
-                        mass += memory.weighted[tile, i, j]
+                        value = chunk[which, top + i, left + j] * ground.quality[tile, cell]
+                        memory.values[tile, 0, cell] = value
+                        mass += value
                     record_mass(memory, (tables.reference, tables.working)[which], tile, mass, 0)
 
 

@@ -1,6 +1,6 @@
 """Eight doubles as one value in kernels.
 
-`+`, `-` and `*` work lane by lane, also with a scalar. The type is LLVM's own generic vector,
+`+`, `-`, `*` and `/` work lane by lane, also with a scalar. The type is LLVM's generic vector,
 which it maps to whatever the processor has: SSE2, AVX2, AVX-512 or NEON.
 """
 
@@ -69,9 +69,9 @@ def _define(operation: Any, instruction: str) -> None:
         lower_builtin(operation, *pair)(lower)
 
 
-for _name in ("add", "sub", "mul"):
-    _define(getattr(operator, _name), f"f{_name}")
-    _define(getattr(operator, f"i{_name}"), f"f{_name}")
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, f"i{_name}"), _instruction)
 
 
 def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:

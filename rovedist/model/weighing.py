@@ -33,11 +33,12 @@ class Scratch(NamedTuple):
 def _weights(
     tables: Tables, ground: Ground, step: Step, tile: int, i: int, down: int, right: int
 ) -> Vector:
-    """k times Q along row i of a tile that starts `down` and `right` of the animal."""
+    """What turns row i of a tile's values into weights; the tile starts `down` and `right`."""
     at = (abs(down + i), tables.movement.middle + right)
     if np.isnan(step.peak):
-        return load(tables.movement.weights, at) * load(ground.quality, (tile, i, 0))
-    return exp(load(tables.movement.logs, at) + load(ground.scores, (tile, i, 0)) - step.peak)
+        return load(tables.movement.weights, at)
+    logs = load(tables.movement.logs, at) + load(ground.scores, (tile, TILE * i))
+    return exp(logs - step.peak) / load(ground.quality, (tile, TILE * i))
 
 
 @part
@@ -51,16 +52,11 @@ def _tile_sum(
 ) -> Vector:
     """k times Q times the stored memory, summed down each column of a tile."""
     even = odd = splat(0.0)
-    if np.isnan(step.peak):
-        weights, start = tables.movement.weights, tables.movement.middle + right
-        for i in range(0, TILE, 2):
-            even += load(weights, (abs(down + i), start)) * load(memory.weighted, (tile, i, 0))
-            j = i + 1
-            odd += load(weights, (abs(down + j), start)) * load(memory.weighted, (tile, j, 0))
-    else:
-        for i in range(TILE):
-            scaled = _weights(tables, ground, step, tile, i, down, right)
-            even += scaled * load(memory.values, (tile, 0, i, 0))
+    for i in range(0, TILE, 2):
+        weights = _weights(tables, ground, step, tile, i, down, right)
+        even += weights * load(memory.values, (tile, 0, TILE * i))
+        weights = _weights(tables, ground, step, tile, i + 1, down, right)
+        odd += weights * load(memory.values, (tile, 0, TILE * (i + 1)))
     return even + odd
 
 
@@ -81,12 +77,12 @@ def _tile_slopes(
     mass = by_rate = by_shape = by_learning = by_decay = by_falloff = splat(0.0)
     for i in range(TILE):
         weights = _weights(tables, ground, step, tile, i, down, right)
-        product = weights * load(memory.values, (tile, 0, i, 0))
-        store(weighted, (i, 0), product)
+        product = weights * load(memory.values, (tile, 0, TILE * i))
+        store(weighted, (TILE * i,), product)
         mass += product
-        by_learning += weights * load(memory.values, (tile, 1, i, 0))
-        by_decay += weights * load(memory.values, (tile, 2, i, 0))
-        by_falloff += weights * load(memory.values, (tile, 3, i, 0))
+        by_learning += weights * load(memory.values, (tile, 1, TILE * i))
+        by_decay += weights * load(memory.values, (tile, 2, TILE * i))
+        by_falloff += weights * load(memory.values, (tile, 3, TILE * i))
         by_rate += product * load(slopes, (0, abs(down + i), start))
         by_shape += product * load(slopes, (1, abs(down + i), start))
     _add(sums, 0, left * by_rate)
@@ -97,7 +93,7 @@ def _tile_slopes(
     for term in range(ground.terms.shape[1]):
         by_term = splat(0.0)
         for i in range(TILE):
-            by_term += load(weighted, (i, 0)) * load(ground.terms, (tile, term, i, 0))
+            by_term += load(weighted, (TILE * i,)) * load(ground.terms, (tile, term, TILE * i))
         _add(sums, TERMS + term, left * by_term)
     return mass
 
@@ -110,7 +106,7 @@ def peak_weight(tables: Tables, ground: Ground, nearby: Nearby, count: int) -> f
         tile, down, right = place_of(nearby, index)
         for i in range(TILE):
             logs = load(tables.movement.logs, (abs(down + i), tables.movement.middle + right))
-            peak = larger(logs + load(ground.scores, (tile, i, 0)), peak)
+            peak = larger(logs + load(ground.scores, (tile, TILE * i)), peak)
     return largest(peak)
 
 
@@ -122,10 +118,10 @@ def own_tile(
     plain = known = splat(0.0)
     for i in range(TILE):
         weights = _weights(tables, ground, step, tile, i, -(step.row % TILE), -(step.col % TILE))
-        memory = load(memories[0].values, (tile, 0, i, 0))
+        memory = load(memories[0].values, (tile, 0, TILE * i))
         if memories[1].stamps[tile] != UNKNOWN:
-            memory -= load(memories[1].values, (tile, 0, i, 0))
-        plain += weights
+            memory -= load(memories[1].values, (tile, 0, TILE * i))
+        plain += weights * load(ground.quality, (tile, TILE * i))
         known += weights * memory
     return total(plain), total(known)
 
@@ -149,6 +145,8 @@ def weigh(
         if len(scratch.sums):
             factors = sign * left, sign * left_slope
             sums = _tile_slopes(tables, ground, memory, step, place, factors, first, scratch)
+        elif np.isnan(step.peak):  # said here, so that the compiler drops the other case
+            sums = _tile_sum(tables, ground, memory, Step(0, 0, 0, np.nan), tile, down, right)
         else:
             sums = _tile_sum(tables, ground, memory, step, tile, down, right)
         mass += left * sums
