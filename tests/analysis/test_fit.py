@@ -39,16 +39,6 @@ class Failing(InProcess):
         return super().map(label, function, jobs)
 
 
-def test_the_example_recovers_its_true_values(tmp_path):
-    printed = rovedist("fit", "--example", "--workers", 2, cwd=tmp_path).stdout
-    found = result(tmp_path / "example-run")
-    assert found["converged"] and "True" in printed
-    for name, true in TRUTH.values().items():
-        one = found["parameters"][name]
-        below, above = one["estimate"] - one["lower"], one["upper"] - one["estimate"]
-        assert one["estimate"] - 1.5 * below <= true <= one["estimate"] + 1.5 * above, name
-
-
 def test_the_estimates_are_a_params_file_with_the_fits_likelihood(small_study, small_run):
     assert loglik(small_study, small_run / "params.toml").loglik == result(small_run)["loglik"]
 

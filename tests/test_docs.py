@@ -1,0 +1,72 @@
+"""The manual's commands and code, run as they stand."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rovedist.analysis.synthetic import TRUTH
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+
+
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    return folder, run(["bash", "-euc", blocks("tutorial.md", "sh")], folder)
+
+
+def test_the_example_recovers_its_true_values(tutorial):
+    folder, printed = tutorial
+    found = json.loads((folder / "example-run/result.json").read_text())
+    assert found["converged"] and re.search(r"Parameter +True +Estimate", printed)
+    for name, true in TRUTH.values().items():
+        one = found["parameters"][name]
+        below, above = one["estimate"] - one["lower"], one["upper"] - one["estimate"]
+        assert one["estimate"] - 1.5 * below <= true <= one["estimate"] + 1.5 * above, name
+
+
+def test_the_tutorial_ends_in_a_whole_report_and_a_forecast(tutorial):
+    folder, _ = tutorial
+    assert json.loads((folder / "run/result.json").read_text())["converged"]
+    assert pd.read_csv(folder / "run/comparison.csv").delta_aic[1] > 100
+    assert len(list((folder / "run/figures").glob("*.pdf"))) == 10
+    assert list(pd.read_csv(folder / "plan/sites.csv").site) == ["North", "South"]
+
+
+def test_the_python_examples_run_on_the_tutorials_files(tutorial):
+    folder, _ = tutorial
+    code = blocks("python.md", "python") + blocks("store.md", "python")
+    loglik = json.loads((folder / "run/result.json").read_text())["loglik"]
+    assert repr(loglik) in run([sys.executable, "-c", code], folder)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
