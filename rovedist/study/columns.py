@@ -62,12 +62,26 @@ def track_columns(spec: ColumnsSpec) -> Wanted:
     def is_header(header: Sequence[str]) -> bool:
         if spec.x and spec.y:
             return bool(_named(header, spec.x) and _named(header, spec.y))
-        return bool(_coordinate_pairs(header))
+        return has_coordinates(header)
 
     advice = "no coordinate columns were recognised; name them with x and y under [tracks.columns]."
     if spec.x:
         advice = f"tracks.columns names {spec.x!r} and {spec.y!r}, but it does not have both."
-    return Wanted(is_header, partial(_pick, spec), advice)
+    sheets = "choose one with tracks.sheet, or save each as a file of its own"
+    return Wanted(is_header, partial(_pick, spec), advice, sheets)
+
+
+def has_coordinates(header: Sequence[str]) -> bool:
+    return bool(_coordinate_pairs(header))
+
+
+def coordinate_pair(header: Sequence[str], advice: str) -> tuple[int, int]:
+    """The x and y of a header that has coordinates. `advice` says how to choose among several."""
+    pairs = _coordinate_pairs(header)
+    if len(pairs) > 1:
+        listed = "; ".join(f"{header[x]} and {header[y]}" for x, y in pairs)
+        raise InputError(f"there is more than one pair of coordinate columns ({listed}). {advice}")
+    return pairs[0]
 
 
 def _named(header: Sequence[str], name: str) -> list[int]:
@@ -116,14 +130,8 @@ def _pick(spec: ColumnsSpec, header: Sequence[str]) -> dict[str, int]:
         **_time_columns(header),
     }
     if spec.x is None:
-        pairs = _coordinate_pairs(header)
-        if len(pairs) > 1:
-            listed = "; ".join(f"{header[x]} and {header[y]}" for x, y in pairs)
-            raise InputError(
-                f"there is more than one pair of coordinate columns ({listed}). Choose with x and "
-                "y under [tracks.columns], and give their system as tracks.crs."
-            )
-        roles["x"], roles["y"] = pairs[0]
+        advice = "Choose with x and y under [tracks.columns], and give their system as tracks.crs."
+        roles["x"], roles["y"] = coordinate_pair(header, advice)
     if spec.outlier is not False:
         roles |= {FLAGS[name]: i for i, name in enumerate(map(plain, header)) if name in FLAGS}
     if "visible" in roles:  # Movebank's verdict, in which a person may have overruled a filter

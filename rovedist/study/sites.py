@@ -1,6 +1,5 @@
 """A table of candidate release sites."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +8,10 @@ import numpy as np
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
-from rovedist.study.columns import LONGITUDE, find, plain, track_columns
+from rovedist.study.columns import LONGITUDE, coordinate_pair, find, has_coordinates, plain
 from rovedist.study.projection import LONLAT, is_degrees
-from rovedist.study.spec import ColumnsSpec
 from rovedist.study.tables import Table, Wanted, count_lines, read_table
-from rovedist.study.values import coordinates
+from rovedist.study.values import NumberAdvice, coordinates
 
 MOST_SITES = 500
 MOST_LINES = 1_100_000
@@ -21,13 +19,7 @@ MOST_LINES = 1_100_000
 
 SITE = ("site", "sitename", "siteid", "releasesite", "name", "id")
 
-_OUR_ADVICE = {
-    r"Set decimal = .*": 'Give --decimal "," or --decimal ".".',
-    r", and leave a missed fix empty": "",
-    r"choose one with tracks\.sheet, or save each": "save the one with the sites",
-    r"Choose with x and y under.*": "Name the pair to use x and y, or delete the others.",
-}
-"""What to say instead, where the readers of track files point to the study file."""
+_ADVICE = NumberAdvice('Give --decimal "," or --decimal ".".')
 
 
 @dataclass(frozen=True)
@@ -46,15 +38,9 @@ def read_sites(path: Path, crs: str | None = None, decimal: str | None = None) -
     if count_lines(path, MOST_LINES) > MOST_LINES:
         raise InputError(f"{path} is too long: a forecast takes up to {MOST_SITES} sites.")
     advice = "it needs the columns site, x and y, or site, longitude and latitude."
-    try:
-        table = read_table(path, Wanted(track_columns(ColumnsSpec()).is_header, _pick, advice))
-        lonlat = bool(LONGITUDE.fullmatch(plain(table.names["x"])))
-        x, y = coordinates(table, decimal, lonlat or is_degrees(crs))
-    except InputError as error:
-        message = str(error)
-        for theirs, ours in _OUR_ADVICE.items():
-            message = re.sub(theirs, ours, message)
-        raise InputError(message) from None
+    table = read_table(path, Wanted(has_coordinates, _pick, advice))
+    lonlat = bool(LONGITUDE.fullmatch(plain(table.names["x"])))
+    x, y = coordinates(table, decimal, lonlat or is_degrees(crs), _ADVICE)
     if lonlat and crs and not is_degrees(crs):
         raise InputError(
             f"{path} has longitude and latitude, but --crs is not in degrees. Leave --crs out, or "
@@ -70,8 +56,7 @@ def _pick(header: Sequence[str]) -> dict[str, int]:
     if site is None:
         raise InputError(f"no column is named site. Its columns are {', '.join(header)[:1000]}.")
     if x is None or y is None:
-        found = track_columns(ColumnsSpec()).pick(header)
-        x, y = found["x"], found["y"]
+        x, y = coordinate_pair(header, "Name the pair to use x and y, or delete the others.")
     plains = [plain(name) for name in header]
     for index in (site, x, y):
         if plains.count(plains[index]) > 1:

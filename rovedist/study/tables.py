@@ -27,11 +27,15 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Wanted:
-    """How to know a table's header, which columns to keep by role, and what to say without one."""
+    """How to know a table's header, and which columns to keep by role.
+
+    `advice` is said of a file without such a header, and `sheets` of a workbook with several.
+    """
 
     is_header: Callable[[Sequence[str]], bool]
     pick: Callable[[Sequence[str]], dict[str, int]]
     advice: str
+    sheets: str = "save the one to use as a file of its own"
 
 
 @dataclass(frozen=True)
@@ -159,10 +163,7 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
                     break
                 seen.append(header)
         if len(found) > 1:
-            raise InputError(
-                f"{path} has tables on the sheets {[*found]}; choose one with tracks.sheet, or "
-                "save each as a file of its own"
-            )
+            raise InputError(f"{path} has tables on the sheets {[*found]}; {wanted.sheets}")
         if not found:
             raise _no_header(str(path), seen, wanted)
         return _collect(str(path), *found.popitem()[1], wanted)

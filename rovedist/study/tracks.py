@@ -22,11 +22,14 @@ from rovedist.study.projection import is_degrees
 from rovedist.study.spec import TracksSpec
 from rovedist.study.tables import Table, count_lines, frame_table, is_blank, read_table
 from rovedist.study.times import read_times
-from rovedist.study.values import coordinates, outliers
+from rovedist.study.values import NumberAdvice, coordinates, outliers
 
 MISSED = -9999
 """Both coordinates of a missed fix, in the format of the model's authors."""
 
+_ADVICE = NumberAdvice(
+    'Set decimal = "," or decimal = "." under [tracks].', ", and leave a missed fix empty"
+)
 _ANIMAL_WORD = re.compile(r"(?i:animal|individu|^tier|[\W_](id|name)$|^id[\W_])|[a-z]I[Dd]$")
 _TIME_LIKE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d:\d\d")
 _TIME_WORD = re.compile(r"time|date|datum|zeit|fecha|hour|year|epoch")
@@ -130,7 +133,7 @@ class _Reader:
                 f"{' and '.join(self.kinds.values())} differ in whether they have times, or "
                 "coordinates in degrees. Give all track files the same kind of columns."
             )
-        x, y = coordinates(table, spec.decimal, lonlat or is_degrees(spec.crs))
+        x, y = coordinates(table, spec.decimal, lonlat or is_degrees(spec.crs), _ADVICE)
         missed = np.isnan(x) | np.isnan(y) | ((x == MISSED) & (y == MISSED))
         if lonlat or spec.crs or np.any(np.abs(y) > 1e5):  # collars write 0, 0 for a failed fix
             missed |= (x == 0) & (y == 0)

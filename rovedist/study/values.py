@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +21,22 @@ _TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "ve
 _FALSE = frozenset({"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"})
 
 
-def coordinates(table: Table, decimal: str | None, degrees: bool) -> tuple[Floats, Floats]:
+class NumberAdvice(NamedTuple):
+    """How the user sets the decimal mark, and what to add about a cell that is no number."""
+
+    decimal: str
+    no_number: str = ""
+
+
+def coordinates(
+    table: Table, decimal: str | None, degrees: bool, advice: NumberAdvice
+) -> tuple[Floats, Floats]:
     """NaN where a cell is blank. Both columns have one decimal mark, by default the evident one."""
-    decimal = decimal or _decimal_mark(table, degrees)
-    return _numbers(table, "x", decimal), _numbers(table, "y", decimal)
+    decimal = decimal or _decimal_mark(table, degrees, advice)
+    return _numbers(table, "x", decimal, advice), _numbers(table, "y", decimal, advice)
 
 
-def _decimal_mark(table: Table, degrees: bool) -> str:
+def _decimal_mark(table: Table, degrees: bool, advice: NumberAdvice) -> str:
     """The mark that the first telling value has. 1,234 tells nothing, except in degrees."""
     doubtful = None
     for role in ("x", "y"):
@@ -39,14 +49,12 @@ def _decimal_mark(table: Table, degrees: bool) -> str:
                 doubtful = doubtful or (role, index)
     if doubtful and not degrees:
         raise table.error(
-            *doubtful,
-            'has a comma that may mark decimals or thousands. Set decimal = "," or decimal = "." '
-            "under [tracks].",
+            *doubtful, f"has a comma that may mark decimals or thousands. {advice.decimal}"
         )
     return "," if doubtful else "."
 
 
-def _numbers(table: Table, role: str, decimal: str) -> Floats:
+def _numbers(table: Table, role: str, decimal: str, advice: NumberAdvice) -> Floats:
     numbers = np.full(len(table.rows), np.nan)
     grouping = "," if decimal == "." else "."
     pattern = _NUMBER[decimal]
@@ -67,7 +75,7 @@ def _numbers(table: Table, role: str, decimal: str) -> Floats:
                 role,
                 index,
                 f"is not a number; it is written like {re.sub('[0-9]', '9', cell[:40])!r}. Write "
-                f"degrees or metres like -12{decimal}345, and leave a missed fix empty.",
+                f"degrees or metres like -12{decimal}345{advice.no_number}.",
             )
         numbers[index] = number
     return numbers
