@@ -1,5 +1,6 @@
 """Which animal wore which collar when, and the period of the study."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from rovedist.study.spec import TracksSpec
 from rovedist.study.tables import Table, Wanted, is_blank, read_table
 from rovedist.study.times import DAY, is_whole_day, read_times
 
+INSTANT = 1e-3
+"""Seconds by which a period outlasts its end, so that it holds a fix at that very time."""
+
 _NAMES = {
     "animal": ANIMAL,
     "collar": COLLAR,
@@ -23,6 +27,10 @@ _NAMES = {
 
 def _pick(header: Sequence[str]) -> dict[str, int]:
     found = {role: find(header, names) for role, names in _NAMES.items()}
+    for role in ("start", "end"):
+        date, clock = find(header, [role + "date"]), find(header, [role + "time"])
+        if date is not None and clock is not None and found[role] == clock:
+            found[role], found[role + "_clock"] = date, clock
     return {role: index for role, index in found.items() if index is not None}
 
 
@@ -33,14 +41,26 @@ _WANTED = Wanted(
 )
 
 
+def _moments(table: Table, role: str) -> list[str]:
+    """The starts or the ends, each joined to its time of day if that has a column of its own."""
+    dates = table.cells[role]
+    clocks = table.cells.get(role + "_clock", [""] * len(dates))
+    return [
+        date if is_blank(clock) else f"{date} {clock}" if re.match(r"\d\d?:", clock) else clock
+        for date, clock in zip(dates, clocks, strict=True)
+    ]
+
+
 def _periods(table: Table, spec: TracksSpec) -> tuple[Floats, Floats]:
     """Each row's start, and the moment after its end. An end without a time includes its day."""
     n = len(table.rows)
-    cells = table.cells["start"] + table.cells["end"]
+    cells = _moments(table, "start") + _moments(table, "end")
     # One column, so that a date in either shows the order of day and month in both.
     both = Table(table.source, {"time": "the date"}, {"time": cells}, table.rows * 2, {})
-    times = read_times(both, "time", spec.date_order, spec.timezone)[0]
-    ends = times[n:] + [DAY if is_whole_day(text) else 1e-3 for text in cells[n:]]
+    whole = np.array([is_whole_day(text) for text in cells], dtype=bool)
+    later = whole * np.repeat([0.0, DAY - 1.0], n)
+    times = read_times(both, "time", spec.date_order, spec.timezone, later=later)[0]
+    ends = times[n:] + np.where(whole[n:], 1, INSTANT)
     starts, ends = np.nan_to_num(times[:n], nan=-np.inf), np.nan_to_num(ends, nan=np.inf)
     if (backwards := ends <= starts).any():
         raise table.error("end", int(backwards.argmax()), "is before the start")
@@ -76,6 +96,7 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     by_animal = _rows_by_name(fixes.animal, fixes.animals)
     codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
     wearer = np.full(len(fixes.row), NOBODY)
+    worn = np.array([name_key(collar) for collar in table.cells.get("collar", [""] * len(starts))])
     former = fixes.animal.copy()
     for index, animal in enumerate(table.cells["animal"]):
         collar = table.cells["collar"][index] if "collar" in table.cells else ""
@@ -90,7 +111,12 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
             who = f"animal {animal}" if is_blank(collar) else f"collar {collar}"
             fixes.notes.append(f"{path.name}, row {table.rows[index]}: no fix is from {who}.")
             continue
-        rows = rows[(fixes.time[rows] >= starts[index]) & (fixes.time[rows] < ends[index])]
+        # A fix at the very time when a collar changes animals belongs to the later one.
+        handed_on = np.any(
+            np.abs(starts[worn == worn[index]] + INSTANT - ends[index]) < INSTANT / 2
+        )
+        end = ends[index] - 2 * INSTANT * (handed_on and not is_blank(collar))
+        rows = rows[(fixes.time[rows] >= starts[index]) & (fixes.time[rows] < end)]
         code = codes.setdefault(name_key(animal), len(codes))
         if code == len(fixes.animals):
             fixes.animals.append(animal)

@@ -27,6 +27,9 @@ CACHE_BYTES = 128 * 2**20
 PIECE = 2048
 """The side, in the file's cells, of the most that is warped at once, since GDAL holds all of it."""
 
+FILLERS = (-9999, -99999, -32767, -32768)
+"""What programs write for missing data. A file may have lost the note that says so."""
+
 _ANY_METRES = "EPSG:3857"
 """Given to both sides of a warp that changes cells but not the reference system."""
 
@@ -102,7 +105,7 @@ class Raster:
         own = pyproj.CRS(dataset.crs.to_wkt()) if dataset.crs else None
         named = own.to_wkt() if own and (own.is_projected or own.is_geographic) else None
         crs = source.crs or named or source.assumed_crs
-        self.dataset = dataset
+        self.dataset, self.where = dataset, where
         self.footprint = Footprint(crs, dataset.transform, dataset.height, dataset.width)
 
     def read(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
@@ -114,6 +117,12 @@ class Raster:
             values = self._warp_in_pieces(grid, row, col, side, resampling)
         # Some programs mark missing data with the largest float without declaring it.
         values[~(np.abs(values) < 1e38)] = np.nan
+        lowest = np.fmin.reduce(values, axis=None)
+        if np.isclose(lowest, FILLERS, rtol=1e-9).any():
+            raise InputError(
+                f"{self.where} holds {lowest:.0f}, which usually means no data, but the file does "
+                "not say so. Make those cells NA, or set its NoData value, and save it again."
+            )
         return values * self.dataset.scales[self.band - 1] + self.dataset.offsets[self.band - 1]
 
     def _copy(self, row: int, col: int, side: int) -> Floats:

@@ -39,6 +39,12 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _burn_in(value: Any) -> float:
+    if re.search(r"\d\s*m\b", str(value), re.IGNORECASE):
+        raise ValueError(f'{value!r} may be minutes or months; write it in days, like "30d"')
+    return 0.0 if str(value) == "0" else parse_duration(value)
+
+
 def _crs(value: Any) -> str:
     text = f"EPSG:{value}" if isinstance(value, int) else str(value).strip()
     try:
@@ -183,7 +189,7 @@ class ModelSpec(_Table):
     )
     max_step: Positive | None = None
     max_learning_distance: Annotated[Number, Field(ge=0, le=1e8)] | None = None
-    burn_in: Duration = 0.0
+    burn_in: Annotated[float, BeforeValidator(_burn_in)] = 0.0
     fixed: Annotated[dict[str, Number], BeforeValidator(_flat)] = {}
     bounds: Annotated[dict[str, tuple[Number, Number]], BeforeValidator(_flat)] = {}
 

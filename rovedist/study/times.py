@@ -26,19 +26,27 @@ _CLOCK = re.compile(
 )
 _NUMBER = re.compile(r"\d+([.,]\d*)?(e[+-]?\d+)?", re.IGNORECASE)
 _NO_ZONE = math.nan
+_BEFORE_CLOCK = " Tt_,"
 
 Moment = tuple[str | None, float, float]
 """A date's text if there is one, the seconds to add to it, and the offset from UTC or NaN."""
 
 
 def read_times(
-    table: Table, role: str, order: str | None, zone: str | None, date_role: str | None = None
+    table: Table,
+    role: str,
+    order: str | None,
+    zone: str | None,
+    date_role: str | None = None,
+    later: Floats | float = 0.0,
 ) -> tuple[Floats, NDArray[np.bool_], bool]:
     """The times, NaN where blank; which of them occur twice in the zone; whether UTC was assumed.
 
     A time's own offset comes first, then "UTC" or "GMT" in the column's name, then `zone`.
+    `later` is seconds to add on the wall clock, where a day always has 24 hours.
     """
     seconds, offsets = _wall_clock(table, role, order, date_role)
+    seconds += later
     naive = np.isnan(offsets) & ~np.isnan(seconds)
     named = zone_of(table.names[role])
     ambiguous = np.zeros(len(seconds), dtype=bool)
@@ -63,13 +71,14 @@ def _wall_clock(
     dates: dict[str, int] = {}
     first_seen: list[tuple[str, int]] = []
     codes = np.full(len(table.rows), -1)
+    filler = _filler_date(table, role, date_role)
     for index, text in enumerate(table.cells[role]):
         if is_blank(text):
             continue
         source = role
         try:
             date, second, offset = _moment(text)
-            if date == "":
+            if date in ("", filler):
                 if date_role is None:
                     raise ValueError(
                         "has no date. Name its column with date under [tracks.columns]."
@@ -93,12 +102,29 @@ def _wall_clock(
     return seconds + np.array([*(days[date] for date in dates), 0])[codes] * DAY, offsets
 
 
+def _filler_date(table: Table, role: str, date_role: str | None) -> str:
+    """The date that a program has put before every time of day, or "" if there is none.
+
+    R writes a spreadsheet's 06:00 as 1899-12-31 06:00, and parses "06:00" as a time of today.
+    """
+    if date_role is None:
+        return ""
+    texts = (text for text in table.cells[role] if not is_blank(text))
+    dates = (_CLOCK.split(text, 1)[0].rstrip(_BEFORE_CLOCK) for text in texts)
+    first = next(dates, "")
+    if not first or any(date != first for date in dates):
+        return ""
+    # One true day can be two in another zone, but not three.
+    days = {_CLOCK.split(text, 1)[0] for text in table.cells[date_role] if not is_blank(text)}
+    return first if len(days) > 2 or re.search(r"\b(1899|190[04]|1970)\b", first) else ""
+
+
 def _moment(text: str) -> Moment:
     """The date is "" for a time of day alone, and None for a number that includes the date."""
     colon = text.find(":")
     if colon > 0:
         start = colon - 2 if colon > 1 and text[colon - 2].isdecimal() else colon - 1
-        return text[:start].rstrip(" Tt_,"), *_clock(text[start:])
+        return text[:start].rstrip(_BEFORE_CLOCK), *_clock(text[start:])
     if not _NUMBER.fullmatch(text) or re.fullmatch(r"(19|20)\d{6}", text):
         return text, 0.0, _NO_ZONE
     number = float(text.replace(",", "."))

@@ -227,3 +227,13 @@ def test_other_files_keep_the_scaling_and_classes_of_the_fit(folder, noise):
 def test_files_that_are_no_layers_are_named(folder):
     assert "layers.a: " in folder.refusal(layers={"a": "absent.tif"})
     assert "cannot be read as a raster" in folder.refusal(layers={"a": "study.toml"})
+
+
+@pytest.mark.parametrize("cell", [10, 25])
+def test_an_undeclared_no_data_value_is_not_taken_for_a_measurement(folder, noise, cell):
+    folder.walk([(10, col) for col in range(10, 22)])
+    noise[:, 30:] = -9999
+    tables = {"layers": {"a": folder.raster("a.tif", noise)}, "grid": {"cell": cell}}
+    assert "holds -9999, which usually means no data" in folder.refusal(**tables)
+    folder.raster("a.tif", noise, nodata=-9999)
+    assert abs(folder.load(**tables).bands[0].center) < 1

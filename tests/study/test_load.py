@@ -174,3 +174,41 @@ def test_a_wrong_key_is_named(folder, tracks, model, words):
 def test_bad_toml_shows_its_line(folder, line, words):
     with pytest.raises(InputError, match=f"(?s)line 2.*{words}"):
         load_study(folder.path / folder.write(f"\ufeff[tracks]\n{line}\n", "s.toml"))
+
+
+@pytest.mark.parametrize("filler", ["1899-12-31", "2024-05-06"])
+def test_the_date_that_r_puts_before_a_time_of_day_is_ignored(folder, filler):
+    rows = [
+        f"a,2020-01-{13 + i // 4},{filler} {6 * (i % 4):02}:00:00,{500105 + 20 * i},4999895"
+        for i in range(9)
+    ]
+    folder.write("\n".join(["animal,date,time,x,y", *rows]).replace(" 00:00:00", ""))
+    times = folder.times(folder.load())
+    assert (len(times), times[1], times[8]) == (9, "2020-01-13T06:00:00", "2020-01-15T00:00:00")
+
+
+@pytest.mark.parametrize(("day", "last"), [("2020-03-29", "21:30:00"), ("2020-10-25", "22:30:00")])
+def test_a_last_day_ends_at_local_midnight_when_the_clocks_change(folder, day, last):
+    rows = [f"a,{day}T{hour}:30Z,{500105 + 20 * hour},4999895" for hour in range(18, 24)]
+    folder.write("\n".join(["animal,time,x,y", *rows]))
+    study = folder.load({"interval": "1h", "timezone": "Europe/Rome", "end": day})
+    assert folder.times(study)[-1] == f"{day}T{last}"
+
+
+def test_a_collar_changes_animals_at_a_time_given_in_two_columns(folder):
+    folder.walk([(10, col) for col in range(10, 22)], animal="7")
+    table = [
+        "animal,collar,start_date,start_time,end_date,end_time",
+        "Ada,7,2020-01-13,05:00,2020-01-14,12:00",
+        "Bo,7,2020-01-14,12:00,2020-01-15,",
+    ]
+    study = folder.load({"deployments": folder.write("\n".join(table), "worn.csv")})
+    ada, bo = folder.times(study, 0), folder.times(study, 1)
+    assert (ada[0], ada[-1]) == ("2020-01-13T06:00:00", "2020-01-14T06:00:00")
+    assert (bo[0], bo[-1]) == ("2020-01-14T12:00:00", "2020-01-15T18:00:00")
+
+
+def test_months_of_burn_in_are_not_taken_for_minutes(folder):
+    folder.walk([(10, col) for col in range(10, 22)])
+    assert "minutes or months" in folder.refusal(model={"burn_in": "3m"})
+    assert folder.load(model={"burn_in": 0}).tracks[0].burn_in == 0
