@@ -69,7 +69,7 @@ def forecast(
                 f"The fit in {run} did not converge, so it has no uncertainty to draw from. Fit "
                 "again with another --seed and --out, or with a simpler model."
             )
-        check_unchanged(study, layers)
+        check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
         if sites is None:
             starts = at_last_fixes(held, animals, sources)
         else:

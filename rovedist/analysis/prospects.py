@@ -10,6 +10,7 @@ from scipy.stats import binom, binomtest
 
 from rovedist.analysis.fates import Fate
 from rovedist.model.grid import Floats
+from rovedist.study.landscape import unseen_notes
 
 RANGES = (50, 95)
 """Percentages of the expected use."""
@@ -118,13 +119,9 @@ def warnings_of(
         )
     if outside := [repr(row["site"]) for row in rows if row.get("starts_inside") is False]:
         lines.append(f"Outside the boundary from the start: {', '.join(outside)}.")
-    for layer, codes in sorted(unseen.items()):
-        listed = ", ".join(f"{code:g}" for code in sorted(codes)[:20])
-        lines.append(
-            f"Layer {layer} has classes near the animals that the fit has no coefficient for "
-            f"({listed}). Their cells count as having no data. Recode them as the most similar "
-            "class, and give that file with --layer."
-        )
+    lines += unseen_notes(
+        unseen, "Recode them as the most similar class, and give that file with --layer."
+    )
     if named := _listed(rows, "novel_habitat"):
         lines.append(
             f"Time was spent in habitat beyond the values that the fit saw, from {named}. The "

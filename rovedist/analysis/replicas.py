@@ -1,7 +1,9 @@
 """What a worker does for `simulate`: some runs of one animal under one model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,11 @@ from rovedist.analysis.patterns import start_of
 from rovedist.analysis.roaming import roaming_atlas
 from rovedist.analysis.terrain import Terrain
 from rovedist.analysis.work import Address, open_run
+from rovedist.model.grid import Block, Ints
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.study.landscape import Landscape
+from rovedist.study.screening import blocks_of
 
 ATLAS_BYTES = 300 * 2**20
 """A worker that holds more of the map than this starts afresh after the track in hand."""
@@ -31,6 +35,17 @@ class Replicas:
     seed: int
 
 
+class Replicated(NamedTuple):
+    """(row or column, run, time) cells from the animal's start, and how many runs met the end.
+
+    `unseen` has the classes, by layer, in the blocks that the runs entered but not in the fit.
+    """
+
+    cells: NDArray[np.int32]
+    ended: int
+    unseen: dict[str, set[float]]
+
+
 class _Country:
     """The map that a worker has read so far, and each model's view of it."""
 
@@ -39,6 +54,18 @@ class _Country:
         self.landscape = Landscape(self.study.grid, self.study.bands, self.study.sources)
         self.atlas = roaming_atlas(self.study, self.landscape)
         self._models: dict[str, tuple[Simulator, Terrain]] = {}
+        self._unseen: dict[Block, dict[str, set[float]]] = {}
+
+    def unseen(self, rows: Ints, cols: Ints) -> Iterator[tuple[str, set[float]]]:
+        """From the files, since the study's stored blocks do not say why a cell has no data."""
+        if not any(recipe.levels for recipe in self.landscape.recipes):
+            return
+        for block in blocks_of(rows, cols):
+            if block not in self._unseen:
+                alone = Landscape(self.study.grid, self.study.bands, self.study.sources)
+                alone.read([block])
+                self._unseen[block] = alone.unseen
+            yield from self._unseen[block].items()
 
     def under(self, parameters: Parameters) -> tuple[Simulator, Terrain]:
         key, study = repr(parameters), self.study
@@ -52,9 +79,9 @@ class _Country:
 _country = lru_cache(maxsize=1)(_Country)
 
 
-def replicate(job: Replicas) -> tuple[NDArray[np.int32], int]:
-    """(row or column, run, time) cells from the animal's start, and how many runs met the end."""
+def replicate(job: Replicas) -> Replicated:
     runs, ended = [], 0
+    unseen: dict[str, set[float]] = {}
     for number in job.runs:
         country = _country(job.address)
         track = country.study.tracks[job.animal]
@@ -65,6 +92,8 @@ def replicate(job: Replicas) -> tuple[NDArray[np.int32], int]:
         cells = np.array(simulator.track(*history, len(track.rows), rng))[:, start:]
         runs.append(cells.astype(np.int32))
         ended += terrain.at_end(cells[0], cells[1])
+        for layer, codes in country.unseen(cells[0], cells[1]):
+            unseen.setdefault(layer, set()).update(codes)
         if country.atlas.nbytes > ATLAS_BYTES:
             _country.cache_clear()
-    return np.stack(runs, axis=1), ended
+    return Replicated(np.stack(runs, axis=1), ended, unseen)

@@ -24,6 +24,7 @@ from rovedist.report.comparison import write_comparison
 from rovedist.report.simulated import write_simulation
 from rovedist.store import simulations
 from rovedist.store.run import Run, hold
+from rovedist.study.release import check_unchanged
 
 MOST_FIXES = 300_000_000
 """Simulated fixes of one model: 30 runs of the largest study."""
@@ -81,12 +82,15 @@ def _draw(engine: Engine, runs: int, seed: int, progress: Progress) -> None:
     stored = {model: simulations.Tracks(run, name, model) for model in models}
     jobs, ended = _jobs(engine, models, runs, seed), dict.fromkeys(models, 0)
     waiting: dict[tuple[str, int], dict[int, Ints]] = defaultdict(dict)
+    unseen: dict[str, set[float]] = defaultdict(set)
     progress.update("simulating", 0, len(jobs))
-    for done, (index, (cells, count)) in enumerate(
+    for done, (index, (cells, count, met)) in enumerate(
         engine.pool.map("simulation", replicate, jobs), 1
     ):
         job = jobs[index]
         ended[job.model] += count
+        for layer, codes in met.items():
+            unseen[layer] |= codes
         parts = waiting[job.model, job.animal]
         parts[job.runs.start] = cells.astype(np.int64)
         if sum(part.shape[1] for part in parts.values()) == runs:
@@ -103,6 +107,7 @@ def _draw(engine: Engine, runs: int, seed: int, progress: Progress) -> None:
         start=[start_of(track) for track in tracks],
         patterns={model: found.to_json() for model, found in patterns.items()},
         edge_share={model: count / (runs * len(tracks)) for model, count in ended.items()},
+        unseen={layer: sorted(codes) for layer, codes in sorted(unseen.items())},
     )
 
 
@@ -126,6 +131,7 @@ def simulate(
         seed = held.seed if seed is None else seed
         found = simulation_of(held)
         if found is None or (found.runs, found.seed) != (runs, seed):
+            check_unchanged(held.study, (), "fit again with the layer as it is now")
             with engine_for(held, "simulate", compute, progress) as engine:
                 _draw(engine, runs, seed, progress)
             found = simulation_of(held)

@@ -17,13 +17,15 @@ class Simulation:
     """`patterns` has "observed", and those of "memory" and "resource_only" that the study has.
 
     `edge_share` is each model's share of tracks that came to the end of the data, as
-    `Terrain.at_end` judges it.
+    `Terrain.at_end` judges it. `unseen` has the classes, by layer, that lay near the tracks
+    and that the fit has no coefficient for.
     """
 
     runs: int
     seed: int
     patterns: Mapping[str, Patterns]
     edge_share: Mapping[str, float]
+    unseen: Mapping[str, list[float]]
 
     @property
     def models(self) -> list[str]:
@@ -33,7 +35,7 @@ class Simulation:
         found = {name: patterns.summary() for name, patterns in self.patterns.items()}
         for model, share in self.edge_share.items():
             found[model]["edge_share"] = share
-        return {**found, "runs": self.runs, "seed": self.seed}
+        return {**found, "runs": self.runs, "seed": self.seed, "unseen_classes": dict(self.unseen)}
 
 
 def simulation_of(run: Run) -> Simulation | None:
@@ -42,7 +44,9 @@ def simulation_of(run: Run) -> Simulation | None:
     if notes is None:
         return None
     patterns = {name: Patterns.from_json(it) for name, it in notes["patterns"].items()}
-    return Simulation(notes["runs"], notes["seed"], patterns, notes["edge_share"])
+    return Simulation(
+        notes["runs"], notes["seed"], patterns, notes["edge_share"], notes.get("unseen", {})
+    )
 
 
 def cells_of(

@@ -13,6 +13,7 @@ from rovedist.model.grid import Grid, Ints, Track
 from rovedist.report.text import aligned
 from rovedist.store.files import as_text, replacing, write_text
 from rovedist.store.run import Run
+from rovedist.study.landscape import unseen_notes
 
 NAMES = {"observed": "Observed", "memory": "Memory model", "resource_only": "Resource-only model"}
 TRACK_FILES = {"memory": "simulated-memory.csv", "resource_only": "simulated-resource-only.csv"}
@@ -31,7 +32,9 @@ def patterns_table(simulation: Simulation) -> list[list[str]]:
 
 
 def edge_notes(simulation: Simulation) -> list[str]:
-    return [
+    """Warnings of where the simulated animals could not go."""
+    advice = "To let animals enter them, put each in a group with a similar class, and fit again."
+    return unseen_notes(simulation.unseen, advice) + [
         f"{share:.0%} of the {NAMES[model].lower()}'s tracks came to the end of the data, which "
         "they cannot cross. Unless that is a real barrier, such as a coast, their displacement is "
         "understated: use layers that cover more."

@@ -1,6 +1,6 @@
 """The habitat bands of any block, read from the layers' files as the fit read them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,19 @@ class Landscape:
             bands[index] = (plane - self.bands[index].center) / self.bands[index].scale
         bands[:, missing] = np.nan
         return bands
+
+
+def unseen_notes(unseen: Mapping[str, Collection[float]], advice: str) -> list[str]:
+    """A warning for each layer with classes that the fit never saw."""
+    listed = {
+        layer: ", ".join(f"{code:.10g}" for code in sorted(codes)[:20])
+        for layer, codes in unseen.items()
+    }
+    return [
+        f"Layer {layer} has classes near the animals that the fit has no coefficient for "
+        f"({codes}). Their cells count as having no data. {advice}"
+        for layer, codes in sorted(listed.items())
+    ]
 
 
 def sources_of(recipes: Sequence[Recipe]) -> dict[str, Any]:

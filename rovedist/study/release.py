@@ -27,8 +27,11 @@ from rovedist.study.study import Study
 PROBED_BLOCKS = 12
 
 
-def check_unchanged(study: Study, replaced: Collection[str]) -> None:
-    """Refuse a layer whose file, at a sample of blocks, no longer holds what the fit read."""
+def check_unchanged(study: Study, replaced: Collection[str], otherwise: str) -> None:
+    """Refuse a layer whose file, at a sample of blocks, no longer holds what the fit read.
+
+    `otherwise` is what the user can do instead of restoring it, with {name} for the layer.
+    """
     blocks = sorted(study.blocks)
     blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS)]
     stored = np.stack([study.blocks[block] for block in blocks], axis=1)
@@ -38,7 +41,7 @@ def check_unchanged(study: Study, replaced: Collection[str]) -> None:
             continue
         own = [index for index, band in enumerate(study.bands) if band.layer == name]
         alone = Landscape(study.grid, [study.bands[index] for index in own], {"layers": [layer]})
-        advice = f"Put it back, or name the file to forecast on with --layer {name}=FILE."
+        advice = f"Put it back, or {otherwise.format(name=name)}."
         try:
             read = alone.read(blocks)
         except InputError as error:

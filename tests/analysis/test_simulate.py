@@ -15,8 +15,10 @@ from rovedist.analysis.work import Address
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.errors import InputError
+from rovedist.report.simulated import simulation_text
 from rovedist.store.run import FULL, Run, hold
 from tests.report.studies import tiny_study
+from tests.study.conftest import Folder
 
 NAMES = ("=1+1", 'a, "b"')
 
@@ -158,3 +160,22 @@ def test_a_study_without_memory_times_or_layers_has_one_model(tmp_path):
     assert found.edge_share == {"resource_only": 0}
     (path,) = (tmp_path / "run").glob("simulated-*.csv")
     assert list(pd.read_csv(path)) == ["animal", "run", "fix", "x", "y", "compared"]
+
+
+def test_classes_that_the_fit_never_saw_are_named_and_a_changed_layer_is_refused(tmp_path):
+    folder = Folder(tmp_path)
+    codes = np.random.default_rng(1).integers(1, 3, (120, 120)).astype("uint8")
+    codes[:, 30:] = 9
+    folder.walk(np.random.default_rng(2).integers(10, 16, (60, 2)))
+    study = folder.study(
+        layers={"land": {"file": folder.raster("land.tif", codes), "kind": "categorical"}},
+        model={"memories": [], "max_step": 100},
+        optimiser={"particles": 4, "generations": 1},
+    )
+    fit(study, folder.path / "run", compute=InProcess())
+    found = simulate(folder.path / "run", 2, compute=InProcess())
+    assert found.to_json()["unseen_classes"] == {"land": [9]}
+    assert "has no coefficient for (9)" in simulation_text(found)
+    folder.raster("land.tif", np.where(codes == 1, 2, codes))
+    with pytest.raises(InputError, match="has changed since the fit"):
+        simulate(folder.path / "run", 3, compute=InProcess())
