@@ -20,7 +20,7 @@ from rovedist.study.projection import LONLAT, crs_name, transform
 from rovedist.study.schedule import TOLERANCE, schedule_fixes
 from rovedist.study.screening import Screen
 from rovedist.study.spec import parse_spec
-from rovedist.study.tracks import read_fixes
+from rovedist.study.tracks import ASSUMED_UTC, read_fixes
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,15 @@ class Survey:
 
     `columns` are those that all the files share. `rhythms` counts the animals by their usual
     seconds between fixes. `codes` has each layer's values, if they look like class codes.
-    `assumed_crs` says that the coordinates' system was inferred from where they lie.
+    `assumed_crs` says that the coordinates' system was inferred from where they lie, and
+    `assumed_utc` that nothing gave the zone of some times.
     """
 
     columns: dict[str, str]
     timed: bool
     crs: str | None
     assumed_crs: bool
+    assumed_utc: bool
     interval: float | None
     rhythms: dict[float, int]
     cell: float
@@ -74,6 +76,7 @@ def survey(table: Mapping[str, Any], folder: Path) -> Survey:
         timed=fixes.time is not None,
         crs=spec.tracks.crs or (site.tracks_crs and _shortest(site.tracks_crs, fixes, site.crs)),
         assumed_crs=assumed,
+        assumed_utc=ASSUMED_UTC in fixes.notes,
         interval=interval if rhythms or given else None,
         rhythms=rhythms,
         cell=cell,

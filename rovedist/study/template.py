@@ -60,7 +60,7 @@ def _tracks(given: Mapping[str, Any], found: Survey) -> list[str]:
     if found.timed:
         tolerance = format_duration(round(TOLERANCE * (found.interval or 3600)))
         lines += [
-            _key("timezone", given.get("timezone", "UTC"), "of times that do not give their own"),
+            _timezone(given.get("timezone"), found.assumed_utc),
             f'# tolerance = "{tolerance}"  # how far a fix may be from its scheduled time',
             '# deployments = "deployments.csv"  # columns: animal, collar, start, end',
         ]
@@ -69,6 +69,14 @@ def _tracks(given: Mapping[str, Any], found: Survey) -> list[str]:
         lines.append(f"# CHECK: {found.off_map:,} fixes are off the layers. To leave them out:")
         return [*lines, '# drop = ["off_map"]']
     return [*lines, '# drop = ["off_map", "no_data", "beyond_max_step"]  # instead of stopping']
+
+
+def _timezone(given: str | None, assumed: bool) -> str:
+    """An assumption is not written as a setting, so that `check` goes on pointing it out."""
+    comment = "of times that do not give their own"
+    if assumed:
+        comment = 'CHECK: the times name no zone; confirm UTC, or give one like "Europe/Rome"'
+    return ("" if given else "# ") + _key("timezone", given or "UTC", comment)
 
 
 def _columns(given: Mapping[str, Any], found: Survey) -> list[str]:

@@ -27,6 +27,8 @@ from rovedist.study.values import NumberAdvice, coordinates, outliers
 MISSED = -9999
 """Both coordinates of a missed fix, in the format of the model's authors."""
 
+ASSUMED_UTC = "Times without a zone are read as UTC; see tracks.timezone."
+
 _ADVICE = NumberAdvice(
     'Set decimal = "," or decimal = "." under [tracks].', ", and leave a missed fix empty"
 )
@@ -147,7 +149,7 @@ class _Reader:
                 table, "time", spec.date_order, spec.timezone, date
             )
             if assumed:
-                self.notes.append("Times without a zone are read as UTC; see tracks.timezone.")
+                self.notes.append(ASSUMED_UTC)
         else:
             self._check_untimed(table, part["animal"])
         self.parts.append(part)

@@ -117,3 +117,10 @@ def test_the_interval_serves_as_many_animals_as_it_can():
 def test_the_cell_follows_the_steps_and_lines_up_with_the_layers():
     steps = np.full(100, 150.0)
     assert [suggest_cell(steps, native) for native in (None, 25, 4, 250)] == [30, 25, 32, 31.25]
+
+
+def test_init_does_not_hide_that_utc_was_assumed(folder):
+    tracks = folder.path / folder.walk([(10, col) for col in range(10, 22)])
+    study = init([tracks], {}, folder.path / "new.toml", crs=folder.crs)
+    assert "CHECK: the times name no zone" in study.read_text()
+    assert any("read as UTC" in note for note in load_study(study).account["notes"])
