@@ -19,8 +19,11 @@ ROUGH = Effort(enough=0.1, tolerance=1e-2, rounds=80)
 FINE = Effort(enough=1e-3, tolerance=1e-4, rounds=80)
 CONVERGED = 0.01
 """The most log-likelihood that the measured curvature may promise at an optimum."""
-NARROW = 0.5
-"""The widest half-interval, on the search's scale, for which the normal approximation serves."""
+NARROW, NARROW_HABITAT = 0.2, 0.5
+"""The widest half-intervals, on the search's scales, for which the normal approximation serves.
+
+The likelihood is lopsided in the memory parameters: wider normal intervals cover about 90%.
+"""
 RESTARTS = 6
 
 Limits = dict[int, tuple[Limit, Limit]]
@@ -43,7 +46,8 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
 def _normal_limits(space: Space, measured: Curvature) -> Limits:
     """For the parameters whose normal interval is narrow and clear of their bounds."""
     x, half = measured.summit.x, Z95 * np.sqrt(np.diag(measured.covariance))
-    regular = (half <= NARROW) & (x - half > space.lower) & (x + half < space.upper)
+    widest = [NARROW_HABITAT if axis.linear else NARROW for axis in space.axes]
+    regular = (half <= widest) & (x - half > space.lower) & (x + half < space.upper)
     regular &= ~space.on_bound(x)
     return {int(i): (Limit(x[i] - half[i]), Limit(x[i] + half[i])) for i in np.flatnonzero(regular)}
 
