@@ -12,6 +12,7 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.errors import InputError
 from rovedist.inference.estimate import estimate
+from rovedist.inference.reduced import NO_LEARNING, NO_MEMORY, is_nested
 from rovedist.inference.search import Search, together
 from rovedist.progress import Progress
 from rovedist.report.comparison import write_comparison
@@ -46,6 +47,8 @@ def fit_reduced(engine: Engine, models: Sequence[str], seed: int, progress: Prog
 def _better_starts(run: Run) -> dict[str, dict[str, float]]:
     """The values of the reduced models that beat the full one, which contains them."""
     fits = {model: run.fit(model) for model in spaces_of(run.study)}
+    if not is_nested(run.study.settings, NO_LEARNING):
+        fits.pop(NO_MEMORY, None)
     least = run.finished_fit().loglik + BEATEN
     return {model: fit.values for model, fit in fits.items() if fit and fit.loglik > least}
 

@@ -6,7 +6,7 @@ from typing import Any
 from scipy.special import chdtrc
 
 from rovedist.analysis.models import spaces_of
-from rovedist.inference.reduced import NO_MEMORY
+from rovedist.inference.reduced import NO_LEARNING, NO_MEMORY, is_nested
 from rovedist.store.run import Run
 
 
@@ -52,7 +52,7 @@ def comparison_of(run: Run) -> Comparison:
         Row(model, fit.loglik, fit.df, fit.aic, fit.aic - full.aic, fit.converged)
         for model, fit in fits.items()
     ]
-    if NO_MEMORY not in fits:
+    if NO_MEMORY not in fits or not is_nested(run.study.settings, NO_LEARNING):
         return Comparison(rows, None)
     statistic = max(2 * (full.loglik - fits[NO_MEMORY].loglik), 0.0)
     df = full.df - fits[NO_MEMORY].df

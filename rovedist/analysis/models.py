@@ -10,7 +10,7 @@ from rovedist.errors import InputError
 from rovedist.inference.bounds import Scales, search_space
 from rovedist.inference.derived import Curve, Derived, derive
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import reductions
+from rovedist.inference.reduced import NO_MEMORY, is_nested, reductions
 from rovedist.inference.space import Space
 from rovedist.model.atlas import Atlas
 from rovedist.model.grid import BLOCK, Term
@@ -56,7 +56,8 @@ def _scales(study: Study) -> Scales:
 def spaces_of(study: Study) -> dict[str, Space]:
     """The full model, then each reduced model that has fewer free parameters.
 
-    A reduced model that the study's own fixed values and bounds rule out is left out.
+    A reduced model that the study's own fixed values and bounds rule out is left out, but for
+    the one without memory, which simulations are compared with.
     """
     settings, scales = study.settings, _scales(study)
     layers: dict[str, list[str]] = {}
@@ -66,7 +67,8 @@ def spaces_of(study: Study) -> dict[str, Space]:
     spaces = {FULL: full}
     for name, fixed in reductions(settings.learning, layers).items():
         with suppress(InputError):
-            spaces[name] = search_space(settings, scales, fixed)
+            if name == NO_MEMORY or is_nested(settings, fixed):
+                spaces[name] = search_space(settings, scales, fixed)
     return {
         n: space for n, space in spaces.items() if n == FULL or len(space.axes) < len(full.axes)
     }

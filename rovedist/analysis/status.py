@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.store.lock import live_driver
-from rovedist.store.run import FULL, Run, model_path
+from rovedist.store.run import FULL, STORE, Run, model_path
 
 
 def status(folder: Path | str) -> dict[str, Any]:
     """`state` is running, stopped or finished; `generation` is the swarm's last saved one."""
     run = Run(folder)
     driver, fit, progress = live_driver(run.folder), run.fit(), run.notes("progress")
-    models = run.group("models")
-    notes = [] if models is None else [dict(group.attrs) for _, group in models.groups()]
+    folders = (run.folder / STORE).glob("models/*/")
+    notes = [run.notes(f"models/{folder.name}") for folder in folders if folder.is_dir()]
     finished = fit is not None and (run.folder / "result.json").exists()
     return {
         "state": "running" if driver else "finished" if finished else "stopped",

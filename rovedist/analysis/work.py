@@ -29,7 +29,8 @@ class Address:
 
     @classmethod
     def of(cls, run: Run) -> "Address":
-        return cls(str(run.folder), "".join(part[:12] for part in run.fingerprint.values()))
+        digests = "".join(part[:12] for part in run.fingerprint.values())
+        return cls(str(run.folder), f"{digests} {run.seed} {run.provenance['created']}")
 
 
 @lru_cache(maxsize=1)

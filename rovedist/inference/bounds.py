@@ -55,33 +55,38 @@ def _with_bounds(axis: Axis, low: float, high: float, cell: float) -> Axis:
     return replace(axis, low=floor, high=ceiling, arbitrary=(floor != low, ceiling != high))
 
 
-def _order(axes: dict[str, Axis], fixed: dict[str, float], chosen: Mapping[str, object]) -> None:
+def _order(axes: dict[str, Axis], fixed: dict[str, float]) -> None:
     """Narrow the bounds to what the constraints allow. Defaults give way to the user's choices."""
 
     def span(name: str) -> tuple[float, float]:
         return (axes[name].low, axes[name].high) if name in axes else (fixed[name], fixed[name])
 
+    def arbitrary(name: str, side: int) -> bool:
+        return name in axes and axes[name].arbitrary[side]
+
     for smaller, larger in ORDERED:
         if not all(name in axes or name in fixed for name in (smaller, larger)):
             continue
+        if arbitrary(larger, 1) and span(smaller)[1] > span(larger)[1]:
+            axes[larger] = replace(axes[larger], high=2 * span(smaller)[1])
+        if arbitrary(smaller, 0) and span(larger)[0] < span(smaller)[0]:
+            axes[smaller] = replace(axes[smaller], low=span(larger)[0] / 2)
         low, high = span(smaller)[0], span(larger)[1]
         if low > high:
-            if smaller in axes and smaller not in chosen:
-                low = high
-            elif larger in axes and larger not in chosen:
-                high = low
-            else:
-                raise InputError(
-                    f"{smaller} must not exceed {larger}, but their fixed values and bounds leave "
-                    "no other choice. Change them under [model.fixed] or [model.bounds]."
-                )
-        for name in {smaller, larger} & set(axes):
+            raise InputError(
+                f"{smaller} must not exceed {larger}, but their fixed values and bounds leave "
+                "no other choice. Change them under [model.fixed] or [model.bounds]."
+            )
+        inherited = arbitrary(smaller, 0), arbitrary(larger, 1)
+        for name in sorted({smaller, larger} & set(axes)):
             axis = axes[name]
-            bounds = min(max(axis.low, low), high), max(min(axis.high, high), low)
-            kept = bounds[0] == axis.low, bounds[1] == axis.high
-            arbitrary = axis.arbitrary[0] and kept[0], axis.arbitrary[1] and kept[1]
-            axes[name] = replace(axis, low=bounds[0], high=bounds[1], arbitrary=arbitrary)
-            if bounds[0] == bounds[1]:
+            flags = (
+                inherited[0] if low > axis.low else axis.arbitrary[0],
+                inherited[1] if high < axis.high else axis.arbitrary[1],
+            )
+            axis = replace(axis, low=max(axis.low, low), high=min(axis.high, high), arbitrary=flags)
+            axes[name] = axis
+            if axis.low == axis.high:
                 fixed[name] = axes.pop(name).low
 
 
@@ -99,7 +104,7 @@ def search_space(settings: Settings, scales: Scales, also: Mapping[str, float] =
     if settings.learning == "linear" or "reference_learning" not in axes:
         fixed["baseline"] = 1.0
     axes = {name: axis for name, axis in axes.items() if name not in fixed}
-    _order(axes, fixed, settings.bounds)
+    _order(axes, fixed)
 
     most = axes["reference_learning"].high if "reference_learning" in axes else 0.0
     least = axes["baseline"].low if "baseline" in axes else fixed["baseline"]

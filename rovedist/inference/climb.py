@@ -74,7 +74,7 @@ def _step_within(space: Space, at: Summit, radius: float) -> Floats:
     while True:
         step = best_step(at.gradient, at.curvature + damping * unit, space.walls, room)
         length = float(np.linalg.norm(step))
-        if length <= radius:
+        if not length > radius:
             return step
         damping = max(1e-5, damping) * max(2.0, length / radius)
 
@@ -87,10 +87,14 @@ def climb(
 
     def look(x: Floats) -> Search[tuple[float, Floats, Floats]]:
         (value,) = yield [space.request(x, effort.tolerance, True, effort.label)]
+        if not np.isfinite(value.information).all():  # so steep that the slopes overflow
+            return -np.inf, np.zeros(len(x)), np.eye(len(x))
         return value.loglik, *space.slopes(x, value)
 
     x, radius = space.project(start), 1.0
     loglik, gradient, information = yield from look(x)
+    if loglik == -np.inf:
+        return Summit(x, loglik, gradient, information, np.inf)
     rounds = 0
     while True:
         curvature = _corrected(information, secants)

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.profile import Z95
-from rovedist.inference.space import Space
+from rovedist.inference.space import Axis, Space
 from rovedist.model.parameters import HABITAT, MEMORIES, Parameters
 
 DAY = 86400.0
@@ -46,36 +46,35 @@ def _halving(rate: float) -> float:
     return math.inf if rate == 0 else 0.0 if rate == 1 else math.log(0.5) / math.log1p(-rate)
 
 
-def _delta(fit: Fit, space: Space, function: Callable[[Parameters], float]) -> Estimate:
-    """A positive function of several parameters, given as its log: the delta method.
+def _delta(
+    fit: Fit, space: Space, function: Callable[[Parameters], float], least: float = 0.0
+) -> Estimate:
+    """A function of several parameters that is at least `least`, given as its log.
 
-    The covariance holds a parameter on a bound still, so its profile interval is added.
+    The delta method sees only the slopes at the optimum, so its interval is widened to the
+    function's values at the ends of the profiles. The covariance holds a parameter on a bound
+    still, so what that one's profile shows is added to it.
     """
-    values = fit.values
+    values, wider = fit.values, space.widened()
 
-    def at(name: str, value: float) -> float:
-        return function(Parameters.from_values(values | {name: value}, fit.learning))
+    def at(axis: Axis, shift: float) -> float:
+        moved = {axis.name: axis.value(axis.coordinate(values[axis.name]) + shift)}
+        return function(Parameters.from_values(values | moved, fit.learning))
 
     middle = function(fit.parameters)
     bare = Estimate(math.exp(middle) if middle < 700 else math.inf, status="undetermined")
     if not fit.converged or math.isinf(middle):
         return replace(bare, status="not_assessed")
-    slopes, extra = np.zeros(len(space.axes)), np.zeros(2)
-    held = space.widened().on_bound(space.point(values))
-    for i, axis in enumerate(space.widened().axes):
-        x, found = axis.coordinate(values[axis.name]), fit.estimates[axis.name]
-        slopes[i] = (
-            at(axis.name, axis.value(x + 1e-5)) - at(axis.name, axis.value(x - 1e-5))
-        ) / 2e-5
-        if held[i] and slopes[i] != 0:
-            if found.lower is None or found.upper is None:
-                return bare
-            shifts = [at(axis.name, end) - middle for end in (found.lower, found.upper)]
-            extra += np.square([min(*shifts, 0), max(*shifts, 0)])
-    below, above = np.sqrt(Z95**2 * max(float(slopes @ fit.matrix @ slopes), 0) + extra)
+    slopes = np.array([(at(axis, 1e-5) - at(axis, -1e-5)) / 2e-5 for axis in wider.axes])
+    squares, seen = np.full(2, Z95**2 * max(float(slopes @ fit.matrix @ slopes), 0)), np.zeros(2)
+    for name, held in zip(space.names, wider.on_bound(space.point(values)), strict=True):
+        ends = [function(space.parameters(np.array(x))) for x in fit.edges.get(name, [])]
+        shifts = np.array([middle - min([middle, *ends]), max([middle, *ends]) - middle])
+        squares, seen = squares + held * shifts**2, np.maximum(seen, shifts)
+    below, above = np.maximum(np.sqrt(squares), seen)
     if max(below, above) > 1:
         return bare
-    limits = math.exp(middle - below), math.exp(middle + above)
+    limits = max(math.exp(middle - below), least), math.exp(middle + above)
     return Estimate(bare.estimate, *limits, "determined" if below + above else "fixed", "normal")
 
 
@@ -145,8 +144,8 @@ def derive(
                 label = f"{memory.capitalize()} memory: {label}"
                 found[f"{memory}_{key}"] = Derived(label, unit, _falling(source, function))
     if "reference_learning" in fit.estimates:
-        same = _delta(fit, space, lambda p: math.log(attraction(p, 0.0)))
-        beside = _delta(fit, space, lambda p: math.log(attraction(p, cell)))
+        same = _delta(fit, space, lambda p: math.log(attraction(p, 0.0)), least=1.0)
+        beside = _delta(fit, space, lambda p: math.log(attraction(p, cell)), least=1.0)
         found["attraction"] = Derived("Attraction of a cell after one visit", "fold", same)
         found["attraction_beside"] = Derived("Attraction of the cell next to it", "fold", beside)
     mean_step = _delta(fit, space, _log_mean_step)

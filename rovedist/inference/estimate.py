@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rovedist.inference.climb import Effort, Summit, climb
-from rovedist.inference.curvature import Curvature, measure
+from rovedist.inference.curvature import VAGUE, Curvature, measure
 from rovedist.inference.outcome import Estimate, Fit, Status
 from rovedist.inference.profile import Z95, Limit, limit
 from rovedist.inference.search import Search, together
@@ -36,6 +36,8 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
     for enough in (FINE.enough, FINE.enough / 10, FINE.enough / 100):
         effort = replace(FINE, enough=enough)
         summit = yield from climb(space, x, effort, lambda best: watch("refinement", best))
+        if summit.promise == np.inf:
+            return Curvature(summit, VAGUE**2 * np.eye(len(x)))
         measured = yield from measure(space, summit, effort)
         if measured.summit.promise <= CONVERGED:
             break
@@ -141,7 +143,11 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
         space.learning,
         exact.loglik,
         bool(converged),
-        float(summit.promise),
+        min(float(summit.promise), 1e300),
         {name: estimates[name] for name in order if name in estimates},
         measured.covariance.tolist(),
+        {
+            space.names[i]: [end.furthest.tolist() for end in ends if end.furthest is not None]
+            for i, ends in profiled.items()
+        },
     )

@@ -46,7 +46,8 @@ class Fit:
     """One model at its optimum, with `estimates` by flat name, fixed ones included.
 
     `promise` is the log-likelihood that the measured curvature says is still to be gained.
-    `covariance` is that of the free parameters, on the scales of the search.
+    `covariance` is that of the free parameters, on the scales of the search. `edges` has, for
+    each profiled parameter, the points on those scales at which its profile ended.
     """
 
     learning: Learning
@@ -55,6 +56,7 @@ class Fit:
     promise: float
     estimates: Mapping[str, Estimate]
     covariance: list[list[float]] = field(repr=False)
+    edges: Mapping[str, list[list[float]]] = field(default_factory=dict, repr=False)
 
     @property
     def values(self) -> dict[str, float]:

@@ -4,8 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rovedist.model.parameters import HABITAT, Learning
+from rovedist.model.settings import Settings
 
 NO_MEMORY = "no-memory"
+NO_LEARNING = {"reference_learning": 0.0, "working_learning": 0.0}
+
+
+def is_nested(settings: Settings, fixed: Mapping[str, float]) -> bool:
+    """Whether the study's own fixed values and bounds allow these values."""
+    spans = dict(settings.bounds) | {name: (value, value) for name, value in settings.fixed.items()}
+    return all(spans[name][0] <= fixed[name] <= spans[name][1] for name in fixed.keys() & spans)
 
 
 def reductions(
@@ -13,7 +21,7 @@ def reductions(
 ) -> dict[str, dict[str, float]]:
     """What each reduced model fixes. `layers` gives the habitat terms of each layer."""
     table = {
-        NO_MEMORY: {"reference_learning": 0.0},
+        NO_MEMORY: NO_LEARNING,
         "no-working-memory": {"working_learning": 0.0},
         "no-spatial-learning": {"reference_falloff": math.inf, "working_falloff": math.inf},
         "instant-learning": {"reference_learning": 1.0},

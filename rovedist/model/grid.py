@@ -11,6 +11,9 @@ BLOCK = 128
 MISSING = -(2**31)
 """The row and column of a missed fix."""
 
+ROUNDING = 1 + 1e-12
+"""A distance is within a limit if it is within the limit times this."""
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Block = tuple[int, int]
@@ -79,6 +82,11 @@ class Term:
     name: str
     band: int
     power: int = 1
+
+
+def reach_of(metres: float, cell: float) -> int:
+    """Whole cells within a distance, also where it is a multiple of the cell but for rounding."""
+    return int(metres * ROUNDING / cell)
 
 
 def blocks_near(rows: Ints, cols: Ints, reach: int) -> list[Block]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.atlas import Maps, look_up
-from rovedist.model.grid import BLOCK, Block, Floats
+from rovedist.model.grid import BLOCK, ROUNDING, Block, Floats
 from rovedist.model.jit import part
 from rovedist.model.movement import distances, exponentials, mirrored
 from rovedist.model.parameters import Parameters
@@ -95,12 +95,12 @@ def rule(
     allowed = 0.9 * tolerance * parameters.baseline
     most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
     cut = allowed / max((learning + decay * most) * length / max(1, decay * length), allowed)
-    radius = min(limit, -math.log(cut) / falloff if falloff else math.inf) / cell
+    radius = min(limit * ROUNDING, -math.log(cut) / falloff if falloff else math.inf) / cell
 
     size = int(radius) + TILE + 1
     metres = distances(limit, cell)[:size, :size]
     exponent = np.maximum(-min(falloff, 1e100) * metres, FLUSH)
-    nearness = np.where(metres <= limit, exponentials(exponent), 0.0)
+    nearness = np.where(metres <= limit * ROUNDING, exponentials(exponent), 0.0)
 
     fades = (1 - decay) ** np.arange(length + 1.0)
     limits = max(1 - decay, 0.02) ** np.arange(length + 1.0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rovedist.model.grid import BLOCK, Floats
+from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
 from rovedist.model.jit import kernel
 from rovedist.model.vector import LANES, exp, load, store
 
@@ -41,7 +41,7 @@ class Movement(NamedTuple):
 @lru_cache(maxsize=4)
 def distances(limit: float, cell: float) -> Floats:
     """Metres to the cells of one quadrant, two tiles further than `limit`."""
-    offsets = np.arange(int(limit / cell) + 2 * LANES + 1) * cell
+    offsets = np.arange(reach_of(limit, cell) + 2 * LANES + 1) * cell
     return np.hypot(offsets[:, None], offsets)
 
 
@@ -110,8 +110,8 @@ def movement(rate: float, shape: float, max_step: float, cell: float, slopes: bo
     log_d = _log_distances(max_step, cell).copy()
     log_d[0, 0], stay_moves = _stay(rate, shape, cell, slopes)
     log_density, power = _density(rate, shape, log_d)
-    reach = int(max_step / cell)
-    inside = distances(max_step, cell) <= max_step
+    reach = reach_of(max_step, cell)
+    inside = distances(max_step, cell) <= max_step * ROUNDING
     inside[reach + 1 :] = inside[:, reach + 1 :] = False
     logs = np.where(inside, log_density - log_d, -np.inf)
     logs -= logs.max()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rovedist.model.atlas import Habitat
-from rovedist.model.grid import Term
+from rovedist.model.grid import Term, reach_of
 from rovedist.model.memory import Rule, rule
 from rovedist.model.movement import Movement, movement
 from rovedist.model.parameters import HABITAT, MEMORIES, NAMES, Parameters
@@ -36,11 +36,11 @@ class Geometry(NamedTuple):
 
     @property
     def step_reach(self) -> int:
-        return int(self.max_step / self.cell)
+        return reach_of(self.max_step, self.cell)
 
     @property
     def learning_reach(self) -> int:
-        return int(self.max_learning_distance / self.cell)
+        return reach_of(self.max_learning_distance, self.cell)
 
 
 class Tables(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
+from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near, reach_of
 from rovedist.model.parameters import MEMORIES
 from rovedist.store.arrays import (
     array,
@@ -75,8 +75,11 @@ def animal_logliks(run: Run) -> Floats:
 def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
     """An animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
     study = run.study
-    track, reach = study.tracks[animal], study.settings.max_learning_distance / study.grid.cell
-    near = [b for b in blocks_near(track.rows, track.cols, int(reach)) if b in study.blocks]
+    track, reach = (
+        study.tracks[animal],
+        reach_of(study.settings.max_learning_distance, study.grid.cell),
+    )
+    near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
     maps = [read_blocks(array(run.root, f"{PATH}/{name}"), (animal,), near) for name in MEMORIES]
     both = {block: np.stack([one[block] for one in maps]) for block in near}
     return {block: values for block, values in both.items() if values.any()}

@@ -84,7 +84,13 @@ def fingerprint(study: Study) -> dict[str, str]:
             [*(np.array([t.rows, t.cols], np.int64) for t in tracks), *times],
         ),
         "layers": digest(
-            [grid.left, grid.top, grid.cell, blocks, [band.name for band in study.bands]],
+            [
+                grid.left,
+                grid.top,
+                grid.cell,
+                blocks,
+                [(b.name, b.center, b.scale) for b in study.bands],
+            ],
             [study.blocks[block] for block in blocks],
         ),
         "settings": digest([_settings_json(study.settings), [*map(asdict, study.terms)]]),

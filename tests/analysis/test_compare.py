@@ -7,10 +7,12 @@ import pytest
 
 from rovedist.analysis.compare import compare
 from rovedist.analysis.loglik import loglik
+from rovedist.analysis.models import spaces_of
 from rovedist.cluster.pool import InProcess
 from rovedist.errors import InputError
 from rovedist.store import optimum
 from rovedist.store.run import Run
+from rovedist.study.load import load_study
 from tests.commands import rovedist_json
 
 
@@ -45,6 +47,14 @@ def test_a_full_fit_that_is_beaten_is_improved(small_study, folder):
     assert found.rows[0].loglik == pytest.approx(good.loglik, abs=0.02)
     assert json.loads((folder / "result.json").read_text())["loglik"] == found.rows[0].loglik
     assert optimum.animal_logliks(run).sum() == pytest.approx(found.rows[0].loglik)
+
+
+def test_models_that_the_study_rules_out_are_left_out(small_study):
+    study = load_study(small_study)
+    choices = {"fixed": {"habitat.slope": 0.5}, "bounds": {"step_shape": (3.0, 5.0)}}
+    narrowed = spaces_of(replace(study, settings=replace(study.settings, **choices)))
+    ruled_out = {"exponential-steps", "no-distance-decay", "no-habitat", "without-slope"}
+    assert set(spaces_of(study)) - set(narrowed) == ruled_out
 
 
 def test_an_unknown_model_is_refused_with_the_choices(small_study, tmp_path):

@@ -60,6 +60,20 @@ def test_bounds_from_zero_to_infinity_can_be_searched():
     assert space.parameters(space.upper).step_shape == 2.0
 
 
+@pytest.mark.parametrize(
+    ("name", "bounds"),
+    [
+        ("reference_falloff", (1, 5)),
+        ("reference_falloff", (0.1, 5)),
+        ("working_falloff", (1e-6, 1e-5)),
+    ],
+)
+def test_a_partners_default_bounds_give_way_to_the_users(name, bounds):
+    space = search_space(replace(SETTINGS, bounds={name: bounds}), SCALES)
+    axis = space.axes[space.names.index(name)]
+    assert (axis.low, axis.high, len(space.axes)) == (*bounds, 12)
+
+
 def test_contradictory_choices_are_refused_by_name():
     choices = {"fixed": {"working_decay": 0.1}, "bounds": {"reference_decay": (0.2, 0.5)}}
     with pytest.raises(InputError, match="reference_decay must not exceed working_decay"):

@@ -25,10 +25,12 @@ SPACE = search_space(Settings(7e3, 1e3), Scales(25.0, 140.0, 56.0, 999, {"slope"
 CURVE = Curve("slope", "slope", "slope^2", center=20.0, scale=10.0, low=-2.0, high=4.0)
 
 
-def derived(errors, **replaced):
+def derived(errors, edges=(), **replaced):
     estimates = {n: Estimate(v, v * 0.99, v * 1.01, "determined") for n, v in PAPER.items()}
     covariance = np.diag([errors.get(name, 0.0) ** 2 for name in SPACE.names]).tolist()
-    fit = Fit("saturating", 0.0, True, 0.0, estimates | replaced, covariance)
+    values = PAPER | {name: found.estimate for name, found in replaced.items()}
+    ends = {name: [SPACE.point(values | {name: end}).tolist()] for name, end in dict(edges).items()}
+    fit = Fit("saturating", 0.0, True, 0.0, estimates | replaced, covariance, ends)
     return {name: item.value for name, item in derive(fit, SPACE, 21600, 25.0, [CURVE]).items()}
 
 
@@ -61,9 +63,16 @@ def test_no_preferred_value_is_claimed_when_the_curve_may_be_straight():
 
 
 def test_a_parameter_on_its_bound_widens_what_depends_on_it():
-    found = derived({}, working_decay=Estimate(1.0, 0.5, 1.0, "at_bound"))
+    found = derived({}, {"working_decay": 0.5}, working_decay=Estimate(1.0, 0.5, 1.0, "at_bound"))
     assert found["attraction"].lower == pytest.approx(1 + (0.021305 - 0.0102) / 6.94e-4, rel=1e-3)
     assert (found["working_half_life"].lower, found["working_half_life"].upper) == (0, 0.25)
+
+
+def test_a_flat_slope_at_the_optimum_is_no_certainty():
+    sharp = {f"{memory}_falloff": Estimate(0.8, 0.2, None) for memory in ("reference", "working")}
+    beside = derived({"baseline": 0.1}, {"reference_falloff": 0.2}, **sharp)["attraction_beside"]
+    assert beside.lower >= 1
+    assert beside.upper == pytest.approx(1 + math.exp(-5) * 0.021305 / 6.94e-4, rel=1e-3)
 
 
 def test_a_memory_that_never_fades_has_an_infinite_half_life():

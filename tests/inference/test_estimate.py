@@ -111,6 +111,13 @@ def test_a_search_that_cannot_reach_the_top_says_so_and_gives_no_interval():
     assert not found.converged and (only.lower, only.upper) == (None, None)
 
 
+def test_slopes_that_overflow_end_the_search_unconverged():
+    found, _ = fit(
+        plane(WIDE), lambda _: Value(-1e60, np.full(1, np.inf), np.full((1, 1), np.inf)), [0]
+    )
+    assert not found.converged and found.loglik == -1e60
+
+
 def test_the_swarm_improves_stays_in_bounds_and_resumes_exactly():
     space, surface = plane((0.5, 9.0), WIDE), least_squares(lambda x: [x[0] + 1, x[1] - 4])
     whole, resumed = [], []

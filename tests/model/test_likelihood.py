@@ -71,6 +71,14 @@ def test_derivatives_match_differences_of_the_twin(p, length):
     np.testing.assert_allclose(totals.information[0] / scale, scores @ scores.T / scale, atol=1e-3)
 
 
+def test_a_step_of_exactly_max_step_counts_despite_rounding():
+    land = world(1, size=50, animals=1)
+    land.layers[:], land.fixes = 0, [[(5, 2), (5, 45)]]
+    land.geometry = land.geometry._replace(cell=12.3, max_step=43 * 12.3)
+    assert int(land.geometry.max_step / 12.3) == 42
+    assert_matches_twin(land, TYPICAL)
+
+
 def test_burn_in_builds_memory_without_being_scored():
     land = world(3, animals=1)
     likelihood = land.likelihood()
