@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near
+from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near, reach_of
 from rovedist.model.parameters import HABITAT
 from rovedist.study import placement
 from rovedist.study.account import count_rows, make_account
@@ -65,11 +65,11 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
     burn_in = math.ceil(spec.model.burn_in / interval)
     schedules = _with_steps(fixes, schedules, burn_in)
 
-    kept, reach = np.flatnonzero(fixes.kept), int(max(reaches) / cell)
+    kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
     grid, rows, cols = _window(screen, kept, reach)
     near_blocks = blocks_near(rows[kept], cols[kept], reach)
     check_size(len(near_blocks), max(1, len(recipes)), cell)
-    near = cells_near(rows[kept], cols[kept], int(reaches[0] / cell), near_blocks)
+    near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
     factors = [r for r in recipes if spec.layers[r.source.layer].kind == "categorical"]
     used = {recipe.source.layer: screen.values(recipe, kept) for recipe in factors}
     landscape, blocks, references = build_bands(spec, recipes, grid, near, used)
