@@ -38,26 +38,28 @@ def survey(maps: Maps, habitat: Habitat, rows: Ints, cols: Ints, reach: int) -> 
 
 @kernel
 def _score(maps: Maps, habitat: Habitat, top: int, left: int, scores: Floats) -> float:
-    """Term by term along each block's part of a row, which keeps the inner loops tight."""
-    best, width = splat(-np.inf), scores.shape[1]
-    for i in range(scores.shape[0]):
-        for start in range(-(left % BLOCK), width, BLOCK):
-            row, first, stop = top + i, max(start, 0), min(start + BLOCK, width)
-            slot = slot_of(maps, row, left + first)
-            for j in range(first, stop, LANES):
-                zero = splat(np.nan)  # NaN where there is no data
-                if slot >= 0:
-                    zero = 0.0 * load(maps.values, (slot, 0, row % BLOCK, (left + j) % BLOCK))
-                store(scores, (i, j), larger(zero, splat(-np.inf)))
-            if slot < 0:
-                continue
-            for term in range(len(habitat.bands)):
-                coefficient = habitat.coefficients[term]
+    """Block by block and term by term, which reads the maps in the order that they lie in RAM."""
+    best, (height, width) = splat(-np.inf), scores.shape
+    for down in range(-(top % BLOCK), height, BLOCK):
+        for across in range(-(left % BLOCK), width, BLOCK):
+            slot = slot_of(maps, top + down, left + across)
+            first, stop = max(across, 0), min(across + BLOCK, width)
+            for i in range(max(down, 0), min(down + BLOCK, height)):
+                row = top + i
                 for j in range(first, stop, LANES):
-                    value = term_run(maps, habitat, term, slot, row, left + j)
-                    store(scores, (i, j), load(scores, (i, j)) + coefficient * value)
-            for j in range(first, stop, LANES):
-                best = larger(load(scores, (i, j)), best)
+                    zero = splat(np.nan)  # NaN where there is no data
+                    if slot >= 0:
+                        zero = 0.0 * load(maps.values, (slot, 0, row % BLOCK, (left + j) % BLOCK))
+                    store(scores, (i, j), larger(zero, splat(-np.inf)))
+                if slot < 0:
+                    continue
+                for term in range(len(habitat.bands)):
+                    coefficient = habitat.coefficients[term]
+                    for j in range(first, stop, LANES):
+                        value = term_run(maps, habitat, term, slot, row, left + j)
+                        store(scores, (i, j), load(scores, (i, j)) + coefficient * value)
+                for j in range(first, stop, LANES):
+                    best = larger(load(scores, (i, j)), best)
     return largest(best)
 
 
