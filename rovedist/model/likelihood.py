@@ -115,6 +115,9 @@ class Likelihood:
         self.layout, self._atlas = layout, atlas
         self._animals = [_Animal(track, layout.geometry.learning_reach) for track in layout.tracks]
         self._region_maps: dict[int, Maps] = {}
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+        # evaluation's temporary arrays would fault all their pages in again.
+        np.empty(31 * 2**20, np.uint8)
 
     def part(self, tables: Tables, unit: int) -> Part:
         regions = self.layout.regions
