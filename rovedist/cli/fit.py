@@ -31,7 +31,7 @@ def command(
     if study and out is None:
         raise InputError("Give --out, the folder for the run, as in --out run.")
 
-    # Each worker imports this module when it starts, and needs none of these.
+    # These are slow to import, and --help and --dry-run need none of them.
     from rovedist.analysis.fit import fit
     from rovedist.analysis.synthetic import TRUTH, example_study
     from rovedist.progress import shown

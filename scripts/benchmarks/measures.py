@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from rovedist.progress import Progress
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -19,6 +21,20 @@ class Measured:
     seconds: float
     worker_megabytes: float
     printed: dict[str, Any]
+
+
+class Stopwatch(Progress):
+    """The seconds from the first report of progress to the last."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+
+    def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        self._times.append(time.perf_counter())
+
+    @property
+    def seconds(self) -> float:
+        return self._times[-1] - self._times[0]
 
 
 def python(*arguments: object) -> Measured:

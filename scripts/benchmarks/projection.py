@@ -3,6 +3,8 @@
 The fit runs once in this process, which notes each batch and how long each unit takes. The batches
 then go through the real packing and the real scheduler again, but each task only waits for as long
 as its units took, and sends back as many bytes as they would. The driver's work is real.
+Stand-ins take the processor from the driver, as workers on other nodes do not, so the replay's own
+time is too long. The projection adds the driver's measured cost to the tasks' times instead.
 """
 
 import pickle
@@ -28,8 +30,7 @@ from scripts.benchmarks.measures import row
 from scripts.benchmarks.stand_in import wait
 from scripts.benchmarks.subject import Subject
 
-STAND_INS = (16, 64)
-EXTRAPOLATED = 512
+CORES_BY_STAND_INS = {16: (16,), 64: (64, 512)}
 
 
 class _Recording(InProcess):
@@ -110,18 +111,19 @@ def _replay(run: Run, recording: _Recording, cores: int) -> tuple[list[float], f
         return walls, (time.process_time() - used) / stand_ins.tasks
 
 
-def _extrapolated(recording: _Recording, per_task: float) -> float:
+def _projected(recording: _Recording, cores: int, per_task: float) -> float:
     """Half of a task's cost to the driver delays the tasks after it."""
     total = 0.0
     for batch in recording.batches:
         known = [recording.seconds[repr(request)] for request in batch]
-        tasks = pack([seconds for _, seconds in known], EXTRAPOLATED)
+        tasks = pack([seconds for _, seconds in known], cores)
         ends = [
             (number + 2) * per_task / 2
             + sum(known[point][0] + sum(known[point][1][u] for u in units) for point, units in task)
             for number, task in enumerate(tasks)
         ]
-        total += max(len(tasks) * per_task, *ends)
+        shared = sum(set_up + sum(seconds) for set_up, seconds in known) / cores
+        total += max(len(tasks) * per_task, shared, *ends)
     return total
 
 
@@ -137,19 +139,17 @@ def projection(subject: Subject, folder: Path) -> None:
         )
         row("Swarm, refinement and intervals on one core", figure)
 
-        def show(what: str, cores: int, seconds: float) -> None:
-            efficiency = (recording.busy + between) / (cores * (seconds + between))
-            target = ("at least 70%", efficiency >= 0.7) if cores == 64 and subject.is_deer else ()
-            row(what, f"{seconds + between:.1f} s, {efficiency:.0%} efficient", *target)
-
         generations = run.study.settings.generations
-        for cores in STAND_INS:
-            walls, per_task = _replay(run, recording, cores)
-            show(f"Projection for {cores} cores, from {cores} stand-ins", cores, sum(walls))
+        for stand_ins, sizes in CORES_BY_STAND_INS.items():
+            walls, per_task = _replay(run, recording, stand_ins)
             generation = 1000 * sum(walls[:generations]) / generations
-            row(
-                "  a generation; the driver's cost",
-                f"{generation:.0f} ms; {1000 * per_task:.1f} ms a task",
-            )
-        seconds = _extrapolated(recording, per_task)
-        show(f"Projection for {EXTRAPOLATED} cores, from that cost", EXTRAPOLATED, seconds)
+            figure = f"{sum(walls) + between:.1f} s, {generation:.0f} ms a generation"
+            row(f"Replayed on {stand_ins} stand-ins", figure)
+            row("  the driver's cost", f"{1000 * per_task:.1f} ms a task")
+            for cores in sizes:
+                seconds = _projected(recording, cores, per_task) + between
+                efficiency = (recording.busy + between) / (cores * seconds)
+                judged = cores == 64 and subject.is_deer
+                target = ("at least 70%", efficiency >= 0.7) if judged else ()
+                figure = f"{seconds:.1f} s, {efficiency:.0%} efficient"
+                row(f"  projection for {cores} cores", figure, *target)

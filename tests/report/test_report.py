@@ -22,6 +22,7 @@ from rovedist.report.contents import contents_of
 from rovedist.report.fit_figures import habitat_curve
 from rovedist.report.gallery import FIGURES
 from rovedist.report.numbers import rounded
+from rovedist.report.validation_tables import VALIDATION_FILES
 from rovedist.store.run import FULL, Run, hold
 from tests.report.studies import tiny_study
 
@@ -150,7 +151,12 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
     assert "NOT converged" in page and "Main findings" not in page
     assert all(f"rovedist {command}" in page for command in ("fit", "simulate", "validate"))
     assert not (folder / "patterns.json").exists()
-    assert len(list((folder / "outdated").iterdir())) == 3
+    assert {path.name for path in (folder / "outdated").iterdir()} == {
+        "patterns.json",
+        "simulated-memory.csv",
+        "simulated-resource-only.csv",
+        *VALIDATION_FILES,
+    }
 
 
 def test_a_live_unfinished_run_is_reported_and_left_as_it_is(whole, tmp_path):
