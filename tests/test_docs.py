@@ -42,8 +42,7 @@ def test_the_example_recovers_its_true_values(tutorial):
     assert found["converged"] and re.search(r"Parameter +True +Estimate", printed)
     for name, true in TRUTH.values().items():
         one = found["parameters"][name]
-        below, above = one["estimate"] - one["lower"], one["upper"] - one["estimate"]
-        assert one["estimate"] - 1.5 * below <= true <= one["estimate"] + 1.5 * above, name
+        assert one["lower"] <= true <= one["upper"], name
 
 
 def test_the_tutorial_ends_in_a_whole_report_and_a_forecast(tutorial):
