@@ -98,19 +98,13 @@ def engine_for(
     """Start the workers for a command on a run that this process holds, or use a given pool."""
     journal = Journal(run, command)
     try:
-        with pool_for(run, compute, progress) as pool:
-            yield Engine(run, pool, journal)
+        if compute is None or isinstance(compute, Compute):
+            from rovedist.cluster.connect import connect  # Dask is slow to import
+
+            with connect(compute or Compute(), run.folder, progress.say) as pool:
+                yield Engine(run, pool, journal)
+        else:
+            yield Engine(run, compute, journal)
         journal.discard()
     finally:
         journal.flush()
-
-
-@contextmanager
-def pool_for(run: Run, compute: Compute | Pool | None, progress: Progress) -> Iterator[Pool]:
-    if compute is None or isinstance(compute, Compute):
-        from rovedist.cluster.connect import connect  # Dask is slow to import
-
-        with connect(compute or Compute(), run.folder, progress.say) as pool:
-            yield pool
-    else:
-        yield compute

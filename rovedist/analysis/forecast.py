@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from rovedist.analysis.engine import pool_for
+from rovedist.analysis.engine import engine_for
 from rovedist.analysis.forecast_work import Plan
 from rovedist.analysis.forecasting import DAY, Forecaster
 from rovedist.analysis.prospects import Forecast
@@ -90,8 +90,8 @@ def forecast(
         }
         inputs = [Path(file) for file in (sites, boundary, *files.values()) if file is not None]
         with publishing(Path(out), forecaster.files, inputs) as stage:
-            with pool_for(held, compute, progress) as pool:
-                forecaster.simulate(pool, progress, stage)
+            with engine_for(held, "forecast", compute, progress) as engine:
+                forecaster.simulate(engine, progress, stage)
             return forecaster.conclude(about, stage)
 
 

@@ -2,9 +2,9 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,10 @@ from rovedist.analysis.models import geometry_of, spaces_of
 from rovedist.analysis.terrain import Terrain, district_atlas, district_of
 from rovedist.analysis.use import Visits
 from rovedist.analysis.work import Address, open_run
-from rovedist.inference.draws import draw_parameters
+from rovedist.inference.draws import draw_parameters, plausible_shares
+from rovedist.inference.outcome import Fit
+from rovedist.inference.search import Search
+from rovedist.inference.space import Space
 from rovedist.model.grid import Block, Floats, Grid
 from rovedist.model.parameters import MEMORIES, NAMES, Parameters
 from rovedist.model.simulator import Simulator
@@ -44,7 +47,8 @@ class Start(NamedTuple):
 class Plan:
     """`runs` animals take `steps` from each start.
 
-    `sources` describes the layers, as in a Study. `boundary` is in the grid's system.
+    `sources` describes the layers, as in a Study. `boundary` is in the grid's system. `shares`
+    has, once `screened`, how much of its way each run's draw of the parameters goes.
     """
 
     grid: Grid
@@ -54,6 +58,7 @@ class Plan:
     runs: int
     seed: int
     boundary: shapely.Geometry | None
+    shares: Sequence[float] = ()
 
     def terrain(self, run: Run, district: Block) -> Terrain:
         landscape = Landscape(self.grid, run.study.bands, self.sources)
@@ -63,10 +68,23 @@ class Plan:
     def draws(self, run: Run, numbers: range) -> Iterator[tuple[Parameters, np.random.Generator]]:
         """The parameters and random numbers of these runs, which are the same at every site."""
         fit, space = run.finished_fit(), spaces_of(run.study)[FULL]
-        held = () if self.starts[0].animal is None else OF_MEMORY
         for number in numbers:
-            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
-            yield draw_parameters(fit, space, rng, held), rng
+            yield self._draw(fit, space, number, self.shares[number] if self.shares else 1.0)
+
+    def screened(self, run: Run) -> Search["Plan"]:
+        """The same plan, with no run's parameters beyond what the data allow."""
+        fit, space = run.finished_fit(), spaces_of(run.study)[FULL]
+        shares = yield from plausible_shares(
+            fit, lambda number, share: self._draw(fit, space, number, share)[0], self.runs
+        )
+        return replace(self, shares=shares)
+
+    def _draw(
+        self, fit: Fit, space: Space, number: int, share: float
+    ) -> tuple[Parameters, np.random.Generator]:
+        held = () if self.starts[0].animal is None else OF_MEMORY
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
+        return draw_parameters(fit, space, rng, held, share), rng
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from rovedist.analysis import forecast_work as work
+from rovedist.analysis.engine import Engine
 from rovedist.analysis.fates import Fate
 from rovedist.analysis.models import atlas_of
 from rovedist.analysis.prospects import (
@@ -22,7 +23,6 @@ from rovedist.analysis.prospects import (
 )
 from rovedist.analysis.terrain import bands_at, district_of, term_values
 from rovedist.analysis.use import Blocks, Visits, expected_use, thresholds
-from rovedist.cluster.pool import Pool
 from rovedist.model.grid import Block, Floats
 from rovedist.progress import Progress
 from rovedist.report import forecast_figure, forecast_tables
@@ -58,9 +58,10 @@ class Forecaster:
         self._columns: dict[int, Row] = {}
         self._unseen: dict[str, set[float]] = {}
 
-    def simulate(self, pool: Pool, progress: Progress, folder: Path) -> None:
+    def simulate(self, engine: Engine, progress: Progress, folder: Path) -> None:
         """Neighbouring sites go one after another, so that workers read their landscape once."""
-        plan = self._plan
+        progress.update("checking the drawn parameters", 0, 1)
+        plan = engine.solve(self._plan.screened(self._run))
         size = min(max(TASK_STEPS // plan.steps, 1), TASK_RUNS)
         batches = [range(plan.runs)[first : first + size] for first in range(0, plan.runs, size)]
         order = sorted(range(len(plan.starts)), key=lambda at: district_of(*plan.starts[at][:2]))
@@ -69,7 +70,7 @@ class Forecaster:
         with work.posted(self._run, plan) as where:
             jobs = [work.Release(where, start, numbers) for start in order for numbers in batches]
             progress.update("simulated animals", done, total)
-            for index, released in pool.map("forecast", work.release, jobs):
+            for index, released in engine.pool.map("forecast", work.release, jobs):
                 start, done = jobs[index].start, done + len(released.fates)
                 progress.update("simulated animals", done, total)
                 for layer, codes in released.unseen.items():

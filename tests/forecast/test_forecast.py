@@ -10,14 +10,17 @@ import pytest
 import rasterio
 import shapely
 from click.testing import CliRunner
+from scipy.stats import chi2
 
 from rovedist.analysis.forecast import forecast
 from rovedist.analysis.forecast_work import Plan, Start
+from rovedist.analysis.loglik import loglik
 from rovedist.analysis.synthetic import TERMS
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.errors import InputError
 from rovedist.model.movement import movement
+from rovedist.model.simulator import Simulator
 from rovedist.store.run import FULL, Run, hold
 
 MIDDLE = ("middle", 4_303_210, 2_996_790)
@@ -143,6 +146,23 @@ def test_command_on_two_workers_gives_the_same_bytes(quick, run, sites_file, tmp
     first, *_, last = pool.jobs
     assert vars(last) == {"where": first.where, "start": 1, "numbers": range(25, 30)}
     assert b"middle" not in pickle.dumps(pool.jobs) and not list(run.glob(".forecast*"))
+
+
+def test_no_run_has_parameters_that_the_data_rule_out(run, sites_file, tmp_path, monkeypatch):
+    folder, used = shutil.copytree(run, tmp_path / "run"), []
+    with hold(folder) as held:
+        fit, study = held.fit(), held.study
+        held.save_fit(FULL, replace(fit, covariance=np.eye(fit.df).tolist()))
+
+    def noting(atlas, geometry, parameters):
+        used.append(parameters)
+        return Simulator(atlas, geometry, parameters)
+
+    monkeypatch.setattr("rovedist.analysis.forecast_work.Simulator", noting)
+    sites = sites_file(("middle", 4_303_200, 2_996_800))
+    forecast(folder, tmp_path / "out", 2, sites, runs=10, compute=InProcess())
+    drops = [fit.loglik - loglik(study, parameters).loglik for parameters in used]
+    assert len(set(drops)) == 10 and max(drops) < chi2.ppf(0.999, fit.df) / 2 + 0.1
 
 
 def test_each_run_draws_its_parameters_but_not_those_of_a_stored_memory(run):
