@@ -90,6 +90,26 @@ def _limits(space: Space, measured: Curvature, watch: Watch) -> Search[tuple[Lim
     return {i: ends for i, ends in normal.items() if not carried[i]}, profiled
 
 
+def _within_profiles(measured: Curvature, profiled: Limits) -> Floats:
+    """The covariance, with no parameter's spread beyond the wider side of its profile interval.
+
+    Where the surface is far from quadratic, a flat direction can leak into parameters that are
+    well known. What their profiles show is added as a measurement of them, the worst first.
+    """
+    covariance, x = measured.covariance, measured.summit.x
+    most = {
+        i: (max(abs(end.coordinate - x[i]) for end in ends) / Z95) ** 2
+        for i, ends in profiled.items()
+        if not any(end.coordinate is None or end.at_bound for end in ends)
+    }
+    for i in sorted(most, key=lambda i: -measured.covariance[i, i] / most[i]):
+        excess = max(covariance[i, i] - most[i], 0.0)
+        if excess:
+            shares = covariance[i] / covariance[i, i]
+            covariance = covariance - excess * np.outer(shares, shares)
+    return covariance
+
+
 def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> Estimate:
     axis = space.axes[index]
     lower, upper = (
@@ -145,7 +165,7 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
         bool(converged),
         min(float(summit.promise), 1e300),
         {name: estimates[name] for name in order if name in estimates},
-        measured.covariance.tolist(),
+        _within_profiles(measured, profiled).tolist(),
         {
             space.names[i]: [end.furthest.tolist() for end in ends if end.furthest is not None]
             for i, ends in profiled.items()

@@ -28,8 +28,9 @@ def between_animals(fit: Fit, space: Space, left_out: Floats) -> dict[str, Estim
     for i, axis in enumerate(space.axes):
         pooled = fit.estimates[axis.name]
         lower, upper = axis.value(x[i] - halves[i]), axis.value(x[i] + halves[i])
-        open_ended = np.array([lower == axis.low, upper == axis.high]) & axis.arbitrary
-        if pooled.status == "determined" and not bounded[i] and not open_ended.any():
+        reached = np.array([lower == axis.low, upper == axis.high])
+        vague = reached.all() or (reached & axis.arbitrary).any()
+        if pooled.status == "determined" and not bounded[i] and not vague:
             found[axis.name] = replace(pooled, lower=lower, upper=upper, method="jackknife")
         else:
             status: Status = "at_bound" if pooled.at_bound else "undetermined"

@@ -74,7 +74,11 @@ def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the summit.
         start = inner_summit.x + _follow(space, inner_summit, index, side * (distance - inner))
-        found = yield from climb(space.pinned(index, origin + side * distance), start, EFFORT)
+        pinned = space.pinned(index, origin + side * distance)
+        found = yield from climb(pinned, start, EFFORT)
+        if found.promise > EFFORT.enough:  # the ridge may have led into a corner
+            afresh = yield from climb(pinned, summit.x, EFFORT)
+            found = max(found, afresh, key=lambda reached: reached.loglik)
         if found.loglik > summit.loglik + BETTER:
             return Limit(None, better=found.x)
         settled = found.promise <= EFFORT.enough

@@ -193,7 +193,8 @@ def _collect(source: str, header: list[str], rows: Iterable[Row], wanted: Wanted
         if len(row) > width and "".join(row[width:]).strip():
             raise InputError(
                 f"{source}, row {number} has {len(row)} values under {width} column names. Look "
-                "for a decimal comma or a separator inside a value, or a column without a name."
+                "for a decimal comma or a separator inside a value, or a column without a name. "
+                "R writes one unless row.names = FALSE."
             )
         row += [""] * (width - len(row))
         if row[0] == header[0] and [cell.strip() for cell in row[:width]] == header:

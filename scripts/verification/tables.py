@@ -70,8 +70,9 @@ def residents(without: Refits, with_burn_in: Refits, truth: Mapping[str, float])
     for name, true in truth.items():
         row = [f"`{name}`", f"{true:g}"]
         for refits in (without, with_burn_in):
-            covered = mean(_covers(refit["parameters"][name], true) for refit in refits)
-            row += [_bias(name, refits, true), f"{covered:.0%}"]
+            found = [refit["parameters"][name] for refit in refits]
+            covered = [_covers(one, true) for one in found if one["status"] == "determined"]
+            row += [_bias(name, refits, true), f"{sum(covered)} of {len(covered)}"]
         rows.append(row)
-    header = ["Parameter", "True", "Bias, no burn-in", "Coverage", "Bias, burn-in", "Coverage"]
+    header = ["Parameter", "True", "Bias, no burn-in", "Covered", "Bias, burn-in", "Covered"]
     return markdown(header, rows)

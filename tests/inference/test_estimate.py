@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from rovedist.inference.draws import draw_parameters
+from rovedist.inference.draws import draw_parameters, plausible_shares
 from rovedist.inference.estimate import estimate
 from rovedist.inference.jackknife import between_animals
 from rovedist.inference.quadratic import best_step
@@ -91,6 +91,25 @@ def test_a_lopsided_surface_gets_lopsided_limits():
     assert (first.lower, first.upper) == pytest.approx(expected, rel=0.04)
 
 
+def test_a_profile_that_is_led_over_a_cliff_starts_again_from_the_summit():
+    ridge = least_squares(lambda x: [2 * x[0], 3 * (x[1] - x[0] * (x[0].real <= 0.2))])
+
+    def surface(request):
+        if abs(request.parameters.habitat["1"]) > 0.06 and request.parameters.habitat["0"] > 0.2:
+            return Value(-1e60, np.full(2, np.inf), np.full((2, 2), np.inf))
+        return ridge(request)
+
+    _, (first, _) = fit(plane(WIDE, WIDE), surface, [0, 0])
+    assert (first.lower, first.upper) == pytest.approx((-0.98, 0.98), abs=0.01)
+
+
+def test_the_covariance_is_no_wider_than_the_profiles():
+    surface = least_squares(lambda x: [0.3 * x[0], 40 * x[0] ** 3, 10 * (x[1] - x[0])])
+    found, (first, _) = fit(plane(WIDE, WIDE), surface, [0, 0])
+    assert first.upper == pytest.approx(0.366, abs=0.01)
+    assert 1.96 * np.sqrt(np.diag(found.matrix)) == pytest.approx([0.366, 0.4], abs=0.03)
+
+
 def test_a_long_curved_valley_is_followed_to_its_end():
     surface = least_squares(lambda x: [30 * (x[1] - x[0] ** 2), 3 * (1 - x[0])])
     found, (first, _) = fit(plane(WIDE, WIDE), surface, [-1.5, 2])
@@ -136,6 +155,28 @@ def test_the_jackknife_of_a_mean_is_students_interval():
     half = 3.182446 * values.std(ddof=1) / 2
     assert (between.lower, between.upper) == pytest.approx((3.5 - half, 3.5 + half), abs=0.01)
     assert between_animals(found, space, left_out[:2]) == {}
+
+
+def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
+    space = plane((0.0, 1.0))
+    found, _ = fit(space, least_squares(lambda x: [30 * (x[0] - 0.5)]), [0.3])
+    (between,) = between_animals(found, space, np.array([[0.2], [0.5], [0.8]])).values()
+    assert (between.status, between.lower, between.upper) == ("undetermined", None, None)
+
+
+def test_draws_that_the_data_rule_out_are_pulled_back_and_no_others():
+    space = plane(WIDE)
+    found, _ = fit(space, least_squares(lambda x: [10 * x[0]]), [1])
+    with_wall = least_squares(lambda x: [10 * x[0], 1e4 * (x[0] - 0.03) * (x[0].real > 0.03)])
+
+    def draw(number, share):
+        return draw_parameters(found, space, np.random.default_rng(number), share=share)
+
+    shares = solve(plausible_shares(found, draw, 50), with_wall)
+    before = np.array([draw(number, 1.0).habitat["0"] for number in range(50)])
+    after = np.array([draw(number, share).habitat["0"] for number, share in enumerate(shares)])
+    assert (before > 0.04).sum() > 10 and (after[before > 0.04] > 0.01).all()
+    assert after.max() < 0.031 and (after == before)[before < 0.03].all()
 
 
 def test_draws_have_the_fits_spread_given_what_is_held():
