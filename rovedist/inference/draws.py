@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 from scipy.special import chdtri
 
+from rovedist.inference.estimate import ROUGH
 from rovedist.inference.outcome import Fit
 from rovedist.inference.search import Request, Search
 from rovedist.inference.space import Space
@@ -19,7 +20,6 @@ values that do fit all move animals alike.
 IMPLAUSIBLE = 0.001
 """A draw is held to the likelihood's joint confidence region of 1 minus this."""
 HALVINGS = 8
-TOLERANCE = 1e-2
 
 
 def draw_parameters(
@@ -53,7 +53,7 @@ def plausible_shares(
     """
 
     def request(parameters: Parameters) -> Request:
-        return Request(parameters, TOLERANCE, False, "likelihood")
+        return Request(parameters, ROUGH.tolerance, False, "likelihood")
 
     (best,) = yield [request(fit.parameters)]
     least = best.loglik - chdtri(max(fit.df, 1), IMPLAUSIBLE) / 2
@@ -63,4 +63,6 @@ def plausible_shares(
         for number, value in zip(doubtful, values, strict=True):
             shares[number] = share if value.loglik >= least else 0.0
         doubtful = [number for number in doubtful if not shares[number]]
+        if not doubtful:
+            break
     return shares

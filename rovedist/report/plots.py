@@ -69,11 +69,8 @@ def logarithmic(axes: Axes, which: Literal["x", "y"], most: int = 7) -> None:
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high / low)
     subs = (1, 2, 5) if 3 * decades < most else (1, 3) if 2 * decades < most else (1,)
-    few = (
-        MaxNLocator(most - 1)
-        if decades < 0.7
-        else LogLocator(subs=subs, numticks=most if subs == (1,) else most + 1)
-    )
+    ticks = most if subs == (1,) else most + 1
+    few = MaxNLocator(most - 1) if decades < 0.7 else LogLocator(subs=subs, numticks=ticks)
     axis.set_major_locator(few)
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
