@@ -1,16 +1,17 @@
 """The Python API: a function for each command, and what they take."""
 
-from rovedist.analysis.check import check
-from rovedist.analysis.compare import compare
-from rovedist.analysis.fit import fit
-from rovedist.analysis.forecast import forecast
-from rovedist.analysis.init import init
-from rovedist.analysis.loglik import loglik
-from rovedist.analysis.report import report
-from rovedist.analysis.simulate import simulate
-from rovedist.analysis.status import status
-from rovedist.analysis.validate import validate
 from rovedist.cluster.compute import Compute
+from rovedist.commands.check import check
+from rovedist.commands.compare import compare
+from rovedist.commands.fit import fit
+from rovedist.commands.forecast import forecast
+from rovedist.commands.init import init
+from rovedist.commands.loglik import loglik
+from rovedist.commands.open_run import open_run
+from rovedist.commands.report import report
+from rovedist.commands.simulate import simulate
+from rovedist.commands.status import status
+from rovedist.commands.validate import validate
 from rovedist.errors import InputError, RovedistError
 from rovedist.model.parameters import Parameters
 from rovedist.progress import shown as show_progress
@@ -28,6 +29,7 @@ __all__ = [
     "init",
     "load_study",
     "loglik",
+    "open_run",
     "report",
     "show_progress",
     "simulate",

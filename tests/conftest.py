@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from rovedist.analysis.fit import fit
-from rovedist.analysis.synthetic import Design, write_synthetic
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.fit import fit
+from rovedist.simulation.synthetic import Design, write_synthetic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

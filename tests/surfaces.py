@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rovedist.inference import search
 from rovedist.inference.search import Value
 from rovedist.inference.space import Axis, Space
 
@@ -9,7 +10,7 @@ from rovedist.inference.space import Axis, Space
 def plane(*bounds, arbitrary=False):
     """A space whose coordinates are its values."""
     axes = (
-        Axis(f"habitat.{i}", i, low, high, 1.0, 0.0, 1.0, (arbitrary, arbitrary))
+        Axis(f"habitat.{i}", i, "linear", low, high, 0.0, 1.0, 1.0, (arbitrary, arbitrary))
         for i, (low, high) in enumerate(bounds)
     )
     return Space(tuple(axes), {"step_rate": 1.0, "step_shape": 1.0, "baseline": 1.0}, "saturating")
@@ -21,16 +22,16 @@ def least_squares(residuals, misjudged=1.0):
     def evaluate(request):
         x = np.array(list(request.parameters.habitat.values()))
         r = np.array(residuals(x))
-        slopes = np.array([np.imag(residuals(x + 1e-20j * e)) * 1e20 for e in np.eye(len(x))])
-        return Value(float(-r @ r / 2), -slopes @ r, misjudged * slopes @ slopes.T)
+        jacobian = np.array([np.imag(residuals(x + 1e-20j * e)) * 1e20 for e in np.eye(len(x))])
+        return Value(
+            *(
+                np.array([one])
+                for one in (-r @ r / 2, -jacobian @ r, misjudged * jacobian @ jacobian.T)
+            )
+        )
 
     return evaluate
 
 
-def solve(search, evaluate):
-    try:
-        requests = next(search)
-        while True:
-            requests = search.send([evaluate(request) for request in requests])
-    except StopIteration as stop:
-        return stop.value
+def solve(steps, evaluate):
+    return search.solve(steps, lambda requests: [evaluate(request) for request in requests])

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from rovedist.model.atlas import Atlas
-from rovedist.model.grid import BLOCK, MISSING, Term, Track
-from rovedist.model.likelihood import Layout, Likelihood
+from rovedist.model.block_cache import BlockCache
+from rovedist.model.grid import BLOCK, MISSING, Track
+from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters
-from rovedist.model.tables import Geometry
+from rovedist.model.spec import ModelSpec, Term
 from tests.reference import Twin
 
 TERMS = (Term("height", 0), Term("height^2", 0, 2), Term("forest", 1))
@@ -23,9 +23,9 @@ class World:
     layers: np.ndarray
     corner: tuple
     fixes: list
-    geometry: Geometry
+    spec: ModelSpec
 
-    def atlas(self):
+    def block_cache(self):
         bands, height, width = self.layers.shape
         top, left = self.corner
         first = top // BLOCK, left // BLOCK
@@ -38,7 +38,7 @@ class World:
             starts = {b: ((b[0] - first[0]) * BLOCK, (b[1] - first[1]) * BLOCK) for b in blocks}
             return {b: whole[:, i : i + BLOCK, j : j + BLOCK] for b, (i, j) in starts.items()}
 
-        return Atlas(read, bands, first, last, 1)
+        return BlockCache(read, bands, first, last, 1, self.spec.edge == "open")
 
     def tracks(self):
         def cells(fixes):
@@ -47,12 +47,14 @@ class World:
         return [Track(str(i), *cells(fixes)) for i, fixes in enumerate(self.fixes)]
 
     def likelihood(self):
-        return Likelihood(Layout(self.tracks(), self.geometry), self.atlas())
+        return Likelihood(self.spec, self.tracks(), self.block_cache())
 
     def twin(self, p):
         layers = self.layers.astype(float)
         terms = (p.habitat.get(t.name, 0) * layers[t.band] ** t.power for t in TERMS)
-        return Twin(sum(terms), p, *self.geometry[:3])
+        return Twin(
+            sum(terms), p, self.spec.cell, self.spec.max_step, self.spec.max_learning_distance
+        )
 
 
 def world(seed, size=40, length=30, animals=2, max_step=300.0, learning=150.0, stride=3):
@@ -71,7 +73,7 @@ def world(seed, size=40, length=30, animals=2, max_step=300.0, learning=150.0, s
             fixes.append(None if time not in (3, 4) and rng.random() < 0.15 else tuple(here))
         tracks.append(fixes)
     corner = tuple(rng.integers(-size, size, 2).tolist())
-    return World(layers, corner, tracks, Geometry(cell, max_step, learning, TERMS, length))
+    return World(layers, corner, tracks, ModelSpec(cell, max_step, learning, TERMS))
 
 
 def _between(low, high, *special):

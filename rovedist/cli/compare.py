@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.compare import compare
 from rovedist.cli.common import Command, json_option, print_json, seed_option, study_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
+from rovedist.commands.compare import compare
 from rovedist.progress import shown
 from rovedist.report.comparison import comparison_text
 

@@ -36,7 +36,7 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 raise InputError("--dry-run prints a worker's job script, so it needs --cluster.")
         else:
             # Dask is slow to import. A bad file is refused here, before the study is read.
-            from rovedist.cluster.jobscript import example_script
+            from rovedist.cluster.batch.jobscript import example_script
 
             script = example_script(compute.cluster)
             if dry_run:

@@ -32,10 +32,10 @@ def command(
         raise InputError("Give --out, the folder for the run, as in --out run.")
 
     # These are slow to import, and --help and --dry-run need none of them.
-    from rovedist.analysis.fit import fit
-    from rovedist.analysis.synthetic import TRUTH, example_study
+    from rovedist.commands.fit import fit
     from rovedist.progress import shown
     from rovedist.report.estimates import result_text
+    from rovedist.simulation.synthetic import TRUTH, example_study
 
     out = out or Path("example-run")
     with shown() as progress:

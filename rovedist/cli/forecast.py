@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from rovedist.analysis.forecast import RUNS, forecast
 from rovedist.cli.common import (
     Command,
     json_option,
@@ -15,8 +14,9 @@ from rovedist.cli.common import (
     seed_option,
 )
 from rovedist.cli.compute import compute_options
+from rovedist.commands.forecast import RUNS, forecast
 from rovedist.progress import shown
-from rovedist.report.forecast_tables import forecast_text
+from rovedist.report.forecast import forecast_text
 
 
 @click.command("forecast", cls=Command)

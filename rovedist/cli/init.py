@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from rovedist.analysis.init import init
 from rovedist.cli.common import Command, named_values
+from rovedist.commands.init import init
 from rovedist.errors import InputError
 
 _OPTIONS = {

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.loglik import loglik
 from rovedist.cli.common import Command, json_option, print_json, study_argument
+from rovedist.commands.loglik import loglik
 
 
 @click.command("loglik", cls=Command)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.report import report
 from rovedist.cli.common import Command, json_option, print_json, run_argument
+from rovedist.commands.report import report
 
 
 @click.command("report", cls=Command)

@@ -4,17 +4,19 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.simulate import simulate
 from rovedist.cli.common import Command, json_option, print_json, run_argument, seed_option
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
+from rovedist.commands.simulate import simulate
 from rovedist.progress import shown
-from rovedist.report.simulated import edge_notes, simulation_text
+from rovedist.report.simulation import edge_notes, simulation_text
 
 
 @click.command("simulate", cls=Command)
 @run_argument
-@click.option("--runs", type=int, default=30, show_default=True, help="Runs per animal and model.")
+@click.option(
+    "--runs", type=int, default=30, show_default=True, help="Replicates per animal and model."
+)
 @seed_option
 @compute_options
 @json_option

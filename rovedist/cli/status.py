@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.status import status
 from rovedist.cli.common import Command, json_option, print_json, run_argument
+from rovedist.commands.status import status
 
 
 @click.command("status", cls=Command)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from rovedist.analysis.validate import validate
 from rovedist.cli.common import Command, json_option, print_json, run_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
+from rovedist.commands.validate import validate
 from rovedist.progress import shown
-from rovedist.report.validation_tables import validation_text
+from rovedist.report.validation import validation_text
 
 
 @click.command("validate", cls=Command)

@@ -10,22 +10,22 @@ from pathlib import Path
 from distributed import Scheduler, Security
 
 from rovedist.cluster import dashboard
-from rovedist.cluster.batch import BatchJobs, cancel_leftovers, listen_options
-from rovedist.cluster.board import Board
-from rovedist.cluster.clusterfile import read_cluster_file
+from rovedist.cluster.batch.clusterfile import read_cluster_file
+from rovedist.cluster.batch.jobs import BatchJobs, cancel_leftovers, listen_options
+from rovedist.cluster.batch.jobscript import job_cores
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.dask_pool import DaskPool
-from rovedist.cluster.existing import Census, existing_client
-from rovedist.cluster.express import Express
-from rovedist.cluster.fleet import Fleet
-from rovedist.cluster.jobscript import job_cores
+from rovedist.cluster.existing import WorkerMonitor, existing_client
+from rovedist.cluster.inline_results import InlineResults
 from rovedist.cluster.keys import private_folder, write_keys
 from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
-from rovedist.cluster.stopping import Alarm, Stopped, signals_ring
+from rovedist.cluster.stopping import Stopped, StopSignal, stop_on_signals
+from rovedist.cluster.supervisor import JobSupervisor
 from rovedist.cluster.tasks import Stamp, code_version
 
 
@@ -38,19 +38,23 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
     """
     home = folder.resolve() / "cluster"
     (home / "logs").mkdir(parents=True, exist_ok=True)
-    alarm, board = Alarm(), Board()
-    with signals_ring(alarm), counting_stalls(home / "stalls.json", board), ExitStack() as stack:
+    stop_signal, status = StopSignal(), RunStatus()
+    with (
+        stop_on_signals(stop_signal),
+        counting_stalls(home / "stalls.json", status),
+        ExitStack() as stack,
+    ):
         private = stack.enter_context(private_folder(home))
         cancel_leftovers(home, say)
-        driver = _Driver(stack, private, alarm, board, say)
+        driver = _Driver(stack, private, stop_signal, status, say)
         if compute.client is not None or compute.scheduler is not None:
             yield driver.join(compute)
         elif compute.cluster is not None:
             yield driver.start_jobs(Path(compute.cluster))
         else:
             yield driver.start_processes(compute.workers or default_workers())
-        if isinstance(alarm.error, Stopped):  # any other trouble came too late to matter
-            raise alarm.error
+        if isinstance(stop_signal.error, Stopped):  # any other trouble came too late to matter
+            raise stop_signal.error
 
 
 @dataclass
@@ -59,8 +63,8 @@ class _Driver:
 
     stack: ExitStack
     private: Path
-    alarm: Alarm
-    board: Board
+    stop_signal: StopSignal
+    status: RunStatus
     say: Callable[[str], None]
 
     def start_processes(self, count: int) -> DaskPool:
@@ -73,7 +77,9 @@ class _Driver:
             LocalProcesses(scheduler.address, security, logs, self.private), count, scheduler
         )
         where = f"the logs in {logs}"
-        return DaskPool(client, self.board, self.alarm, where, None, Express(scheduler), count)
+        return DaskPool(
+            client, self.status, self.stop_signal, where, None, InlineResults(scheduler), count
+        )
 
     def start_jobs(self, path: Path) -> DaskPool:
         request, security = read_cluster_file(path), Security.temporary()
@@ -91,26 +97,34 @@ class _Driver:
         self.say(f"Asking for {request.jobs} worker job(s) of {cores} core(s). Logs: {jobs.logs}")
         self._launch(jobs, request.jobs, scheduler)
         where = f"the logs in {jobs.logs}"
-        return DaskPool(client, self.board, self.alarm, where, stamp, Express(scheduler), cores)
+        return DaskPool(
+            client, self.status, self.stop_signal, where, stamp, InlineResults(scheduler), cores
+        )
 
     def join(self, compute: Compute) -> DaskPool:
         client = self.stack.enter_context(existing_client(compute, self.say))
-        self._show(self.stack.enter_context(dashboard.page_alone(client, self.board)))
-        census = Census(client, self.board, self.say)
-        census.count()
-        self._watch(census.take)
-        return DaskPool(client, self.board, self.alarm, "the Dask cluster's logs", self._stamp())
+        self._show(self.stack.enter_context(dashboard.page_alone(client, self.status)))
+        monitor = WorkerMonitor(client, self.status, self.say)
+        monitor.count()
+        self._watch(monitor.take)
+        return DaskPool(
+            client, self.status, self.stop_signal, "the Dask cluster's logs", self._stamp()
+        )
 
     def _launch(self, launcher: Launcher, size: int, scheduler: Scheduler) -> None:
-        self._show(dashboard.add_page(scheduler, self.board))
+        self._show(dashboard.add_page(scheduler, self.status))
         self.stack.callback(launcher.close)
-        self._watch(partial(self._tend, Fleet(launcher, size, self.board, self.say), scheduler))
+        self._watch(
+            partial(self._tend, JobSupervisor(launcher, size, self.status, self.say), scheduler)
+        )
 
-    def _tend(self, fleet: Fleet, scheduler: Scheduler, done: threading.Event) -> None:
-        while not done.wait(0 if fleet.wants_jobs() else 0.25) and self.alarm.error is None:
+    def _tend(self, supervisor: JobSupervisor, scheduler: Scheduler, done: threading.Event) -> None:
+        while (
+            not done.wait(0 if supervisor.wants_jobs() else 0.25) and self.stop_signal.error is None
+        ):
             names = [str(name) for name in scheduler.aliases.copy()]
-            self.board.workers, self.board.cores = len(names), scheduler.total_nthreads
-            fleet.tend(names)
+            self.status.workers, self.status.cores = len(names), scheduler.total_nthreads
+            supervisor.tend(names)
 
     def _watch(self, watch: Callable[[threading.Event], None]) -> None:
         """Run `watch` in a thread until its event is set. Its error comes out of `map`."""
@@ -120,7 +134,7 @@ class _Driver:
             try:
                 watch(done)
             except Exception as error:
-                self.alarm.ring(error)
+                self.stop_signal.set(error)
 
         thread = threading.Thread(target=run, name="rovedist-workers", daemon=True)
         thread.start()

@@ -13,7 +13,7 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, RequestHandler
 
-from rovedist.cluster.board import Board
+from rovedist.cluster.run_status import RunStatus
 
 
 class _Page(RequestHandler):
@@ -22,8 +22,8 @@ class _Page(RequestHandler):
 
 
 class _Figures(RequestHandler):
-    def initialize(self, board: Board, has_dask_pages: bool) -> None:
-        self._figures = board.snapshot() | {"has_dask_pages": has_dask_pages}
+    def initialize(self, status: RunStatus, has_dask_pages: bool) -> None:
+        self._figures = status.snapshot() | {"has_dask_pages": has_dask_pages}
 
     def get(self) -> None:
         self.write(self._figures)
@@ -46,14 +46,14 @@ class _DaskPages(RequestHandler):
         self.redirect("/" + str(self.request.uri).lstrip("/\\"))
 
 
-def _routes(board: Board, has_dask_pages: bool) -> list[Any]:
-    options = {"board": board, "has_dask_pages": has_dask_pages}
+def _routes(status: RunStatus, has_dask_pages: bool) -> list[Any]:
+    options = {"status": status, "has_dask_pages": has_dask_pages}
     return [("/fit", _Page), (r"/fit\.json", _Figures, options)]
 
 
-def add_page(scheduler: Scheduler, board: Board) -> int:
+def add_page(scheduler: Scheduler, status: RunStatus) -> int:
     """Serve the page from our own scheduler's dashboard, and return the port."""
-    scheduler.http_application.add_handlers(".*", _routes(board, has_dask_pages=True))
+    scheduler.http_application.add_handlers(".*", _routes(status, has_dask_pages=True))
     scheduler.http_application.add_application(
         Application([(".*", _DaskPages, {"scheduler": scheduler})])
     )
@@ -61,10 +61,10 @@ def add_page(scheduler: Scheduler, board: Board) -> int:
 
 
 @contextmanager
-def page_alone(client: Client, board: Board) -> Iterator[int]:
+def page_alone(client: Client, status: RunStatus) -> Iterator[int]:
     """Serve the page from the driver, since someone else's dashboard may be public."""
     sockets = bind_sockets(0, "127.0.0.1")
-    server = HTTPServer(Application(_routes(board, has_dask_pages=False)))
+    server = HTTPServer(Application(_routes(status, has_dask_pages=False)))
     loop = client.loop
     assert loop is not None
     loop.add_callback(server.add_sockets, sockets)

@@ -13,10 +13,10 @@ from distributed import Client, Future, KilledWorker
 from tornado.platform.asyncio import AsyncIOLoop
 
 from rovedist.cluster import tasks
-from rovedist.cluster.board import Board
-from rovedist.cluster.express import Express
+from rovedist.cluster.inline_results import InlineResults
 from rovedist.cluster.pool import Job, Result
-from rovedist.cluster.stopping import Alarm
+from rovedist.cluster.run_status import RunStatus
+from rovedist.cluster.stopping import StopSignal
 from rovedist.errors import RovedistError
 
 _RELEASE_TOGETHER = 32
@@ -25,34 +25,36 @@ _RELEASE_TOGETHER = 32
 
 @dataclass
 class DaskPool:
-    """Runs tasks through `client`, and stops waiting for them when `alarm` rings."""
+    """Runs tasks through `client`, and stops waiting for them when `stop_signal` is set."""
 
     client: Client
-    board: Board
-    alarm: Alarm
+    status: RunStatus
+    stop_signal: StopSignal
     logs: str
     """Where the workers' logs are, for messages."""
     stamp: tasks.Stamp | None = None
-    express: Express | None = None
+    inline_results: InlineResults | None = None
     least_cores: int = 1
     """The cores to plan for while the first workers are on their way."""
 
     def cores(self) -> int:
-        return max(self.least_cores, self.board.cores)
+        return max(self.least_cores, self.status.cores)
 
     def publish(self, state: Mapping[str, Any]) -> None:
-        self.board.publish(state)
+        self.status.publish(state)
 
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Iterator[tuple[int, Result]]:
-        with self.alarm.inbox() as inbox:
+        with self.stop_signal.inbox() as inbox:
             if not jobs:
                 return
             # Dask shows a key up to its first word that is not all letters.
             batch = f"{label}-0{secrets.token_hex(6)}"
             keys = [f"{batch}-{index}" for index in range(len(jobs))]
-            calls = [tasks.pack(function, job, self.stamp, bool(self.express)) for job in jobs]
+            calls = [
+                tasks.pack(function, job, self.stamp, bool(self.inline_results)) for job in jobs
+            ]
             loop = cast(AsyncIOLoop, self.client.loop).asyncio_loop
             collector = asyncio.run_coroutine_threadsafe(self._collect(keys, calls, inbox), loop)
             try:
@@ -67,7 +69,9 @@ class DaskPool:
 
         async def fetch(index: int, future: Future) -> None:
             try:
-                outcome = await self.express.receive(keys[index]) if self.express else None
+                outcome = (
+                    await self.inline_results.receive(keys[index]) if self.inline_results else None
+                )
                 inbox.put((index, outcome or await self.client.gather(future, asynchronous=True)))
             except Exception as error:
                 inbox.put((index, error))
@@ -90,7 +94,7 @@ class DaskPool:
             # The time-out is for signals: one that lands on another thread does not end the wait.
             with suppress(Empty):
                 message = inbox.get(timeout=0.5)
-            self.alarm.check()
+            self.stop_signal.check()
         index, outcome = message
         if isinstance(outcome, BaseException):
             raise RovedistError(f"{_explain(outcome)} See {self.logs}.") from outcome
@@ -98,7 +102,7 @@ class DaskPool:
             result = tasks.unpack(outcome)
         except tasks.UnfitWorker as error:
             raise RovedistError(f"{error} See {self.logs}.") from None
-        self.board.tasks_done += 1
+        self.status.tasks_done += 1
         return index, result
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from distributed import Client, Security
 
-from rovedist.cluster.board import Board
 from rovedist.cluster.compute import Compute
+from rovedist.cluster.run_status import RunStatus
 from rovedist.errors import InputError, RovedistError
 
 _TIMEOUT = 10
@@ -48,15 +48,15 @@ def existing_client(compute: Compute, say: Callable[[str], None]) -> Iterator[Cl
         client.close()
 
 
-class Census:
+class WorkerMonitor:
     """Counts the workers of a cluster that is not ours to mend."""
 
-    def __init__(self, client: Client, board: Board, say: Callable[[str], None]) -> None:
-        self._client, self._board, self._say = client, board, say
+    def __init__(self, client: Client, status: RunStatus, say: Callable[[str], None]) -> None:
+        self._client, self._status, self._say = client, status, say
         self._said_empty = False
 
     def take(self, done: threading.Event) -> None:
-        """Keep the board up to date until `done`. Raises when the scheduler is gone."""
+        """Keep the status up to date until `done`. Raises when the scheduler is gone."""
         while not done.wait(1):
             self.count()
 
@@ -70,7 +70,7 @@ class Census:
             threads = client.sync(client.scheduler.ncores, callback_timeout=_TIMEOUT)
         except OSError:  # a busy scheduler; the client's status tells of a lost one
             return
-        self._board.workers, self._board.cores = len(threads), sum(threads.values())
+        self._status.workers, self._status.cores = len(threads), sum(threads.values())
         if not threads and not self._said_empty:
             self._say("The Dask cluster has no workers. Work starts with the first that joins.")
         self._said_empty = not threads

@@ -18,8 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
 
+from rovedist.cluster.batch.queues import call, pbs_attributes
 from rovedist.cluster.launcher import QueueError
-from rovedist.cluster.queues import call, pbs_attributes
 from rovedist.cluster.stopping import OUT_OF_TIME
 
 MOST_RESTARTS = 20

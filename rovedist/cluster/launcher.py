@@ -1,4 +1,4 @@
-"""What the fleet needs from whatever starts workers: this machine, SLURM or PBS."""
+"""What the supervisor needs from whatever starts workers: this machine, SLURM or PBS."""
 
 from collections.abc import Collection
 from enum import Enum, auto

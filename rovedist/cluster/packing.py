@@ -1,62 +1,91 @@
-"""Packing units of work into tasks by their measured cost."""
+"""Packing the animals of a batch of points into tasks, by their measured cost."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 WORTHWHILE = 0.1
 """Seconds of work beside which a task's overhead, a few milliseconds, does not matter."""
 SMALLEST = 0.005
 
 Piece = tuple[int, tuple[int, ...]]
-"""A point, and those of its units that are in one task."""
+"""A point, and those of its animals that are in one task."""
 
 
-class Costs:
-    """Seconds that each unit of each kind of evaluation has taken lately."""
+@dataclass
+class Herd:
+    """Seconds of each animal that shares regions of the map with the others, and of those regions.
 
-    def __init__(self) -> None:
-        self._seconds: dict[Hashable, list[float]] = {}
-
-    def of(self, kind: Hashable, guess: Callable[[], list[float]]) -> list[float]:
-        if kind not in self._seconds:
-            self._seconds[kind] = guess()
-        return self._seconds[kind]
-
-    def record(self, kind: Hashable, units: Sequence[int], seconds: Sequence[float]) -> None:
-        """One slow reading counts for little: the worker may have been compiling."""
-        known = self._seconds[kind]
-        for unit, taken in zip(units, seconds, strict=True):
-            known[unit] += 0.3 * (min(taken, 4 * known[unit]) - known[unit])
-
-
-def pack(costs: Sequence[Sequence[float]], cores: int) -> list[list[Piece]]:
-    """Tasks that hold each unit once, given the seconds by point and unit; longest first.
-
-    With plenty of work, tasks start large and shrink to WORTHWHILE, so that cores end together
-    although the costs are rough. With little, each core gets one equal share. A point stays whole
-    where it fits, since its units share their set-up and can then be added up on the worker.
+    Each task that has any of the animals spends the `shared` seconds.
     """
-    left = sum(map(sum, costs))
-    plenty = left > 4 * cores * WORTHWHILE
-    tasks: list[list[Piece]] = []
-    sizes: list[float] = []
 
-    def share() -> float:
-        if plenty:
-            return max(left / (2 * cores), WORTHWHILE)
-        return max(left / max(cores - len(tasks), 1), SMALLEST)
+    shared: float
+    animals: dict[int, float]
 
-    room, fair = 0.0, left / cores
-    for point, units in enumerate(costs):
-        fits = sum(units) <= (0.6 if plenty else 0.3) * fair
-        for group in [tuple(range(len(units)))] if fits else [(u,) for u in range(len(units))]:
-            cost = sum(units[unit] for unit in group)
-            if not tasks or cost / 2 > room:
-                room = share()
-                tasks.append([])
-                sizes.append(0.0)
-            if tasks[-1] and tasks[-1][-1][0] == point:
-                group = tasks[-1].pop()[1] + group
-            tasks[-1].append((point, group))
-            sizes[-1] += cost
-            room, left = room - cost, left - cost
-    return [tasks[i] for i in sorted(range(len(tasks)), key=lambda i: -sizes[i])]
+    @property
+    def seconds(self) -> float:
+        return self.shared + sum(self.animals.values())
+
+    def record(self, shared: float, animals: Mapping[int, float]) -> None:
+        """One slow reading counts for little: the worker may have been compiling."""
+
+        def updated(known: float, taken: float) -> float:
+            return known + 0.3 * (min(taken, 4 * known) - known)
+
+        self.shared = updated(self.shared, shared)
+        self.animals |= {one: updated(self.animals[one], taken) for one, taken in animals.items()}
+
+
+@dataclass
+class _Task:
+    room: float
+    seconds: float = 0.0
+    pieces: dict[int, list[int]] = field(default_factory=dict)
+
+    def add(self, point: int, animals: Iterable[int], seconds: float) -> None:
+        self.pieces.setdefault(point, []).extend(animals)
+        self.seconds += seconds
+
+
+def _shrinking(herds: Sequence[tuple[int, Herd]], left: float, cores: int) -> list[_Task]:
+    tasks: list[_Task] = []
+    for point, herd in herds:
+        if not tasks or tasks[-1].seconds + herd.seconds / 2 > tasks[-1].room:
+            tasks.append(_Task(max(left / (2 * cores), WORTHWHILE)))
+        tasks[-1].add(point, herd.animals, herd.seconds)
+        left -= herd.seconds
+    return tasks
+
+
+def _equal(herds: Sequence[tuple[int, Herd]], room: float) -> list[_Task]:
+    tasks = [_Task(room)]
+    for point, herd in herds:
+        if tasks[-1].seconds + herd.seconds <= room:
+            tasks[-1].add(point, herd.animals, herd.seconds)
+            continue
+        shared = herd.shared
+        for animal, seconds in herd.animals.items():
+            if tasks[-1].pieces and tasks[-1].seconds + shared + seconds > room:
+                tasks, shared = [*tasks, _Task(room)], herd.shared
+            tasks[-1].add(point, [animal], shared + seconds)
+            shared = 0.0
+    return tasks
+
+
+def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
+    """Tasks that hold each animal of each point once; longest first.
+
+    With plenty of work, herds stay whole, in tasks that start large and shrink to WORTHWHILE, so
+    that cores end together although the costs are rough. Otherwise each core gets at most one task,
+    all as short as can be.
+    """
+    herds = [(point, herd) for point, own in enumerate(points) for herd in own]
+    sizes = [herd.seconds for _, herd in herds]
+    fair = sum(sizes) / cores
+    if fair > 4 * WORTHWHILE and max(sizes) <= 0.6 * fair:
+        tasks = _shrinking(herds, sum(sizes), cores)
+    else:
+        room = max(fair, SMALLEST, *(it.shared + max(it.animals.values()) for _, it in herds))
+        while len(tasks := _equal(herds, room)) > cores:
+            room *= 1.05
+    tasks.sort(key=lambda task: -task.seconds)
+    return [[(point, tuple(animals)) for point, animals in task.pieces.items()] for task in tasks]

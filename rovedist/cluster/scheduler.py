@@ -60,7 +60,7 @@ def own_scheduler(
         cluster.scheduler.is_rootish = lambda task: True
         cluster.scheduler.add_plugin(_PromptStreams())
         client.scheduler_comm.interval = _SEND_INTERVAL
-        # This one repeats what `Express` has already delivered.
+        # This one repeats what `InlineResults` has already delivered.
         cluster.scheduler.client_comms[client.id].interval = 0.02
         yield client
 

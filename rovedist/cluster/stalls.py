@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rovedist.cluster.board import Board
+from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stopping import OUT_OF_TIME, Stopped
 from rovedist.errors import RovedistError
 
@@ -13,7 +13,7 @@ MOST_STALLS = 3
 
 
 @contextmanager
-def counting_stalls(path: Path, board: Board) -> Iterator[None]:
+def counting_stalls(path: Path, status: RunStatus) -> Iterator[None]:
     """A stall is a wall time in which tasks ran, but no model reached a new generation.
 
     A wall time spent waiting for workers is the queue's doing, and does not count.
@@ -21,13 +21,13 @@ def counting_stalls(path: Path, board: Board) -> Iterator[None]:
     try:
         yield
     except Stopped as stop:
-        if stop.exit_status != OUT_OF_TIME or not board.tasks_done:
+        if stop.exit_status != OUT_OF_TIME or not status.tasks_done:
             raise
         try:
             stalls, reached = json.loads(path.read_text())
         except (FileNotFoundError, ValueError):
             stalls, reached = 0, {}
-        new = {m: g for m, g in board.generations().items() if g > reached.get(m, -1)}
+        new = {m: g for m, g in status.generations().items() if g > reached.get(m, -1)}
         stalls = 0 if new else stalls + 1
         if stalls < MOST_STALLS:
             path.write_text(json.dumps([stalls, reached | new]))

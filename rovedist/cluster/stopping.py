@@ -33,14 +33,14 @@ class Stopped(RovedistError):
         return f"Stopped {_CAUSES[self.signal]}. The same command goes on from what was saved."
 
 
-class Alarm:
+class StopSignal:
     """Carries the first reason to stop, from a signal handler or any thread, to whoever waits."""
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
         self._inboxes: list[SimpleQueue[Any]] = []
 
-    def ring(self, error: BaseException) -> None:
+    def set(self, error: BaseException) -> None:
         self.error = self.error or error
         for inbox in self._inboxes.copy():
             inbox.put(None)
@@ -51,7 +51,7 @@ class Alarm:
 
     @contextmanager
     def inbox(self) -> Iterator[SimpleQueue[Any]]:
-        """A queue that gets None when the alarm rings. A SimpleQueue is safe in a handler."""
+        """A queue that gets None at a stop. A SimpleQueue is safe in a handler."""
         inbox: SimpleQueue[Any] = SimpleQueue()
         self._inboxes.append(inbox)
         try:
@@ -62,13 +62,13 @@ class Alarm:
 
 
 @contextmanager
-def signals_ring(alarm: Alarm) -> Iterator[None]:
-    """Let the signals that ask for a stop ring `alarm`. A second Ctrl-C does not wait."""
+def stop_on_signals(stop_signal: StopSignal) -> Iterator[None]:
+    """Let the signals that ask for a stop set `stop_signal`. A second Ctrl-C does not wait."""
 
     def handle(number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGINT and isinstance(alarm.error, Stopped):
+        if number == signal.SIGINT and isinstance(stop_signal.error, Stopped):
             raise Stopped(number)
-        alarm.ring(Stopped(number))
+        stop_signal.set(Stopped(number))
 
     previous = {}
     if threading.current_thread() is threading.main_thread():

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 
 import rovedist
-from rovedist.cluster import express
+from rovedist.cluster import inline_results as inline_results
 from rovedist.errors import RovedistError
 
 Stamp = tuple[str, str]
@@ -38,9 +38,9 @@ def code_version() -> str:
     return f"{rovedist.__version__} ({digest.hexdigest()[:8]})"
 
 
-def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None, by_express: bool) -> bytes:
+def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None, inline: bool) -> bytes:
     """Bytes whose unpickling runs `function(job)` and gives what `unpack` takes."""
-    return pickle.dumps(_Call(cloudpickle.dumps((function, job)), stamp, by_express))
+    return pickle.dumps(_Call(cloudpickle.dumps((function, job)), stamp, inline))
 
 
 def unpack(outcome: bytes) -> Any:
@@ -59,7 +59,7 @@ class _Call:
         return _run, self.arguments
 
 
-def _run(work: bytes, stamp: Stamp | None, by_express: bool) -> bytes:
+def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
     try:
         if stamp is not None:
             _admit(*stamp)
@@ -69,8 +69,8 @@ def _run(work: bytes, stamp: Stamp | None, by_express: bool) -> bytes:
         if not isinstance(error, RovedistError):
             error.add_note(f"On the worker:\n{traceback.format_exc()}")
         outcome = cloudpickle.dumps((None, error))
-    if by_express:
-        express.send(outcome)
+    if inline:
+        inline_results.send(outcome)
     return outcome
 
 

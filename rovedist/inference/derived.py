@@ -9,10 +9,11 @@ from scipy.special import gammaln
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.profile import Z95
-from rovedist.inference.space import Axis, Space
+from rovedist.inference.space import Axis
+from rovedist.model.attraction import attraction
+from rovedist.model.grid import DAY
 from rovedist.model.parameters import HABITAT, MEMORIES, Parameters
-
-DAY = 86400.0
+from rovedist.model.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,15 @@ def _halving(rate: float) -> float:
     return math.inf if rate == 0 else 0.0 if rate == 1 else math.log(0.5) / math.log1p(-rate)
 
 
-def _delta(
-    fit: Fit, space: Space, function: Callable[[Parameters], float], least: float = 0.0
-) -> Estimate:
+def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0) -> Estimate:
     """A function of several parameters that is at least `least`, given as its log.
 
-    The delta method sees only the slopes at the optimum, so its interval is widened to the
+    The delta method sees only the gradient at the optimum, so its interval is widened to the
     function's values at the ends of the profiles. The covariance holds a parameter on a bound
     still, so what that one's profile shows is added to it.
     """
-    values, wider = fit.values, space.widened()
+    values, space = fit.values, fit.space
+    wider = space.widened()
 
     def at(axis: Axis, shift: float) -> float:
         moved = {axis.name: axis.value(axis.coordinate(values[axis.name]) + shift)}
@@ -65,8 +65,11 @@ def _delta(
     bare = Estimate(math.exp(middle) if middle < 700 else math.inf, status="undetermined")
     if not fit.converged or math.isinf(middle):
         return replace(bare, status="not_assessed")
-    slopes = np.array([(at(axis, 1e-5) - at(axis, -1e-5)) / 2e-5 for axis in wider.axes])
-    squares, seen = np.full(2, Z95**2 * max(float(slopes @ fit.matrix @ slopes), 0)), np.zeros(2)
+    gradient = np.array([(at(axis, 1e-5) - at(axis, -1e-5)) / 2e-5 for axis in wider.axes])
+    squares, seen = (
+        np.full(2, Z95**2 * max(float(gradient @ fit.matrix @ gradient), 0)),
+        np.zeros(2),
+    )
     for name, held in zip(space.names, wider.on_bound(space.point(values)), strict=True):
         ends = [function(space.parameters(np.array(x))) for x in fit.edges.get(name, [])]
         shifts = np.array([middle - min([middle, *ends]), max([middle, *ends]) - middle])
@@ -78,28 +81,11 @@ def _delta(
     return Estimate(bare.estimate, *limits, "determined" if below + above else "fixed", "normal")
 
 
-def attraction(p: Parameters, metres: float, visits: int = 1) -> float:
-    """The pull of a cell this far from one visited in consecutive fixes, over an unknown one's.
-
-    It is taken one interval after the animal has left for a distant place.
-    """
-
-    def left(memory: str) -> float:
-        learning, decay, falloff = p.memory(memory)
-        near, m = math.exp(-falloff * metres) if metres else 1.0, 0.0
-        for _ in range(visits):
-            room = 1 - m if p.learning == "saturating" else 1
-            m += near * learning * room - (1 - near) * decay * m
-        return m * (1 - decay)
-
-    return 1 + max(left("reference") - left("working"), 0.0) / p.baseline
-
-
 def _log_mean_step(p: Parameters) -> float:
     return gammaln(1 + 1 / p.step_shape) - math.log(p.step_rate) if p.step_rate else math.inf
 
 
-def _preferred(fit: Fit, space: Space, curve: Curve) -> Estimate | None:
+def _preferred(fit: Fit, curve: Curve) -> Estimate | None:
     """The peak of the curve, with Fieller's interval; None unless it peaks within the data."""
     names = HABITAT + curve.linear, HABITAT + curve.square
     linear, square = (fit.values[name] for name in names)
@@ -109,7 +95,7 @@ def _preferred(fit: Fit, space: Space, curve: Curve) -> Estimate | None:
     if not all(fit.estimates[name].status in ("determined", "fixed") for name in names):
         return peak
     pick = np.array(
-        [[(axis.name == name) / (axis.unit or 1) for axis in space.axes] for name in names]
+        [[(axis.name == name) / (axis.unit or 1) for axis in fit.axes] for name in names]
     )
     (v11, v12), (_, v22) = Z95**2 * pick @ fit.matrix @ pick.T
     # The z at which the slope, linear + 2 square z, is not told from 0.
@@ -122,15 +108,18 @@ def _preferred(fit: Fit, space: Space, curve: Curve) -> Estimate | None:
 
 
 def derive(
-    fit: Fit, space: Space, interval: float, cell: float, curves: Sequence[Curve]
+    fit: Fit, spec: ModelSpec, interval: float, curves: Sequence[Curve]
 ) -> Mapping[str, Derived]:
-    """`interval` is in seconds and `cell` in metres."""
+    """`interval` is in seconds."""
 
     def days(rate: float) -> float:
         return _halving(rate) * interval / DAY
 
     def metres(falloff: float) -> float:
         return math.log(2) / falloff if falloff else math.inf
+
+    def log_attraction(p: Parameters, cells: int) -> float:
+        return math.log(attraction(p, spec.cell, spec.max_learning_distance)[0, cells])
 
     found = {}
     for memory in MEMORIES:
@@ -144,13 +133,13 @@ def derive(
                 label = f"{memory.capitalize()} memory: {label}"
                 found[f"{memory}_{key}"] = Derived(label, unit, _falling(source, function))
     if "reference_learning" in fit.estimates:
-        same = _delta(fit, space, lambda p: math.log(attraction(p, 0.0)), least=1.0)
-        beside = _delta(fit, space, lambda p: math.log(attraction(p, cell)), least=1.0)
+        same = _delta(fit, lambda p: log_attraction(p, 0), least=1.0)
+        beside = _delta(fit, lambda p: log_attraction(p, 1), least=1.0)
         found["attraction"] = Derived("Attraction of a cell after one visit", "fold", same)
         found["attraction_beside"] = Derived("Attraction of the cell next to it", "fold", beside)
-    mean_step = _delta(fit, space, _log_mean_step)
+    mean_step = _delta(fit, _log_mean_step)
     found["mean_step"] = Derived("Mean step of the movement kernel alone", "m", mean_step)
     for curve in curves:
-        if peak := _preferred(fit, space, curve):
+        if peak := _preferred(fit, curve):
             found[f"preferred.{curve.name}"] = Derived(f"Preferred {curve.name}", "", peak)
     return found

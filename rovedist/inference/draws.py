@@ -8,7 +8,6 @@ from scipy.special import chdtri
 from rovedist.inference.estimate import ROUGH
 from rovedist.inference.outcome import Fit
 from rovedist.inference.search import Request, Search
-from rovedist.inference.space import Space
 from rovedist.model.parameters import Parameters
 
 WIDEST = 0.5
@@ -22,15 +21,15 @@ IMPLAUSIBLE = 0.001
 HALVINGS = 8
 
 
-def draw_parameters(
-    fit: Fit, space: Space, rng: np.random.Generator, held: Collection[str] = (), share: float = 1.0
+def _draw(
+    fit: Fit, rng: np.random.Generator, held: Collection[str] = (), share: float = 1.0
 ) -> Parameters:
     """One draw from the normal approximation, given that those named in `held` do not move.
 
     Parameters on a bound stay there, and a draw beyond a bound is moved onto it. The draw goes
     only `share` of its way from the estimates.
     """
-    covariance = fit.matrix
+    covariance, space = fit.matrix, fit.space
     still = np.array([name in held for name in space.names], bool)
     if still.any():
         known = np.linalg.pinv(covariance[np.ix_(still, still)], rcond=1e-12, hermitian=True)
@@ -43,7 +42,7 @@ def draw_parameters(
     return Parameters.from_values(drawn | kept, fit.learning)
 
 
-def plausible_shares(
+def _plausible_shares(
     fit: Fit, draw: Callable[[int, float], Parameters], count: int
 ) -> Search[list[float]]:
     """For each `draw(number, share)`, the share of its way, by halves, that the data allow.
@@ -66,3 +65,17 @@ def plausible_shares(
         if not doubtful:
             break
     return shares
+
+
+def draw_parameters(fit: Fit, seed: int, count: int) -> list[Parameters]:
+    return [_draw(fit, np.random.default_rng([seed, number])) for number in range(count)]
+
+
+def plausible_draws(
+    fit: Fit, seed: int, count: int, held: Collection[str] = ()
+) -> Search[list[Parameters]]:
+    def draw(number: int, share: float) -> Parameters:
+        return _draw(fit, np.random.default_rng([seed, number]), held, share)
+
+    shares = yield from _plausible_shares(fit, draw, count)
+    return [draw(number, share) for number, share in enumerate(shares)]

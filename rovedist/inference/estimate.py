@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from rovedist.inference.climb import Effort, Summit, climb
 from rovedist.inference.curvature import VAGUE, Curvature, measure
+from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.outcome import Estimate, Fit, Status
 from rovedist.inference.profile import Z95, Limit, limit
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import HABITAT, NAMES
-from rovedist.model.tables import TOLERANCE
+from rovedist.model.kernels.inputs import TOLERANCE
+from rovedist.model.parameters import TABLE, base_of
 
-ROUGH = Effort(enough=0.1, tolerance=1e-2, rounds=80)
-FINE = Effort(enough=1e-3, tolerance=1e-4, rounds=80)
+ROUGH = Stopping(enough=0.1, tolerance=1e-2, rounds=80)
+FINE = Stopping(enough=1e-3, tolerance=1e-4, rounds=80)
 CONVERGED = 0.01
-"""The most log-likelihood that the measured curvature may promise at an optimum."""
+"""The most log-likelihood that the measured curvature may predict as a gain at an optimum."""
 NARROW, NARROW_HABITAT = 0.2, 0.5
 """The widest half-intervals, on the search's scales, for which the normal approximation serves.
 
@@ -32,22 +32,22 @@ Watch = Callable[[str, float], None]
 
 
 def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
-    """Climb until the measured curvature, too, promises nothing."""
+    """Maximise until the measured curvature, too, predicts no gain."""
     for enough in (FINE.enough, FINE.enough / 10, FINE.enough / 100):
-        effort = replace(FINE, enough=enough)
-        summit = yield from climb(space, x, effort, lambda best: watch("refinement", best))
-        if summit.promise == np.inf:
-            return Curvature(summit, VAGUE**2 * np.eye(len(x)))
-        measured = yield from measure(space, summit, effort)
-        if measured.summit.promise <= CONVERGED:
+        stopping = replace(FINE, enough=enough)
+        optimum = yield from maximise(space, x, stopping, lambda best: watch("refinement", best))
+        if optimum.predicted_gain == np.inf:
+            return Curvature(optimum, VAGUE**2 * np.eye(len(x)))
+        measured = yield from measure(space, optimum, stopping)
+        if measured.optimum.predicted_gain <= CONVERGED:
             break
-        x = summit.x
+        x = optimum.x
     return measured
 
 
 def _normal_limits(space: Space, measured: Curvature) -> Limits:
     """For the parameters whose normal interval is narrow and clear of their bounds."""
-    x, half = measured.summit.x, Z95 * np.sqrt(np.diag(measured.covariance))
+    x, half = measured.optimum.x, Z95 * np.sqrt(np.diag(measured.covariance))
     widest = [NARROW_HABITAT if axis.linear else NARROW for axis in space.axes]
     regular = (half <= widest) & (x - half > space.lower) & (x + half < space.upper)
     regular &= ~space.on_bound(x)
@@ -64,9 +64,11 @@ def _watched(search: Search[list[Limit]], tell: Callable[[], None]) -> Search[li
         return stop.value
 
 
-def _profiles(space: Space, summit: Summit, indices: Sequence[int], watch: Watch) -> Search[Limits]:
-    searches = together([limit(space, summit, i, side) for i in indices for side in (-1, 1)])
-    found = yield from _watched(searches, lambda: watch("intervals", summit.loglik))
+def _profiles(
+    space: Space, optimum: Optimum, indices: Sequence[int], watch: Watch
+) -> Search[Limits]:
+    searches = together([limit(space, optimum, i, side) for i in indices for side in (-1, 1)])
+    found = yield from _watched(searches, lambda: watch("intervals", optimum.loglik))
     return dict(zip(indices, zip(found[::2], found[1::2], strict=True), strict=True))
 
 
@@ -77,16 +79,16 @@ def _limits(space: Space, measured: Curvature, watch: Watch) -> Search[tuple[Lim
     by carrying the parameter outside it; or half-way there, if the covariance held that other
     parameter still on its bound.
     """
-    summit, normal = measured.summit, _normal_limits(space, measured)
-    others = [i for i in range(len(summit.x)) if i not in normal]
-    profiled = yield from _profiles(space, summit, others, watch)
-    half, held = Z95 * np.sqrt(np.diag(measured.covariance)), space.widened().on_bound(summit.x)
+    optimum, normal = measured.optimum, _normal_limits(space, measured)
+    others = [i for i in range(len(optimum.x)) if i not in normal]
+    profiled = yield from _profiles(space, optimum, others, watch)
+    half, held = Z95 * np.sqrt(np.diag(measured.covariance)), space.widened().on_bound(optimum.x)
     carried = np.zeros(len(half), bool)
     for i, ends in profiled.items():
         for end in ends:
             if end.furthest is not None:
-                carried |= np.abs(end.furthest - summit.x) > (0.5 if held[i] else 1.2) * half
-    profiled |= yield from _profiles(space, summit, [i for i in normal if carried[i]], watch)
+                carried |= np.abs(end.furthest - optimum.x) > (0.5 if held[i] else 1.2) * half
+    profiled |= yield from _profiles(space, optimum, [i for i in normal if carried[i]], watch)
     return {i: ends for i, ends in normal.items() if not carried[i]}, profiled
 
 
@@ -96,7 +98,7 @@ def _within_profiles(measured: Curvature, profiled: Limits) -> Floats:
     Where the surface is far from quadratic, a flat direction can leak into parameters that are
     well known. What their profiles show is added as a measurement of them, the worst first.
     """
-    covariance, x = measured.covariance, measured.summit.x
+    covariance, x = measured.covariance, measured.optimum.x
     most = {
         i: (max(abs(end.coordinate - x[i]) for end in ends) / Z95) ** 2
         for i, ends in profiled.items()
@@ -125,17 +127,17 @@ def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> E
 
 
 def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Watch) -> Search[Fit]:
-    """Climb from each start and refine the best. A fit that did not converge gets no intervals."""
-    summits = yield from together(
-        [climb(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
+    """Maximise from each start and refine the best. Only a converged fit gets intervals."""
+    optima = yield from together(
+        [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
     )
-    x = max(summits, key=lambda summit: summit.loglik).x
+    x = max(optima, key=lambda optimum: optimum.loglik).x
     for _ in range(RESTARTS):
         measured = yield from _polish(space, x, watch)
-        summit = measured.summit
+        optimum = measured.optimum
         normal: Limits = {}
         profiled: Limits = {}
-        converged = summit.promise <= CONVERGED
+        converged = optimum.predicted_gain <= CONVERGED
         if converged and intervals:
             normal, profiled = yield from _limits(space, measured, watch)
         better = [
@@ -143,28 +145,29 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
         ]
         if not better:
             break
-        summits = yield from together([climb(space, start, FINE) for start in better])
-        x, converged = max(summits, key=lambda summit: summit.loglik).x, False
+        optima = yield from together([maximise(space, start, FINE) for start in better])
+        x, converged = max(optima, key=lambda optimum: optimum.loglik).x, False
 
-    values = space.parameters(summit.x).values()
+    values = space.parameters(optimum.x).values()
     estimates = {name: Estimate(value, status="fixed") for name, value in space.fixed.items()}
     for i, name in enumerate(space.names):
         if converged and intervals:
-            found = _estimate(space, summit.x, i, (normal | profiled)[i])
+            found = _estimate(space, optimum.x, i, (normal | profiled)[i])
             estimates[name] = replace(found, method="normal") if i in normal else found
         else:
-            bound = space.on_bound(summit.x)[i]
+            bound = space.on_bound(optimum.x)[i]
             estimates[name] = Estimate(values[name], status="at_bound" if bound else "not_assessed")
-    if "reference_learning" not in estimates:
-        del estimates["baseline"]
-    order = [*NAMES, *(name for name in estimates if name.startswith(HABITAT))]
-    (exact,) = yield [space.request(summit.x, TOLERANCE, False, "likelihood")]
+    if not space.parameters(optimum.x).reference_learning:
+        estimates = {name: it for name, it in estimates.items() if base_of(name) != "baseline"}
+    order = sorted(estimates, key=lambda name: [*TABLE, base_of(name)].index(base_of(name)))
+    (exact,) = yield [space.request(optimum.x, TOLERANCE, False, "likelihood")]
     return Fit(
         space.learning,
         exact.loglik,
         bool(converged),
-        min(float(summit.promise), 1e300),
-        {name: estimates[name] for name in order if name in estimates},
+        min(float(optimum.predicted_gain), 1e300),
+        {name: estimates[name] for name in order},
+        space.axes,
         _within_profiles(measured, profiled).tolist(),
         {
             space.names[i]: [end.furthest.tolist() for end in ends if end.furthest is not None]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rovedist.inference.space import Axis, Space
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Learning, Parameters
 
@@ -45,16 +46,17 @@ class Estimate:
 class Fit:
     """One model at its optimum, with `estimates` by flat name, fixed ones included.
 
-    `promise` is the log-likelihood that the measured curvature says is still to be gained.
-    `covariance` is that of the free parameters, on the scales of the search. `edges` has, for
+    `predicted_gain` is the log-likelihood that the measured curvature says is still to be gained.
+    `covariance` is that of the free parameters, on the scales of `axes`. `edges` has, for
     each profiled parameter, the points on those scales at which its profile ended.
     """
 
     learning: Learning
     loglik: float
     converged: bool
-    promise: float
+    predicted_gain: float
     estimates: Mapping[str, Estimate]
+    axes: tuple[Axis, ...] = field(repr=False)
     covariance: list[list[float]] = field(repr=False)
     edges: Mapping[str, list[list[float]]] = field(default_factory=dict, repr=False)
 
@@ -65,6 +67,13 @@ class Fit:
     @property
     def parameters(self) -> Parameters:
         return Parameters.from_values(self.values, self.learning)
+
+    @property
+    def space(self) -> Space:
+        """The space that was searched."""
+        free = {axis.name for axis in self.axes}
+        fixed = {name: value for name, value in self.values.items() if name not in free}
+        return Space(self.axes, fixed, self.learning)
 
     @property
     def df(self) -> int:
@@ -81,9 +90,10 @@ class Fit:
 
     def to_json(self) -> dict[str, Any]:
         estimates = {name: estimate.to_json() for name, estimate in self.estimates.items()}
-        return vars(self) | {"estimates": estimates}
+        return vars(self) | {"estimates": estimates, "axes": [*map(asdict, self.axes)]}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Fit":
         estimates = {name: Estimate.from_json(item) for name, item in fields["estimates"].items()}
-        return cls(**{**fields, "estimates": estimates})
+        axes = tuple(Axis(**it | {"arbitrary": tuple(it["arbitrary"])}) for it in fields["axes"])
+        return cls(**{**fields, "estimates": estimates, "axes": axes})

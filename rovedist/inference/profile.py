@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rovedist.inference.climb import Effort, Summit, climb
+from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.quadratic import best_step, gain
 from rovedist.inference.search import Search
 from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
-EFFORT = Effort(enough=0.04, tolerance=1e-4, rounds=25, label="intervals")
+STOPPING = Stopping(enough=0.04, tolerance=1e-4, rounds=25, label="intervals")
 BETTER = 0.1
-"""A profile that rises this far above the summit has found a better one."""
+"""A profile that rises this far above the optimum has found a better one."""
 LOOKS = 14
 
 
@@ -23,7 +23,7 @@ class Limit:
     """A coordinate, or None if there is no limit; `at_bound` if the bound itself is within 95%.
 
     `furthest` is the profile's last point that is about within 95%. If the profile found a point
-    above the summit, that is `better`, and there is no limit.
+    above the optimum, that is `better`, and there is no limit.
     """
 
     coordinate: float | None
@@ -32,7 +32,7 @@ class Limit:
     better: Floats | None = None
 
 
-def _cornered(space: Space, at: Summit, index: int) -> bool:
+def _cornered(space: Space, at: Optimum, index: int) -> bool:
     """Whether another parameter presses on a bound that merely ends the search.
 
     The profile then falls because of that bound, and not because of the data.
@@ -43,46 +43,46 @@ def _cornered(space: Space, at: Summit, index: int) -> bool:
     return bool(np.delete(arbitrary & touching & pressing, index, axis=1).any())
 
 
-def _follow(space: Space, at: Summit, index: int, shift: float) -> Floats:
+def _follow(space: Space, at: Optimum, index: int, shift: float) -> Floats:
     """The quadratic model's best step among those that shift one coordinate."""
     gradient, curvature = at.gradient.copy(), at.curvature + 0.02 * np.eye(len(at.x))
     stiff = 1e4 * (curvature[index, index] + abs(gradient[index]) / abs(shift))
     curvature[index, index] += stiff
     gradient[index] += stiff * shift
-    return best_step(gradient, curvature, space.walls, space.room(at.x))
+    return best_step(gradient, curvature, space.constraints, space.slack(at.x))
 
 
-def _first_guess(space: Space, summit: Summit, index: int, side: int) -> float:
+def _first_guess(space: Space, optimum: Optimum, index: int, side: int) -> float:
     distance = 1.0
     for _ in range(8):
-        step = _follow(space, summit, index, side * distance)
-        z = math.sqrt(max(-2 * gain(summit.gradient, summit.curvature, step), 1e-9))
+        step = _follow(space, optimum, index, side * distance)
+        z = math.sqrt(max(-2 * gain(optimum.gradient, optimum.curvature, step), 1e-9))
         distance = min(abs(step[index]) * Z95 / z + TOUCHING, 1.0)
     return distance
 
 
-def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
+def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit]:
     """Go down (`side` -1) or up (1) until the root of the deviance, z, reaches 1.96."""
-    origin = summit.x[index]
-    room = space.upper[index] - origin if side > 0 else origin - space.lower[index]
-    if room <= TOUCHING:
+    origin = optimum.x[index]
+    slack = space.upper[index] - origin if side > 0 else origin - space.lower[index]
+    if slack <= TOUCHING:
         return Limit(origin, at_bound=True)
-    inner, inner_z, inner_summit = 0.0, 0.0, summit
+    inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
     sound = False
-    last, distance = (0.0, 0.0), min(_first_guess(space, summit, index, side), room)
+    last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
     for _ in range(LOOKS):
-        # Start from the inside, so that the others stay on the ridge that leads to the summit.
-        start = inner_summit.x + _follow(space, inner_summit, index, side * (distance - inner))
+        # Start from the inside, so that the others stay on the ridge that leads to the optimum.
+        start = inner_optimum.x + _follow(space, inner_optimum, index, side * (distance - inner))
         pinned = space.pinned(index, origin + side * distance)
-        found = yield from climb(pinned, start, EFFORT)
-        if found.promise > EFFORT.enough:  # the ridge may have led into a corner
-            afresh = yield from climb(pinned, summit.x, EFFORT)
+        found = yield from maximise(pinned, start, STOPPING)
+        if found.predicted_gain > STOPPING.enough:  # the ridge may have led into a corner
+            afresh = yield from maximise(pinned, optimum.x, STOPPING)
             found = max(found, afresh, key=lambda reached: reached.loglik)
-        if found.loglik > summit.loglik + BETTER:
+        if found.loglik > optimum.loglik + BETTER:
             return Limit(None, better=found.x)
-        settled = found.promise <= EFFORT.enough
-        drop = summit.loglik - found.loglik - (found.promise if settled else 0.0)
+        settled = found.predicted_gain <= STOPPING.enough
+        drop = optimum.loglik - found.loglik - (found.predicted_gain if settled else 0.0)
         z = math.sqrt(max(2 * drop, 0.0))
         if z > Z95 and not settled:  # proves nothing: the others might yet make up for it
             distance = (inner + distance) / 2
@@ -91,21 +91,21 @@ def limit(space: Space, summit: Summit, index: int, side: int) -> Search[Limit]:
         slope = (z - last[1]) / (distance - last[0]) if distance != last[0] else 0.0
         if not cornered and abs(z - Z95) < 0.12 and abs(z - Z95) < 0.08 * distance * slope:
             reached = distance + (Z95 - z) / slope
-            if reached < room:
+            if reached < slack:
                 return Limit(origin + side * reached, furthest=found.x)
         last = distance, z
         if z > Z95:
             outer, sound = last, not cornered
-        elif distance >= room:
-            return Limit(origin + side * room, at_bound=True, furthest=found.x)
+        elif distance >= slack:
+            return Limit(origin + side * slack, at_bound=True, furthest=found.x)
         else:
-            inner, inner_z, inner_summit = distance, z, found
+            inner, inner_z, inner_optimum = distance, z, found
         if outer is None:
             wanted = (Z95 - z) / slope if slope > 0 else math.inf
-            distance = min(distance + min(1.05 * wanted, 2 * distance), room)
+            distance = min(distance + min(1.05 * wanted, 2 * distance), slack)
         elif outer[0] - inner < (0.03 * outer[0] if sound else 0.5):
             break
         else:
             share = (Z95 - inner_z) / (outer[1] - inner_z)
             distance = inner + (min(max(share, 0.1), 0.9) if sound else 0.5) * (outer[0] - inner)
-    return Limit(origin + side * outer[0] if outer and sound else None, furthest=inner_summit.x)
+    return Limit(origin + side * outer[0] if outer and sound else None, furthest=inner_optimum.x)

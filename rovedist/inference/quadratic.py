@@ -8,43 +8,43 @@ FLAT = 1e-7
 """Added curvature, so that a direction without information still has one best step."""
 
 
-def _along(walls: Floats) -> Floats:
-    """Columns that span the directions along all these walls.
+def _along(constraints: Floats) -> Floats:
+    """Columns that span the directions along all these constraints.
 
-    Walls have entries of 0, 1 and -1, so elimination is exact. A rotated basis would mix
+    Constraints have entries of 0, 1 and -1, so elimination is exact. A rotated basis would mix
     curvatures that can lie forty orders of magnitude apart.
     """
-    free = np.eye(walls.shape[1])
-    for wall in walls:
-        across = wall @ free
+    free = np.eye(constraints.shape[1])
+    for constraint in constraints:
+        across = constraint @ free
         pivot = int(np.abs(across).argmax())
         free = np.delete(free - np.outer(free[:, pivot], across / across[pivot]), pivot, axis=1)
     return free
 
 
-def best_step(gradient: Floats, curvature: Floats, walls: Floats, room: Floats) -> Floats:
-    """Maximise `gradient @ d - d @ curvature @ d / 2` subject to `walls @ d <= room`, from d = 0.
+def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: Floats) -> Floats:
+    """Maximise `gradient @ d - d @ curvature @ d / 2` subject to `constraints @ d <= slack`.
 
-    A primal active-set method: walk to the first wall in the way, slide along the walls reached,
-    and let go of any that no longer holds the step back.
+    A primal active-set method: from 0, go to the first constraint in the way, slide along those
+    reached, and let go of any that no longer holds the step back.
     """
     size = len(gradient)
     curvature = curvature + np.diag(FLAT + 1e-12 * np.diag(curvature))
     step = np.zeros(size)
     active: list[int] = []
     for _ in range(10 * size + 1):
-        free = _along(walls[active])
+        free = _along(constraints[active])
         slope = gradient - curvature @ step
         move = free @ np.linalg.solve(free.T @ curvature @ free, free.T @ slope)
-        speeds = walls @ move
+        speeds = constraints @ move
         nearing = np.flatnonzero(speeds > 1e-9 * (1 + np.abs(move).max(initial=0)))
-        shares = np.maximum(room - walls @ step, 0)[nearing] / speeds[nearing]
+        shares = np.maximum(slack - constraints @ step, 0)[nearing] / speeds[nearing]
         if shares.min(initial=1) < 1:
             step += shares.min() * move
             active.append(int(nearing[shares.argmin()]))
             continue
         step += move
-        forces = np.linalg.lstsq(walls[active].T, gradient - curvature @ step)[0]
+        forces = np.linalg.lstsq(constraints[active].T, gradient - curvature @ step)[0]
         if forces.min(initial=0) >= -1e-9:
             break
         del active[forces.argmin()]

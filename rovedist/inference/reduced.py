@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rovedist.model.parameters import HABITAT, Learning
-from rovedist.model.settings import Settings
+from rovedist.model.spec import ModelSpec
 
-NO_MEMORY = "no-memory"
+FULL, NO_MEMORY = "full", "no-memory"
 NO_LEARNING = {"reference_learning": 0.0, "working_learning": 0.0}
 
 
-def is_nested(settings: Settings, fixed: Mapping[str, float]) -> bool:
+def is_nested(spec: ModelSpec, fixed: Mapping[str, float]) -> bool:
     """Whether the study's own fixed values and bounds allow these values."""
-    spans = dict(settings.bounds) | {name: (value, value) for name, value in settings.fixed.items()}
+    spans = dict(spec.bounds) | {name: (value, value) for name, value in spec.fixed.items()}
     return all(spans[name][0] <= fixed[name] <= spans[name][1] for name in fixed.keys() & spans)
 
 

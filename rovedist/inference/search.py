@@ -4,11 +4,14 @@ It never learns where or in what company they are evaluated, so searches can run
 give the same result on any number of workers.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from rovedist.model.grid import Floats
+from rovedist.model.likelihood import Span
 from rovedist.model.parameters import Parameters
 
 Found = TypeVar("Found")
@@ -18,22 +21,34 @@ Found = TypeVar("Found")
 class Request:
     """A point, the error allowed in each step, and whether derivatives are wanted.
 
-    `label` names the work on the dashboard. `animals` are indices; None means all.
+    `animals` are indices; None means all. `parameters` are common to them, or a set for each.
+    `spans` may narrow each one's scored steps. The animals' values are summed into one
+    row unless they are wanted `by_animal`. `label` names the work on the dashboard.
     """
 
-    parameters: Parameters
+    parameters: Parameters | tuple[Parameters, ...]
     tolerance: float
-    slopes: bool
+    gradient: bool
     label: str
     animals: tuple[int, ...] | None = None
+    spans: tuple[Span, ...] | None = None
+    by_animal: bool = False
 
 
 class Value(NamedTuple):
-    """The log-likelihood, its gradient, and the sum of the steps' squared gradients."""
+    """By animal: the log-likelihood, its gradient, and the sum of the steps' squared gradients."""
 
-    loglik: float
-    gradient: Floats
-    information: Floats
+    logliks: Floats
+    gradients: Floats
+    informations: Floats
+
+    @property
+    def loglik(self) -> float:
+        return float(self.logliks.sum())
+
+    def summed(self) -> "Value":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Value(*(rows.sum(axis=0, keepdims=True) for rows in self))
 
 
 Search = Generator[list[Request], list[Value], Found]
@@ -54,3 +69,12 @@ def together(searches: Sequence[Search[Found]]) -> Search[list[Found]]:
             return [found[index] for index in range(len(searches))]
         values = iter((yield [request for requests in asked.values() for request in requests]))
         answers = {index: [next(values) for _ in requests] for index, requests in asked.items()}
+
+
+def solve(search: Search[Found], evaluate: Callable[[list[Request]], list[Value]]) -> Found:
+    try:
+        requests = next(search)
+        while True:
+            requests = search.send(evaluate(requests))
+    except StopIteration as stop:
+        return stop.value

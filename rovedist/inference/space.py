@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from rovedist.inference.search import Request, Value
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import HABITAT, ORDERED, Learning, Parameters
+from rovedist.model.likelihood import Span
+from rovedist.model.parameters import (
+    Learning,
+    Parameters,
+    Scale,
+    base_of,
+    ordered_pairs,
+)
 
 TOUCHING = 1e-7
 """A point this close to a constraint is on it."""
@@ -18,26 +25,24 @@ TOUCHING = 1e-7
 
 @dataclass(frozen=True)
 class Axis:
-    """One free parameter, between `low` and `high`.
+    """One free parameter, on the `scale` and within the `Bounds` that its row of the table gives.
 
-    A habitat coefficient is searched as `value * unit`, any other as `log(value + unit)`; the
-    unit lets a decay rate reach 0. `column` is its place among the likelihood's derivatives.
-    Swarms start around `typical`, with a standard deviation of `spread` on the search's scale.
-    `arbitrary` says of each bound whether it merely ends the search and has no meaning.
+    `column` is its place among the likelihood's derivatives.
     """
 
     name: str
     column: int
+    scale: Scale
     low: float
     high: float
-    unit: float
-    typical: float
+    start: float
     spread: float
+    unit: float = 0.0
     arbitrary: tuple[bool, bool] = (False, False)
 
     @property
     def linear(self) -> bool:
-        return self.name.startswith(HABITAT)
+        return self.scale == "linear"
 
     def coordinate(self, value: float) -> float:
         value = min(max(value, self.low), self.high)
@@ -54,17 +59,18 @@ class Axis:
         """What turns the likelihood's derivative into one by the coordinate."""
         if self.linear:
             return 1 / self.unit
-        return math.exp(coordinate) if self.name.endswith("_decay") else 1.0
+        return math.exp(coordinate) if self.scale == "shifted_log" else 1.0
 
 
 @dataclass(frozen=True)
 class Space:
-    """A model to fit to some animals (None for all): free parameters and fixed values."""
+    """Free parameters and fixed values, and the steps to fit them to, as in a Request."""
 
     axes: tuple[Axis, ...]
     fixed: Mapping[str, float]
     learning: Learning
     animals: tuple[int, ...] | None = None
+    spans: tuple[Span, ...] | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -82,24 +88,24 @@ class Space:
     def pairs(self) -> list[tuple[int, int]]:
         """(smaller, larger) axes."""
         free = self.names
-        return [(free.index(a), free.index(b)) for a, b in ORDERED if a in free and b in free]
+        return [(free.index(a), free.index(b)) for a, b in ordered_pairs(free)]
 
     @cached_property
-    def walls(self) -> Floats:
-        """The constraints are `walls @ step <= room(x)`."""
+    def constraints(self) -> Floats:
+        """A step is allowed if `constraints @ step <= slack(x)`."""
         unit = np.eye(len(self.axes))
         return np.vstack([unit, -unit, *(unit[a] - unit[b] for a, b in self.pairs)])
 
-    def room(self, x: Floats) -> Floats:
+    def slack(self, x: Floats) -> Floats:
         gaps = [x[larger] - x[smaller] for smaller, larger in self.pairs]
         return np.maximum(np.concatenate([self.upper - x, x - self.lower, gaps]), 0.0)
 
-    def touched(self, x: Floats) -> Floats:
-        """The walls that x is on."""
-        return self.walls[self.room(x) <= TOUCHING]
+    def active(self, x: Floats) -> Floats:
+        """The constraints that x is on."""
+        return self.constraints[self.slack(x) <= TOUCHING]
 
     def on_bound(self, x: Floats) -> NDArray[np.bool_]:
-        return np.abs(self.touched(x)).sum(axis=0) > 0
+        return np.abs(self.active(x)).sum(axis=0) > 0
 
     def project(self, x: Floats) -> Floats:
         """The nearest allowed point."""
@@ -112,9 +118,9 @@ class Space:
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The allowed point nearest to these values; an absent memory is as weak as it can be."""
-        absent = {name: 0.0 for name in self.names if name.endswith("_learning")}
+        absent = {name: 0.0 for name in self.names if base_of(name).endswith("_learning")}
         given = absent | dict(values)
-        x = [axis.coordinate(given.get(axis.name, axis.typical)) for axis in self.axes]
+        x = [axis.coordinate(given.get(axis.name, axis.start)) for axis in self.axes]
         for smaller, larger in self.pairs:
             if self.names[smaller] not in given:
                 x[smaller] = min(x[smaller], x[larger])
@@ -123,7 +129,7 @@ class Space:
         return self.project(np.array(x))
 
     def typical(self) -> Floats:
-        return self.point({axis.name: axis.typical for axis in self.axes})
+        return self.point({axis.name: axis.start for axis in self.axes})
 
     def parameters(self, x: Floats) -> Parameters:
         values = {axis.name: axis.value(at) for axis, at in zip(self.axes, x, strict=True)}
@@ -132,15 +138,20 @@ class Space:
             values[names[0]] = min(values[names[0]], values[names[1]])
         return Parameters.from_values({**self.fixed, **values}, self.learning)
 
-    def request(self, x: Floats, tolerance: float, slopes: bool, label: str) -> Request:
-        return Request(self.parameters(x), tolerance, slopes, label, self.animals)
+    def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
+        return Request(self.parameters(x), tolerance, gradient, label, self.animals, self.spans)
 
-    def slopes(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
-        """The gradient and the information by the coordinates."""
+    def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
+        """Each animal's gradient and information, by the coordinates."""
         columns = np.array([axis.column for axis in self.axes], int)
         chain = np.array([axis.chain(at) for axis, at in zip(self.axes, x, strict=True)])
-        information = value.information[np.ix_(columns, columns)] * np.outer(chain, chain)
-        return value.gradient[columns] * chain, information
+        informations = value.informations[:, columns][:, :, columns] * np.outer(chain, chain)
+        return value.gradients[:, columns] * chain, informations
+
+    def by_coordinates(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
+        """The gradient and the information of all animals together."""
+        gradients, informations = self.by_animal(x, value)
+        return gradients.sum(axis=0), informations.sum(axis=0)
 
     def widened(self) -> "Space":
         """The same coordinates, with a little room beyond the bounds that have no meaning."""

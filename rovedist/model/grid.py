@@ -1,9 +1,13 @@
-"""The lattice of square cells, and the tracks and habitat terms that live on it."""
+"""The lattice of square cells, and the tracks on it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+DAY = 86400
+"""Seconds."""
 
 BLOCK = 128
 """Side, in cells, of the square blocks in which maps are read, stored and held."""
@@ -55,6 +59,8 @@ class Track:
 
     `times` are UTC: the fix's own time, or the scheduled one where it was missed; None if the
     data had none. Steps that start in the first `burn_in` intervals build memory unscored.
+    `positions` are the fixes' own x + iy, NaN if missed; None if only the cells are known.
+    `levels` has, for each factor, the index of the level of the step that starts at each time.
     """
 
     animal: str
@@ -62,6 +68,8 @@ class Track:
     cols: Ints
     times: NDArray[np.datetime64] | None = None
     burn_in: int = 0
+    positions: NDArray[np.complex128] | None = None
+    levels: Mapping[str, Ints] = field(default_factory=dict)
 
     @property
     def observed(self) -> NDArray[np.bool_]:
@@ -74,14 +82,10 @@ class Track:
         scored[: self.burn_in] = False
         return scored
 
-
-@dataclass(frozen=True)
-class Term:
-    """A habitat term: one band of the landscape raised to a whole power, such as `slope^2`."""
-
-    name: str
-    band: int
-    power: int = 1
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The mean row and column of the fixes."""
+        return float(self.rows[self.observed].mean()), float(self.cols[self.observed].mean())
 
 
 def reach_of(metres: float, cell: float) -> int:
@@ -102,3 +106,11 @@ def blocks_near(rows: Ints, cols: Ints, reach: int) -> list[Block]:
             for j in range(left, right + 1)
         }
     )
+
+
+def blocks_of(rows: Ints, cols: Ints) -> dict[Block, Ints]:
+    """The positions of the cells that lie in each block."""
+    i, j = rows // BLOCK, cols // BLOCK
+    order = np.lexsort((j, i))
+    edges = np.flatnonzero((np.diff(i[order]) != 0) | (np.diff(j[order]) != 0)) + 1
+    return {(int(i[p[0]]), int(j[p[0]])): p for p in np.split(order, edges) if len(p)}

@@ -1,146 +1,183 @@
-"""The log-likelihood of a set of tracks, as units of work that can run anywhere.
+"""The log-likelihood, animal by animal.
 
-A step's probability is `chosen / (baseline * background + remembered)`. Each animal is one unit,
-which gives `chosen` and `remembered`. The background does not depend on the animal, so each region
-of the map is one more unit. No unit needs another's result.
+A step's probability is `chosen / (baseline * sum(k Q) + sum(k Q memory))`. The last sum follows the
+animal along its track. The first does not depend on it, so animals with the same parameters share
+one FFT for each region of the map. The regions are fixed by the tracks, so an animal's value does
+not depend on which others are computed with it.
 """
 
 import math
+import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rovedist.model.atlas import Atlas, Maps
-from rovedist.model.background import Background, background
-from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
-from rovedist.model.jit import kernel
-from rovedist.model.memory import Mind
-from rovedist.model.regions import split
-from rovedist.model.remembered import Follower, Remembered
-from rovedist.model.tables import BASELINE, TERMS, Geometry, Tables
+from rovedist.model.block_cache import BlockCache
+from rovedist.model.grid import Block, Floats, Track, blocks_near
+from rovedist.model.kernels.direct_sum import HabitatSums
+from rovedist.model.kernels.habitat import Habitat, terms_of
+from rovedist.model.kernels.inputs import TOLERANCE, KernelInputs, kernel_names, tabulate
+from rovedist.model.kernels.memory import MemoryMaps
+from rovedist.model.kernels.normaliser_memory import TrackEvaluator
+from rovedist.model.kernels.step_loglik import step_logliks
+from rovedist.model.normaliser_fft import habitat_sums
+from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
+from rovedist.model.regions import Partition
+from rovedist.model.spec import ModelSpec
 
-Part = Background | Remembered
+Span = tuple[int, int]
+"""The steps that start from one scheduled time up to another."""
 
 
-class Totals(NamedTuple):
-    """By animal: the log-likelihood, its gradient, and the sum of the steps' squared gradients.
+class AnimalValue(NamedTuple):
+    """Each scored step's log-likelihood, and the sums of their gradients and of their squares.
 
-    The derivatives follow `slope_names`, and have no columns unless they were asked for.
+    The derivatives follow `ModelSpec.names`, and are empty unless they were asked for.
     """
 
-    logliks: Floats
-    gradients: Floats
+    steps: Floats
+    gradient: Floats
     information: Floats
 
 
-class Layout:
-    """How tracks are cut into units, and how the units' results add up. Needs no maps."""
-
-    def __init__(self, tracks: Sequence[Track], geometry: Geometry):
-        self.tracks, self.geometry = tracks, geometry
-        starts = [np.stack([track.rows, track.cols])[:, track.scored] for track in tracks]
-        (rows, cols), index = np.unique(np.hstack(starts), axis=1, return_inverse=True)
-        self.regions = split(rows, cols, geometry.step_reach)
-        in_regions = np.argsort(np.concatenate([region.positions for region in self.regions]))
-        ends = np.cumsum([start.shape[1] for start in starts])
-        self._cells = np.split(in_regions[index.ravel()], ends[:-1])
-        self.units = len(self.regions) + len(tracks)
-
-    def combine(self, parts: Sequence[Part], baseline: float) -> tuple[Totals, list[Floats]]:
-        """The totals, and each animal's log-likelihoods by scored step, from all units in order."""
-        regions, animals = parts[: len(self.regions)], parts[len(self.regions) :]
-        shared = Background(*(np.concatenate(arrays) for arrays in zip(*regions, strict=True)))
-        count = TERMS + len(self.geometry.terms) if shared.slopes.shape[1] else 0
-        gradients, information = (
-            np.zeros((len(animals), count)),
-            np.zeros((len(animals), count, count)),
-        )
-        steps = [np.empty(len(cells)) for cells in self._cells]
-        for i, animal in enumerate(animals):
-            out = steps[i], gradients[i], information[i], np.empty(count)
-            _combine(shared, self._cells[i], animal, math.log(baseline), *out)  # type: ignore[arg-type]
-        return Totals(np.array([values.sum() for values in steps]), gradients, information), steps
-
-
-@kernel
-def _combine(
-    shared: Background,
-    cells: Ints,
-    animal: Remembered,
-    log_baseline: float,
-    steps: Floats,
-    gradient: Floats,
-    information: Floats,
-    slopes: Floats,
-) -> None:
-    for step in range(len(cells)):
-        cell = cells[step]
-        log_plain = log_baseline + shared.logs[cell]
-        level = max(log_plain, animal.log_unit[step])
-        plain, unit = math.exp(log_plain - level), math.exp(animal.log_unit[step] - level)
-        # Memory only adds weight. Saying so keeps rounding from ever giving a NaN.
-        whole = max(plain + unit * animal.share[step], plain, 1e-300)
-        steps[step] = animal.log_chosen[step] - level - math.log(whole)
-        for i in range(len(slopes)):
-            slopes[i] = animal.chosen_slopes[step, i] - unit / whole * animal.share_slopes[step, i]
-            if i < BASELINE or i >= TERMS:
-                slopes[i] -= plain / whole * shared.slopes[cell, i if i < TERMS else i - TERMS + 2]
-            elif i == BASELINE:
-                slopes[i] -= plain / whole
-            gradient[i] += slopes[i]
-        for i in range(len(slopes)):
-            for j in range(len(slopes)):
-                information[i, j] += slopes[i] * slopes[j]
-
-
-class _Animal:
-    """A track in the form that the kernel takes."""
-
-    def __init__(self, track: Track, reach: int):
-        self.track, self._reach = track, reach
-        self.cells = np.stack([track.rows, track.cols]).astype(np.int64)
-        self.scored = np.where(track.scored, np.cumsum(track.scored) - 1, -1)
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        return blocks_near(self.track.rows, self.track.cols, self._reach)
-
-
 class Likelihood:
-    """Computes units, reading from the atlas only the blocks that they need."""
+    """A model and its tracks. It reads only the blocks that the animals in hand need."""
 
-    def __init__(self, layout: Layout, atlas: Atlas):
-        self.layout, self._atlas = layout, atlas
-        self._animals = [_Animal(track, layout.geometry.learning_reach) for track in layout.tracks]
-        self._region_maps: dict[int, Maps] = {}
+    def __init__(self, spec: ModelSpec, tracks: Sequence[Track], block_cache: BlockCache):
+        self.spec, self.tracks, self.block_cache = spec, tracks, block_cache
+        self.length = max(len(track.rows) for track in tracks)
+        self.partition = cache(self._partition)
+        self.region_blocks = cache(self._region_blocks)
+        self._track_blocks = cache(self._blocks_near_track)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # evaluation's temporary arrays would fault all their pages in again.
         np.empty(31 * 2**20, np.uint8)
 
-    def part(self, tables: Tables, unit: int) -> Part:
-        regions = self.layout.regions
-        if unit < len(regions):
-            return background(self._maps_of(unit), tables, regions[unit])
-        animal = unit - len(regions)
-        return self.follower(tables, animal)[0].advance(len(self.layout.tracks[animal].rows))
+    def at(
+        self,
+        parameters: Parameters,
+        tolerance: float = TOLERANCE,
+        gradient: bool = False,
+        shared: bool = True,
+    ) -> "Evaluation":
+        """Without `shared`, each animal gets FFTs of its own, which is cheaper for a single one."""
+        return Evaluation(self, parameters, tolerance, gradient, shared)
 
-    def follower(self, tables: Tables, animal: int) -> tuple[Follower, Mind]:
+    def track_evaluator(
+        self, inputs: KernelInputs, animal: int, scored: NDArray[np.bool_]
+    ) -> tuple[TrackEvaluator, MemoryMaps]:
         """An animal at the start of its track, and its empty memory maps."""
-        it = self._animals[animal]
-        maps = self._atlas.require(it.blocks)
-        mind = Mind(maps, it.blocks, len(tables.habitat.bands), tables.with_slopes)
-        return Follower(maps, tables, mind, it.cells, it.scored), mind
+        track, blocks = self.tracks[animal], self._track_blocks(animal)
+        maps = self.block_cache.require(blocks)
+        memories = MemoryMaps(maps, blocks, len(inputs.habitat.bands), inputs.with_gradient)
+        cells, index = np.array([track.rows, track.cols], np.int64), np.cumsum(scored) - 1
+        return TrackEvaluator(maps, inputs, memories, cells, np.where(scored, index, -1)), memories
 
-    def evaluate(self, tables: Tables) -> tuple[Totals, list[Floats]]:
-        parts = [self.part(tables, unit) for unit in range(self.layout.units)]
-        return self.layout.combine(parts, tables.baseline)
+    def _partition(self, alone: int | None) -> Partition:
+        tracks = self.tracks if alone is None else [self.tracks[alone]]
+        return Partition(tracks, self.spec.step_reach)
 
-    def _maps_of(self, region: int) -> Maps:
-        """Only the region's own blocks, so that rounding does not depend on what else is in RAM."""
-        if region not in self._region_maps:
-            rows, cols, _ = self.layout.regions[region]
-            blocks = blocks_near(rows, cols, self.layout.geometry.step_reach)
-            self._region_maps[region] = self._atlas.only(blocks)
-        return self._region_maps[region]
+    def _region_blocks(self, alone: int | None, region: int) -> list[Block]:
+        rows, cols, _ = self.partition(alone).regions[region]
+        return blocks_near(rows, cols, self.spec.step_reach)
+
+    def _blocks_near_track(self, animal: int) -> list[Block]:
+        track = self.tracks[animal]
+        return blocks_near(track.rows, track.cols, self.spec.learning_reach)
+
+
+class Evaluation:
+    """One point of the parameter space. `shared_seconds` went into what its animals share."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        parameters: Parameters,
+        tolerance: float,
+        gradient: bool,
+        shared: bool,
+    ):
+        self._likelihood, self._spec, self._parameters = likelihood, likelihood.spec, parameters
+        self._tolerance, self._gradient = tolerance, gradient
+        self._shared = shared and not needs_centre(self._spec, parameters)
+        self._inputs: dict[int, KernelInputs] = {}
+        self._sums: dict[tuple[int, int], HabitatSums] = {}
+        self.shared_seconds = 0.0
+
+    def animal(self, animal: int, span: Span | None = None) -> AnimalValue:
+        """All the animal's scored steps, or those of them in `span`."""
+        spec, track = self._spec, self._likelihood.tracks[animal]
+        wanted, size = track.scored, len(spec.names) * self._gradient
+        if span:
+            wanted[: span[0]] = wanted[span[1] :] = False
+        strata = np.zeros(len(wanted), np.int64)
+        for factor in spec.factors:
+            strata = strata * len(factor.levels) + track.levels[factor.name]
+        steps, scores = np.empty(wanted.sum()), np.zeros((wanted.sum(), size))
+        for stratum in np.unique(strata[wanted]).tolist():
+            own = np.flatnonzero(strata[wanted] == stratum)
+            steps[own], found = self._stratum(animal, stratum, wanted & (strata == stratum))
+            if self._gradient:
+                present, columns = self._columns(stratum)
+                scores[own[:, None], columns] = found[:, present]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return AnimalValue(steps, scores.sum(axis=0), np.einsum("si,sj->ij", scores, scores))
+
+    def inputs(self, animal: int, stratum: int = 0) -> KernelInputs:
+        spec, likelihood = self._spec, self._likelihood
+        parameters = spec.parameters_at(self._parameters, spec.strata[stratum])
+        if stratum not in self._inputs:
+            start, options = time.perf_counter(), (self._tolerance, self._gradient)
+            self._inputs[stratum] = tabulate(parameters, spec, likelihood.length, *options)
+            self.shared_seconds += time.perf_counter() - start
+        if self._shared:
+            return self._inputs[stratum]
+        habitat = Habitat.of(spec, parameters, likelihood.tracks[animal].centre)
+        return self._inputs[stratum]._replace(habitat=habitat)
+
+    def _columns(self, stratum: int) -> tuple[list[int], list[int]]:
+        """Which of the kernels' derivatives count in a stratum, and their places in the model's."""
+        spec, levels = self._spec, self._spec.strata[stratum]
+        absent = {HABITAT + term.name for term in set(spec.terms) - set(spec.terms_at(levels))}
+        names = kernel_names(spec, self._parameters)
+        present = [i for i, name in enumerate(names) if name not in absent]
+        return present, [spec.names.index(spec.name_at(names[i], levels)) for i in present]
+
+    def _stratum(
+        self, animal: int, stratum: int, wanted: NDArray[np.bool_]
+    ) -> tuple[Floats, Floats]:
+        inputs, track = self.inputs(animal, stratum), self._likelihood.tracks[animal]
+        shared, among = self._habitat_sums(animal, stratum, inputs), wanted[track.scored]
+        evaluator, _ = self._likelihood.track_evaluator(inputs, animal, wanted)
+        own = evaluator.advance(int(np.flatnonzero(wanted)[-1]) + 1)
+        steps, scores = np.empty(len(own.share)), np.empty(own.share_gradient.shape)
+        shared = HabitatSums(shared.logs[among], shared.gradient[among])
+        step_logliks(shared, own, math.log(inputs.baseline), steps, scores)
+        return steps, scores
+
+    def _habitat_sums(self, animal: int, stratum: int, inputs: KernelInputs) -> HabitatSums:
+        """The sums of k Q at the start of each of the animal's scored steps."""
+        likelihood, alone = self._likelihood, None if self._shared else animal
+        partition, count = likelihood.partition(alone), likelihood.tracks[animal].scored.sum()
+        columns = (2 + len(inputs.habitat.bands)) * self._gradient
+        found = HabitatSums(np.empty(count), np.empty((count, columns), np.float32))
+        for region, (steps, cells) in partition.steps[animal if self._shared else 0].items():
+            sums = self._sums.get((stratum, region))
+            if sums is None:
+                start = time.perf_counter()
+                # Only the region's own blocks, so that rounding does not depend on what is in RAM.
+                maps = likelihood.block_cache.only(likelihood.region_blocks(alone, region))
+                sums = habitat_sums(maps, inputs, partition.regions[region])
+                if self._shared:
+                    self._sums[stratum, region] = sums
+                    self.shared_seconds += time.perf_counter() - start
+            found.logs[steps], found.gradient[steps] = sums.logs[cells], sums.gradient[cells]
+        return found
+
+
+def needs_centre(spec: ModelSpec, parameters: Parameters) -> bool:
+    """Whether the habitat score differs between animals."""
+    return any(term.band == TO_CENTRE for term in terms_of(spec, parameters).values())

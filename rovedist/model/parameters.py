@@ -1,21 +1,14 @@
-"""The model's parameters, their domains and the constraints between them."""
+"""The table of the model's parameters, and one point of it."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
-
-from rovedist.errors import InputError
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple
 
 Learning = Literal["saturating", "linear"]
+Scale = Literal["log", "shifted_log", "linear"]
 MEMORIES = ("reference", "working")
 TRAITS = ("learning", "decay", "falloff")
-NAMES = (
-    "step_rate",
-    "step_shape",
-    "baseline",
-    *(f"{memory}_{trait}" for memory in MEMORIES for trait in TRAITS),
-)
 HABITAT = "habitat."
 """Prefix of a habitat coefficient's name, as in `habitat.slope^2`."""
 
@@ -32,83 +25,215 @@ MAX_CONTRAST = 1e9
 
 
 @dataclass(frozen=True)
-class Parameters:
-    """One point of the model. A memory whose learning rate is 0 is absent.
+class Scales:
+    """What default bounds and starts follow: distances in metres, and each term's spread.
 
-    `step_rate` and the falloffs are per metre; learning and decay rates are per interval.
-    `habitat` maps a term's name to its coefficient, and a term that is left out is 0.
+    `length` counts the intervals of the longest track, and `radius` is the root mean squared
+    distance of the fixes from their animal's centre.
     """
 
-    step_rate: float
-    step_shape: float
-    baseline: float = 1.0
-    reference_learning: float = 0.0
-    reference_decay: float = 0.0
-    reference_falloff: float = math.inf
-    working_learning: float = 0.0
-    working_decay: float = 1.0
-    working_falloff: float = math.inf
+    cell: float
+    max_step: float
+    max_learning_distance: float
+    mean_step: float
+    median_step: float
+    radius: float
+    length: int
+    learning: Learning
+    terms: Mapping[str, float]
+
+
+class Bounds(NamedTuple):
+    """Where a parameter is searched. Swarms start around `start`, `spread` apart on its scale.
+
+    `arbitrary` says of each bound whether it merely ends the search and has no meaning. A linear
+    scale is `value * unit`, and a shifted logarithm `log(value + unit)`.
+    """
+
+    low: float
+    high: float
+    start: float
+    spread: float
+    unit: float = 0.0
+    arbitrary: tuple[bool, bool] = (True, True)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A row of the table.
+
+    The likelihood's gradient is by the logarithm of a parameter on the "log" scale, and by the
+    value of any other. `term` makes it the coefficient of a (band, power) in the habitat score,
+    where a negative band is one that kernels/habitat.py computes. An `optional` one is only in
+    the models that ask for it.
+    """
+
+    name: str
+    meaning: str
+    unit: str
+    scale: Scale
+    domain: tuple[float, float]
+    bounds: Callable[[Scales], Bounds]
+    term: tuple[int, int] | None = None
+    optional: bool = False
+
+
+def _row(default: Any, *columns: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"row": Parameter("", *columns, **more)})
+
+
+def _learning(share: float) -> Callable[[Scales], Bounds]:
+    def bounds(s: Scales) -> Bounds:
+        if s.learning == "linear":
+            return Bounds(1e-7, 1e6, 10.0 * share, 1.2)
+        return Bounds(1e-9, 1.0, 0.05 * share, 1.2, arbitrary=(True, False))
+
+    return bounds
+
+
+def _decay(start: float, spread: float) -> Callable[[Scales], Bounds]:
+    return lambda s: Bounds(0.0, 1.0, start, spread, 0.1 / s.length, (False, False))
+
+
+def _falloff(times: float) -> Callable[[Scales], Bounds]:
+    def bounds(s: Scales) -> Bounds:
+        near = 1 / max(s.cell, s.median_step)
+        widest = min(0.1 / max(s.max_learning_distance, s.cell), near)
+        return Bounds(widest, 20 / s.cell, times * near, 0.7)
+
+    return bounds
+
+
+def _step_rate(s: Scales) -> Bounds:
+    return Bounds(1e-6 / s.max_step, 100 / s.cell, 0.5 / max(s.mean_step, s.cell), 0.7)
+
+
+def _pull(power: int) -> Callable[[Scales], Bounds]:
+    def bounds(s: Scales) -> Bounds:
+        unit = (max(s.radius, s.cell) / 1000) ** power
+        return Bounds(-30 / unit, 0.0, -0.05 / unit, 0.25, unit, (True, False))
+
+    return bounds
+
+
+_RATE, _SHARE, _ANY = (0.0, MAX_CONTRAST), (0.0, 1.0), (0.0, math.inf)
+_PULL = (-1e12, 0.0)
+TO_CENTRE = -1
+"""The band of kilometres from the animal's own centre."""
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """One point of the model. The fields that are numbers are the rows of the table.
+
+    A memory whose learning rate is 0 is absent. `habitat` maps a term's name to its coefficient,
+    and a term that is left out is 0. `by_level` has the values that hold for one level of a factor,
+    under names such as `reference_decay[sex=f]`.
+    """
+
+    # fmt: off
+    # default, meaning, unit, scale, domain, bounds and start
+    step_rate: float = _row(
+        MISSING, "The inverse scale of step lengths", "per m", "log", (0.0, 1e3), _step_rate)
+    step_shape: float = _row(
+        MISSING, "The Weibull shape of step lengths", "", "log", (0.01, 20.0),
+        lambda s: Bounds(0.1, 10.0, 1.0, 0.25))
+    baseline: float = _row(
+        1.0, "The weight of a cell that is not remembered", "", "log", (1e-12, 1e12),
+        lambda s: Bounds(1e-7, 100.0, 0.005, 1.5))
+    reference_learning: float = _row(
+        0.0, "What a visit adds to reference memory", "per interval", "log", _RATE, _learning(1))
+    reference_decay: float = _row(
+        0.0, "The share of reference memory that fades", "per interval", "shifted_log", _SHARE,
+        _decay(0.02, 1.2))
+    reference_falloff: float = _row(
+        math.inf, "How reference learning falls with distance", "per m", "log", _ANY, _falloff(1))
+    working_learning: float = _row(
+        0.0, "What a visit adds to working memory", "per interval", "log", _RATE, _learning(0.5))
+    working_decay: float = _row(
+        1.0, "The share of working memory that fades", "per interval", "shifted_log", _SHARE,
+        _decay(0.5, 0.8))
+    working_falloff: float = _row(
+        math.inf, "How working learning falls with distance", "per m", "log", _ANY, _falloff(2))
     habitat: Mapping[str, float] = field(default_factory=dict)
     learning: Learning = "saturating"
+    centre_distance: float | None = _row(
+        None, "Selection for distance from the animal's centre", "per km", "linear", _PULL,
+        _pull(1), term=(TO_CENTRE, 1), optional=True)
+    centre_distance_squared: float | None = _row(
+        None, "Selection for the square of that distance", "per km²", "linear", _PULL,
+        _pull(2), term=(TO_CENTRE, 2), optional=True)
+    by_level: Mapping[str, float] = field(default_factory=dict)
+    # fmt: on
 
     @classmethod
     def from_values(cls, values: Mapping[str, float], learning: Learning) -> "Parameters":
-        """From flat names such as `step_rate` and `habitat.slope`."""
-        plain = {name: float(values[name]) for name in NAMES if name in values}
-        habitat = {
-            name.removeprefix(HABITAT): float(value)
-            for name, value in values.items()
-            if name.startswith(HABITAT)
-        }
-        return cls(**plain, habitat=habitat, learning=learning)
+        """From flat names such as `step_rate`, `habitat.slope` and `step_rate[night=true]`."""
+        by_level = {name: float(value) for name, value in values.items() if levels_of(name)}
+        plain: dict[str, Any] = {base_of(name): float(value) for name, value in values.items()}
+        habitat = {n.removeprefix(HABITAT): v for n, v in plain.items() if n.startswith(HABITAT)}
+        rows = {name: value for name, value in plain.items() if name in TABLE}
+        return cls(**rows, habitat=habitat, learning=learning, by_level=by_level)
 
     def values(self) -> dict[str, float]:
         """The flat names and values, without those of an absent memory."""
         absent = tuple(memory for memory in MEMORIES if not self.memory(memory)[0])
-        plain = {name: getattr(self, name) for name in NAMES if not name.startswith(absent)}
-        return plain | {HABITAT + term: value for term, value in self.habitat.items()}
+        plain = {name: getattr(self, name) for name in TABLE if not name.startswith(absent)}
+        plain |= {HABITAT + term: value for term, value in self.habitat.items()}
+        varying = set(map(base_of, self.by_level))
+        common = {n: v for n, v in plain.items() if v is not None and n not in varying}
+        return common | dict(self.by_level)
 
     def memory(self, memory: str) -> tuple[float, float, float]:
         """The learning rate, decay rate and falloff of "reference" or "working" memory."""
         learning, decay, falloff = (getattr(self, f"{memory}_{trait}") for trait in TRAITS)
         return learning, decay, falloff
 
-    def check(self, terms: Sequence[str]) -> None:
-        """Raise an InputError that lists each value which the model cannot take."""
-        values = {name: getattr(self, name) for name in NAMES} | self.values()
-        found = [domain_error(name, value, self.learning, terms) for name, value in values.items()]
-        if self.working_learning > 0:
-            found += [
-                f"{smaller} must not exceed {larger}, or working memory could outweigh "
-                "reference memory"
-                for smaller, larger in ORDERED
-                if values[smaller] > values[larger]
-            ]
-        if self.reference_learning > MAX_CONTRAST * self.baseline > 0:
-            found.append(f"reference_learning must not exceed {MAX_CONTRAST:g} times baseline")
-        if any(found):
-            raise InputError("\n".join(filter(None, found)))
+
+TABLE: dict[str, Parameter] = {
+    it.name: replace(it.metadata["row"], name=it.name) for it in fields(Parameters) if it.metadata
+}
+REQUIRED = [it.name for it in fields(Parameters) if it.metadata and it.default is MISSING]
+
+
+def row_of(name: str) -> Parameter:
+    """The row of a flat name. All habitat coefficients have the same one, but for their spread."""
+    base = base_of(name)
+    if base in TABLE:
+        return replace(TABLE[base], name=name)
+    term = base.removeprefix(HABITAT)
+
+    def bounds(s: Scales) -> Bounds:
+        return Bounds(-30 / s.terms[term], 30 / s.terms[term], 0.0, 0.25, s.terms[term])
+
+    domain = -MAX_COEFFICIENT, MAX_COEFFICIENT
+    return Parameter(name, f"Selection for {term}", "", "linear", domain, bounds)
 
 
 def domain(name: str, learning: Learning) -> tuple[float, float]:
     """The smallest and largest value that a parameter can take."""
-    if name.startswith(HABITAT):
-        return -MAX_COEFFICIENT, MAX_COEFFICIENT
-    if name.endswith("_learning"):
-        return 0.0, 1.0 if learning == "saturating" else MAX_CONTRAST
-    if name.endswith("_decay"):
-        return 0.0, 1.0
-    if name.endswith("_falloff"):
-        return 0.0, math.inf
-    return {"step_rate": (0.0, 1e3), "step_shape": (0.01, 20.0), "baseline": (1e-12, 1e12)}[name]
+    found = row_of(name).domain
+    return _SHARE if found == _RATE and learning == "saturating" else found
 
 
-def domain_error(name: str, value: float, learning: Learning, terms: Sequence[str]) -> str | None:
-    """Why `name` cannot take `value` in a study with these habitat terms, if it cannot."""
-    known = [*NAMES, *(HABITAT + term for term in terms)]
-    if name not in known:
-        return f"{name} is not a parameter of this study; choose from {', '.join(known)}"
-    low, high = domain(name, learning)
-    if not low <= value <= high:
-        return f"{name} is {value:g}, but must lie between {low:g} and {high:g}"
-    return None
+def base_of(name: str) -> str:
+    """`reference_decay`, of `reference_decay[sex=f]`."""
+    return name.partition("[")[0]
+
+
+def levels_of(name: str) -> dict[str, str]:
+    """`{"sex": "f"}`, of `reference_decay[sex=f]`."""
+    inside = name.partition("[")[2].removesuffix("]")
+    return dict(pair.split("=", 1) for pair in inside.split(",") if "=" in pair)
+
+
+def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The (smaller, larger) pairs among these names, within each level."""
+    levels = {name: levels_of(name) for name in names}
+    return [
+        (a, b)
+        for pair in ORDERED
+        for a in levels
+        for b in levels
+        if (base_of(a), base_of(b)) == pair and levels[a] | levels[b] == levels[b] | levels[a]
+    ]

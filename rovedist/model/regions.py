@@ -1,10 +1,11 @@
 """The cells that steps start from, cut into regions that are each worth one FFT."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rovedist.model.grid import Ints
+from rovedist.model.grid import Ints, Track
 
 LARGEST = 2_500_000
 """Cells in a region and its margin, above which it is halved to keep a worker's memory low."""
@@ -33,3 +34,23 @@ def split(rows: Ints, cols: Ints, reach: int) -> list[Region]:
         return parts if area(part) > min(LARGEST, sum(map(area, parts))) else [part]
 
     return [Region(rows[part], cols[part], part) for part in best(np.arange(len(rows)))]
+
+
+class Partition:
+    """The regions of some tracks, and where in them each track's scored steps start."""
+
+    def __init__(self, tracks: Sequence[Track], reach: int):
+        starts = [np.stack([track.rows, track.cols])[:, track.scored] for track in tracks]
+        (rows, cols), index = np.unique(np.hstack(starts), axis=1, return_inverse=True)
+        self.regions = split(rows, cols, reach)
+        region_of, place = np.empty((2, len(rows)), np.int64)
+        for number, region in enumerate(self.regions):
+            region_of[region.positions], place[region.positions] = number, range(len(region.rows))
+        self.steps: list[dict[int, tuple[Ints, Ints]]] = []
+        """By track and region: the numbers of its steps there, and their cells' places."""
+        for cells in np.split(index.ravel(), np.cumsum([start.shape[1] for start in starts])[:-1]):
+            own = {
+                n: np.flatnonzero(region_of[cells] == n)
+                for n in np.unique(region_of[cells]).tolist()
+            }
+            self.steps.append({n: (steps, place[cells[steps]]) for n, steps in own.items()})

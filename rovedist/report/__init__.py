@@ -1,1 +1,1 @@
-"""Tables, figures, maps and the HTML report."""
+"""KernelInputs, figures, maps and the HTML report."""

@@ -1,11 +1,7 @@
-"""The comparison of models, as text and as a file."""
+"""The comparison of models as text."""
 
-from dataclasses import astuple, fields
-from pathlib import Path
-
-from rovedist.analysis.comparison import Comparison, MemoryTest, Row
 from rovedist.report.text import aligned
-from rovedist.store.files import write_csv
+from rovedist.results.comparison import Comparison, LikelihoodRatio
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
@@ -23,7 +19,7 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
     ]
 
 
-def memory_test_text(test: MemoryTest) -> str:
+def memory_test_text(test: LikelihoodRatio) -> str:
     p = "p < 0.0001" if test.p < 1e-4 else f"p = {test.p:.2g}"
     return f"Likelihood-ratio test for memory: {test.statistic:.1f} on {test.df} df, {p}."
 
@@ -31,7 +27,3 @@ def memory_test_text(test: MemoryTest) -> str:
 def comparison_text(comparison: Comparison) -> str:
     test = f"\n\n{memory_test_text(comparison.memory_test)}" if comparison.memory_test else ""
     return aligned(comparison_table(comparison)) + test
-
-
-def write_comparison(comparison: Comparison, path: Path) -> None:
-    write_csv(path, [field.name for field in fields(Row)], map(astuple, comparison.rows))

@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from rovedist.analysis.result import Result
 from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned
+from rovedist.results import tables
+from rovedist.results.estimates import Result
 from rovedist.store.files import write_csv, write_text
 from rovedist.study.params import format_params
 
@@ -31,15 +32,6 @@ def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str
 
 def write_result(result: Result, folder: Path) -> None:
     """params.toml, estimates.csv and, last, result.json."""
-    rows = [(name, "parameter", found, "") for name, found in result.fit.estimates.items()]
-    rows += [(name, "derived", item.value, item.unit) for name, item in result.derived.items()]
     write_text(folder / "params.toml", format_params(result.fit.parameters))
-    write_csv(
-        folder / "estimates.csv",
-        ["parameter", "estimate", "lower", "upper", "at_bound", "status", "method", "kind", "unit"],
-        (
-            [name, e.estimate, e.lower, e.upper, e.at_bound, e.status, e.method, kind, unit]
-            for name, kind, e, unit in rows
-        ),
-    )
+    write_csv(folder / "estimates.csv", *tables.estimates(result))
     write_text(folder / "result.json", json.dumps(result.to_json(), indent=2, allow_nan=False))

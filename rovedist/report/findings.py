@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rovedist.analysis.result import Result
-from rovedist.analysis.validation import Validation
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import NO_MEMORY
 from rovedist.model.parameters import HABITAT
-from rovedist.report.contents import Contents
 from rovedist.report.numbers import note, rounded
+from rovedist.results.contents import Contents
+from rovedist.results.estimates import Result
+from rovedist.results.validation import Validation
 
 Table = list[list[str]]
 CLEAR = 10

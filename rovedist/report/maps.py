@@ -1,36 +1,30 @@
 """The maps of a fit: habitat preference and each animal's memory, and their GeoTIFF files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Block
+from rovedist.model.habitat import scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.report.geotiff import write_geotiff
 from rovedist.store import optimum
 from rovedist.store.files import file_name
 from rovedist.store.run import Run
-from rovedist.store.studies import held_blocks
+from rovedist.study.models import block_cache_of
 from rovedist.study.study import Study
 
 Blocks = Mapping[Block, NDArray[np.float32]]
 PREFERENCE = "habitat-preference.tif"
-BATCH = 64
 
 
 def preference(study: Study, parameters: Parameters) -> Blocks:
     """Q in the blocks near the tracks, scaled to a mean of 1 there; NaN where there is no data."""
-    scores, blocks = {}, sorted(study.blocks)
-    for first in range(0, len(blocks), BATCH):
-        for block, bands in held_blocks(study, blocks[first : first + BATCH]).items():
-            score = 0.0 * bands[0].astype(float)
-            for term in study.terms:
-                coefficient = parameters.habitat.get(term.name, 0.0)
-                score += coefficient * bands[term.band].astype(float) ** term.power
-            if not np.isnan(score).all():
-                scores[block] = score
+    spec = replace(study.model, edge="barrier")
+    scores = scores_in(block_cache_of(study), spec, parameters, sorted(study.blocks))
     best = max(np.nanmax(score) for score in scores.values())
     found = {block: np.exp(scores.pop(block) - best).astype(np.float32) for block in [*scores]}
     total = sum(np.nansum(values, dtype=float) for values in found.values())

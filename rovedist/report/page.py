@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 import jinja2
 
+from rovedist.durations import format_duration
 from rovedist.report import findings
-from rovedist.report.account import account_text
 from rovedist.report.comparison import comparison_table, memory_test_text
-from rovedist.report.contents import Contents
-from rovedist.report.fit_figures import MOST_CURVES, MOST_TERMS
-from rovedist.report.simulated import edge_notes, patterns_table
-from rovedist.report.validation_figures import MOST_PARAMETERS, NAMED_ANIMALS
-from rovedist.report.validation_tables import held_out_row
-from rovedist.study.durations import format_duration
+from rovedist.report.data_summary import animals_table, dropped_table, facts_of
+from rovedist.report.figures.fit import MOST_CURVES, MOST_TERMS
+from rovedist.report.figures.validation import MOST_PARAMETERS, NAMED_ANIMALS
+from rovedist.report.simulation import edge_notes, patterns_table
+from rovedist.report.validation import held_out_row
+from rovedist.results.contents import Contents
 
 
 def page(contents: Contents, images: Mapping[str, bytes]) -> str:
@@ -24,7 +24,9 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        account_text=account_text,
+        animals_table=animals_table,
+        dropped_table=dropped_table,
+        facts_of=facts_of,
         comparison_table=comparison_table,
         derived_table=findings.derived_table,
         duration=format_duration,

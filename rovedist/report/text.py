@@ -1,4 +1,4 @@
-"""Tables for the terminal."""
+"""KernelInputs for the terminal."""
 
 from collections.abc import Sequence
 

@@ -10,7 +10,6 @@ import time
 import numpy as np
 
 from rovedist.inference.search import Request, Value
-from rovedist.model.parameters import NAMES
 from rovedist.store.arrays import array
 from rovedist.store.run import Run
 
@@ -23,8 +22,8 @@ class Journal:
 
     def __init__(self, run: Run, command: str):
         self._run, self._path = run, f"journal-{command}"
-        self._slopes = len(NAMES) + len(run.study.terms)
-        width = 3 + self._slopes + self._slopes**2
+        self._size = len(run.study.model.names)
+        width = 3 + self._size + self._size**2
         group = run.root.require_group(self._path)
         if "values" not in group:
             dims = ["evaluation", "field"]
@@ -45,17 +44,19 @@ class Journal:
         return float(int.from_bytes(digest[:6])), float(int.from_bytes(digest[6:12]))
 
     def get(self, request: Request) -> Value | None:
-        row = self._known.get(self._key(request)) if request.slopes and self._known else None
+        row = self._known.get(self._key(request)) if request.gradient and self._known else None
         if row is None:
             return None
-        gradient, information = np.split(row[3:], [self._slopes])
-        return Value(float(row[2]), gradient, information.reshape(self._slopes, -1))
+        gradient, information = np.split(row[3:], [self._size])
+        return Value(row[2:3], gradient[None], information.reshape(1, self._size, -1))
 
     def add(self, request: Request, value: Value) -> None:
-        """Values without derivatives are the swarm's, which saves its own generations."""
-        if request.slopes:
+        """Only totals with derivatives are kept. The swarm saves its own generations."""
+        if request.gradient and not request.by_animal:
             head = *self._key(request), value.loglik
-            self._pending.append(np.concatenate([head, value.gradient, value.information.ravel()]))
+            self._pending.append(
+                np.concatenate([head, value.gradients[0], value.informations.ravel()])
+            )
             if time.monotonic() - self._flushed > FLUSH_SECONDS:
                 self.flush()
 

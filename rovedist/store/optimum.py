@@ -1,12 +1,12 @@
 """At the full model's optimum: each step's log-likelihood, and each animal's memory maps."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near, reach_of
+from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
 from rovedist.model.parameters import MEMORIES
 from rovedist.store.arrays import (
     array,
@@ -18,6 +18,9 @@ from rovedist.store.arrays import (
     write_blocks,
 )
 from rovedist.store.run import Run
+
+if TYPE_CHECKING:
+    import xarray
 
 PATH = "optimum"
 SNAPSHOTS = 5
@@ -75,10 +78,7 @@ def animal_logliks(run: Run) -> Floats:
 def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
     """An animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
     study = run.study
-    track, reach = (
-        study.tracks[animal],
-        reach_of(study.settings.max_learning_distance, study.grid.cell),
-    )
+    track, reach = study.tracks[animal], study.model.learning_reach
     near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
     maps = [read_blocks(array(run.root, f"{PATH}/{name}"), (animal,), near) for name in MEMORIES]
     both = {block: np.stack([one[block] for one in maps]) for block in near}
@@ -87,3 +87,18 @@ def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
 
 def empty_maps() -> NDArray[np.float32]:
     return np.zeros((len(MEMORIES), SNAPSHOTS, BLOCK, BLOCK), np.float32)
+
+
+def memory_dataset(run: Run, animal: int) -> "xarray.Dataset":
+    """An animal's maps over `fix`, `y` and `x`, around its track."""
+    import xarray
+
+    track, reach = run.study.tracks[animal], run.study.model.learning_reach
+    times, snapshots = np.unique(snapshot_times(track), return_index=True)
+    y, x = (
+        slice(cells[track.observed].min() - reach, cells[track.observed].max() + reach + 1)
+        for cells in (track.rows, track.cols)
+    )
+    stored = xarray.open_zarr(run.root.store, group=PATH, consolidated=False, mask_and_scale=False)
+    maps = stored[list(MEMORIES)].isel(animal=animal, snapshot=snapshots, y=y, x=x)
+    return maps.rename(snapshot="fix").assign_coords(fix=times + 1).drop_attrs(deep=False)

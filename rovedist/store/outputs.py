@@ -16,6 +16,7 @@ from pathlib import Path
 
 from rovedist.errors import InputError
 from rovedist.store.files import file_name, write_text
+from rovedist.store.lock import exclusive
 
 RECORD = ".rovedist-outputs.json"
 SIDECARS = (".aux.xml", ".ovr")
@@ -79,3 +80,22 @@ def publishing(folder: Path, names: Collection[str], inputs: Collection[Path]) -
             (stage / name).replace(folder / name)
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def work_folder(folder: Path) -> Iterator[Path]:
+    """Hold a folder of results, and yield one inside it for the workers' logs and orders.
+
+    It is kept after a failure on the workers, whose logs tell the cause.
+    """
+    work = folder / ".rovedist-work"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    work.mkdir(mode=0o700, exist_ok=True)
+    with exclusive(work):
+        try:
+            yield work
+        except InputError:
+            if not (work / "cluster").exists():
+                shutil.rmtree(work, ignore_errors=True)
+            raise
+    shutil.rmtree(work, ignore_errors=True)

@@ -14,18 +14,21 @@ import zarr
 
 from rovedist.errors import InputError
 from rovedist.inference.outcome import Fit
+from rovedist.inference.reduced import FULL
 from rovedist.store.files import file_name
+from rovedist.store.fingerprint import VERSION as FINGERPRINT_VERSION
+from rovedist.store.fingerprint import fingerprint
 from rovedist.store.lock import exclusive
-from rovedist.store.studies import fingerprint, read_study, write_study
+from rovedist.store.migrations import FORMAT_VERSION, migrated
+from rovedist.store.studies import read_study, write_positions, write_study
 from rovedist.study.study import Study
 
-FORMAT_VERSION = 1
 STORE = "run.zarr"
-FULL = "full"
 DEFAULT_SEED = 1
 OUTPUTS = (
     *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
     *("simulated-memory.csv", "simulated-resource-only.csv"),
+    *("model-estimates.csv", "regularised-fixes.csv"),
     *("by-animal.csv", "between-animals.csv", "held-out.csv"),
     *("report.html", "figures", "maps", "outdated", "cluster"),
 )
@@ -45,18 +48,44 @@ class Run:
             )
         self.root = zarr.open_group(self.folder / STORE, mode="r+" if writable else "r")
         attributes: dict[str, Any] = dict(self.root.attrs)
-        if attributes.get("format_version") != FORMAT_VERSION:
+        self.version: int = attributes.get("format_version", 0)
+        if self.version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{folder} has format version {attributes.get('format_version')}, and this "
-                f"rovedist reads version {FORMAT_VERSION}. Upgrade rovedist."
+                f"{folder} has format version {self.version}, and this rovedist reads versions up "
+                f"to {FORMAT_VERSION}. Upgrade rovedist."
             )
+        self.first_version: int = attributes.get("migrated_from", self.version)
         self.seed: int = attributes["seed"]
-        self.fingerprint: dict[str, str] = attributes["fingerprint"]
         self.provenance: dict[str, Any] = attributes["provenance"]
+        self.inputs: str | None = attributes.get("inputs")
 
     @cached_property
     def study(self) -> Study:
-        return read_study(self.root.require_group("study"))
+        return read_study(self.root.require_group("study"), self.notes("study"))
+
+    @cached_property
+    def fingerprint(self) -> dict[str, str]:
+        attributes: dict[str, Any] = dict(self.root.attrs)
+        current = attributes.get("fingerprint_version") == FINGERPRINT_VERSION
+        return attributes["fingerprint"] if current else fingerprint(self.study)
+
+    def model_paths(self) -> list[str]:
+        folders = (self.folder / STORE).glob("models/*/zarr.json")
+        return sorted(f"models/{file.parent.name}" for file in folders)
+
+    def migrate(self) -> None:
+        """Bring a run that this process holds to the present format."""
+        if self.version == FORMAT_VERSION:
+            return
+        for path in ["study", *self.model_paths(), "validation"]:
+            if notes := self.notes(path):
+                self.note(path, **notes)
+        for journal in (self.folder / STORE).glob("journal-*"):  # its values are computed again
+            self.discard(journal.name)
+        self.root.update_attributes(
+            _versions(self.fingerprint) | {"migrated_from": self.first_version}
+        )
+        self.version = FORMAT_VERSION
 
     def group(self, path: str) -> zarr.Group | None:
         found = self.root.get(path)
@@ -65,7 +94,11 @@ class Run:
     def notes(self, path: str) -> dict[str, Any]:
         """A group's attributes; empty if there is no such group."""
         group = self.group(path)
-        return {} if group is None else dict(group.attrs)
+        return (
+            {}
+            if group is None
+            else migrated(self.version, path, dict(group.attrs), lambda: self.study)
+        )
 
     def note(self, path: str, **attributes: Any) -> None:
         """Add to a group's attributes in one atomic write."""
@@ -101,6 +134,11 @@ def model_path(model: str) -> str:
     return f"models/{file_name(model)}"
 
 
+def _versions(digests: dict[str, str]) -> dict[str, Any]:
+    versions = {"format_version": FORMAT_VERSION, "fingerprint_version": FINGERPRINT_VERSION}
+    return versions | {"fingerprint": digests}
+
+
 def _create(folder: Path, study: Study, digests: dict[str, str], seed: int) -> None:
     """Build the store under another name, so that a killed driver leaves none or a whole one."""
     partial = folder / f".partial-{STORE}"
@@ -112,7 +150,10 @@ def _create(folder: Path, study: Study, digests: dict[str, str], seed: int) -> N
         "system": f"{platform.system()} {platform.machine()}",
         "versions": {package: version(package) for package in PACKAGES},
     }
-    attributes = {"format_version": FORMAT_VERSION, "seed": seed, "fingerprint": digests}
+    attributes = _versions(digests) | {
+        "seed": seed,
+        "inputs": study.inputs and study.inputs.digest(),
+    }
     root = zarr.create_group(partial, attributes=attributes | {"provenance": provenance})
     write_study(root.create_group("study"), study)
     partial.rename(folder / STORE)
@@ -122,7 +163,9 @@ def _create(folder: Path, study: Study, digests: dict[str, str], seed: int) -> N
 def hold(folder: Path | str) -> Iterator[Run]:
     """An existing run, to write to."""
     with exclusive(Run(folder).folder):
-        yield Run(folder, writable=True)
+        run = Run(folder, writable=True)
+        run.migrate()
+        yield run
 
 
 @contextmanager
@@ -146,6 +189,9 @@ def claim(folder: Path | str, study: Study, seed: int | None) -> Iterator[Run]:
                 f"{folder} holds a run that differs from this one in its {' and '.join(changed)}. "
                 "It is left as it is: choose another --out, or undo the change to go on with it."
             )
+        run.migrate()
         if run.notes("study")["sources"] != study.sources:  # the layers' files have moved
             run.note("study", sources=dict(study.sources))
-        yield run
+        if not run.notes("study").get("has_positions"):
+            write_positions(run.root.require_group("study"), study)
+        yield Run(folder, writable=True)

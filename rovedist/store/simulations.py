@@ -21,23 +21,23 @@ def current(run: Run) -> dict[str, Any] | None:
 
 
 class Tracks:
-    """One model's `cells`: (row or column, run, fix), with the study's own `fix` dimension."""
+    """One model's `cells`: (row or column, replicate, fix), on the study's `fix` dimension."""
 
     def __init__(self, run: Run, name: str, model: str):
         self._cells = array(run.root, f"{PATH}/{name}/{model}/cells")
         self._ends = np.cumsum([len(track.rows) for track in run.study.tracks]).tolist()
 
     def write(self, animal: int, cells: Ints) -> None:
-        """An animal's runs, which end where its track ends."""
+        """An animal's replicates, which end where its track ends."""
         self._cells[..., self._ends[animal] - cells.shape[-1] : self._ends[animal]] = cells
 
-    def read(self, animal: int, start: int, runs: int | None = None) -> Ints:
-        """An animal's first `runs` runs, or all, from the scheduled time `start` of its track."""
+    def read(self, animal: int, start: int, replicates: int | None = None) -> Ints:
+        """An animal's first so many replicates, or all, from its scheduled time `start` on."""
         first = (self._ends[animal - 1] if animal else 0) + start
-        return np.asarray(self._cells[:, :runs, first : self._ends[animal]], np.int64)
+        return np.asarray(self._cells[:, :replicates, first : self._ends[animal]], np.int64)
 
 
-def prepare(run: Run, models: list[str], runs: int) -> str:
+def prepare(run: Run, models: list[str], replicates: int) -> str:
     """Make an empty set beside the one in use, and return its name."""
     name = next(name for name in SETS if name != run.notes(PATH).get("set"))
     run.discard(f"{PATH}/{name}")
@@ -45,8 +45,8 @@ def prepare(run: Run, models: list[str], runs: int) -> str:
     for model in models:
         run.root.require_group(f"{PATH}/{name}/{model}").create_array(
             "cells",
-            shape=(2, runs, fixes),
-            chunks=(2, runs, min(max(CHUNK // runs, 1), fixes)),
+            shape=(2, replicates, fixes),
+            chunks=(2, replicates, min(max(CHUNK // replicates, 1), fixes)),
             dtype=np.int32,
             fill_value=MISSING,
             dimension_names=["row_col", "run", "fix"],

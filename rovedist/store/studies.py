@@ -1,17 +1,15 @@
 """The prepared study in the store."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import zarr
-from numpy.typing import NDArray
 
-from rovedist.model.grid import MISSING, Block, Grid, Term, Track
-from rovedist.model.settings import Settings
+from rovedist.model.grid import MISSING, Grid, Track
+from rovedist.model.spec import ModelSpec, Term
 from rovedist.store.arrays import (
     array,
     create_map,
@@ -21,80 +19,33 @@ from rovedist.store.arrays import (
     read_blocks,
     write_blocks,
 )
-from rovedist.study.study import Band, Study
+from rovedist.study.study import Band, LazyBlocks, Optimiser, Study
+
+_PLAIN_SETTINGS = ("max_step", "max_learning_distance", "learning", "memories", "edge")
 
 
-class StoredBlocks(Mapping[Block, NDArray[np.float32]]):
-    """The study's blocks, read from the store when asked for."""
-
-    def __init__(self, layers: zarr.Array, blocks: Sequence[Sequence[int]]):
-        self._layers, self._blocks = layers, dict.fromkeys((i, j) for i, j in blocks)
-
-    def __getitem__(self, block: Block) -> NDArray[np.float32]:
-        return self.read([block])[block]
-
-    def __contains__(self, block: object) -> bool:
-        return block in self._blocks
-
-    def __iter__(self) -> Iterator[Block]:
-        return iter(self._blocks)
-
-    def __len__(self) -> int:
-        return len(self._blocks)
-
-    def read(self, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
-        return read_blocks(self._layers, (), filter(self.__contains__, blocks))
-
-
-def held_blocks(study: Study, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
-    """Those of the blocks that a study holds, from its store or from RAM."""
-    if isinstance(study.blocks, StoredBlocks):
-        return study.blocks.read(blocks)
-    return {block: study.blocks[block] for block in blocks if block in study.blocks}
-
-
-def _settings_json(settings: Settings) -> dict[str, Any]:
+def _settings_json(study: Study) -> dict[str, Any]:
     """Numbers that may be infinite are kept as text."""
-    fixed = {name: repr(float(value)) for name, value in settings.fixed.items()}
-    bounds = {name: [repr(float(end)) for end in ends] for name, ends in settings.bounds.items()}
-    return asdict(settings) | {"fixed": fixed, "bounds": bounds}
+    spec = study.model
+    fixed = {name: repr(float(value)) for name, value in spec.fixed.items()}
+    bounds = {name: [repr(float(end)) for end in ends] for name, ends in spec.bounds.items()}
+    plain = {name: getattr(spec, name) for name in _PLAIN_SETTINGS}
+    return plain | {"fixed": fixed, "bounds": bounds} | asdict(study.optimiser)
 
 
-def _settings(fields: Mapping[str, Any]) -> Settings:
-    fixed = {name: float(value) for name, value in fields["fixed"].items()}
-    bounds = {name: (float(low), float(high)) for name, (low, high) in fields["bounds"].items()}
-    memories = tuple(fields["memories"])
-    return Settings(**{**fields, "fixed": fixed, "bounds": bounds, "memories": memories})
-
-
-def fingerprint(study: Study) -> dict[str, str]:
-    """A digest of each part of a study, as prepared: files may be moved or saved anew."""
-
-    def digest(description: Any, arrays: Sequence[Any] = ()) -> str:
-        state = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
-        for values in arrays:
-            state.update(np.ascontiguousarray(values).tobytes())
-        return state.hexdigest()
-
-    tracks, blocks, grid = study.tracks, sorted(study.blocks), study.grid
-    times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
-    return {
-        "tracks": digest(
-            [study.interval, [(t.animal, len(t.rows), t.burn_in) for t in tracks]],
-            [*(np.array([t.rows, t.cols], np.int64) for t in tracks), *times],
-        ),
-        "layers": digest(
-            [
-                grid.left,
-                grid.top,
-                grid.cell,
-                blocks,
-                [(b.name, b.center, b.scale) for b in study.bands],
-            ],
-            [study.blocks[block] for block in blocks],
-        ),
-        "settings": digest([_settings_json(study.settings), [*map(asdict, study.terms)]]),
-    }
+def _model(fields: Mapping[str, Any]) -> ModelSpec:
+    settings = fields["settings"]
+    plain: dict[str, Any] = {name: settings[name] for name in _PLAIN_SETTINGS}
+    plain["memories"] = tuple(plain["memories"])
+    return ModelSpec(
+        fields["grid"]["cell"],
+        terms=tuple(Term(**term) for term in fields["terms"]),
+        fixed={name: float(value) for name, value in settings["fixed"].items()},
+        bounds={
+            name: (float(low), float(high)) for name, (low, high) in settings["bounds"].items()
+        },
+        **plain,
+    )
 
 
 def write_study(group: zarr.Group, study: Study) -> None:
@@ -107,10 +58,10 @@ def write_study(group: zarr.Group, study: Study) -> None:
         ],
         bands=[asdict(band) for band in study.bands],
         terms=[asdict(term) for term in study.terms],
-        settings=_settings_json(study.settings),
+        settings=_settings_json(study),
         blocks=[[int(i), int(j)] for i, j in sorted(study.blocks)],
         sources=dict(study.sources),
-        account=dict(study.account),
+        account=dict(study.data_summary),
     )
     lengths = [len(track.rows) for track in tracks]
     put(group, "animal_index", np.repeat(np.arange(len(tracks)), lengths), ["fix"])
@@ -120,30 +71,49 @@ def write_study(group: zarr.Group, study: Study) -> None:
         times = [np.full(len(t.rows), "NaT") if t.times is None else t.times for t in tracks]
         seconds = np.concatenate([part.astype("datetime64[s]") for part in times]).astype(np.int64)
         put(group, "time", seconds, ["fix"], units="seconds since 1970-01-01 00:00:00")
+    write_positions(group, study)
     put_coordinates(group, study.grid)
     layers = create_map(group, "layers", {"band": len(study.bands)}, 0, np.nan)
     write_blocks(layers, (), study.blocks)
 
 
-def read_study(group: zarr.Group) -> Study:
-    """The tracks are read at once, and blocks of the layers only when they are used."""
-    fields: dict[str, Any] = dict(group.attrs)
+def write_positions(group: zarr.Group, study: Study) -> None:
+    if all(track.positions is not None for track in study.tracks):
+        places = np.concatenate([study.positions(track) for track in study.tracks])
+        put(group, "position", [places.real, places.imag], ["x_y", "fix"], units="m")
+        group.update_attributes({"has_positions": True})
+
+
+def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
+    """`fields` are the group's attributes. Blocks of the layers are read when they are used."""
     cuts = np.flatnonzero(np.diff(read(group, "animal_index"))) + 1
     rows, cols = (np.split(read(group, name).astype(np.int64), cuts) for name in ("row", "col"))
     timed = any(animal["timed"] for animal in fields["animals"])
     times = np.split(read(group, "time").astype("datetime64[s]"), cuts) if timed else []
+    places: Sequence[Any] = [None] * len(rows)
+    if fields.get("has_positions"):
+        x, y = read(group, "position")
+        places = np.split(x + 1j * y, cuts)
     tracks = tuple(
-        Track(it["name"], rows[i], cols[i], times[i] if it["timed"] else None, it["burn_in"])
+        Track(
+            it["name"],
+            rows[i],
+            cols[i],
+            times[i] if it["timed"] else None,
+            it["burn_in"],
+            places[i],
+        )
         for i, it in enumerate(fields["animals"])
     )
+    layers = partial(read_blocks, array(group, "layers"), ())
     return Study(
         Grid(**fields["grid"]),
         fields["interval"],
         tracks,
         tuple(Band(**band) for band in fields["bands"]),
-        tuple(Term(**term) for term in fields["terms"]),
-        _settings(fields["settings"]),
-        StoredBlocks(array(group, "layers"), fields["blocks"]),
+        _model(fields),
+        Optimiser(fields["settings"]["particles"], fields["settings"]["generations"]),
+        LazyBlocks(((i, j) for i, j in fields["blocks"]), layers),
         fields["sources"],
         fields["account"],
     )

@@ -8,27 +8,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rovedist.durations import format_duration
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near, reach_of
+from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near, blocks_of, reach_of
 from rovedist.model.parameters import HABITAT
 from rovedist.study import placement
-from rovedist.study.account import count_rows, make_account
-from rovedist.study.bands import build_bands, class_codes, make_recipe
-from rovedist.study.durations import format_duration
-from rovedist.study.fixes import REASONS, Fixes
-from rovedist.study.landscape import sources_of
-from rovedist.study.nearby import cells_near, check_size
+from rovedist.study.data_summary import count_rows, summarise
+from rovedist.study.inputs import Inputs
+from rovedist.study.layers.bands import build_bands, class_codes, make_transform
+from rovedist.study.layers.extent import cells_near, check_size
+from rovedist.study.layers.landscape import sources_of
+from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.raster import Footprint, Source, footprint
+from rovedist.study.layers.terms import check_terms, make_terms, wanted_terms
+from rovedist.study.model_spec import check_reach, distances, make_model_spec
 from rovedist.study.projection import transform
-from rovedist.study.raster import Footprint, Source, footprint
-from rovedist.study.recipe import Recipe
-from rovedist.study.schedule import TOLERANCE, Schedule, schedule_fixes
-from rovedist.study.screening import Screen, blocks_of
-from rovedist.study.settings import check_reach, distances, make_settings
-from rovedist.study.spec import StudySpec, read_spec
-from rovedist.study.study import Study
-from rovedist.study.terms import check_terms, make_terms, wanted_terms
-from rovedist.study.tracks import read_fixes
-from rovedist.study.weeding import weed
+from rovedist.study.screening import Screen
+from rovedist.study.study import Optimiser, Study
+from rovedist.study.study_file import StudyFile
+from rovedist.study.tracks.filters import filter_fixes
+from rovedist.study.tracks.fixes import REASONS, Fixes
+from rovedist.study.tracks.reader import read_fixes
+from rovedist.study.tracks.schedule import TOLERANCE, Schedule, schedule_fixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,11 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
 
     Raises InputError, with the key or the file and row, for anything that is wrong or ambiguous.
     """
-    spec, folder = read_spec(Path(path)), Path(path).parent
+    return prepare(Inputs.read(path, tracks))
+
+
+def prepare(inputs: Inputs) -> Study:
+    spec, folder, tracks = inputs.keys, inputs.path.parent, inputs.frame
     wanted = wanted_terms(spec)
     site = locate(spec, folder, read_fixes(spec.tracks, folder, tracks))
     fixes, interval, tolerance = site.fixes, spec.tracks.interval, spec.tracks.tolerance
@@ -59,7 +64,7 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
     check_reach(spec, cell)
 
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
-    recipes = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
+    transforms = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
     reaches = _reaches(spec, screen, *all_steps(fixes, schedules, interval))
     screen.strays(schedules, sum(reaches))
     burn_in = math.ceil(spec.model.burn_in / interval)
@@ -68,24 +73,30 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
     kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
     grid, rows, cols = _window(screen, kept, reach)
     near_blocks = blocks_near(rows[kept], cols[kept], reach)
-    check_size(len(near_blocks), max(1, len(recipes)), cell)
+    check_size(len(near_blocks), max(1, len(transforms)), cell)
     near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
-    factors = [r for r in recipes if spec.layers[r.source.layer].kind == "categorical"]
-    used = {recipe.source.layer: screen.values(recipe, kept) for recipe in factors}
-    landscape, blocks, references = build_bands(spec, recipes, grid, near, used)
+    factors = [r for r in transforms if spec.layers[r.source.layer].kind == "categorical"]
+    used = {
+        layer_transform.source.layer: screen.values(layer_transform, kept)
+        for layer_transform in factors
+    }
+    landscape, blocks, references = build_bands(spec, transforms, grid, near, used)
     terms = make_terms(wanted, landscape.bands)
-    settings = make_settings(spec, reaches, [term.name for term in terms])
-    free = [term for term in terms if HABITAT + term.name not in settings.fixed]
+    model = make_model_spec(spec.model, cell, reaches, terms)
+    free = [term for term in terms if HABITAT + term.name not in model.fixed]
     fixes.notes += check_terms(free, landscape.bands, blocks, near)
     made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
-    sources = sources_of(landscape.recipes)
-    study = Study(grid, interval, made, landscape.bands, terms, settings, blocks, sources, {})
-    account = make_account(study, fixes, site.layers, references, tolerance, burn_in * interval)
-    return replace(study, account=account)
+    sources = sources_of(landscape.transforms)
+    optimiser = Optimiser(**spec.optimiser.model_dump())
+    study = Study(grid, interval, made, landscape.bands, model, optimiser, blocks, sources, {})
+    data_summary = summarise(study, fixes, site.layers, references, tolerance, burn_in * interval)
+    study = replace(study, data_summary=data_summary)
+    object.__setattr__(study, "inputs", inputs)
+    return study
 
 
-def locate(spec: StudySpec, folder: Path, fixes: Fixes) -> Site:
-    """Settle the reference systems, project the fixes, and weed out repeats and spikes."""
+def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
+    """Settle the reference systems, project the fixes, and drop repeats and spikes."""
     sources = [
         Source(name, str((folder / Path(v.file).expanduser()).resolve()), v.band, v.variable, v.crs)
         for name, v in spec.layers.items()
@@ -95,7 +106,7 @@ def locate(spec: StudySpec, folder: Path, fixes: Fixes) -> Site:
     sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes.notes)
     crs = placement.grid_crs(fixes, tracks_crs, spec.grid.crs, layers)
     fixes.x, fixes.y = transform(fixes.x, fixes.y, tracks_crs, crs)
-    weed(fixes, spec.tracks)
+    filter_fixes(fixes, spec.tracks)
     return Site(fixes, tracks_crs, crs, sources, layers)
 
 
@@ -116,27 +127,27 @@ def metres(fixes: Fixes, starts: Ints, ends: Ints) -> np.ndarray:
 
 
 def _screen(
-    spec: StudySpec, site: Site, screen: Screen, schedules: Sequence[Schedule], used: set[str]
-) -> list[Recipe]:
+    spec: StudyFile, site: Site, screen: Screen, schedules: Sequence[Schedule], used: set[str]
+) -> list[LayerTransform]:
     """Settle how each layer is read, and find the fixes that cannot be scored."""
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[site.fixes.kept], screen.cols[site.fixes.kept]
     check_size(len(blocks_of(rows, cols)), max(1, len(site.sources)), screen.grid.cell)
-    recipes = []
+    transforms = []
     for source in site.sources:
         layer = spec.layers[source.layer]
         codes = (
             None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
         )
-        recipes.append(make_recipe(source, layer, codes, source.layer in used))
-    screen.no_data(recipes)
+        transforms.append(make_transform(source, layer, codes, source.layer in used))
+    screen.no_data(transforms)
     if spec.model.max_step:
         screen.long_steps(schedules, spec.model.max_step)
     screen.stop_at_problems()
-    return recipes
+    return transforms
 
 
-def _reaches(spec: StudySpec, screen: Screen, starts: Ints, ends: Ints) -> tuple[float, float]:
+def _reaches(spec: StudyFile, screen: Screen, starts: Ints, ends: Ints) -> tuple[float, float]:
     fixes, lengths = screen.fixes, screen.lengths(starts, ends)
     start, end = starts[lengths.argmax()], ends[lengths.argmax()]
     longest = f"from {fixes.where(start)} to row {fixes.row[end]}"
@@ -183,9 +194,12 @@ def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: in
     slots, length = kept.slots - schedule.slots[0], schedule.slots[-1] - schedule.slots[0] + 1
     cells = np.full((2, length), MISSING, dtype=np.int64)
     cells[:, slots] = rows[kept.rows], cols[kept.rows]
+    positions = np.full(length, complex(np.nan, np.nan))
+    positions[slots] = fixes.x[kept.rows] + 1j * fixes.y[kept.rows]
     times = None
     if fixes.time is not None:
         seconds = np.interp(np.arange(length), slots, fixes.time[kept.rows])
         times = np.round(seconds).astype(np.int64).astype("datetime64[s]")
     animal = fixes.animals[fixes.animal[kept.rows[0]]]
-    return Track(animal, cells[0], cells[1], times, burn_in + int(slots[0]) if burn_in else 0)
+    unscored = burn_in + int(slots[0]) if burn_in else 0
+    return Track(animal, cells[0], cells[1], times, unscored, positions)

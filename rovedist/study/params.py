@@ -6,16 +6,9 @@ from typing import Any, get_args
 import tomli_w
 
 from rovedist.errors import InputError
-from rovedist.model.parameters import (
-    MEMORIES,
-    NAMES,
-    TRAITS,
-    Learning,
-    Parameters,
-    domain_error,
-)
+from rovedist.model.parameters import MEMORIES, REQUIRED, TABLE, TRAITS, Learning, Parameters
 from rovedist.study.study import Study
-from rovedist.study.tomlfile import flatten, read_toml
+from rovedist.tomlfile import flatten, read_toml
 
 
 def read_params(path: str | Path, study: Study) -> Parameters:
@@ -28,17 +21,16 @@ def read_params(path: str | Path, study: Study) -> Parameters:
 
 
 def _parameters(values: dict[str, Any], study: Study) -> Parameters:
-    terms = [term.name for term in study.terms]
-    learning: Any = str(values.pop("learning", study.settings.learning)).strip().lower()
+    learning: Any = str(values.pop("learning", study.model.learning)).strip().lower()
     if learning not in get_args(Learning):
         raise InputError(f'learning is {learning!r}, but must be "saturating" or "linear"')
     found = [
-        domain_error(name, float(value), learning, terms)
+        study.model.domain_error(name, float(value), learning)
         if type(value) in (int, float)
         else f"{name} must be a number without quotes, not {value!r}"
         for name, value in values.items()
     ]
-    found += [f"{name} is missing" for name in ("step_rate", "step_shape") if name not in values]
+    found += [f"{name} is missing" for name in REQUIRED if name not in values]
     for memory in MEMORIES:
         missing = [f"{memory}_{trait}" for trait in TRAITS if f"{memory}_{trait}" not in values]
         if 0 < len(missing) < len(TRAITS):
@@ -49,7 +41,7 @@ def _parameters(values: dict[str, Any], study: Study) -> Parameters:
     if any(found):
         raise InputError("\n".join(filter(None, found)))
     parameters = Parameters.from_values(values, learning)
-    parameters.check(terms)
+    study.model.check(parameters)
     return parameters
 
 
@@ -58,7 +50,8 @@ def format_params(parameters: Parameters) -> str:
     plain = Parameters(parameters.step_rate, parameters.step_shape)
     absent = tuple(each for each in MEMORIES if parameters.memory(each) == plain.memory(each))
     table: dict[str, Any] = {"learning": parameters.learning}
-    table |= {n: float(getattr(parameters, n)) for n in NAMES if not n.startswith(absent)}
+    values = {name: getattr(parameters, name) for name in TABLE if not name.startswith(absent)}
+    table |= {name: float(value) for name, value in values.items() if value is not None}
     if parameters.habitat:
         table["habitat"] = {term: float(value) for term, value in parameters.habitat.items()}
     return tomli_w.dumps(table)

@@ -9,7 +9,7 @@ import pyproj
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
-from rovedist.study.fixes import Fixes
+from rovedist.study.layers.raster import Footprint, Source, footprint
 from rovedist.study.projection import (
     LONLAT,
     crs_name,
@@ -19,7 +19,7 @@ from rovedist.study.projection import (
     transform,
     utm_zone,
 )
-from rovedist.study.raster import Footprint, Source, footprint
+from rovedist.study.tracks.fixes import Fixes
 
 Layers = Mapping[str, Footprint]
 

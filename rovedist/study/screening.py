@@ -7,26 +7,18 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints
-from rovedist.study.fixes import KEPT, Fixes
-from rovedist.study.landscape import BATCH
+from rovedist.model.grid import BLOCK, Floats, Grid, Ints, blocks_of
+from rovedist.study.layers.landscape import BATCH
+from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.placement import Layers
 from rovedist.study.projection import crs_name
-from rovedist.study.recipe import Recipe
-from rovedist.study.schedule import Schedule
+from rovedist.study.tracks.fixes import KEPT, Fixes
+from rovedist.study.tracks.schedule import Schedule
 
 FARTHEST = 2**30
 """Cells from the lattice's corner beyond which a fix is on no map."""
 
 STRAY = 100_000.0
-
-
-def blocks_of(rows: Ints, cols: Ints) -> dict[Block, Ints]:
-    """The positions of the cells that lie in each block."""
-    i, j = rows // BLOCK, cols // BLOCK
-    order = np.lexsort((j, i))
-    edges = np.flatnonzero((np.diff(i[order]) != 0) | (np.diff(j[order]) != 0)) + 1
-    return {(int(i[p[0]]), int(j[p[0]])): p for p in np.split(order, edges) if len(p)}
 
 
 class Screen:
@@ -57,19 +49,23 @@ class Screen:
                 )
             self._reject(kept[~held], "off_map", f"off the map of layer {name}")
 
-    def no_data(self, recipes: Sequence[Recipe]) -> None:
-        for recipe in recipes:
+    def no_data(self, transforms: Sequence[LayerTransform]) -> None:
+        for layer_transform in transforms:
             kept = np.flatnonzero(self.fixes.kept)
-            empty = np.isnan(self.values(recipe, kept))
-            self._reject(kept[empty], "no_data", f"where layer {recipe.source.layer} has no data")
+            empty = np.isnan(self.values(layer_transform, kept))
+            self._reject(
+                kept[empty], "no_data", f"where layer {layer_transform.source.layer} has no data"
+            )
 
-    def values(self, recipe: Recipe, indices: Ints) -> Floats:
+    def values(self, layer_transform: LayerTransform, indices: Ints) -> Floats:
         """The layer at these fixes."""
         rows, cols = self.rows[indices], self.cols[indices]
         members = blocks_of(rows, cols)
         blocks, values = list(members), np.empty(len(indices))
         for start in range(0, len(blocks), BATCH):
-            for block, cells in recipe.read(self.grid, blocks[start : start + BATCH]).items():
+            for block, cells in layer_transform.read(
+                self.grid, blocks[start : start + BATCH]
+            ).items():
                 inside = members[block]
                 values[inside] = cells[rows[inside] % BLOCK, cols[inside] % BLOCK]
         return values

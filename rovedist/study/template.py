@@ -5,10 +5,10 @@ from typing import Any
 
 import tomli_w
 
-from rovedist.study.durations import format_duration
-from rovedist.study.schedule import TOLERANCE
-from rovedist.study.spec import ColumnsSpec
-from rovedist.study.survey import Survey
+from rovedist.durations import format_duration
+from rovedist.study.defaults import Defaults
+from rovedist.study.study_file import ColumnsTable
+from rovedist.study.tracks.schedule import TOLERANCE
 
 
 def _value(value: Any) -> str:
@@ -25,7 +25,7 @@ def _key(key: str, value: Any, comment: str = "") -> str:
     return f"{name} = {_value(value)}" + (f"  # {comment}" if comment else "")
 
 
-def study_text(table: Mapping[str, Any], found: Survey) -> str:
+def study_text(table: Mapping[str, Any], found: Defaults) -> str:
     """`table` has what the user gave, and `found` what the files showed."""
     cell = int(found.cell) if found.cell.is_integer() else found.cell
     sections = [
@@ -42,7 +42,7 @@ def study_text(table: Mapping[str, Any], found: Survey) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
 
 
-def _tracks(given: Mapping[str, Any], found: Survey) -> list[str]:
+def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
     lines = ["[tracks]", _key("files", given["files"])]
     if found.crs is None:
         lines.append('# crs = "EPSG:32633"  # without it, x and y are plain metres')
@@ -79,10 +79,10 @@ def _timezone(given: str | None, assumed: bool) -> str:
     return ("" if given else "# ") + _key("timezone", given or "UTC", comment)
 
 
-def _columns(given: Mapping[str, Any], found: Survey) -> list[str]:
+def _columns(given: Mapping[str, Any], found: Defaults) -> list[str]:
     columns = {role: name for role, name in found.columns.items() if role != "outlier"}
     columns.update(given)
-    lines = [_key(role, columns[role]) for role in ColumnsSpec.model_fields if role in columns]
+    lines = [_key(role, columns[role]) for role in ColumnsTable.model_fields if role in columns]
     if "x" not in columns or "y" not in columns:
         lines = [line for line in lines if line[:2] not in ("x ", "y ")]
     if "animal" not in columns:
@@ -90,7 +90,7 @@ def _columns(given: Mapping[str, Any], found: Survey) -> list[str]:
     return ["[tracks.columns]", *lines]
 
 
-def _layers(files: Mapping[str, Any], found: Survey) -> list[str]:
+def _layers(files: Mapping[str, Any], found: Defaults) -> list[str]:
     lines = ["[layers]"]
     for name, given in files.items():
         codes = found.codes[name]
@@ -111,7 +111,7 @@ def _layers(files: Mapping[str, Any], found: Survey) -> list[str]:
     ]
 
 
-def _model(layers: list[str], found: Survey) -> list[str]:
+def _model(layers: list[str], found: Defaults) -> list[str]:
     return [
         "[model]",
         _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),

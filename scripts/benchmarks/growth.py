@@ -13,14 +13,14 @@ import psutil
 import rasterio
 import tomli_w
 
-from rovedist.analysis.engine import engine_for
-from rovedist.analysis.synthetic import CELL, LAYERS, write_synthetic
 from rovedist.cluster.compute import Compute
+from rovedist.fitting.evaluator import evaluator_for
 from rovedist.inference.estimate import FINE
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.search import Request
-from rovedist.model.tables import TOLERANCE
+from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.progress import Progress
+from rovedist.simulation.synthetic import CELL, LAYERS, write_synthetic
 from rovedist.store.run import claim
 from rovedist.study.load import load_study
 from scripts.benchmarks.measures import peak_bytes, row
@@ -43,21 +43,21 @@ def _cost(path: Path) -> Cost:
     start = time.perf_counter()
     with claim(path.parent / "run", load_study(path), None) as run:
         preparing, times = time.perf_counter() - start, []
-        with engine_for(run, "benchmark", Compute(workers=1), Progress()) as engine:
+        with evaluator_for(run, "benchmark", Compute(workers=1), Progress()) as evaluator:
             for _ in range(6):
                 start = time.perf_counter()
-                engine.evaluate([Request(DEER_LIKE.truth, TOLERANCE, False, "likelihood")])
-                engine.evaluate([Request(DEER_LIKE.truth, FINE.tolerance, True, "refinement")])
+                evaluator.evaluate([Request(DEER_LIKE.truth, TOLERANCE, False, "likelihood")])
+                evaluator.evaluate([Request(DEER_LIKE.truth, FINE.tolerance, True, "refinement")])
                 times.append(time.perf_counter() - start)
-            engine.run.save_fit("full", _at_truth())
-            engine.keep_optimum()
+            evaluator.run.save_fit("full", _at_truth())
+            evaluator.store_optimum()
             most = max(map(peak_bytes, psutil.Process().children(recursive=True)))
         return Cost(preparing, float(np.median(times[1:])), most / 1e6, len(run.study.blocks))
 
 
 def _at_truth() -> Fit:
     estimates = {name: Estimate(value) for name, value in DEER_LIKE.truth.values().items()}
-    return Fit(DEER_LIKE.truth.learning, 0.0, False, 0.0, estimates, [])
+    return Fit(DEER_LIKE.truth.learning, 0.0, False, 0.0, estimates, (), [])
 
 
 def _wider_map(usual: Path, folder: Path, side: float, coarser: int = 1) -> Path:

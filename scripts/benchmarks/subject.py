@@ -7,7 +7,7 @@ from pathlib import Path
 
 import rasterio
 
-from rovedist.analysis.synthetic import CELL, TRUTH, Design, write_synthetic
+from rovedist.simulation.synthetic import CELL, TRUTH, Design, write_synthetic
 from rovedist.study.params import format_params
 from scripts.benchmarks.measures import python
 from tests.reference import Twin

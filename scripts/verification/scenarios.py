@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rovedist.analysis.compare import fit_reduced, improve_full
-from rovedist.analysis.comparison import comparison_of
-from rovedist.analysis.engine import engine_for
-from rovedist.analysis.fit import complete_fit
-from rovedist.analysis.result import result_of
-from rovedist.analysis.synthetic import TRUTH, Design, write_synthetic
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.fit import complete_fit
+from rovedist.fitting.evaluator import evaluator_for
+from rovedist.fitting.reduced_models import fit_reduced, improve_full
 from rovedist.inference.reduced import NO_MEMORY
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
+from rovedist.results.comparison import comparison_of
+from rovedist.results.estimates import result_of
+from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.store.run import claim
 from rovedist.study.load import load_study
 
@@ -39,9 +39,9 @@ def _refit(design: Design, seed: int, test_memory: bool = False) -> dict[str, An
             complete_fit(run, "fit", InProcess(), Progress())
             found = {}
             if test_memory:
-                with engine_for(run, "fit", InProcess(), Progress()) as engine:
-                    fit_reduced(engine, [NO_MEMORY], run.seed, Progress())
-                    improve_full(engine, Progress())
+                with evaluator_for(run, "fit", InProcess(), Progress()) as evaluator:
+                    fit_reduced(evaluator, [NO_MEMORY], run.seed, Progress())
+                    improve_full(evaluator, Progress())
                 found = comparison_of(run).to_json()
             result = result_of(run)
             assert result is not None

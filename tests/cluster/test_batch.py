@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import rovedist
-from rovedist.cluster.batch import cancel_leftovers
+from rovedist.cluster.batch.jobs import cancel_leftovers
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.errors import InputError, RovedistError

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from rovedist.cli.common import Command
 from rovedist.cli.compute import compute_options
-from rovedist.cluster.batch import listen_options
-from rovedist.cluster.clusterfile import read_cluster_file
-from rovedist.cluster.jobscript import example_script, job_script
+from rovedist.cluster.batch.clusterfile import read_cluster_file
+from rovedist.cluster.batch.jobs import listen_options
+from rovedist.cluster.batch.jobscript import example_script, job_script
 from rovedist.errors import InputError
 from tests.cluster.toys import ROOT
 

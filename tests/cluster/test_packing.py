@@ -1,45 +1,60 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rovedist.cluster.packing import Costs, pack
-
-DEER = [0.025] + [0.004] * 17
+from rovedist.cluster.packing import Herd, pack
 
 
-def seconds(task, costs):
-    return sum(costs[point][unit] for point, units in task for unit in units)
+def deer(times=1):
+    return [Herd(0.02 * times, dict.fromkeys(range(17), 0.004 * times))]
 
 
-@given(
-    st.lists(st.lists(st.floats(1e-5, 3), min_size=1, max_size=20), min_size=1, max_size=30),
-    st.integers(1, 600),
+def seconds(task, points):
+    return sum(points[p][0].shared + sum(points[p][0].animals[a] for a in some) for p, some in task)
+
+
+HERDS = st.lists(
+    st.tuples(st.floats(0, 1), st.lists(st.floats(1e-5, 3), min_size=1, max_size=6)),
+    min_size=1,
+    max_size=4,
 )
-def test_each_unit_is_in_exactly_one_task(costs, cores):
-    packed = [(p, unit) for task in pack(costs, cores) for p, units in task for unit in units]
-    assert sorted(packed) == [(p, unit) for p, row in enumerate(costs) for unit in range(len(row))]
+
+
+@given(st.lists(HERDS, min_size=1, max_size=20), st.integers(1, 600))
+def test_each_animal_is_in_exactly_one_task(costs, cores):
+    points = [
+        [Herd(shared, dict(enumerate(own, 10 * n))) for n, (shared, own) in enumerate(herds)]
+        for herds in costs
+    ]
+    packed = [(p, animal) for task in pack(points, cores) for p, some in task for animal in some]
+    assert sorted(packed) == [
+        (p, a) for p, herds in enumerate(points) for h in herds for a in h.animals
+    ]
 
 
 def test_two_workers_get_few_tasks_of_whole_particles():
-    tasks = pack([DEER] * 24, 2)
+    tasks = pack([deer()] * 24, 2)
     assert len(tasks) <= 12
-    assert all(len(units) == len(DEER) for task in tasks for _, units in task)
+    assert all(len(animals) == 17 for task in tasks for _, animals in task)
 
 
-def test_one_point_is_shared_evenly_by_two_workers():
-    costs = [[4 * cost for cost in DEER]]
-    longer, shorter = (seconds(task, costs) for task in pack(costs, 2))
+@pytest.mark.parametrize("count", [1, 3])
+def test_few_points_are_shared_evenly_by_two_workers(count):
+    points = [deer(4)] * count
+    longer, shorter = (seconds(task, points) for task in pack(points, 2))
     assert longer < 1.15 * shorter
 
 
-def test_hundreds_of_workers_all_have_work_in_a_small_swarm():
-    assert len(pack([[10 * cost for cost in DEER]] * 24, 300)) >= 300
+def test_hundreds_of_workers_split_a_small_swarm_by_animal():
+    points = [deer(10)] * 24
+    tasks = pack(points, 300)
+    assert 200 <= len(tasks) <= 300
+    assert max(seconds(task, points) for task in tasks) < points[0][0].seconds / 3
 
 
 def test_costs_follow_the_measurements_but_not_one_outlier():
-    costs = Costs()
-    costs.of("swarm", lambda: [1.0, 1.0])
-    costs.record("swarm", [0], [500.0])
+    herd = Herd(1.0, {0: 1.0, 1: 1.0})
+    herd.record(1.0, {0: 500.0})
     for _ in range(20):
-        costs.record("swarm", [1], [0.1])
-    first, second = costs.of("swarm", list)
-    assert first < 2 and abs(second - 0.1) < 0.01
+        herd.record(1.0, {1: 0.1})
+    assert herd.animals[0] < 2 and abs(herd.animals[1] - 0.1) < 0.01

@@ -7,9 +7,9 @@ import shutil
 import pytest
 from selenium import webdriver
 
-from rovedist.cluster.board import Board
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
+from rovedist.cluster.run_status import RunStatus
 from tests.cluster import toys
 from tests.cluster.toys import results, wait_for
 
@@ -87,8 +87,8 @@ def test_names_stay_text_and_dasks_pages_are_a_click_away(browser, run):
 
 
 def test_a_resumed_fit_does_not_count_earlier_evaluations_in_its_rate():
-    board = Board()
+    status = RunStatus()
     state = {"model": "full", "stage": "swarm", "best": -1.0, "evaluations": 10**6}
-    board.publish(state | {"generation": 40})
-    board.publish(state | {"generation": 41})
-    assert board.snapshot()["evaluations_per_second"] == 0
+    status.publish(state | {"generation": 40})
+    status.publish(state | {"generation": 41})
+    assert status.snapshot()["evaluations_per_second"] == 0

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import rasterio
 
-from rovedist.analysis.forecast import forecast
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.forecast import forecast
 
 
 @pytest.fixture(scope="package")

@@ -12,16 +12,17 @@ import shapely
 from click.testing import CliRunner
 from scipy.stats import chi2
 
-from rovedist.analysis.forecast import forecast
-from rovedist.analysis.forecast_work import Plan, Start
-from rovedist.analysis.loglik import loglik
-from rovedist.analysis.synthetic import TERMS
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.forecast import forecast
+from rovedist.commands.loglik import loglik
 from rovedist.errors import InputError
-from rovedist.model.movement import movement
+from rovedist.inference.reduced import FULL
+from rovedist.model.kernels.movement import movement
 from rovedist.model.simulator import Simulator
-from rovedist.store.run import FULL, Run, hold
+from rovedist.simulation.pipeline import Plan
+from rovedist.simulation.synthetic import TERMS
+from rovedist.store.run import Run, hold
 
 MIDDLE = ("middle", 4_303_210, 2_996_790)
 
@@ -143,9 +144,9 @@ def test_command_on_two_workers_gives_the_same_bytes(quick, run, sites_file, tmp
         assert (tmp_path / "dask" / name).read_bytes() == (tmp_path / "out" / name).read_bytes()
         assert (tmp_path / "dask" / name).stat().st_mode & 0o077 == 0
 
-    first, *_, last = pool.jobs
-    assert vars(last) == {"where": first.where, "start": 1, "numbers": range(25, 30)}
-    assert b"middle" not in pickle.dumps(pool.jobs) and not list(run.glob(".forecast*"))
+    last = pool.jobs[-1]
+    assert vars(last).keys() == {"posted", "start", "numbers"} and last.numbers.stop == 30
+    assert b"middle" not in pickle.dumps(pool.jobs) and not list(tmp_path.rglob("*-plan"))
 
 
 def test_no_run_has_parameters_that_the_data_rule_out(run, sites_file, tmp_path, monkeypatch):
@@ -154,28 +155,35 @@ def test_no_run_has_parameters_that_the_data_rule_out(run, sites_file, tmp_path,
         fit, study = held.fit(), held.study
         held.save_fit(FULL, replace(fit, covariance=np.eye(fit.df).tolist()))
 
-    def noting(atlas, geometry, parameters):
+    def noting(block_cache, spec, parameters, *more):
         used.append(parameters)
-        return Simulator(atlas, geometry, parameters)
+        return Simulator(block_cache, spec, parameters, *more)
 
-    monkeypatch.setattr("rovedist.analysis.forecast_work.Simulator", noting)
+    monkeypatch.setattr("rovedist.simulation.pipeline.Simulator", noting)
     sites = sites_file(("middle", 4_303_200, 2_996_800))
     forecast(folder, tmp_path / "out", 2, sites, runs=10, compute=InProcess())
     drops = [fit.loglik - loglik(study, parameters).loglik for parameters in used]
     assert len(set(drops)) == 10 and max(drops) < chi2.ppf(0.999, fit.df) / 2 + 0.1
 
 
-def test_each_run_draws_its_parameters_but_not_those_of_a_stored_memory(run):
-    fitted = Run(run)
+def test_each_replicate_draws_its_parameters_but_not_those_of_a_stored_memory(
+    run, sites_file, tmp_path, monkeypatch
+):
+    def varying(**start):
+        used = []
 
-    def varying(start):
-        plans = (Plan(fitted.study.grid, {}, [start], 1, 2, seed, None) for seed in (1, 2))
-        draws = [drawn.values() for plan in plans for drawn, _ in plan.draws(fitted, range(2))]
-        return {name for name in draws[0] if len({draw[name] for draw in draws}) == 4}
+        def noting(block_cache, spec, parameters, *more):
+            used.append(parameters.values())
+            return Simulator(block_cache, spec, parameters, *more)
 
-    tracked = varying(Start(0, 0, animal=1))
+        monkeypatch.setattr("rovedist.simulation.pipeline.Simulator", noting)
+        forecast(run, tmp_path / "out", 2, runs=4, compute=InProcess(), **start)
+        return {name for name in used[0] if len({draw[name] for draw in used}) == 4}
+
+    tracked = varying(animals=[Run(run).study.tracks[1].animal])
     assert tracked == {"step_rate", "step_shape", *(f"habitat.{term.name}" for term in TERMS)}
-    assert varying(Start(0, 0)) >= tracked | {"baseline", "reference_decay"}
+    released = varying(sites=sites_file(("middle", 4_303_200, 2_996_800)))
+    assert released >= tracked | {"step_rate", "reference_decay"}
 
 
 def test_tracked_animal_goes_on_with_its_memory(quick, run, sites_file, tmp_path):

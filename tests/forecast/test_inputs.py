@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rovedist.errors import InputError
+from rovedist.forecast.boundary import read_boundary
+from rovedist.forecast.site_cells import place_sites
+from rovedist.forecast.sites import read_sites
 from rovedist.store.outputs import distinct_names, publishing
 from rovedist.store.run import Run
-from rovedist.study.boundary import read_boundary
-from rovedist.study.landscape import with_layers
-from rovedist.study.release import place_sites
-from rovedist.study.sites import read_sites
+from rovedist.study.layers.landscape import with_layers
 
 TO_DEGREES = pyproj.Transformer.from_crs(3035, 4326, always_xy=True).transform
 PARK = shapely.box(4_301_000, 2_995_000, 4_305_000, 2_999_000).difference(

@@ -6,11 +6,11 @@ import pytest
 import rasterio
 import shapely
 
-from rovedist.analysis.fit import fit
-from rovedist.analysis.forecast import forecast
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.fit import fit
+from rovedist.commands.forecast import forecast
 from rovedist.errors import InputError
-from rovedist.report.forecast_tables import forecast_text
+from rovedist.report.forecast import forecast_text
 
 STUDY = """
 [tracks]

@@ -3,10 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from rovedist.inference.bounds import Scales, search_space
 from rovedist.inference.derived import Curve, derive
 from rovedist.inference.outcome import Estimate, Fit
-from rovedist.model.settings import Settings
+from rovedist.inference.search_space import search_space
+from rovedist.model.parameters import Scales
+from rovedist.model.spec import ModelSpec, Term
 
 PAPER = {
     "step_rate": 0.0024,
@@ -21,7 +22,9 @@ PAPER = {
     "habitat.slope": 0.3,
     "habitat.slope^2": -0.1,
 }
-SPACE = search_space(Settings(7e3, 1e3), Scales(25.0, 140.0, 56.0, 999, {"slope": 1, "slope^2": 2}))
+SPEC = ModelSpec(25.0, 7e3, 1e3, (Term("slope", 0), Term("slope^2", 0, 2)))
+SCALES = Scales(25.0, 7e3, 1e3, 140.0, 56.0, 900.0, 999, "saturating", {"slope": 1, "slope^2": 2})
+SPACE = search_space(SPEC, SCALES)
 CURVE = Curve("slope", "slope", "slope^2", center=20.0, scale=10.0, low=-2.0, high=4.0)
 
 
@@ -30,8 +33,8 @@ def derived(errors, edges=(), **replaced):
     covariance = np.diag([errors.get(name, 0.0) ** 2 for name in SPACE.names]).tolist()
     values = PAPER | {name: found.estimate for name, found in replaced.items()}
     ends = {name: [SPACE.point(values | {name: end}).tolist()] for name, end in dict(edges).items()}
-    fit = Fit("saturating", 0.0, True, 0.0, estimates | replaced, covariance, ends)
-    return {name: item.value for name, item in derive(fit, SPACE, 21600, 25.0, [CURVE]).items()}
+    fit = Fit("saturating", 0.0, True, 0.0, estimates | replaced, SPACE.axes, covariance, ends)
+    return {name: item.value for name, item in derive(fit, SPEC, 21600, [CURVE]).items()}
 
 
 def test_the_papers_estimates_give_the_papers_quantities():

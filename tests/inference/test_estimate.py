@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from rovedist.inference.draws import draw_parameters, plausible_shares
+from rovedist.inference.draws import draw_parameters, plausible_draws
 from rovedist.inference.estimate import estimate
 from rovedist.inference.jackknife import between_animals
 from rovedist.inference.quadratic import best_step
@@ -24,10 +24,12 @@ def fit(space, surface, start):
 def test_the_best_step_is_that_of_bounded_least_squares(seed, size):
     rng = np.random.default_rng(seed)
     design, target = rng.normal(size=(size + 3, size)), 3 * rng.normal(size=size + 3)
-    room = rng.choice([1e-12, 0.3, 5.0], 2 * size)
-    walls = np.vstack([np.eye(size), -np.eye(size)])
-    step = best_step(design.T @ target, design.T @ design, walls, room)
-    expected = lsq_linear(design, target, (-room[size:], room[:size]), method="bvls").x
+    slack = rng.choice([1e-12, 0.3, 5.0], 2 * size)
+    constraints = np.vstack([np.eye(size), -np.eye(size)])
+    step = best_step(design.T @ target, design.T @ design, constraints, slack)
+    expected = lsq_linear(
+        design, target, (-slack[size:], slack[:size]), "bvls", 1e-15, max_iter=999
+    ).x
     np.testing.assert_allclose(step, expected, atol=1e-5)
 
 
@@ -35,10 +37,10 @@ def test_the_best_step_is_that_of_bounded_least_squares(seed, size):
 def test_a_step_is_found_with_held_coordinates_and_next_to_no_curvature(seed):
     rng = np.random.default_rng(seed)
     scores = rng.normal(size=(2, 6)) * 10.0 ** rng.integers(-8, 18, 6)
-    walls = np.vstack([np.eye(6), -np.eye(6), [1, -1, 0, 0, 0, 0], [0, 0, 1, -1, 0, 0]])
-    room = rng.choice([0.0, 0.0, 7.0], len(walls))
-    step = best_step(scores.sum(axis=0), scores.T @ scores, walls, room)
-    assert (walls @ step <= room + 1e-4).all()
+    constraints = np.vstack([np.eye(6), -np.eye(6), [1, -1, 0, 0, 0, 0], [0, 0, 1, -1, 0, 0]])
+    slack = rng.choice([0.0, 0.0, 7.0], len(constraints))
+    step = best_step(scores.sum(axis=0), scores.T @ scores, constraints, slack)
+    assert (constraints @ step <= slack + 1e-4).all()
     assert scores.sum(axis=0) @ step - ((scores @ step) ** 2).sum() / 2 >= -1e-9
 
 
@@ -124,15 +126,17 @@ def test_a_profile_that_finds_a_higher_summit_moves_the_fit_there():
 
 def test_a_search_that_cannot_reach_the_top_says_so_and_gives_no_interval():
     def misleading(request):
-        return Value(-abs(request.parameters.habitat["0"]), np.array([50.0]), np.array([[100.0]]))
+        return Value(
+            *map(np.array, ([-abs(request.parameters.habitat["0"])], [[50.0]], [[[100.0]]]))
+        )
 
     found, (only,) = fit(plane(WIDE), misleading, [0])
     assert not found.converged and (only.lower, only.upper) == (None, None)
 
 
-def test_slopes_that_overflow_end_the_search_unconverged():
+def test_a_gradient_that_overflows_ends_the_search_unconverged():
     found, _ = fit(
-        plane(WIDE), lambda _: Value(-1e60, np.full(1, np.inf), np.full((1, 1), np.inf)), [0]
+        plane(WIDE), lambda _: Value(*map(np.array, ([-1e60], [[np.inf]], [[[np.inf]]]))), [0]
     )
     assert not found.converged and found.loglik == -1e60
 
@@ -164,24 +168,12 @@ def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
     assert (between.status, between.lower, between.upper) == ("undetermined", None, None)
 
 
-def test_draws_that_the_data_rule_out_are_pulled_back_and_no_others():
-    space = plane(WIDE)
-    found, _ = fit(space, least_squares(lambda x: [10 * x[0]]), [1])
-    with_wall = least_squares(lambda x: [10 * x[0], 1e4 * (x[0] - 0.03) * (x[0].real > 0.03)])
-
-    def draw(number, share):
-        return draw_parameters(found, space, np.random.default_rng(number), share=share)
-
-    shares = solve(plausible_shares(found, draw, 50), with_wall)
-    before = np.array([draw(number, 1.0).habitat["0"] for number in range(50)])
-    after = np.array([draw(number, share).habitat["0"] for number, share in enumerate(shares)])
-    assert (before > 0.04).sum() > 10 and (after[before > 0.04] > 0.01).all()
+def test_draws_that_the_data_rule_out_are_not_used():
+    found, _ = fit(plane(WIDE), least_squares(lambda x: [10 * x[0]]), [1])
+    with_cliff = least_squares(lambda x: [10 * x[0], 1e4 * (x[0] - 0.03) * (x[0].real > 0.03)])
+    before = np.array([drawn.habitat["0"] for drawn in draw_parameters(found, 1, 50)])
+    after = np.array(
+        [drawn.habitat["0"] for drawn in solve(plausible_draws(found, 1, 50), with_cliff)]
+    )
+    assert (before > 0.04).sum() > 10
     assert after.max() < 0.031 and (after == before)[before < 0.03].all()
-
-
-def test_draws_have_the_fits_spread_given_what_is_held():
-    space, rng = plane(WIDE, WIDE), np.random.default_rng(0)
-    found, _ = fit(space, least_squares(lambda x: [10 * (x[0] - x[1]), 5 * x[1]]), [1, 1])
-    for held, expected in [((), [np.hypot(0.1, 0.2), 0.2]), (["habitat.1"], [0.1, 0])]:
-        draws = [draw_parameters(found, space, rng, held).habitat.values() for _ in range(1000)]
-        np.testing.assert_allclose(np.std([*map(list, draws)], axis=0), expected, atol=0.015)

@@ -6,21 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.model.likelihood import Layout
-from rovedist.model.parameters import Parameters
-from rovedist.model.tables import slope_names, tabulate
+from rovedist.model.likelihood import Likelihood
+from rovedist.model.parameters import Parameters, row_of
+from rovedist.model.regions import Partition
+from rovedist.model.spec import Factor, Term
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
 
 def assert_matches_twin(land, p, tolerance=1e-5):
-    tables = tabulate(p, land.geometry, tolerance, slopes=True)
-    totals, steps = land.likelihood().evaluate(tables)
-    plain = land.likelihood().evaluate(tabulate(p, land.geometry, tolerance))[1]
-    for fixes, *values in zip(land.fixes, steps, plain, strict=True):
-        expected = land.twin(p).logliks(fixes)
-        assert np.isfinite(expected).all()
+    full, plain = (land.likelihood().at(p, tolerance, gradient) for gradient in (True, False))
+    for animal, fixes in enumerate(land.fixes):
+        expected, found = land.twin(p).logliks(fixes), full.animal(animal)
+        assert np.isfinite(expected).all() and np.isfinite(found.information).all()
+        values = [found.steps, plain.animal(animal).steps]
         np.testing.assert_allclose(values, [expected] * 2, rtol=1e-12, atol=tolerance)
-    assert np.isfinite(totals.information).all()
 
 
 @settings(max_examples=150)
@@ -56,48 +55,108 @@ def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
 @pytest.mark.parametrize("length", [30, 200])
 def test_derivatives_match_differences_of_the_twin(p, length):
     land = world(2, length=length, animals=1, max_step=600.0)
-    totals, _ = land.likelihood().evaluate(tabulate(p, land.geometry, slopes=True))
+    found, names = land.likelihood().at(p, gradient=True).animal(0), list(p.values())
+    columns = [land.spec.names.index(name) for name in names]
 
     def moved(name, by):
         values = p.values()
-        additive = name.endswith("decay") or name.startswith("habitat")
+        additive = row_of(name).scale != "log"
         values[name] = values[name] + by if additive else values[name] * math.exp(by)
         return land.twin(Parameters.from_values(values, p.learning)).logliks(land.fixes[0])
 
-    scores = np.array([(moved(n, 1e-7) - moved(n, -1e-7)) / 2e-7 for n in slope_names(TERMS)])
+    scores = np.array([(moved(n, 1e-7) - moved(n, -1e-7)) / 2e-7 for n in names])
     size = np.sqrt((scores**2).sum(axis=1)) + 0.01
-    np.testing.assert_allclose(totals.gradients[0] / size, scores.sum(axis=1) / size, atol=1e-3)
+    np.testing.assert_allclose(found.gradient[columns] / size, scores.sum(axis=1) / size, atol=1e-3)
     scale = np.outer(size, size)
-    np.testing.assert_allclose(totals.information[0] / scale, scores @ scores.T / scale, atol=1e-3)
+    np.testing.assert_allclose(
+        found.information[columns][:, columns] / scale, scores @ scores.T / scale, atol=1e-3
+    )
 
 
 def test_a_step_of_exactly_max_step_counts_despite_rounding():
     land = world(1, size=50, animals=1)
     land.layers[:], land.fixes = 0, [[(5, 2), (5, 45)]]
-    land.geometry = land.geometry._replace(cell=12.3, max_step=43 * 12.3)
-    assert int(land.geometry.max_step / 12.3) == 42
+    land.spec = replace(land.spec, cell=12.3, max_step=43 * 12.3)
+    assert int(land.spec.max_step / 12.3) == 42
     assert_matches_twin(land, TYPICAL)
 
 
 def test_burn_in_builds_memory_without_being_scored():
     land = world(3, animals=1)
-    likelihood = land.likelihood()
-    whole = likelihood.evaluate(tabulate(TYPICAL, land.geometry))[1][0]
-    (track,) = land.tracks()
-    layout = Layout([replace(track, burn_in=12)], land.geometry)
-    later = type(likelihood)(layout, land.atlas()).evaluate(tabulate(TYPICAL, land.geometry))[1][0]
-    np.testing.assert_allclose(later, whole[track.scored[:12].sum() :], atol=1e-6)
+    (track,), evaluation = land.tracks(), land.likelihood().at(TYPICAL)
+    whole, first, stop = (
+        evaluation.animal(0).steps,
+        track.scored[:12].sum(),
+        track.scored[:20].sum(),
+    )
+    later = Likelihood(land.spec, [replace(track, burn_in=12)], land.block_cache()).at(TYPICAL)
+    np.testing.assert_allclose(later.animal(0).steps, whole[first:], atol=1e-6)
+    np.testing.assert_allclose(evaluation.animal(0, (12, 20)).steps, whole[first:stop], atol=1e-6)
+
+
+def test_an_animals_value_does_not_depend_on_its_company():
+    land = world(6, size=200, length=150, animals=3, max_step=900.0)
+    together = land.likelihood().at(TYPICAL, gradient=True)
+    last = [together.animal(animal) for animal in range(3)][-1]
+    alone = land.likelihood().at(TYPICAL, gradient=True).animal(2)
+    assert all(np.array_equal(*both) for both in zip(last, alone, strict=True))
+
+
+def test_parameters_by_level_and_terms_that_change_with_time_agree_with_the_twin():
+    land, night = world(7, length=60), np.arange(60) % 3 // 2
+    factors = (
+        Factor("sex", ("f", "m"), ("reference_decay",)),
+        Factor("night", ("false", "true"), ("step_rate",)),
+    )
+    terms = (*TERMS, Term("forest:night", 1, when=("night", "true")))
+    spec = replace(land.spec, terms=terms, factors=factors)
+    tracks = [
+        replace(t, levels={"sex": np.full(60, i), "night": night})
+        for i, t in enumerate(land.tracks())
+    ]
+    values = {n: v for n, v in TYPICAL.values().items() if n in spec.names}
+    values |= {
+        "reference_decay[sex=f]": 0.02,
+        "reference_decay[sex=m]": 0.3,
+        "habitat.forest:night": -2,
+    }
+    values |= {"step_rate[night=false]": 0.01, "step_rate[night=true]": 0.03}
+
+    def twin(animal, v):
+        by_night = [
+            replace(
+                TYPICAL,
+                reference_decay=v[f"reference_decay[sex={'fm'[animal]}]"],
+                step_rate=v[f"step_rate[night={level}]"],
+                habitat=TYPICAL.habitat
+                | {"forest": 1 + (level == "true") * v["habitat.forest:night"]},
+            )
+            for level in ("false", "true")
+        ]
+        steps = [land.twin(p).logliks(land.fixes[animal]) for p in by_night]
+        return np.choose(night[tracks[animal].scored], steps)
+
+    point = Parameters.from_values(values, "saturating")
+    evaluation = Likelihood(spec, tracks, land.block_cache()).at(point, gradient=True)
+    for animal in range(2):
+        found, expected = evaluation.animal(animal), twin(animal, values)
+        np.testing.assert_allclose(found.steps, expected, atol=1e-5)
+        for name in set(values) - set(TYPICAL.values()):
+            step = 1e-7 * (values[name] if row_of(name).scale == "log" else 1)
+            change = (twin(animal, values | {name: values[name] + step}) - expected).sum() / 1e-7
+            assert found.gradient[spec.names.index(name)] == pytest.approx(change, abs=5e-3), name
 
 
 def test_memory_chunks_are_the_twins_maps():
     land = world(4, animals=1)
-    tables = tabulate(TYPICAL, land.geometry)
-    follower, mind = land.likelihood().follower(tables, 0)
+    likelihood = land.likelihood()
+    inputs = likelihood.at(TYPICAL).inputs(0)
+    track_evaluator, memories = likelihood.track_evaluator(inputs, 0, likelihood.tracks[0].scored)
     twin = land.twin(TYPICAL)
     for time, fix in enumerate(land.fixes[0]):
         twin.learn(fix)
-        follower.advance(time + 1)
-        chunks = mind.chunks((tables.reference, tables.working), time)
+        track_evaluator.advance(time + 1)
+        chunks = memories.chunks((inputs.reference, inputs.working), time)
         for row, col in np.argwhere(~np.isnan(land.layers[0]))[time::29]:
             (i, r), (j, c) = divmod(row + land.corner[0], 128), divmod(col + land.corner[1], 128)
             found = chunks[i, j][:, r, c] if (i, j) in chunks else [0, 0]
@@ -108,11 +167,11 @@ def test_distant_herds_get_regions_of_their_own():
     land = world(5)
     near, far = land.tracks()
     far = replace(far, rows=np.where(far.observed, far.rows + 8000, far.rows))
-    regions = Layout([near, far], land.geometry).regions
+    regions = Partition([near, far], land.spec.step_reach).regions
     assert sorted(np.ptp(region.rows) < 50 for region in regions) == [True, True]
 
 
 def test_a_map_of_several_regions_agrees_with_the_twin():
     land = world(6, size=330, length=25, animals=4, max_step=200.0)
-    assert len(land.likelihood().layout.regions) > 1
+    assert len(land.likelihood().partition(None).regions) > 1
     assert_matches_twin(land, TYPICAL)

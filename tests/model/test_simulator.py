@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from scipy import stats
 
+from rovedist.model.kernels.inputs import tabulate
 from rovedist.model.simulator import Simulator
-from rovedist.model.tables import tabulate
 from tests.worlds import TYPICAL, parameters, world
 
 
@@ -55,7 +55,7 @@ def test_draws_follow_the_twins_probabilities(p, far_peak):
     land = corner_world()
     land.layers[:, -1, -1] = far_peak, 0
     (track,) = land.tracks()
-    simulator = Simulator(land.atlas(), land.geometry, p)
+    simulator = Simulator(land.block_cache(), land.spec, p, len(land.fixes[0]))
     cells = simulator.options(track.rows, track.cols, 60_000, np.random.default_rng(1))[-1]
     assert fit_p_value(land, cells, last_step(land, p)) > 1e-3
     assert fit_p_value(land, cells, last_step(land, replace(p, step_rate=0.011))) < 1e-3
@@ -64,11 +64,16 @@ def test_draws_follow_the_twins_probabilities(p, far_peak):
 def test_a_track_goes_on_from_stored_memory_as_from_its_history():
     land = corner_world()
     (track,) = land.tracks()
-    tables = tabulate(TYPICAL, land.geometry)
-    follower, mind = land.likelihood().follower(tables, 0)
-    follower.advance(len(track.rows))
-    memory = mind.chunks((tables.reference, tables.working), len(track.rows) - 1)
-    simulator, rng = Simulator(land.atlas(), land.geometry, TYPICAL), np.random.default_rng(2)
+    inputs = tabulate(TYPICAL, land.spec, len(land.fixes[0]))
+    track_evaluator, memories = land.likelihood().track_evaluator(
+        inputs, 0, land.tracks()[0].scored
+    )
+    track_evaluator.advance(len(track.rows))
+    memory = memories.chunks((inputs.reference, inputs.working), len(track.rows) - 1)
+    simulator, rng = (
+        Simulator(land.block_cache(), land.spec, TYPICAL, len(land.fixes[0])),
+        np.random.default_rng(2),
+    )
     tracks = [
         simulator.track(track.rows[-1:], track.cols[-1:], 2, rng, memory) for _ in range(3000)
     ]
@@ -79,7 +84,7 @@ def test_a_long_track_is_as_likely_as_the_twin_expects():
     land = world(8, size=150, length=1500, animals=1, max_step=400.0)
     p = replace(TYPICAL, baseline=0.2)
     start = np.add(land.fixes[0][3], land.corner)
-    simulator = Simulator(land.atlas(), land.geometry, p)
+    simulator = Simulator(land.block_cache(), land.spec, p, len(land.fixes[0]))
     rows, cols = simulator.track(start[:1], start[1:], 1500, np.random.default_rng(3))
     assert len(set(zip(rows // 128, cols // 128, strict=True))) > 1
     fixes = list(zip(rows - land.corner[0], cols - land.corner[1], strict=True))
@@ -95,11 +100,11 @@ def test_a_long_track_is_as_likely_as_the_twin_expects():
 def test_tracks_repeat_with_the_seed_and_stay_on_the_data(p):
     land = corner_world()
     start = np.add(land.fixes[0][0], land.corner)
-    simulator = Simulator(land.atlas(), land.geometry, p)
+    simulator = Simulator(land.block_cache(), land.spec, p, 30)
     first, second = (
         np.array(simulator.track(start[:1], start[1:], 30, np.random.default_rng(4))) for _ in "12"
     )
     np.testing.assert_array_equal(first, second)
     local = first - np.array(land.corner)[:, None]
     assert (local >= 0).all() and np.isfinite(land.layers[0][*local]).all()
-    assert np.hypot(*np.diff(first)).max() * 20 <= land.geometry.max_step
+    assert np.hypot(*np.diff(first)).max() * 20 <= land.spec.max_step

@@ -7,7 +7,7 @@ import pandas as pd
 import rasterio
 import tomli_w
 
-from rovedist.analysis.synthetic import Design, write_synthetic
+from rovedist.simulation.synthetic import Design, write_synthetic
 
 
 def tiny_study(folder, names=("a",), fixes=150, plain=False, layers=None, **model):

@@ -11,19 +11,20 @@ import rasterio
 from click.testing import CliRunner
 from selenium import webdriver
 
-from rovedist.analysis.fit import fit
-from rovedist.analysis.report import write_report
-from rovedist.analysis.simulate import simulate
-from rovedist.analysis.validate import validate
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
+from rovedist.commands.fit import fit
+from rovedist.commands.report import write_report
+from rovedist.commands.simulate import simulate
+from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
-from rovedist.report.contents import contents_of
-from rovedist.report.fit_figures import habitat_curve
-from rovedist.report.gallery import FIGURES
+from rovedist.inference.reduced import FULL
+from rovedist.report.figures.fit import habitat_curve
+from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.numbers import rounded
-from rovedist.report.validation_tables import VALIDATION_FILES
-from rovedist.store.run import FULL, Run, hold
+from rovedist.report.validation import VALIDATION_FILES
+from rovedist.results.contents import contents_of
+from rovedist.store.run import Run, hold
 from tests.report.studies import tiny_study
 
 NAMES = ("<b>x</b>", "=1+1", "../a", "$a^$")
@@ -41,7 +42,7 @@ def whole(tmp_path_factory):
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
     study = tiny_study(folder, NAMES, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.analysis.fit.write_report", lambda run: None)
+        patch.setattr("rovedist.commands.fit.write_report", lambda run: None)
         fit(study, folder / "run", compute=InProcess())
         validate(folder / "run", InProcess())
     simulate(folder / "run", 3, compute=InProcess())

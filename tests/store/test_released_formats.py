@@ -1,6 +1,8 @@
 """Runs that released versions stored. Never make an archive again; add one for each new format.
 
-Each is a synthetic study after `fit`, `validate` and `simulate`, with the files that they wrote.
+format-N.tar.gz is a synthetic study after `fit`, `validate` and `simulate`, with files that they
+wrote. format-1-with-inputs.tar.gz has a synthetic study's files, its finished fit, and two fits
+that were killed: one in the swarm and one in the refinement.
 """
 
 import json
@@ -10,19 +12,85 @@ from pathlib import Path
 import pytest
 
 from rovedist import api
-from rovedist.analysis.result import result_of
-from rovedist.analysis.simulation import simulation_of
-from rovedist.store.run import Run
+from rovedist.cluster.pool import InProcess
+from rovedist.results.estimates import result_of
+from rovedist.results.simulation import simulation_of
+from rovedist.store.fingerprint import fingerprint
+from rovedist.store.migrations import FORMAT_VERSION
+from rovedist.store.run import Run, hold
 
 
-def test_a_run_of_format_1_opens_whole(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.gz"), tmp_path)
-    written = json.loads((tmp_path / "result.json").read_text())
-    run = Run(tmp_path)
-    result = result_of(run)
-    assert result.to_json()["parameters"] == written["parameters"]
-    assert simulation_of(run).to_json() == json.loads((tmp_path / "patterns.json").read_text())
-    again = api.loglik(run.study, result.fit.parameters)
+def unpacked(name, folder):
+    shutil.unpack_archive(Path(__file__).with_name(f"{name}.tar.gz"), folder)
+    return folder
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def old(tmp_path):
+    """The stored paths of the layers are relative to the archive."""
+    for store in unpacked("format-1-with-inputs", tmp_path).glob("*/run.zarr"):
+        attributes = store / "study/zarr.json"
+        attributes.write_text(attributes.read_text().replace("ARCHIVE", tmp_path.as_posix()))
+    return tmp_path
+
+
+@pytest.mark.parametrize("migrate", [False, True])
+def test_a_run_of_format_1_opens_whole(tmp_path, migrate):
+    written = json.loads((unpacked("format-1", tmp_path) / "result.json").read_text())
+    if migrate:
+        with hold(tmp_path):
+            assert Run(tmp_path).version == FORMAT_VERSION
+    before, run = files_of(tmp_path), api.open_run(tmp_path)
+    found = run.result.to_json()
+    for part in ("parameters", "derived"):
+        for name, then in written[part].items():
+            assert {key: found[part][name][key] for key in then} == pytest.approx(then)
+    assert len(run.by_animal) and len(run.simulations) and len(run.figures) == 10
+    assert files_of(tmp_path) == before
+    patterns = json.loads((tmp_path / "patterns.json").read_text())
+    assert simulation_of(Run(tmp_path)).to_json() == patterns
+    again = api.loglik(run.study, run.result.fit.parameters)
     assert again.loglik == pytest.approx(written["loglik"], abs=1e-3)
     api.report(tmp_path)
     assert len(list((tmp_path / "figures").glob("*.png"))) == 10
+
+
+def test_the_scales_of_a_format_1_covariance_are_those_that_it_was_fitted_on(old):
+    axes = {axis.name: (axis.scale, axis.unit) for axis in Run(old / "finished").fit().axes}
+    assert axes["reference_decay"] == ("shifted_log", 0.1 / 250)
+    assert axes["baseline"] == ("log", 0) and axes["habitat.forest"] == ("linear", 1)
+
+
+@pytest.mark.parametrize("name", ["finished", "killed-in-swarm", "killed-in-refinement"])
+def test_a_run_of_format_1_reports_resumes_simulates_and_forecasts(old, name):
+    written, run = json.loads((old / "finished/result.json").read_text()), old / name
+    assert (api.open_run(run).estimates is None) == (name != "finished")
+    assert api.report(run).exists()
+    found = api.fit(old / "study/study.toml", run, compute=InProcess())
+    assert found.fit.loglik == pytest.approx(written["loglik"], abs=0.01)
+    assert found.n_steps == written["n_steps"] and Run(run).version == FORMAT_VERSION
+    assert api.simulate(run, 2, compute=InProcess()).runs == 2
+    ahead = api.forecast(run, old / "plan", 5, animals=["synthetic-1"], runs=3, compute=InProcess())
+    assert ahead.sites[0]["range_95_km2"] > 0
+
+
+def test_a_run_of_format_1_still_refuses_changed_inputs(old):
+    lines = (old / "study/tracks.csv").read_text().splitlines()
+    (old / "study/tracks.csv").write_text("\n".join(lines[:-1]))
+    before = files_of(old / "finished/run.zarr")
+    with pytest.raises(api.InputError, match="differs from this one in its tracks"):
+        api.fit(old / "study/study.toml", old / "finished", compute=InProcess())
+    assert files_of(old / "finished/run.zarr") == before
+
+
+def test_unchanged_inputs_go_on_from_the_stored_study_however_they_would_be_read_now(
+    small_study, small_run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("rovedist.study.load.make_terms", lambda *_: ())
+    assert fingerprint(api.load_study(small_study)) != Run(small_run).fingerprint
+    run = shutil.copytree(small_run, tmp_path / "run")
+    assert api.fit(small_study, run, compute=InProcess()).fit == result_of(Run(small_run)).fit

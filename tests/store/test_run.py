@@ -11,8 +11,8 @@ import xarray
 
 from rovedist.errors import InputError
 from rovedist.store import lock
+from rovedist.store.fingerprint import fingerprint
 from rovedist.store.run import Run, claim
-from rovedist.store.studies import fingerprint
 from rovedist.store.swarms import SwarmLog
 from rovedist.study.load import load_study
 
@@ -27,19 +27,19 @@ def contents(folder):
 
 
 def test_the_stored_study_is_the_study(study, tmp_path):
-    settings = replace(study.settings, fixed={"working_falloff": np.inf})
-    study = replace(study, settings=settings)
+    settings = replace(study.model, fixed={"working_falloff": np.inf})
+    study = replace(study, model=settings)
     with claim(tmp_path / "run", study, None):
         stored = Run(tmp_path / "run").study
     assert fingerprint(stored) == fingerprint(study)
-    assert (stored.settings, stored.bands, stored.grid) == (settings, study.bands, study.grid)
+    assert (stored.model, stored.bands, stored.grid) == (settings, study.bands, study.grid)
 
 
 def test_xarray_opens_a_finished_run(small_run):
     tree = xarray.open_datatree(small_run / "run.zarr", engine="zarr", consolidated=False)
     result = json.loads((small_run / "result.json").read_text())
     optimum, swarm = tree["optimum"], tree["models/full/swarm"]
-    assert tree.attrs["format_version"] == 1 and "numba" in tree.attrs["provenance"]["versions"]
+    assert tree.attrs["format_version"] == 2 and "numba" in tree.attrs["provenance"]["versions"]
     assert float(optimum.step_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert float(optimum.animal_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert int(optimum.step_loglik.count()) == result["n_steps"]
@@ -73,7 +73,7 @@ def test_changed_inputs_are_refused_and_the_run_left_intact(part, study, small_r
     changes = {
         "tracks": {"tracks": study.tracks[1:]},
         "layers": {"blocks": {block: values + 1 for block, values in study.blocks.items()}},
-        "settings": {"settings": replace(study.settings, learning="linear")},
+        "settings": {"model": replace(study.model, learning="linear")},
     }
     changed = replace(study, **changes.get(part, {}))
     with pytest.raises(InputError, match=f"in its {part}"):

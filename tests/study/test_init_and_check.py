@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from rovedist.analysis.check import check
-from rovedist.analysis.init import init
 from rovedist.cli.main import main
-from rovedist.report.account import account_text
-from rovedist.report.overview import overview
+from rovedist.commands.check import check
+from rovedist.commands.init import init
+from rovedist.report.data_summary import data_summary_text
+from rovedist.report.figures.overview import overview
+from rovedist.study.defaults import common_interval
 from rovedist.study.load import load_study
 from rovedist.study.placement import suggest_cell
-from rovedist.study.survey import common_interval
 
 WALK = [(20, 20), (22, 25), (28, 31), (28, 35), (25, 30)]
 
@@ -37,10 +37,10 @@ def test_from_raw_files_to_an_account(folder, run, noise):
     assert (keys["tracks"]["interval"], keys["tracks"]["crs"]) == ("4h", folder.crs)
     assert (keys["grid"]["cell"], keys["layers"]["land use"]["kind"]) == (10, "categorical")
     assert "released" in text and "resident" in text
-    account = json.loads(run("check", "a/s.toml", "--json").stdout)
-    counts = [account[key] for key in ("animals", "rows", "fixes", "steps", "dropped")]
+    data_summary = json.loads(run("check", "a/s.toml", "--json").stdout)
+    counts = [data_summary[key] for key in ("animals", "rows", "fixes", "steps", "dropped")]
     assert counts == [1, 5, 4, 3, {"off_schedule": 1}]
-    assert Path(account["map"]).read_bytes().startswith(b"\x89PNG")
+    assert Path(data_summary["map"]).read_bytes().startswith(b"\x89PNG")
 
 
 def test_init_leaves_an_existing_file_alone(folder, run):
@@ -69,7 +69,7 @@ def test_odd_names_stay_text(folder, noise):
     layers = {"_höhe m": folder.path / folder.raster("a.tif", noise)}
     checked = check(init([folder.path / file], layers, folder.path / "s.toml"))
     assert checked.study.tracks[0].animal == animal
-    assert "\x1b" not in account_text(checked.study.account)
+    assert "\x1b" not in data_summary_text(checked.study.data_summary)
     [legend] = overview(checked.study).legends
     assert legend.get_texts()[0].get_text() == "$\\nothing{$ _ [2J"
 
@@ -103,7 +103,9 @@ def test_the_overview_puts_the_track_on_its_cells(folder, noise):
 
 def test_the_account_in_words(folder):
     folder.walk(WALK, hours=[0, 6, 7, 18, 24])
-    lines = [" ".join(line.split()) for line in account_text(folder.load().account).split("\n")]
+    lines = [
+        " ".join(line.split()) for line in data_summary_text(folder.load().data_summary).split("\n")
+    ]
     assert lines[1] == "a 5 4 1 80% 2 2020-01-13 00:00 2020-01-14 00:00"
     assert "Dropped 1, between scheduled times (a: 1)" in lines
 
@@ -123,4 +125,4 @@ def test_init_does_not_hide_that_utc_was_assumed(folder):
     tracks = folder.path / folder.walk([(10, col) for col in range(10, 22)])
     study = init([tracks], {}, folder.path / "new.toml", crs=folder.crs)
     assert "CHECK: the times name no zone" in study.read_text()
-    assert any("read as UTC" in note for note in load_study(study).account["notes"])
+    assert any("read as UTC" in note for note in load_study(study).data_summary["notes"])

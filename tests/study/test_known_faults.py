@@ -28,7 +28,7 @@ def test_degrees_are_never_metres(folder):
     folder.write("x,y\n15.00,45.1\n15.00,45.11\n15.00,45.12")
     assert "look like degrees, but tracks.crs is EPSG:32633" in folder.refusal()
     assert "look like degrees, but tracks.crs is not set" in folder.refusal({"crs": None})
-    assert abs(folder.load({"crs": 4326}).account["step_length"]["mean"] - 1111) < 10
+    assert abs(folder.load({"crs": 4326}).data_summary["step_length"]["mean"] - 1111) < 10
     folder.walk([(0, 0), (0, 1)])
     assert "cannot be degrees" in folder.refusal({"crs": 4326})
 
@@ -37,7 +37,7 @@ def test_a_step_of_zero_length_is_a_step(folder):
     folder.walk([(3, 3), (3, 3), (3, 4)])
     study = folder.load()
     assert folder.cells(study) == [(3, 3), (3, 3), (3, 4)]
-    assert (study.account["steps"], study.account["step_length"]["mean"]) == (2, 5)
+    assert (study.data_summary["steps"], study.data_summary["step_length"]["mean"]) == (2, 5)
 
 
 def test_date_and_time_in_two_columns(folder):
@@ -52,7 +52,7 @@ def test_an_animal_with_one_fix_is_accounted_for(folder):
     folder.walk([(0, 0), (0, 1), (0, 2)], ["lone", "b", "b"])
     study = folder.load()
     assert [track.animal for track in study.tracks] == ["b"]
-    lone = study.account["by_animal"][0]
+    lone = study.data_summary["by_animal"][0]
     assert (lone["animal"], lone["rows"], lone["dropped"]) == ("lone", 1, {"no_steps": 1})
 
 
@@ -66,7 +66,7 @@ def test_blank_animals_join_no_track(folder):
     folder.walk([(0, 0), (0, 1), (0, 2), (0, 3)], ["a", "a", "", "a"])
     study = folder.load()
     assert folder.cells(study) == [(0, 0), (0, 1), None, (0, 3)]
-    assert study.account["dropped"] == {"no_animal": 1}
+    assert study.data_summary["dropped"] == {"no_animal": 1}
 
 
 def test_daylight_saving_keeps_the_order(folder):
@@ -79,7 +79,7 @@ def test_daylight_saving_keeps_the_order(folder):
     local = folder.load({"interval": "1h", "timezone": "europe/rome"})
     assert folder.cells(local) == [(10, 10), (10, 11), None, None, (10, 14), (10, 15)]
     assert local.tracks[0].times.tolist() == zoned.tracks[0].times.tolist()
-    assert local.account["dropped"] == {"ambiguous_time": 2}
+    assert local.data_summary["dropped"] == {"ambiguous_time": 2}
 
 
 def test_day_and_month_are_not_swapped(folder):

@@ -9,7 +9,7 @@ import rasterio.shutil
 from rasterio.transform import Affine
 
 from rovedist.errors import InputError
-from rovedist.study.landscape import Landscape, with_layers
+from rovedist.study.layers.landscape import Landscape, with_layers
 
 RAW = {"standardize": False}
 
@@ -32,7 +32,7 @@ def test_layers_on_one_grid_are_copied_and_share_their_holes(folder, noise):
     assert folder.at(study, 12, 40).tolist() == [noise[12, 40], noise[40, 12]]
     for cell in [(5, 6), (7, 8), (60, 3), (3, 60)]:
         assert np.isnan(folder.at(study, *cell)).all()
-    json.dumps([study.sources, study.account], allow_nan=False)
+    json.dumps([study.sources, study.data_summary], allow_nan=False)
 
 
 def test_z_scores_are_over_the_cells_near_the_tracks_whatever_the_map(folder, noise):
@@ -53,7 +53,7 @@ def test_z_scores_are_over_the_cells_near_the_tracks_whatever_the_map(folder, no
 
 @pytest.mark.parametrize("piece", [2048, 100])
 def test_a_finer_layer_is_averaged_and_its_classes_are_not(folder, noise, monkeypatch, piece):
-    monkeypatch.setattr("rovedist.study.raster.PIECE", piece)
+    monkeypatch.setattr("rovedist.study.layers.raster.PIECE", piece)
     fine = np.kron(noise, [[1, 2], [3, 6]]).astype("float32")
     codes = np.kron(stripes(10, 30, 50, 70), np.ones((2, 2), "int16"))
     codes[::2, ::2] = 90
@@ -63,7 +63,7 @@ def test_a_finer_layer_is_averaged_and_its_classes_are_not(folder, noise, monkey
     }
     study = folder.load(layers=layers, grid={"cell": 10}, model=RAW)
     assert [term.name for term in study.terms] == ["a", "land_10", "land_50", "land_70"]
-    assert study.account["reference_classes"] == {"land": "30"}
+    assert study.data_summary["reference_classes"] == {"land": "30"}
     assert folder.at(study, 9, 31) == pytest.approx([3 * noise[9, 31], 0, 1, 0])
     assert folder.at(study, 44, 47) == pytest.approx([3 * noise[44, 47], 0, 0, 1])
 
@@ -77,7 +77,7 @@ def test_a_layer_in_degrees_or_web_mercator_is_brought_to_true_metres(folder, cr
     affine = Affine(size, 0, x, 0, -size, y)
     file = folder.raster("e.tif", metres - folder.left, crs=crs, transform=affine)
     study = folder.load(layers={"east": file}, grid={"cell": 10}, model=RAW)
-    assert study.account["crs"] == "EPSG:32633"
+    assert study.data_summary["crs"] == "EPSG:32633"
     assert folder.at(study, 25, 27) == pytest.approx(275, abs=0.1)
     assert "grid.crs" in folder.refusal(layers={"east": file}, grid={"crs": crs})
 
@@ -101,7 +101,7 @@ def test_a_raster_of_the_whole_world_is_read_only_near_the_tracks(folder):
     )
     layers = {"a": {"file": "world.vrt", "kind": "continuous"}}
     study = folder.load(layers=layers, grid={"cell": 10}, model=RAW)
-    assert "from 1.87 m (average)" in study.account["layers"]["a"]
+    assert "from 1.87 m (average)" in study.data_summary["layers"]["a"]
     assert folder.at(study, 20, 10) == pytest.approx(50, abs=3)
 
 

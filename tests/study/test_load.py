@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, blocks_near
+from rovedist.study.layers.extent import cells_near
 from rovedist.study.load import load_study
-from rovedist.study.nearby import cells_near
 
 WALK = [(20, 20), (22, 25), (30, 31), (28, 33)]
 
@@ -26,12 +26,12 @@ def test_unscorable_fixes_stop_the_run_with_the_line_that_drops_them(folder, noi
     assert lines[-1].strip() == 'drop = ["off_map", "no_data", "beyond_max_step"]'
     study = folder.load({"drop": ["off_map", "no_data", "beyond_max_step"]}, **tables)
     assert folder.cells(study) == [*WALK, None, (20, 20), None, (20, 20), (20, 22), None, *WALK]
-    assert study.account["dropped"] == {"off_map": 1, "no_data": 1, "beyond_max_step": 1}
+    assert study.data_summary["dropped"] == {"off_map": 1, "no_data": 1, "beyond_max_step": 1}
 
 
 def test_a_step_of_exactly_max_step_is_kept(folder):
     folder.walk([(0, 0), (30, 40)])
-    assert folder.load(model={"max_step": 500}).account["steps"] == 1
+    assert folder.load(model={"max_step": 500}).data_summary["steps"] == 1
     assert "max_step" in folder.refusal(model={"max_step": 499.9})
 
 
@@ -50,19 +50,19 @@ def test_a_stray_fix_does_not_set_the_cell(folder):
     folder.walk([*WALK, (20, 90_000), *WALK])
     assert "row 6" in folder.refusal(grid={})
     study = folder.load({"drop": "beyond_max_step"}, grid={}, model={"max_step": 500})
-    assert (study.grid.cell, study.account["steps"]) == (10, 6)
+    assert (study.grid.cell, study.data_summary["steps"]) == (10, 6)
 
 
 def test_a_lone_fix_from_the_factory_is_not_the_release_site(folder):
     folder.walk([(-80_000, 9), *WALK, (900, 20)], hours=[-480, 0, 6, 12, 18, 30])
     study = folder.load()
     assert folder.cells(study) == [*WALK, None, (900, 20)]
-    assert study.account["dropped"] == {"stray": 1}
+    assert study.data_summary["dropped"] == {"stray": 1}
 
 
 def test_a_lone_long_step_is_pointed_out(folder):
     folder.walk([*WALK, *WALK, (20, 500)])
-    assert "row 9 (animal a) to row 10, is far beyond" in folder.load().account["notes"][-1]
+    assert "row 9 (animal a) to row 10, is far beyond" in folder.load().data_summary["notes"][-1]
 
 
 def test_a_migration_holds_only_the_land_along_it(folder):
@@ -70,7 +70,7 @@ def test_a_migration_holds_only_the_land_along_it(folder):
     study = folder.load()
     assert {abs(i - j) for i, j in study.blocks} <= {0, 1, 2}
     assert len({i for i, _ in study.blocks}) > 100
-    assert study.settings.max_step == 430
+    assert study.model.max_step == 430
     assert not np.any([*study.blocks.values()])
 
 
@@ -99,7 +99,7 @@ def test_burn_in_counts_from_each_first_fix(folder):
     study = folder.load(model={"burn_in": "1d"})
     [track] = study.tracks
     assert np.flatnonzero(track.scored).tolist() == [5, 6]
-    assert (study.account["steps"], study.account["dropped"]["no_steps"]) == (2, 5)
+    assert (study.data_summary["steps"], study.data_summary["dropped"]["no_steps"]) == (2, 5)
     assert "model.burn_in" in folder.refusal(model={"burn_in": "2d"})
 
 
@@ -113,8 +113,9 @@ def test_settings_come_from_the_file(folder, noise):
         "bounds": {"habitat.a": [-2, 2]},
     }
     layers = {"a": folder.raster("a.tif", noise)}
-    settings = folder.load(layers=layers, model=model, optimiser={"particles": 9}).settings
-    assert (settings.memories, settings.learning, settings.particles) == (
+    study = folder.load(layers=layers, model=model, optimiser={"particles": 9})
+    settings = study.model
+    assert (settings.memories, settings.learning, study.optimiser.particles) == (
         ("reference",),
         "linear",
         9,

@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rovedist.errors import InputError
-from rovedist.model.grid import Term
 from rovedist.model.parameters import Parameters
-from rovedist.model.settings import Settings
+from rovedist.model.spec import ModelSpec, Term
 from rovedist.study.params import format_params, read_params
 
 TERMS = ("slope", "slope^2", "tree cover.é")
-STUDY = SimpleNamespace(terms=[Term(t, 0) for t in TERMS], settings=Settings(1, 1, "linear"))
+STUDY = SimpleNamespace(model=ModelSpec(1, 1, 1, tuple(Term(t, 0) for t in TERMS), "linear"))
 KERNEL = "step_rate = 0.01\nstep_shape = 1\n"
 
 

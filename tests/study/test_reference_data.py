@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 
-from rovedist.analysis.init import init
+from rovedist.commands.init import init
 from rovedist.study.load import load_study
 
 LAYERS = ("slope", "tree_cover", "reforested", "agriculture")
@@ -12,7 +12,7 @@ LAYERS = ("slope", "tree_cover", "reforested", "agriculture")
 
 def test_cells_are_those_of_the_authors(reference_data):
     study = load_study(reference_data / "aspromonte/study.toml")
-    counts = [study.account[key] for key in ("animals", "rows", "fixes", "steps")]
+    counts = [study.data_summary[key] for key in ("animals", "rows", "fixes", "steps")]
     assert counts == [17, 19186, 17960, 17136]
     theirs = pd.read_csv(reference_data / "aspromonte/published/objective_function_detail.csv")
     x, y = study.grid.centres(*np.hstack([[track.rows, track.cols] for track in study.tracks]))
@@ -50,7 +50,7 @@ def test_degrees_and_metres_of_a_database_export_give_the_same_cells(reference_d
     table = pd.read_csv(file, sep=";").dropna(subset="x")
     table["time"] = pd.to_datetime(table.acquisition_time).dt.tz_localize(None)
     inside = (table[["x_3035", "y_3035"]] % 25 - 12.5).abs().max(axis=1) < 11.5
-    assert (metres.account["animals"], metres.account["fixes"]) == (13, len(table))
+    assert (metres.data_summary["animals"], metres.data_summary["fixes"]) == (13, len(table))
     for a, b in zip(degrees.tracks, metres.tracks, strict=True):
         moved = a.times[(a.rows != b.rows) | (a.cols != b.cols)]
         assert not (inside & (table.animals_id == int(a.animal)) & table.time.isin(moved)).any()
@@ -63,7 +63,7 @@ def test_lotek_times(reference_data, folder):
     assert folder.times(study)[:2] == ["2018-10-01T07:00:29", "2018-10-01T20:00:48"]
     study = load_study(init([lotek / "lotek_from_collar.csv"], {}, folder.path / "b.toml"))
     assert folder.times(study)[:2] == ["2017-12-19T08:01:00", "2017-12-19T14:01:00"]
-    assert study.account["dropped"]["no_coordinates"] == 1
+    assert study.data_summary["dropped"]["no_coordinates"] == 1
 
 
 def test_red_deer_keep_their_steps(reference_data, folder):
@@ -72,7 +72,7 @@ def test_red_deer_keep_their_steps(reference_data, folder):
     assert 'crs = "EPSG:3035"' in path.read_text()
     study = load_study(path)
     assert (study.interval, study.grid.cell) == (6 * 3600, 25)
-    assert study.account["steps"] >= 780
+    assert study.data_summary["steps"] >= 780
 
 
 def test_fishers_need_only_the_line_that_init_offers(reference_data, folder):
@@ -81,8 +81,12 @@ def test_fishers_need_only_the_line_that_init_offers(reference_data, folder):
     path = init([fishers / "fishers.csv.gz"], layers, folder.path / "s.toml")
     path.write_text(path.read_text().replace("# drop =", "drop ="))
     study = load_study(path)
-    account = study.account
+    data_summary = study.data_summary
     assert [track.animal for track in study.tracks] == ["F1", "F2", "M1", "M2", "M3", "M4"]
-    assert (study.interval, account["dropped"]["no_coordinates"]) == (1800, 14443)
-    assert account["fixes"] + sum(account["dropped"].values()) == account["rows"] == 47347
-    assert account["reference_classes"] == {"landuse": "50"}
+    assert (study.interval, data_summary["dropped"]["no_coordinates"]) == (1800, 14443)
+    assert (
+        data_summary["fixes"] + sum(data_summary["dropped"].values())
+        == data_summary["rows"]
+        == 47347
+    )
+    assert data_summary["reference_classes"] == {"landuse": "50"}

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rovedist.study.schedule import choose
-from rovedist.study.weeding import too_fast
+from rovedist.study.tracks.filters import too_fast
+from rovedist.study.tracks.schedule import choose
 
 
 def schedule(hours):
@@ -88,7 +88,7 @@ def test_max_speed_is_in_kilometres_an_hour(folder):
     folder.walk([(0, 0), (0, 1), (0, 590), (0, 2), (0, 3), (0, 620), (0, 4), (0, 5)])
     study = folder.load({"max_speed": 1})
     assert folder.cells(study)[2:6] == [(0, 590), (0, 2), (0, 3), None]
-    assert study.account["dropped"] == {"too_fast": 1}
+    assert study.data_summary["dropped"] == {"too_fast": 1}
 
 
 def test_repeats_and_contradictions(folder):
@@ -96,7 +96,7 @@ def test_repeats_and_contradictions(folder):
     folder.walk(cells, hours=[0, 0, 6, 12, 12, 18])
     study = folder.load()
     assert folder.cells(study) == [(0, 0), (0, 1), None, (0, 3)]
-    assert study.account["dropped"] == {"repeat": 1, "conflicting": 2}
+    assert study.data_summary["dropped"] == {"repeat": 1, "conflicting": 2}
     assert str(study.tracks[0].times[2]) == "2020-01-13T12:00:00"
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rovedist.durations import format_duration, parse_duration
 from rovedist.errors import InputError
-from rovedist.study.durations import format_duration, parse_duration
-from rovedist.study.tables import Table
-from rovedist.study.times import read_times
+from rovedist.study.tables.reader import Table
+from rovedist.study.tables.times import read_times
 
 
 def seconds(texts, name="time", order=None, zone=None):

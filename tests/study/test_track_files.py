@@ -45,13 +45,17 @@ def test_forms_of_one_table_give_one_track(folder, form):
     (folder.path / "tracks.csv").write_bytes(FORMS[form].encode())
     study = folder.load()
     assert (folder.cells(study), folder.times(study)) == (CELLS, TIMES)
-    assert (study.account["rows"], study.account["dropped"]) == (3, {})
+    assert (study.data_summary["rows"], study.data_summary["dropped"]) == (3, {})
 
 
 def test_gzip_and_patterns(folder):
     (folder.path / "doe.CSV.GZ").write_bytes(gzip.compress(CLEAN.replace("animal", "n").encode()))
     study = folder.load({"files": ["doe.*", "doe.CSV.GZ"]})
-    assert (study.tracks[0].animal, folder.cells(study), study.account["rows"]) == ("doe", CELLS, 3)
+    assert (study.tracks[0].animal, folder.cells(study), study.data_summary["rows"]) == (
+        "doe",
+        CELLS,
+        3,
+    )
 
 
 def test_workbook_with_a_title_and_a_sheet_of_notes(folder):
@@ -103,8 +107,8 @@ def test_vectronic_files_with_deployments(folder):
         "Bo": ["2005-01-15T00:00:00", "2005-01-15T06:00:00"],
         "Cy": ["2005-06-30T06:00:00", "2005-06-30T12:00:00"],
     }
-    assert study.account["dropped"] == {"outside_deployment": 1}
-    assert any("collar 13" in note for note in study.account["notes"])
+    assert study.data_summary["dropped"] == {"outside_deployment": 1}
+    assert any("collar 13" in note for note in study.data_summary["notes"])
     folder.write("animal,collar,start,end\nAda,11,2005-01-01,\nBo,11,2005-01-14,\n", "d.csv")
     message = folder.refusal({"files": "*.txt", "crs": None, "deployments": "d.csv"})
     assert "d.csv, row 3" in message and "two animals at once" in message
@@ -122,8 +126,12 @@ def test_movebank_saved_again_by_r(folder):
     )
     study = folder.load({"crs": None})
     assert folder.times(study) == TIMES[1:]
-    assert study.account["dropped"] == {"no_coordinates": 2, "flagged_outlier": 1, "no_animal": 1}
-    assert study.account["step_length"]["mean"] == pytest.approx(78.7, abs=10)
+    assert study.data_summary["dropped"] == {
+        "no_coordinates": 2,
+        "flagged_outlier": 1,
+        "no_animal": 1,
+    }
+    assert study.data_summary["step_length"]["mean"] == pytest.approx(78.7, abs=10)
 
 
 def test_rows_without_times_keep_their_places(folder):
@@ -140,8 +148,8 @@ def test_rows_without_times_keep_their_places(folder):
 def test_spellings_of_a_name_are_one_animal(folder):
     folder.walk([(0, col) for col in range(4)], ["ROSA", "Rosa", "Rosa.", "Rosa"])
     study = folder.load()
-    assert ([track.animal for track in study.tracks], study.account["steps"]) == (["Rosa"], 3)
-    assert "ROSA and Rosa and Rosa. are read as one animal." in study.account["notes"]
+    assert ([track.animal for track in study.tracks], study.data_summary["steps"]) == (["Rosa"], 3)
+    assert "ROSA and Rosa and Rosa. are read as one animal." in study.data_summary["notes"]
 
 
 def test_named_columns_exclusion_and_period(folder):
@@ -149,7 +157,7 @@ def test_named_columns_exclusion_and_period(folder):
     columns = {"animal": "Wer", "time": "wann", "x": "rechts", "y": "hoch"}
     study = folder.load({"columns": columns, "exclude": [7], "start": datetime(2020, 1, 13, 6)})
     assert folder.cells(study) == CELLS[1:]
-    assert study.account["dropped"] == {"excluded": 3, "outside_period": 1}
+    assert study.data_summary["dropped"] == {"excluded": 3, "outside_period": 1}
 
 
 @pytest.mark.parametrize(

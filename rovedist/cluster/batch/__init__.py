@@ -1,0 +1,1 @@
+"""Worker jobs on SLURM and PBS."""

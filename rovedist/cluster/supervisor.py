@@ -1,0 +1,176 @@
+"""Keeps the wanted number of worker jobs alive, and says why when it cannot.
+
+Dask's own clusters do not replace a lost job, and wait in silence for one that will never start.
+"""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from rovedist.cluster.launcher import JobState, Launcher, Phase, QueueError
+from rovedist.cluster.run_status import RunStatus
+from rovedist.errors import InputError, RovedistError
+
+TRIES = 3
+"""How often in a row a job may die with no work done."""
+PATIENCE = 600.0
+"""Seconds to bear with a queue that does not answer, or a running job without workers."""
+RETRY = 30.0
+"""Seconds between a refused submission and the next."""
+REMINDER = 300.0
+"""Seconds between messages that jobs are still waiting."""
+
+
+@dataclass
+class _Slot:
+    """The place of one job, which its replacements take in turn."""
+
+    log: Path
+    job: str | None = None
+    name: str = ""
+    state: JobState = JobState(Phase.WAITING)
+    joined: bool = False
+    tasks_before: int = 0
+    last_well: float = 0.0
+    failures: int = 0
+
+
+class JobSupervisor:
+    """`tend` is to be called several times a second; it asks the queue far less often."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        size: int,
+        status: RunStatus,
+        say: Callable[[str], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._launcher, self._status, self._say, self._clock = launcher, status, say, clock
+        self._slots = [_Slot(launcher.logs / f"worker-{n + 1}.log") for n in range(size)]
+        self._serials = itertools.count(1)
+        self._present: set[str] = set()
+        self._accepted = False
+        self._refusal = ""
+        self._next_submission = self._next_look = self._next_reminder = 0.0
+        self._last_change = self._last_answer = clock()
+
+    def tend(self, workers: Collection[str]) -> None:
+        """Replace what is lost, given the connected workers' names. Raises if there is no hope."""
+        now = self._clock()
+        present = {name.partition("-")[0] for name in workers}
+        if present != self._present:
+            self._present, self._last_change, self._next_look = present, now, now
+        for slot in self._slots:
+            if slot.name in present:
+                slot.joined, slot.last_well, slot.state = True, now, JobState(Phase.RUNNING)
+        if present:
+            self._last_answer = now
+        absent = {s.job: s for s in self._slots if s.job and s.name not in present}
+        if absent and now >= self._next_look:
+            pause = max(0.5, (now - self._last_change) / 5)
+            self._next_look = now + min(pause, self._launcher.longest_pause)
+            self._look(absent, now)
+        self._submit(now)
+        self._report(now)
+
+    def _look(self, absent: dict[str, _Slot], now: float) -> None:
+        try:
+            states = self._launcher.states(absent)
+        except QueueError as error:
+            if now - self._last_answer > PATIENCE:
+                raise RovedistError(f"There is no worker, and the queue fails: {error}") from None
+            return
+        self._last_answer = now
+        for job, slot in absent.items():
+            slot.state = states.get(job, JobState(Phase.ENDED))
+            if slot.state.phase is Phase.STUCK:
+                raise InputError(
+                    f"The queue will never start job {job}: {slot.state.reason}. "
+                    "Ask for less in the cluster file, or for another queue."
+                )
+            if slot.state.phase is Phase.WAITING:
+                slot.last_well = now
+            elif slot.state.phase is not Phase.RUNNING:
+                self._vacate(slot, now)
+            elif now - slot.last_well > PATIENCE:
+                self._launcher.cancel([job])
+                slot.state = JobState(Phase.ENDED, "it ran, but its workers did not answer")
+                self._vacate(slot, now)
+
+    def _vacate(self, slot: _Slot, now: float) -> None:
+        reason = f" ({slot.state.reason})" if slot.state.reason else ""
+        event = f"{self._launcher.noun} {slot.job} ended{reason}"
+        slot.job, self._last_change = None, now
+        if slot.joined and self._status.tasks_done > slot.tasks_before:
+            for other in self._slots:
+                other.failures = 0
+        elif slot.state.phase is Phase.ENDED:
+            slot.failures += 1
+        if slot.failures < TRIES:
+            self._say(f"The {event}. Starting another.")
+            return
+        message = f"The {event} with no work done, as did the {TRIES - 1} before it."
+        if not self._present:
+            raise RovedistError(f"{message} {_quote(slot.log)}\n{self._launcher.advice}")
+        self._say(f"{message} Going on with the others. Its log is {slot.log}")
+
+    def _submit(self, now: float) -> None:
+        """Fill one slot, so that a long row of submissions does not hold up a stop."""
+        slot = next((s for s in self._slots if s.job is None and s.failures < TRIES), None)
+        if slot is None or now < self._next_submission:
+            return
+        if slot.log.exists():
+            slot.log.replace(slot.log.with_suffix(".previous.log"))
+        slot.name = f"job{next(self._serials)}"
+        try:
+            slot.job = self._launcher.submit(slot.name, slot.log)
+        except QueueError as error:
+            self._refused(str(error), now)
+            return
+        slot.state, slot.joined, slot.last_well = JobState(Phase.WAITING), False, now
+        slot.tasks_before = self._status.tasks_done
+        self._accepted, self._last_answer = True, now
+
+    def _refused(self, reason: str, now: float) -> None:
+        message = f"The queue refused a worker job: {reason}"
+        if not self._accepted:
+            raise InputError(f"{message}\nCheck the cluster file against your site's rules.")
+        if now - self._last_answer > PATIENCE:
+            raise RovedistError(message)
+        if reason != self._refusal:
+            self._say(f"{message}\nGoing on without it, and trying again later.")
+        self._refusal, self._next_submission = reason, now + RETRY
+
+    def wants_jobs(self) -> bool:
+        """Whether the next `tend` would submit."""
+        vacant = any(slot.job is None and slot.failures < TRIES for slot in self._slots)
+        return vacant and self._clock() >= self._next_submission
+
+    def _report(self, now: float) -> None:
+        waiting = [s.state for s in self._slots if s.job and s.state.phase is Phase.WAITING]
+        reasons = Counter(state.reason for state in waiting if state.reason)
+        self._status.waiting_jobs = reasons.total()
+        if reasons and now >= self._next_reminder and not self.wants_jobs():
+            self._next_reminder = now + REMINDER
+            self._say(
+                f"{len(waiting)} of {len(self._slots)} worker jobs are waiting in the queue "
+                f"({', '.join(reasons)}). "
+                + ("Working with the others." if self._present else "Work starts with the first.")
+            )
+
+
+def _quote(log: Path) -> str:
+    """The end of a log, for a message."""
+    if not log.exists():
+        return (
+            f"It left no log at {log}: it was cancelled while it waited, or its node cannot see "
+            "that folder. The run must be on a file system that all nodes share."
+        )
+    lines = log.read_text(errors="replace").strip().splitlines()[-8:]
+    if not lines:
+        return f"Its log, {log}, is empty."
+    return f"Its log, {log}, ends:" + "".join(f"\n    {line}" for line in lines)

@@ -1,0 +1,1 @@
+"""One function per command: it opens the run, computes, writes and reports."""

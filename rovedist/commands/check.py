@@ -1,0 +1,70 @@
+"""Showing what a study would fit, before any fitting."""
+
+import io
+import os
+import tempfile
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+import pandas as pd
+
+from rovedist.errors import InputError
+from rovedist.report.figures.overview import overview
+from rovedist.report.fixes import write_fixes
+from rovedist.study.load import load_study
+from rovedist.study.study import Study
+
+_MAKER = "rovedist check"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """`study.data_summary` says what became of each row; `map` shows the tracks on the layers."""
+
+    study: Study
+    map: Path
+
+
+def check(
+    study: str | Path,
+    tracks: pd.DataFrame | None = None,
+    map_file: str | Path | None = None,
+    fixes_file: str | Path | None = None,
+) -> Checked:
+    """Load a study and draw it, as a PNG file that only the user can read.
+
+    The map goes beside the study file, or to the temporary folder if it cannot be written there.
+    It replaces no file but an earlier map of this function's. `fixes_file` gets the
+    regularised fixes as CSV.
+    """
+    if map_file is not None and not _replaceable(Path(map_file)):
+        raise InputError(f"{map_file} exists and was not drawn by check; choose another name")
+    loaded = load_study(study, tracks)
+    if fixes_file is not None:
+        write_fixes(loaded, Path(fixes_file))
+    image = io.BytesIO()
+    overview(loaded).savefig(image, format="png", dpi=130, metadata={"Software": _MAKER})
+    if map_file is not None:
+        return Checked(loaded, _write(Path(map_file), image.getvalue()))
+    stem = Path(study).stem
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    names = (Path(study).with_name(f"{stem}-map{suffix}.png") for suffix in suffixes)
+    try:
+        path = _write(next(filter(_replaceable, names)), image.getvalue())
+    except OSError:
+        path = _write(Path(tempfile.mkdtemp(prefix="rovedist-")) / "map.png", image.getvalue())
+    return Checked(loaded, path)
+
+
+def _replaceable(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return not os.path.lexists(path)
+    with path.open("rb") as file:
+        return f"tEXtSoftware\0{_MAKER}".encode() in file.read(256)
+
+
+def _write(path: Path, image: bytes) -> Path:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(image)
+    return path

@@ -1,0 +1,51 @@
+"""What each part of the model contributes: refit without it, and compare."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rovedist.cluster.compute import Compute
+from rovedist.cluster.pool import Pool
+from rovedist.commands.fit import prepared
+from rovedist.commands.publish import publish
+from rovedist.errors import InputError
+from rovedist.fitting.evaluator import evaluator_for
+from rovedist.fitting.reduced_models import better_starts, fit_reduced, improve_full
+from rovedist.fitting.search import fit_model
+from rovedist.inference.reduced import FULL
+from rovedist.progress import Progress
+from rovedist.results.comparison import Comparison, comparison_of
+from rovedist.store import optimum
+from rovedist.store.run import STORE, Run, claim
+from rovedist.study.models import spaces_of
+from rovedist.study.study import Study
+
+
+def compare(
+    study: Study | Path | str,
+    out: Path | str,
+    seed: int | None = None,
+    models: Sequence[str] = (),
+    compute: Compute | Pool | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Fit the reduced models (all, unless `models` names some) and write `comparison.csv`.
+
+    The full model is fitted first if `out` does not hold its fit. Models that are there already
+    are kept, so `seed` affects only swarms that have yet to start.
+    """
+    progress = progress or Progress()
+    study = prepared(study, out, progress)
+    spaces = spaces_of(study)
+    if unknown := [model for model in models if model not in spaces]:
+        raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(spaces)}.")
+    chosen = [model for model in spaces if model in (models or spaces)]
+    has_fit = (Path(out) / STORE).exists() and Run(out).fit() is not None
+    with claim(out, study, None if has_fit else seed) as run:
+        if not (optimum.is_current(run) and all(map(run.fit, chosen))) or better_starts(run):
+            with evaluator_for(run, "fit", compute, progress) as evaluator:
+                if run.fit() is None:
+                    evaluator.solve(fit_model(evaluator, FULL, spaces[FULL], run.seed, progress))
+                fit_reduced(evaluator, chosen, run.seed if seed is None else seed, progress)
+                improve_full(evaluator, progress)
+        publish(run, compared=True)
+        return comparison_of(run)

@@ -1,0 +1,129 @@
+"""Where animals will go: from candidate release sites, or on from a tracked animal's last fix."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rovedist.cluster.compute import Compute
+from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import pool_for
+from rovedist.errors import InputError, RovedistError
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.forecast.boundary import read_boundary
+from rovedist.forecast.forecaster import Forecaster
+from rovedist.forecast.sites import read_sites
+from rovedist.forecast.starts import at_last_fixes, at_sites
+from rovedist.forecast.summary import Forecast
+from rovedist.model.grid import DAY
+from rovedist.progress import Progress
+from rovedist.report.forecast_files import ForecastFiles
+from rovedist.store.outputs import publishing, work_folder
+from rovedist.store.run import DEFAULT_SEED, Run
+from rovedist.study.layers.landscape import layer_transforms, with_layers
+from rovedist.study.layers.unchanged import check_unchanged
+from rovedist.study.projection import crs_name
+from rovedist.study.study_file import Crs
+
+RUNS, MOST_RUNS = 200, 10_000
+MOST_DAYS = 7305
+MOST_STEPS = 1_000_000
+"""Of one animal."""
+MOST_ANIMALS, MOST_FIXES = 1_000_000, 2_000_000_000
+"""Of all sites together."""
+
+
+def forecast(
+    run: Path | str,
+    out: Path | str,
+    days: float,
+    sites: Path | str | None = None,
+    animals: Sequence[str] = (),
+    *,
+    runs: int = RUNS,
+    seed: int | None = None,
+    boundary: Path | str | None = None,
+    layers: Mapping[str, Path | str] | None = None,
+    crs: str | None = None,
+    decimal: str | None = None,
+    compute: Compute | Pool | None = None,
+    progress: Progress | None = None,
+) -> Forecast:
+    """Simulate `runs` animals for `days` from each start, and write maps and tables to `out`.
+
+    Give either `sites`, a table of places where naive animals are released, or the names of
+    tracked `animals`, which go on from their last fix with the memory that they had there. Each
+    replicate has parameters drawn from the fit's uncertainty. `crs` and `decimal` say how to read
+    the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
+    for it. The result depends on `seed` (1 unless given) but not on where it is computed.
+    """
+    progress, layers = progress or Progress(), layers or {}
+    animals = [animals] if isinstance(animals, str) else animals
+    if (sites is None) != bool(animals):
+        raise InputError("Give either --sites, a table of release sites, or --animal.")
+    if sites is None and (crs or decimal):
+        raise InputError("--crs and --decimal say how to read --sites, so they need it.")
+    fitted = Run(run)
+    study, fit = fitted.study, fitted.finished_fit()
+    sources = with_layers(study.sources, layers)
+    if not fit.converged:
+        raise InputError(
+            f"The fit in {run} did not converge, so it has no uncertainty to draw from. Fit "
+            "again with another --seed and --out, or with a simpler model."
+        )
+    check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
+    if sites is None:
+        starts = at_last_fixes(fitted, animals, sources)
+    else:
+        starts = at_sites(fitted, read_sites(Path(sites), _crs(crs), decimal), sources, layers)
+    grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
+    area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
+    seed = DEFAULT_SEED if seed is None else seed
+    forecaster, files = (
+        Forecaster(fitted, starts, sources, steps, runs, seed, area),
+        ForecastFiles(starts),
+    )
+
+    rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
+    about = starts.about | {
+        **{"days": days, "steps": steps, "runs": runs, "seed": seed},
+        **{"crs": crs_name(grid.crs), "cell": grid.cell, "layers": rasters},
+        "boundary": None if boundary is None else str(boundary),
+        **{"run": str(fitted.folder), "loglik": fit.loglik},
+        "version": version("rovedist"),
+    }
+    inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
+    with work_folder(Path(out)) as work, publishing(Path(out), files.names, inputs) as stage:
+        with pool_for(compute, work, progress.say) as pool:
+            for site in forecaster.maps(Evaluator(fitted, pool), work, progress):
+                files.write_map(site, stage)
+        if starts.tracked and (Run(run).finished_fit().loglik != fit.loglik):
+            raise RovedistError(f"The fit in {run} was improved during the forecast. Run it again.")
+        found = forecaster.conclude(about, files.maps)
+        files.write_summary(found, forecaster, stage)
+        return found
+
+
+def _crs(text: str | None) -> str | None:
+    try:
+        return TypeAdapter(Crs | None).validate_python(text)
+    except ValidationError:
+        raise InputError(f"--crs {text} is not a reference system like EPSG:32633.") from None
+
+
+def _steps(days: float, runs: int, starts: int, interval: float) -> int:
+    """The steps of one replicate, if the forecast is within the limits."""
+    least, most = interval / DAY, min(MOST_DAYS, MOST_STEPS * interval / DAY)
+    if not least <= days <= most:
+        raise InputError(f"--days must be from {least:g}, which is one step, to {most:g}.")
+    if not 2 <= runs <= MOST_RUNS:
+        raise InputError(f"--runs must be from 2 to {MOST_RUNS:,}.")
+    steps = round(days * DAY / interval)
+    if starts * runs > MOST_ANIMALS or starts * runs * steps > MOST_FIXES:
+        raise InputError(
+            f"One forecast simulates up to {MOST_ANIMALS:,} animals and {MOST_FIXES:,} steps, and "
+            f"this one has {starts * runs:,} and {starts * runs * steps:,}. Use fewer sites or "
+            "--runs."
+        )
+    return steps

@@ -1,0 +1,54 @@
+"""Writing a first study file for raw collar files and layers."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rovedist.errors import InputError
+from rovedist.study.defaults import infer_defaults
+from rovedist.study.template import study_text
+
+
+def init(
+    tracks: Sequence[str | Path],
+    layers: Mapping[str, str | Path | Mapping[str, Any]],
+    out: str | Path,
+    **keys: Any,
+) -> Path:
+    """Look at the files and write a commented study file to `out`, which must not exist.
+
+    A layer is a file, or a table of the study file such as `{"file": ..., "band": 2}`. `keys`
+    are keys of [tracks], for what the files do not show: `interval`, `crs`, `columns`,
+    `timezone`, `date_order`, `decimal` or `sheet`.
+    """
+    out = Path(out)
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists already; edit it, or choose another name")
+    folder = out.parent.resolve()
+    tables = {n: dict(v) if isinstance(v, Mapping) else {"file": v} for n, v in layers.items()}
+    given = {key: value for key, value in keys.items() if value}
+
+    def study(base: Path | None) -> dict[str, Any]:
+        return {
+            "tracks": {"files": [_path(file, base) for file in tracks], **given},
+            "layers": {n: {**v, "file": _path(v["file"], base)} for n, v in tables.items()},
+        }
+
+    text = study_text(study(folder), infer_defaults(study(None), Path()))
+    folder.mkdir(parents=True, exist_ok=True)
+    with out.open("x", encoding="utf-8") as file:
+        file.write(text)
+    return out
+
+
+def _path(file: str | Path, folder: Path | None) -> str:
+    """Relative to `folder` if the two are close enough to be moved together."""
+    path = Path(file).expanduser()
+    if folder is None:
+        return str(path)
+    path = path.parent.resolve() / path.name
+    close = path.is_relative_to(folder) or (
+        path.is_relative_to(folder.parent) and folder.parent != Path(folder.anchor)
+    )
+    return Path(os.path.relpath(path, folder) if close else path).as_posix()

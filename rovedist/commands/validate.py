@@ -1,0 +1,30 @@
+"""Do the animals differ, and does the model predict one that it has not seen?"""
+
+from pathlib import Path
+
+from rovedist.cluster.compute import Compute
+from rovedist.cluster.pool import Pool
+from rovedist.commands.publish import publish
+from rovedist.fitting.evaluator import evaluator_for
+from rovedist.fitting.validation import cross_validate
+from rovedist.progress import Progress
+from rovedist.report.validation import write_validation
+from rovedist.results.validation import PATH, Validation, validation_of
+from rovedist.store.run import hold
+
+
+def validate(
+    run: Path | str, compute: Compute | Pool | None = None, progress: Progress | None = None
+) -> Validation:
+    """Fit each animal alone, and all but each animal; write the tables and the report."""
+    progress = progress or Progress()
+    with hold(run) as held:
+        held.finished_fit()
+        validation = validation_of(held)
+        if validation is None:
+            with evaluator_for(held, "validate", compute, progress) as evaluator:
+                validation = cross_validate(evaluator, progress)
+                held.note(PATH, loglik=held.finished_fit().loglik, **validation.to_json())
+        write_validation(validation, held.folder)
+        publish(held)
+        return validation

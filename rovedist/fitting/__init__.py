@@ -1,0 +1,1 @@
+"""Searches on a pool of workers: the fit, the reduced models and validation."""

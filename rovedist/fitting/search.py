@@ -1,0 +1,96 @@
+"""One model's fit from start to end, with its checkpoints and its progress."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.inference.estimate import estimate
+from rovedist.inference.outcome import Fit
+from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.inference.search import Search
+from rovedist.inference.space import Space
+from rovedist.inference.swarm import Generation, swarm
+from rovedist.model.grid import Floats
+from rovedist.progress import Progress
+from rovedist.store.run import model_path
+from rovedist.store.swarms import SwarmLog
+
+LEADERS = 3
+"""The full model is refined from this many of the swarm's best points."""
+USUAL_ROUNDS = {"refinement": 30, "intervals": 15}
+NOTE_EVERY = 2.0
+
+
+class FitProgress:
+    """Tells the terminal, the dashboard and `status` how a model's fit is going."""
+
+    def __init__(self, evaluator: Evaluator, model: str, progress: Progress, generations: int):
+        self._evaluator, self._model, self._progress = evaluator, model, progress
+        self._generations, self._noted, self._seen = generations, 0.0, -1
+        self._rounds = dict.fromkeys(USUAL_ROUNDS, 0)
+        self._best = -np.inf
+        self.history: list[float] = []
+
+    def generation(self, generation: Generation, space: Space) -> None:
+        spreads = generation.positions.std(axis=0) / [axis.spread for axis in space.axes]
+        self._best = float(generation.best_logliks.max())
+        spread = dict(zip(space.names, spreads.tolist(), strict=True))
+        self._tell("swarm", generation.number, self._generations, generation.number, spread=spread)
+
+    def round(self, stage: str, loglik: float) -> None:
+        """Searches that run side by side each report; a round counts once."""
+        self._best = max(self._best, loglik)
+        if self._seen == self._evaluator.evaluations:
+            return
+        self._seen, self._rounds[stage] = self._evaluator.evaluations, self._rounds[stage] + 1
+        if stage == "refinement":
+            self.history.append(self._best)
+        done, number = self._rounds[stage], self._generations + sum(self._rounds.values())
+        self._tell(stage, done, max(USUAL_ROUNDS[stage], done + 3), number)
+
+    def _tell(self, stage: str, done: int, expected: int, number: int, **more: object) -> None:
+        state = {"model": self._model, "stage": stage, "best": self._best}
+        state["evaluations"] = self._evaluator.evaluations
+        self._evaluator.pool.publish(state | {"generation": number} | more)
+        self._progress.update(stage, done, expected, self._best)
+        if self._model == FULL and time.monotonic() - self._noted > NOTE_EVERY:
+            self._evaluator.run.note("progress", **state)
+            self._noted = time.monotonic()
+
+
+def fit_model(
+    evaluator: Evaluator,
+    model: str,
+    space: Space,
+    seed: int,
+    progress: Progress,
+    starts: Sequence[Floats] = (),
+) -> Search[Fit]:
+    """Swarm, refine from its leaders and from `starts`, and save the fit.
+
+    A reduced model has a start from the full fit, so a swarm of half as many generations guards
+    against that being a trap. Without memory the surface has no plateaus, and needs no swarm.
+    """
+    run, size = evaluator.run, evaluator.run.study.optimiser
+    generations = size.generations if model == FULL else -(-size.generations // 2)
+    generations = 0 if model == NO_MEMORY else generations
+    monitor = FitProgress(evaluator, model, progress, generations)
+    if generations:
+        log = SwarmLog(run, model)
+
+        def save(generation: Generation) -> None:
+            log.save(generation, space.names, generations)
+            monitor.generation(generation, space)
+
+        saved, own_seed = log.generations(), [seed, *model.encode()]
+        last = saved[-1] if saved else None
+        last = yield from swarm(space, size.particles, generations, own_seed, last, save)
+        starts = [*starts, *last.leaders(LEADERS if model == FULL else 1)]
+    else:
+        starts = [*starts, space.typical()]
+    fit = yield from estimate(space, starts, model in (FULL, NO_MEMORY), monitor.round)
+    run.note(model_path(model), refinement=monitor.history)
+    run.save_fit(model, fit)
+    return fit

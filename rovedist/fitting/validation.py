@@ -1,0 +1,92 @@
+"""Each animal fitted alone, and predicted from the others."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rovedist.fitting.calibration import calibrate
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.reduced_models import fit_reduced, improve_full
+from rovedist.inference.estimate import CONVERGED, FINE, estimate
+from rovedist.inference.jackknife import between_animals
+from rovedist.inference.maximise import Optimum, maximise
+from rovedist.inference.outcome import Fit
+from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.inference.search import Search, together
+from rovedist.inference.space import Space
+from rovedist.model.kernels.inputs import TOLERANCE
+from rovedist.progress import Progress
+from rovedist.results.validation import AnimalCheck, Validation
+from rovedist.study.models import spaces_of
+
+
+class _HeldOut(NamedTuple):
+    """The fit to the other animals, and the animal's log-likelihood under it."""
+
+    optimum: Optimum
+    loglik: float
+
+
+def _held_out(space: Space, pooled: Fit, animal: int, count: int) -> Search[_HeldOut]:
+    others = replace(space, animals=tuple(other for other in range(count) if other != animal))
+    optimum = yield from maximise(others, space.point(pooled.values), FINE)
+    alone = replace(space, animals=(animal,))
+    (value,) = yield [alone.request(optimum.x, TOLERANCE, False, "likelihood")]
+    return _HeldOut(optimum, value.loglik)
+
+
+def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progress) -> list[Fit]:
+    count, done = len(evaluator.run.study.tracks), []
+    if count == 1:
+        return [pooled]
+
+    def own(animal: int) -> Search[Fit]:
+        starts = [space.point(pooled.values), space.typical()]
+        fit = yield from estimate(replace(space, animals=(animal,)), starts, True, lambda *_: None)
+        done.append(animal)
+        progress.update("each animal alone", len(done), count)
+        return fit
+
+    progress.update("each animal alone", 0, count)
+    return evaluator.solve(together([own(animal) for animal in range(count)]))
+
+
+def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
+    run, tracks = evaluator.run, evaluator.run.study.tracks
+    spaces, count = spaces_of(run.study), len(tracks)
+    if NO_MEMORY in spaces:
+        fit_reduced(evaluator, [NO_MEMORY], run.seed, progress)
+    improve_full(evaluator, progress)
+    full, models = run.finished_fit(), {"memory": FULL, "resource_only": NO_MEMORY}
+    if not full.parameters.reference_learning:
+        models = {"resource_only": FULL}
+    fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
+
+    held: dict[str, list[_HeldOut]] = {}
+    calibration = {}
+    for number, (name, fit) in enumerate(fits.items()):
+        progress.update("leaving one animal out", number, len(fits))
+        space, parameters = spaces[models[name]], [fit.parameters]
+        if count > 1:
+            searches = [_held_out(space, fit, animal, count) for animal in range(count)]
+            held[name] = evaluator.solve(together(searches))
+            parameters = [space.parameters(one.optimum.x) for one in held[name]]
+        calibration[name] = calibrate(evaluator, parameters)
+
+    own = _own_fits(evaluator, spaces[FULL], full, progress)
+    animals = [
+        AnimalCheck(
+            track.animal,
+            int(track.scored.sum()),
+            own[i],
+            held["memory"][i].loglik if "memory" in held else None,
+            held["resource_only"][i].loglik if "resource_only" in held else None,
+            all(found[i].optimum.predicted_gain <= CONVERGED for found in held.values()),
+        )
+        for i, track in enumerate(tracks)
+    ]
+    refits = [one.optimum.x for one in held.get(next(iter(models)), [])]
+    sound = all(animal.converged for animal in animals)
+    between = between_animals(full, spaces[FULL], np.array(refits)) if sound else {}
+    return Validation(animals, between, calibration)

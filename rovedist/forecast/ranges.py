@@ -1,0 +1,30 @@
+"""Ranges of the utilisation distribution, as polygons."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import rasterio.features
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry import shape
+
+from rovedist.model.grid import BLOCK, Block, Grid
+
+
+def range_of(
+    utilisation: Mapping[Block, NDArray[Any]], level: float, grid: Grid
+) -> shapely.MultiPolygon:
+    """The outline of the cells whose utilisation is at least `level`, in the grid's system."""
+    within = {
+        block: cells for block, values in utilisation.items() if (cells := values >= level).any()
+    }
+    (top, left), (bottom, right) = np.min([*within], axis=0), np.max([*within], axis=0)
+    blocks = np.zeros((bottom - top + 1, BLOCK, right - left + 1, BLOCK), np.uint8)
+    for (i, j), cells in within.items():
+        blocks[i - top, :, j - left] = cells
+    image = blocks.reshape(len(blocks) * BLOCK, -1)
+    west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
+    corner = rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north)
+    outlines = rasterio.features.shapes(image, image, connectivity=4, transform=corner)
+    return shapely.MultiPolygon([shape(outline) for outline, _ in outlines])

@@ -1,0 +1,148 @@
+"""A forecast's figures: what the replicates from each site come to, and how sure that is."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom, binomtest
+
+from rovedist.forecast.metrics import Metrics
+from rovedist.model.grid import Floats
+from rovedist.study.layers.landscape import unseen_notes
+
+RANGES = (50, 95)
+"""Percentages of the expected use."""
+
+RESAMPLES = 1000
+FEW_REPLICATES = 100
+CLEAR = 0.95
+NOTABLE = 0.05
+"""The share of animals at the end of the data, or of fixes in novel habitat, that is warned of."""
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`sites` has the rows of sites.csv, `about` what was forecast from what.
+
+    `warnings` are sentences that whoever uses the figures must read.
+    """
+
+    sites: list[Row]
+    warnings: list[str]
+    about: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.about, "warnings": self.warnings, "sites": self.sites}
+
+
+def _spread(name: str, values: Sequence[float]) -> Row:
+    """The median animal, the middle 95% of animals, and the median's own 95% limits."""
+    ordered, count = sorted(values), len(values)
+    rank = int(binom.ppf(0.025, count, 0.5))
+    lower, median, upper = np.quantile(values, [0.025, 0.5, 0.975]).tolist()
+    return {
+        name: median,
+        f"{name}_lower": lower,
+        f"{name}_upper": upper,
+        f"{name}_median_lower": ordered[rank - 1] if rank else None,
+        f"{name}_median_upper": ordered[count - rank] if rank else None,
+    }
+
+
+def _chance(name: str, events: Sequence[bool | None]) -> Row:
+    """The share of animals, with Wilson's 95% interval."""
+    if events[0] is None:
+        return {}
+    test = binomtest(sum(map(bool, events)), len(events))
+    lower, upper = map(float, test.proportion_ci(method="wilson"))
+    return {name: float(test.statistic), f"{name}_lower": lower, f"{name}_upper": upper}
+
+
+def site_summary(metrics: Sequence[Metrics]) -> Row:
+    """The columns that one site's replicates decide alone."""
+    return {
+        **_spread("distance_m", [replicate.distance for replicate in metrics]),
+        **_spread("home_range_km2", [replicate.home_range for replicate in metrics]),
+        **_chance("stays_inside", [replicate.stays_inside for replicate in metrics]),
+        **_chance("settles_inside", [replicate.settles_inside for replicate in metrics]),
+        **_chance("reached_end_of_data", [replicate.reached_end for replicate in metrics]),
+        "novel_habitat": float(np.mean([replicate.novel for replicate in metrics])),
+    }
+
+
+def ranking(used: Floats, estimates: Floats, draws: Floats, seed: int) -> list[Row]:
+    """The habitat columns of each site, which are empty if the model has no habitat terms.
+
+    `used` is (site, replicate, term): mean terms, less those at the tracked animals' fixes. `draws`
+    has RESAMPLES sets of coefficients, each of which is applied to one resample of the replicates.
+    """
+    names = ("rank", "chance_best", "habitat_score", "habitat_score_lower", "habitat_score_upper")
+    sites, replicates, _ = used.shape
+    if not estimates.any():
+        return [dict.fromkeys(names) for _ in range(sites)]
+    rng = np.random.default_rng(seed)
+    weights = (
+        rng.multinomial(replicates, np.full(replicates, 1 / replicates), len(draws)) / replicates
+    )
+    resampled = np.array([(weights @ terms * draws).sum(axis=1) for terms in used])
+    scores = np.array([terms.mean(axis=0) @ estimates for terms in used])
+    ranks = 1 + (scores[:, None] < scores).sum(axis=1)
+    best = resampled == resampled.max(axis=0)
+    chances = (best / best.sum(axis=0)).mean(axis=1)
+    columns = ranks, chances, scores, *np.quantile(resampled, [0.025, 0.975], axis=1)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _listed(rows: Sequence[Row], column: str) -> str:
+    """The sites where a share is notable, worst first."""
+    notable = sorted((row for row in rows if row[column] > NOTABLE), key=lambda row: -row[column])
+    named = ", ".join(f"{row['site']!r} ({row[column]:.0%})" for row in notable[:10])
+    return named + (f" and {len(notable) - 10} more" if len(notable) > 10 else "")
+
+
+def warnings_of(
+    rows: Sequence[Row],
+    unseen: Mapping[str, Collection[float]],
+    about: Mapping[str, Any],
+    tracked_days: float,
+) -> list[str]:
+    lines, replicates, days = [], about["runs"], about["days"]
+    if named := _listed(rows, "reached_end_of_data"):
+        lines.append(
+            f"Animals reached the end of the data from {named}. The model cannot go beyond it, so "
+            "it held them in like a fence. Unless it is a true barrier, such as the sea, the "
+            "distances and areas there are too small and the chance of staying too high: give "
+            "wider layers with --layer."
+        )
+    if outside := [repr(row["site"]) for row in rows if row.get("starts_inside") is False]:
+        lines.append(f"Outside the boundary from the start: {', '.join(outside)}.")
+    lines += unseen_notes(
+        unseen, "Recode them as the most similar class, and give that file with --layer."
+    )
+    if named := _listed(rows, "novel_habitat"):
+        lines.append(
+            f"Time was spent in habitat beyond the values that the fit saw, from {named}. The "
+            "preferences there are extrapolated. Check that the layers have the fit's units."
+        )
+    best = min(rows, key=lambda row: row["rank"] or 0)
+    if about["start"] == "release" and best["rank"] and best["chance_best"] < CLEAR:
+        lines.append(
+            f"The ranking is not clear: the chance that {best['site']!r} leads to the best habitat "
+            f"is {best['chance_best']:.0%}."
+        )
+    if replicates < FEW_REPLICATES:
+        lines.append(
+            f"With only {replicates} replicates the maps and limits are rough. Publish from "
+            "200 or more."
+        )
+    if days > math.ceil(tracked_days):
+        lines.append(
+            f"The forecast is longer than the longest track ({tracked_days:.0f} days), so no data "
+            "show that the model holds for so long."
+        )
+    return lines

@@ -1,0 +1,157 @@
+"""The utilisation distribution, from the cells that simulated animals visited.
+
+Each animal keeps to a few cells of its own, so bare counts are speckle whose extent grows with
+the number of replicates. Each fix is therefore shared out among the cells around it, in proportion
+to `Gaussian(distance) * Q ** selection`. The Gaussian widens with the fix's distance from the
+start, where fewer animals come. `selection` is chosen so that the map's mean habitat score is that
+of the fixes: smoothing then neither blurs the preference for habitat nor spills into the sea.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+
+from rovedist.errors import InputError
+from rovedist.model.grid import BLOCK, Block, Floats, Ints, blocks_of
+
+Blocks = dict[Block, NDArray[np.float32]]
+
+WIDTH = 0.4
+"""The Gaussian's standard deviation is WIDTH * distance from the start / replicates ** (1 / 6)."""
+
+CUT = 3.0
+"""Standard deviations at which the Gaussian ends."""
+
+MOST_SELECTION = 16.0
+MOST_BLOCKS = 16_384
+
+
+class Visits(NamedTuple):
+    """The number of fixes in cells that are given by their rows and columns from the start."""
+
+    rows: Ints
+    cols: Ints
+    counts: Ints
+
+    @classmethod
+    def total(cls, parts: Sequence["Visits"]) -> "Visits":
+        """With each cell once, in an order that does not depend on that of the parts."""
+        rows, cols, counts = map(np.concatenate, zip(*parts, strict=True))
+        _, first, cell = np.unique((rows << 32) + cols, return_index=True, return_inverse=True)
+        return cls(rows[first], cols[first], np.bincount(cell, counts).astype(np.int64))
+
+
+class _Ring:
+    """Fixes about equally far from the start, gathered on nodes half a `width` apart."""
+
+    def __init__(self, visits: Visits, start: tuple[int, int], width: float) -> None:
+        spacing, self._width = max(int(width / 2), 1), width
+        nodes, places = [], []
+        for offsets, origin in zip(visits[:2], start, strict=True):
+            node, place = np.unique(np.round(offsets / spacing), return_inverse=True)
+            nodes.append(origin + node * spacing)
+            places.append(place)
+        self._nodes = nodes
+        self.counts = np.zeros((len(nodes[0]), len(nodes[1])))
+        np.add.at(self.counts, (places[0], places[1]), visits.counts)
+        self.weights = cache(self._weights)
+
+    def _weights(self, axis: int, block: int) -> Floats:
+        """(cell, node): the Gaussian along one axis, lowered so that it ends without a jump."""
+        cells = block * BLOCK + np.arange(BLOCK)
+        away = np.minimum(np.abs(cells[:, None] - self._nodes[axis]) / self._width, CUT + 1)
+        return np.maximum(np.exp(-(away**2) / 2) - math.exp(-(CUT**2) / 2), 0)
+
+    def blocks(self) -> set[Block]:
+        reach, (i, j) = int(CUT * self._width), np.nonzero(self.counts)
+        rows, cols = self._nodes[0][i], self._nodes[1][j]
+        ends = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], 1) // BLOCK
+        found: set[Block] = set()
+        for top, bottom, left, right in np.unique(ends.astype(int), axis=0).tolist():
+            found.update(product(range(top, bottom + 1), range(left, right + 1)))
+        return found
+
+
+def _rings(visits: Visits, start: tuple[int, int], replicates: int) -> list[_Ring]:
+    """Two rings for each doubling of the distance."""
+    steps = np.round(2 * np.log2(np.maximum(np.hypot(visits.rows, visits.cols), 0.5)))
+    return [
+        _Ring(
+            Visits(*(values[steps == step] for values in visits)),
+            start,
+            WIDTH * 2 ** (step / 2) / replicates ** (1 / 6),
+        )
+        for step in np.unique(steps).tolist()
+    ]
+
+
+def utilisation_of(
+    visits: Visits, start: tuple[int, int], replicates: int, read: Callable[[list[Block]], Blocks]
+) -> Blocks:
+    """Each cell's share of the fixes. `read` gives habitat scores, which are NaN without data."""
+    near: dict[Block, list[_Ring]] = {}
+    rings = _rings(visits, start, replicates)
+    for ring in rings:
+        for block in ring.blocks():
+            near.setdefault(block, []).append(ring)
+    if len(near) > MOST_BLOCKS:
+        raise InputError(
+            f"The simulated animals spread over more than the {MOST_BLOCKS * BLOCK**2:,} cells "
+            "that a map may have. Forecast fewer --days."
+        )
+    scores = read(sorted(near))
+    rows, cols, at_fixes = visits.rows + start[0], visits.cols + start[1], np.empty(len(visits[0]))
+    for block, members in blocks_of(rows, cols).items():
+        at_fixes[members] = scores[block][rows[members] % BLOCK, cols[members] % BLOCK]
+    used = float(np.average(at_fixes, weights=visits.counts))
+
+    def spread(selection: float) -> Blocks:
+        def appeal(block: Block) -> Floats:
+            logs = (selection * (scores[block] - used)).clip(-200, 200)
+            return np.nan_to_num(np.exp(logs, dtype=np.float64), copy=False)
+
+        room = {ring: np.zeros_like(ring.counts) for ring in rings}
+        for block in scores:
+            cells = appeal(block)
+            for ring in near[block]:
+                room[ring] += ring.weights(0, block[0]).T @ cells @ ring.weights(1, block[1])
+        total = visits.counts.sum()
+        shares = {r: r.counts / total / np.where(r.counts > 0, room[r], 1) for r in rings}
+        return {
+            (i, j): (
+                appeal((i, j))
+                * sum(r.weights(0, i) @ shares[r] @ r.weights(1, j).T for r in near[i, j])
+            ).astype(np.float32)
+            for i, j in scores
+        }
+
+    @cache
+    def excess(selection: float) -> float:
+        utilisation = spread(selection)
+        return sum(
+            float(np.nansum(utilisation[block] * (scores[block] - used))) for block in utilisation
+        )
+
+    selection = 0.0
+    if any((np.abs(values - used) > 1e-6).any() for values in scores.values()) and excess(0.0) < 0:
+        low, selection = 0.0, 2.0
+        while selection < MOST_SELECTION and excess(selection) < 0:
+            low, selection = selection, 2 * selection
+        if excess(selection) > 0:
+            selection = brentq(excess, low, selection, xtol=0.05)
+    return {block: values for block, values in spread(selection).items() if values.any()}
+
+
+def thresholds(
+    utilisation: Mapping[Block, NDArray[np.float32]], shares: Sequence[float]
+) -> list[float]:
+    """For each share, the least use in the smallest set of cells that holds that share."""
+    values = np.sort(np.concatenate([cells[cells > 0] for cells in utilisation.values()]))[::-1]
+    running = np.cumsum(values, dtype=np.float64)
+    return values[np.searchsorted(running, np.multiply(shares, running[-1]))].tolist()

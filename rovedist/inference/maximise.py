@@ -1,0 +1,134 @@
+"""Local refinement: a trust-region Newton method within the constraints.
+
+The curvature is the sum of the steps' squared gradients (Berndt, Hall, Hall and Hausman 1974),
+which is free but exact only if the model is true, corrected by the last few changes in the
+gradient. It ends when that quadratic model predicts no more gain, not when a step gains little:
+along a ridge small steps can go on for a long time before a large gain.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rovedist.inference.quadratic import best_step, gain
+from rovedist.inference.search import Search
+from rovedist.inference.space import Space
+from rovedist.model.grid import Floats
+from rovedist.model.parameters import base_of
+
+SECANTS = 6
+WIDEST = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """Where a maximisation ended, and the gain that the quadratic model still predicts."""
+
+    x: Floats
+    loglik: float
+    gradient: Floats
+    curvature: Floats
+    predicted_gain: float
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's."""
+
+    enough: float
+    tolerance: float
+    rounds: int
+    label: str = "refinement"
+
+
+def predicted_gain(space: Space, x: Floats, gradient: Floats, curvature: Floats) -> float:
+    """The most that the quadratic model gains anywhere within the constraints."""
+    best = gain(
+        gradient, curvature, best_step(gradient, curvature, space.constraints, space.slack(x))
+    )
+    # On a log scale the surface flattens as a learning rate nears 0, even if more learning would
+    # help. The gain on the rate's own scale does not vanish.
+    blocked = space.constraints[space.slack(x) < 1].max(axis=0, initial=0) > 0
+    for i, name in enumerate(space.names):
+        if (
+            base_of(name).endswith("_learning")
+            and not blocked[i]
+            and gradient[i] > curvature[i, i] > 0
+        ):
+            best = max(best, gradient[i] ** 2 / (2 * curvature[i, i]))
+    return best
+
+
+def _corrected(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> Floats:
+    """BFGS updates, damped as Powell's so that the curvature stays positive."""
+    curvature = information
+    for step, fall in secants:
+        expected = curvature @ step
+        modelled, seen = step @ expected, step @ fall
+        if modelled > 1e-9 and seen < 30 * modelled:
+            trust = 1.0 if seen >= 0.2 * modelled else 0.8 * modelled / (modelled - seen)
+            fall = trust * fall + (1 - trust) * expected
+            curvature = curvature - np.outer(expected, expected) / modelled
+            curvature = curvature + np.outer(fall, fall) / (step @ fall)
+    return curvature
+
+
+def _step_within(space: Space, at: Optimum, radius: float) -> Floats:
+    """The model's best step, damped until it is no longer than `radius`."""
+    slack, unit = space.slack(at.x), np.eye(len(at.x))
+    damping = 0.0
+    while True:
+        step = best_step(at.gradient, at.curvature + damping * unit, space.constraints, slack)
+        length = float(np.linalg.norm(step))
+        if not length > radius:
+            return step
+        damping = max(1e-5, damping) * max(2.0, length / radius)
+
+
+def maximise(
+    space: Space, start: Floats, stopping: Stopping, watch: Callable[[float], None] = lambda _: None
+) -> Search[Optimum]:
+    """Maximise from `start`; `watch` is told the best log-likelihood after each round."""
+    secants: list[tuple[Floats, Floats]] = []
+
+    def look(x: Floats) -> Search[tuple[float, Floats, Floats]]:
+        (value,) = yield [space.request(x, stopping.tolerance, True, stopping.label)]
+        if not np.isfinite(value.informations).all():  # so steep that the gradient overflows
+            return -np.inf, np.zeros(len(x)), np.eye(len(x))
+        return value.loglik, *space.by_coordinates(x, value)
+
+    x, radius = space.project(start), 1.0
+    loglik, gradient, information = yield from look(x)
+    if loglik == -np.inf:
+        return Optimum(x, loglik, gradient, information, np.inf)
+    rounds = 0
+    while True:
+        curvature = _corrected(information, secants)
+        here = Optimum(
+            x, loglik, gradient, curvature, predicted_gain(space, x, gradient, curvature)
+        )
+        watch(loglik)
+        rounds += 1
+        if here.predicted_gain <= stopping.enough or rounds > stopping.rounds or radius < 1e-6:
+            return here
+        trial = space.project(x + _step_within(space, here, radius))
+        step = trial - x
+        new_loglik, new_gradient, new_information = yield from look(trial)
+        gained, expected = new_loglik - loglik, gain(gradient, curvature, step)
+        by_gradient = float((gradient + new_gradient) @ step / 2)
+        if max(abs(gained), abs(by_gradient), expected) < 0.01:
+            gained = (
+                by_gradient  # so small a change is lost in the values' error, not the gradient's
+            )
+        length = float(np.linalg.norm(step))
+        if gained < 0.25 * expected or gained <= 0:
+            radius = length / 2.5
+        elif gained > 0.6 * expected:
+            radius = min(max(radius, 2.5 * length), WIDEST)
+        if gained > -max(expected, 1.0):
+            secants = [*secants, (step, gradient - new_gradient)][-SECANTS:]
+        if expected > 30:
+            secants = []  # the surface is another one so far away
+        if gained > 0:
+            x, loglik, gradient, information = trial, new_loglik, new_gradient, new_information

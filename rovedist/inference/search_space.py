@@ -1,0 +1,99 @@
+"""A model's free parameters and their bounds, from the table and the study's own choices."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from rovedist.errors import InputError
+from rovedist.inference.space import Axis, Space
+from rovedist.model.parameters import (
+    MAX_CONTRAST,
+    MEMORIES,
+    Scales,
+    base_of,
+    ordered_pairs,
+    row_of,
+)
+from rovedist.model.spec import ModelSpec
+
+
+def _default_axes(spec: ModelSpec, scales: Scales, also: Collection[str]) -> dict[str, Axis]:
+    return {
+        row.name: Axis(row.name, column, row.scale, *row.bounds(scales))
+        for column, row in enumerate(map(row_of, spec.names))
+        if not row.optional or row.name in also
+    }
+
+
+def _with_bounds(axis: Axis, low: float, high: float, cell: float) -> Axis:
+    """A log scale reaches neither 0 nor infinity; there the search ends where it has no effect."""
+    floor = axis.low if low == 0 and not axis.linear else low
+    ceiling = max(20 / cell, 2 * low) if high == math.inf else high
+    floor = floor if floor < ceiling else ceiling / 1e3
+    return replace(axis, low=floor, high=ceiling, arbitrary=(floor != low, ceiling != high))
+
+
+def _order(axes: dict[str, Axis], fixed: dict[str, float]) -> None:
+    """Narrow the bounds to what the constraints allow. Defaults give way to the user's choices."""
+
+    def span(name: str) -> tuple[float, float]:
+        return (axes[name].low, axes[name].high) if name in axes else (fixed[name], fixed[name])
+
+    def arbitrary(name: str, side: int) -> bool:
+        return name in axes and axes[name].arbitrary[side]
+
+    for smaller, larger in ordered_pairs([*axes, *fixed]):
+        if arbitrary(larger, 1) and span(smaller)[1] > span(larger)[1]:
+            axes[larger] = replace(axes[larger], high=2 * span(smaller)[1])
+        if arbitrary(smaller, 0) and span(larger)[0] < span(smaller)[0]:
+            axes[smaller] = replace(axes[smaller], low=span(larger)[0] / 2)
+        low, high = span(smaller)[0], span(larger)[1]
+        if low > high:
+            raise InputError(
+                f"{smaller} must not exceed {larger}, but their fixed values and bounds leave "
+                "no other choice. Change them under [model.fixed] or [model.bounds]."
+            )
+        inherited = arbitrary(smaller, 0), arbitrary(larger, 1)
+        for name in sorted({smaller, larger} & set(axes)):
+            axis = axes[name]
+            flags = (
+                inherited[0] if low > axis.low else axis.arbitrary[0],
+                inherited[1] if high < axis.high else axis.arbitrary[1],
+            )
+            axis = replace(axis, low=max(axis.low, low), high=min(axis.high, high), arbitrary=flags)
+            axes[name] = axis
+            if axis.low == axis.high:
+                fixed[name] = axes.pop(name).low
+
+
+def search_space(
+    spec: ModelSpec, scales: Scales, fixing: Mapping[str, float] = {}, adding: Collection[str] = ()
+) -> Space:
+    """The study's model, or one with further fixed values and with optional parameters."""
+    axes, chosen = _default_axes(spec, scales, adding), {**spec.fixed, **fixing}
+    fixed = {name: chosen[key] for name in axes for key in (base_of(name), name) if key in chosen}
+    for name in axes:
+        if ends := spec.bounds.get(name) or spec.bounds.get(base_of(name)):
+            axes[name] = _with_bounds(axes[name], *ends, scales.cell)
+    absent = False
+    for memory in MEMORIES:
+        absent |= memory not in spec.memories or chosen.get(f"{memory}_learning") == 0
+        for name in [name for name in axes if absent and name.startswith(memory)]:
+            del axes[name]
+            fixed.pop(name, None)
+
+    def ends_of(base: str) -> list[float]:
+        free = (axis for name, axis in axes.items() if base_of(name) == base)
+        held = [value for name, value in fixed.items() if base_of(name) == base]
+        return held + [end for axis in free for end in (axis.low, axis.high)]
+
+    if spec.learning == "linear" or not ends_of("reference_learning"):
+        fixed |= {name: 1.0 for name in axes if base_of(name) == "baseline"}
+    axes = {name: axis for name, axis in axes.items() if name not in fixed}
+    _order(axes, fixed)
+    if max(ends_of("reference_learning"), default=0) > MAX_CONTRAST * min(ends_of("baseline")):
+        raise InputError(
+            f"reference_learning may not reach {MAX_CONTRAST:g} times baseline. Raise baseline "
+            "under [model.fixed] or [model.bounds], or lower reference_learning's upper bound."
+        )
+    return Space(tuple(axes.values()), fixed, spec.learning)

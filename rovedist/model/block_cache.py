@@ -1,0 +1,93 @@
+"""The blocks of the landscape that are in RAM."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK, Block
+from rovedist.model.kernels.habitat import HabitatBlocks
+
+ReadBlocks = Callable[[Sequence[Block]], Mapping[Block, NDArray[np.float32]]]
+
+BUDGET = 300 * 2**20
+"""Bytes, above which the blocks that have gone unused for longest are dropped."""
+
+
+class BlockCache:
+    """Reads blocks when they are first needed, and keeps one copy for all animals.
+
+    It spans the blocks from `first` to `last`; beyond them there is no data. `read` may leave out
+    blocks that have none. Room for `capacity` blocks is reserved, and is never taken away. With
+    `open_edge`, blocks without data get a slot too, so that animals can enter them.
+    """
+
+    def __init__(
+        self,
+        read: ReadBlocks,
+        bands: int,
+        first: Block,
+        last: Block,
+        capacity: int,
+        open_edge: bool = False,
+    ):
+        slots = np.full((last[0] - first[0] + 1, last[1] - first[1] + 1), -1, np.int32)
+        values = np.empty((capacity + 1, bands, BLOCK, BLOCK), np.float32)
+        values[0] = np.nan  # shared by all blocks without data
+        self._held = HabitatBlocks(*first, slots, values)
+        self._read, self._used, self._empty = read, 1, 0 if open_edge else -1
+        self._most = max(capacity, BUDGET // values[0].nbytes)
+        self._last_use: dict[Block, int] = {}
+        self._clock, self._lock = 0, threading.Lock()
+
+    def spans(self, block: Block) -> bool:
+        top, left, slots, _ = self._held
+        return 0 <= block[0] - top < slots.shape[0] and 0 <= block[1] - left < slots.shape[1]
+
+    def require(self, blocks: Iterable[Block]) -> HabitatBlocks:
+        """At least these blocks. What is returned stays whole, whatever is dropped later."""
+        with self._lock:
+            needed = list(filter(self.spans, blocks))
+            wanted = [block for block in needed if block not in self._last_use]
+            self._clock += 1
+            self._last_use |= {block: self._clock for block in needed if block in self._last_use}
+            if wanted and self._used - 1 + len(wanted) > self._most:
+                self._evict()
+            for start in range(0, len(wanted), 64):
+                found = self._read(wanted[start : start + 64])
+                for block in wanted[start : start + 64]:
+                    self._add(block, found.get(block))
+            return self._held
+
+    def only(self, blocks: Sequence[Block]) -> HabitatBlocks:
+        """These blocks and no others."""
+        top, left, slots, values = self.require(blocks)
+        rows, cols = np.array([block for block in blocks if self.spans(block)]).T
+        own = np.full((np.ptp(rows) + 1, np.ptp(cols) + 1), -1, np.int32)
+        own[rows - rows.min(), cols - cols.min()] = slots[rows - top, cols - left]
+        return HabitatBlocks(int(rows.min()), int(cols.min()), own, values)
+
+    def _add(self, block: Block, bands: NDArray[np.float32] | None) -> None:
+        top, left, slots, values = self._held
+        slot = self._empty
+        if bands is not None and not np.isnan(bands[0]).all():
+            if self._used == len(values):
+                # Other threads may be at work on the old arrays, whose slots must stay within them.
+                grown = np.empty((2 * len(values), *values.shape[1:]), np.float32)
+                grown[: len(values)] = values
+                self._held = HabitatBlocks(top, left, slots.copy(), grown)
+            slot, self._used = self._used, self._used + 1
+            self._held.values[slot] = bands
+        self._held.slots[block[0] - top, block[1] - left] = slot
+        self._last_use[block] = self._clock
+
+    def _evict(self) -> None:
+        """Start new arrays, with the blocks in use and the most recent half of the budget."""
+        (top, left, slots, values), last_use = self._held, self._last_use
+        self._held = HabitatBlocks(top, left, np.full_like(slots, -1), np.empty_like(values))
+        self._held.values[0], self._used, self._last_use = np.nan, 1, {}
+        for block in sorted(last_use, key=lambda block: -last_use[block]):
+            if last_use[block] == self._clock or self._used <= self._most // 2:
+                self._add(block, values[max(slots[block[0] - top, block[1] - left], 0)])
+                self._last_use[block] = last_use[block]

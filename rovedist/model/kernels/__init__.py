@@ -1,0 +1,1 @@
+"""The numba code, and the arrays that it takes."""

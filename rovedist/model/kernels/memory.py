@@ -1,0 +1,237 @@
+"""An animal's memory maps.
+
+A map has one page for each block near the track, which is also its chunk in the store. A page is
+cut into tiles of 8 by 8 cells. Only tiles near the fix are updated; the others fade by a factor
+that is looked up when they are read.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK, ROUNDING, Block, Floats
+from rovedist.model.kernels.habitat import HabitatBlocks, look_up
+from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.movement import distances, exponentials, mirrored
+from rovedist.model.kernels.vector import FLUSH, LANES, peek
+from rovedist.model.parameters import Parameters
+
+TILE = LANES
+CELLS = TILE * TILE
+ACROSS = BLOCK // TILE
+TILES = ACROSS * ACROSS
+LOWEST, HIGHEST = -250.0, 100.0
+"""The scores, relative to the track's level, beyond which `TileHabitat.quality` is clipped."""
+UNKNOWN = -(2**30)
+"""The stamp of a tile that has learnt nothing yet."""
+
+
+class LearningRule(NamedTuple):
+    """How one memory learns and fades; absent if `learning` is 0.
+
+    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a`, and its
+    derivative by log falloff, like the movement kernel. `fades[age]` is (1 - decay) ** age, but
+    0 once that no longer matters. `limits[age]` is at least as large, and also covers the
+    derivative of a tile that has just faded to nothing. `saturation` is `learning`, or 0 if linear.
+    """
+
+    learning: float
+    decay: float
+    saturation: float
+    radius: float
+    middle: int
+    nearness: Floats
+    fades: Floats
+    limits: Floats
+
+
+class TileHabitat(NamedTuple):
+    """The habitat under the maps, filled in tile by tile as the animal comes near.
+
+    `pages` is laid out like the habitat blocks' slots. `quality` is `exp(score - level[0])`,
+    clipped so that it can always be divided by; `level[1]` is the highest score so far. `terms` is
+    kept only for derivatives.
+    """
+
+    pages: NDArray[np.int32]
+    level: Floats
+    ready: NDArray[np.bool_]
+    scores: Floats
+    quality: Floats
+    terms: NDArray[np.float32]
+
+
+class Memory(NamedTuple):
+    """One memory map. `values[tile, 0]` was quality times memory at time `stamps[tile]`.
+
+    `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff, and
+    `masses` its sum. `loads[page]` are upper bounds for the masses at time `page_stamps[page]`,
+    NaN for tiles that hold nothing yet; `counts[page]` tiles do, and `opened[0]` on all pages.
+    """
+
+    values: Floats
+    stamps: NDArray[np.int32]
+    masses: Floats
+    loads: Floats
+    page_stamps: NDArray[np.int32]
+    counts: NDArray[np.int32]
+    opened: NDArray[np.int32]
+
+
+def rule(
+    parameters: Parameters, memory: str, limit: float, cell: float, length: int, tolerance: float
+) -> LearningRule:
+    """The rule for tracks of up to `length` intervals, with learning up to `limit` metres.
+
+    The radius and the age of forgetting together lower no cell by over `tolerance * baseline`.
+    Leaving out `a <= cut` errs by at most `cut * (learning + decay * m)` an interval, in cells
+    that fade at the same time, so the errors add up over at most 1 / decay intervals.
+    """
+    learning, decay, falloff = map(float, parameters.memory(memory))
+    saturation = learning if parameters.learning == "saturating" else 0.0
+    allowed = 0.9 * tolerance * parameters.baseline
+    most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
+    cut = allowed / max((learning + decay * most) * length / max(1, decay * length), allowed)
+    radius = min(limit * ROUNDING, -math.log(cut) / falloff if falloff else math.inf) / cell
+
+    size = int(radius) + TILE + 1
+    metres = distances(limit, cell)[:size, :size]
+    exponent = np.maximum(-min(falloff, 1e100) * metres, FLUSH)
+    nearness = np.where(metres <= limit * ROUNDING, exponentials(exponent), 0.0)
+
+    fades = (1 - decay) ** np.arange(length + 1.0)
+    limits = max(1 - decay, 0.02) ** np.arange(length + 1.0)
+    lifetime = np.count_nonzero(fades * most > allowed / 9) + 1  # one more, for the derivative
+    fades[lifetime + 1 :] = limits[lifetime + 1 :] = 0
+    inputs = mirrored(np.stack([nearness, exponent * nearness]))
+    return LearningRule(learning, decay, saturation, radius, size - 1, inputs, fades, limits)
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An empty array that starts on a cache line, so that no row of a tile straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class MemoryMaps:
+    """One animal's two memory maps and the habitat under them, empty at first."""
+
+    def __init__(self, maps: HabitatBlocks, blocks: Iterable[Block], terms: int, gradient: bool):
+        self.blocks: list[Block] = []
+        self._terms, self._planes = (terms, 4) if gradient else (0, 1)
+        blocks = list(blocks)
+        pages = np.full(maps.slots.shape, -1, np.int32)
+        self.tile_habitat, self.reference, self.working = self._empty(pages, max(len(blocks), 1))
+        self.cover(maps, blocks)
+
+    def _empty(self, pages: NDArray[np.int32], count: int) -> tuple[TileHabitat, Memory, Memory]:
+        tiles = count * TILES
+        tile_habitat = TileHabitat(
+            pages,
+            np.array([np.nan, -np.inf]),
+            np.zeros(tiles, np.bool_),
+            _aligned((tiles, CELLS)),
+            _aligned((tiles, CELLS)),
+            _aligned((tiles, self._terms, CELLS), np.float32),
+        )
+        reference, working = (
+            Memory(
+                _aligned((tiles, self._planes, CELLS)),
+                np.full(tiles, UNKNOWN, np.int32),
+                np.empty(tiles),
+                np.full((count, TILES), np.nan),
+                np.zeros(count, np.int32),
+                np.zeros(count, np.int32),
+                np.zeros(1, np.int32),
+            )
+            for _ in range(2)
+        )
+        return tile_habitat, reference, working
+
+    def cover(self, maps: HabitatBlocks, blocks: Iterable[Block]) -> None:
+        """Make sure of a page for each of these blocks that has data."""
+        height, width = maps.slots.shape
+        for block in blocks:
+            at = i, j = block[0] - maps.top, block[1] - maps.left
+            if (
+                0 <= i < height
+                and 0 <= j < width
+                and maps.slots[at] >= 0 > self.tile_habitat.pages[at]
+            ):
+                if len(self.blocks) == len(self.reference.counts):
+                    self._grow()
+                self.tile_habitat.pages[at] = len(self.blocks)
+                self.blocks.append(block)
+
+    def _grow(self) -> None:
+        grown = self._empty(self.tile_habitat.pages, 2 * len(self.blocks))
+        for old, new in zip((self.tile_habitat, self.reference, self.working), grown, strict=True):
+            for old_array, new_array in zip(old, new, strict=True):
+                new_array[: len(old_array)] = old_array
+        self.tile_habitat, self.reference, self.working = grown
+
+    def chunks(self, rules: tuple[LearningRule, LearningRule], time: int) -> dict[Block, Floats]:
+        """Both maps at `time`, as (2, BLOCK, BLOCK) arrays, for blocks that hold any memory."""
+        chunks: dict[Block, Floats] = {}
+        for index, memory in enumerate((self.reference, self.working)):
+            fades = rules[index].fades
+            for page, block in enumerate(self.blocks):
+                tiles = page * TILES + np.flatnonzero(~np.isnan(memory.loads[page]))
+                if len(tiles):
+                    chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
+                    faded = memory.values[tiles, 0] / self.tile_habitat.quality[tiles]
+                    faded *= fades[time - memory.stamps[tiles], None]
+                    by_tile = chunk[index].reshape(ACROSS, TILE, ACROSS, TILE)
+                    by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded.reshape(
+                        -1, TILE, TILE
+                    )
+        return chunks
+
+
+@part
+def gap(offset: int) -> int:
+    """Cells from a fix to the nearest row (or column) of a tile that starts `offset` from it."""
+    return max(offset, 1 - TILE - offset, 0)
+
+
+@part
+def tile_at(maps: HabitatBlocks, tile_habitat: TileHabitat, row: int, col: int) -> int:
+    """The tile that holds a cell, or -1 if its block has no page."""
+    page = look_up(tile_habitat.pages, row // BLOCK - maps.top, col // BLOCK - maps.left)
+    return page * TILES + row % BLOCK // TILE * ACROSS + col % BLOCK // TILE if page >= 0 else -1
+
+
+@part
+def cell_of(row: int, col: int) -> int:
+    """A cell's place in its tile."""
+    return row % TILE * TILE + col % TILE
+
+
+@part
+def fade(memory: Memory, rule: LearningRule, tile: int, time: int) -> tuple[float, float]:
+    """What is left at `time` of a tile's stored values, and its derivative by decay."""
+    age = time - peek(memory.stamps, (tile,))
+    return peek(rule.fades, (age,)), -age * peek(rule.fades, (max(age - 1, 0),))
+
+
+@part
+def recall(
+    tile_habitat: TileHabitat,
+    memory: Memory,
+    rule: LearningRule,
+    tile: int,
+    row: int,
+    col: int,
+    time: int,
+) -> float:
+    """The memory of one cell."""
+    if tile < 0 or memory.stamps[tile] == UNKNOWN:
+        return 0.0
+    cell = cell_of(row, col)
+    stored = peek(memory.values, (tile, 0, cell)) / peek(tile_habitat.quality, (tile, cell))
+    return fade(memory, rule, tile, time)[0] * stored

@@ -1,0 +1,132 @@
+"""The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
+from rovedist.model.kernels.jit import kernel
+from rovedist.model.kernels.vector import LANES, exp, load, store
+
+
+class Movement(NamedTuple):
+    """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
+
+    KernelInputs are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
+    `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
+    `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
+    tiles that far apart. It is NaN out of reach, with a margin of a block.
+    """
+
+    reach: int
+    middle: int
+    logs: Floats
+    weights: Floats
+    gradient: Floats
+    by_tile: Floats
+
+    def mass_outside(self) -> Floats:
+        """The sum of the weights at least n rows or columns away, for n from 0."""
+        lower = np.tril(self.weights[:, self.middle :])
+        rings = 8 * lower.sum(axis=1) - 4 * (lower[:, 0] + lower.diagonal())
+        rings[0] = lower[0, 0]
+        return np.cumsum(rings[::-1])[::-1]
+
+    def highest_outside(self) -> Floats:
+        """The largest log weight at least n rows or columns away, for n from 0."""
+        return np.maximum.accumulate(self.logs.max(axis=1)[::-1])[::-1].copy()
+
+
+@lru_cache(maxsize=4)
+def distances(limit: float, cell: float) -> Floats:
+    """Metres to the cells of one quadrant, two tiles further than `limit`."""
+    offsets = np.arange(reach_of(limit, cell) + 2 * LANES + 1) * cell
+    return np.hypot(offsets[:, None], offsets)
+
+
+def exponentials(logs: Floats) -> Floats:
+    """`vector.exp` of an array, which is several times as fast as numpy's without AVX-512."""
+    padded = np.zeros(logs.size + LANES)
+    padded[: logs.size] = logs.ravel()
+    _exponentiate(padded)
+    return padded[: logs.size].reshape(logs.shape)
+
+
+@kernel
+def _exponentiate(values: Floats) -> None:
+    for first in range(0, len(values) - LANES, LANES):
+        store(values, (first,), exp(load(values, (first,))))
+
+
+def mirrored(quadrant: Floats) -> Floats:
+    """The lower half of a table that is symmetric about its first column."""
+    return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
+
+
+@lru_cache(maxsize=4)
+def _log_distances(limit: float, cell: float) -> Floats:
+    return np.log(np.maximum(distances(limit, cell), cell))
+
+
+@cache
+def _points_in_cell() -> tuple[Floats, Floats, Floats]:
+    """Distinct radii of the points that define a stay, in cells; their logs; their counts."""
+    odd = (2 * np.arange(-500, 501) + 1) ** 2
+    counts = np.bincount((odd[:, None] + odd).ravel())
+    squares = np.flatnonzero(counts)
+    radii = np.sqrt(squares) / 2000
+    return radii, np.log(radii), counts[squares].astype(float)
+
+
+def _density(rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
+    """log f, and (rate * d) ** shape."""
+    power = exponentials(shape * (np.log(rate) + log_d)) if rate else np.zeros_like(log_d)
+    return (shape - 1) * log_d - power, power
+
+
+def _density_gradient(rate: float, shape: float, log_d: Floats, power: Floats) -> Floats:
+    """The derivatives of log f by log rate and by log shape."""
+    log_scaled = np.log(rate) + log_d if rate else 0.0
+    return np.stack([-shape * power, shape * (log_d - power * log_scaled)])
+
+
+def _stay(rate: float, shape: float, cell: float, gradient: bool) -> tuple[float, Floats]:
+    """The log of the distance that stands for staying in the cell, and its two derivatives."""
+    radii, log_radii, counts = _points_in_cell()
+    log_d = log_radii + np.log(cell)
+    log_density, power = _density(rate, shape, log_d)
+    density = counts * exponentials(log_density - log_density.max())
+    inverse = density / radii
+    moved = np.zeros(2)
+    if gradient:
+        shift = density / density.sum() - inverse / inverse.sum()
+        moved = (_density_gradient(rate, shape, log_d, power) * shift).sum(axis=1)
+    return np.log(cell * density.sum() / inverse.sum()), moved
+
+
+def movement(rate: float, shape: float, max_step: float, cell: float, gradient: bool) -> Movement:
+    """Tabulate the kernel; `rate` is per metre, `max_step` and `cell` are in metres."""
+    log_d = _log_distances(max_step, cell).copy()
+    log_d[0, 0], stay_moves = _stay(rate, shape, cell, gradient)
+    log_density, power = _density(rate, shape, log_d)
+    reach = reach_of(max_step, cell)
+    inside = distances(max_step, cell) <= max_step * ROUNDING
+    inside[reach + 1 :] = inside[:, reach + 1 :] = False
+    logs = np.where(inside, log_density - log_d, -np.inf)
+    logs -= logs.max()
+    weights = exponentials(logs)
+    derivatives = np.empty((0, *log_d.shape))
+    if gradient:
+        derivatives = _density_gradient(rate, shape, log_d, power)
+        derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
+    gaps = np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
+    by_tile = np.maximum.reduceat(np.maximum.reduceat(weights, gaps), gaps, axis=1)
+    by_tile = np.pad(largest_beyond(by_tile), (0, BLOCK // LANES), constant_values=np.nan)
+    return Movement(reach, len(logs) - 1, *map(mirrored, (logs, weights, derivatives, by_tile)))
+
+
+def largest_beyond(quadrant: Floats) -> Floats:
+    """The largest entry at or beyond each row and column."""
+    flipped = np.maximum.accumulate(np.maximum.accumulate(quadrant[::-1, ::-1]), axis=1)
+    return flipped[::-1, ::-1].copy()

@@ -1,0 +1,102 @@
+"""The tiles of memory that matter to a step, found eight at a time."""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK
+from rovedist.model.kernels.habitat import HabitatBlocks
+from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.memory import (
+    ACROSS,
+    TILE,
+    TILES,
+    LearningRule,
+    Memory,
+    MemoryMaps,
+    TileHabitat,
+)
+from rovedist.model.kernels.movement import Movement
+from rovedist.model.kernels.vector import above, load, peek
+
+TileList = NDArray[np.int64]
+"""A row per tile: its number, and the rows and columns from the animal to its first cell."""
+WORD = 64
+lowest_bit: Any = trailing_zeros
+
+
+def empty_tile_list(memories: MemoryMaps) -> TileList:
+    return np.empty((len(memories.tile_habitat.ready), 3), np.int64)
+
+
+@part
+def place_of(listed: TileList, index: int) -> tuple[int, int, int]:
+    return peek(listed, (index, 0)), peek(listed, (index, 1)), peek(listed, (index, 2))
+
+
+@part
+def _list_page(
+    by_tile: NDArray[np.float64],
+    memory: Memory,
+    page: int,
+    corner: tuple[int, int],
+    least: float,
+    out: TileList,
+    listed: int,
+) -> int:
+    """Add the tiles whose load times k exceeds `least`; the page starts `corner` cells away."""
+    top, left = corner
+    rows_away, start = -(-top // TILE), by_tile.shape[1] // 2 - (-left // TILE)
+    count = np.uint64(listed)
+    for first in range(0, TILES, WORD):
+        chosen = np.uint64(0)
+        for bit in range(0, WORD, TILE):
+            i, j = first // ACROSS + bit // ACROSS, bit % ACROSS
+            bounds = load(memory.loads, (page, first + bit))
+            bounds *= load(by_tile, (abs(rows_away + i), start + j))
+            chosen |= above(bounds, least) << np.uint64(bit)
+        while chosen:
+            local = first + np.int64(lowest_bit(chosen))
+            out[count, 0] = page * TILES + local
+            out[count, 1], out[count, 2] = (
+                top + local // ACROSS * TILE,
+                left + local % ACROSS * TILE,
+            )
+            chosen &= chosen - np.uint64(1)
+            count += np.uint64(1)
+    return int(np.int64(count))
+
+
+@part
+def list_tiles(
+    maps: HabitatBlocks,
+    movement: Movement,
+    tile_habitat: TileHabitat,
+    memory: Memory,
+    rule: LearningRule,
+    now: tuple[int, int, int],
+    allowed: float,
+    out: TileList,
+) -> int:
+    """List the tiles in reach of (row, column, time) and return their number.
+
+    Tiles are left out whose sums of k Q m add up to at most `allowed`; none if that is negative.
+    """
+    (row, col, time), reach, pages = now, movement.reach, tile_habitat.pages
+    first_i, first_j = (row - reach) // BLOCK - maps.top, (col - reach) // BLOCK - maps.left
+    last_i, last_j = (row + reach) // BLOCK - maps.top, (col + reach) // BLOCK - maps.left
+    candidates = max(min(memory.opened[0], (2 * (reach // TILE) + 3) ** 2), 1)
+    count = 0
+    for i in range(max(first_i, 0), min(last_i + 1, pages.shape[0])):
+        for j in range(max(first_j, 0), min(last_j + 1, pages.shape[1])):
+            page = peek(pages, (i, j))
+            if page < 0 or peek(memory.counts, (page,)) == 0:
+                continue
+            left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
+            if left > 0:
+                corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
+                least = allowed / (candidates * left)
+                count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
+    return count

@@ -1,0 +1,101 @@
+"""What became of a study's rows, as tables and as plain text."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rovedist.durations import format_duration
+from rovedist.study.tracks.fixes import REASONS
+
+WIDTH = 100
+
+
+def data_summary_text(summary: Mapping[str, Any]) -> str:
+    """What will be fitted and what was left out. `DataSummary` gives the fields."""
+    facts = [f"{label:10}{text}" for label, text in facts_of(summary)]
+    parts = [_aligned(animals_table(summary)), _dropped(summary)]
+    parts.append([line for fact in facts for line in _wrap(fact, 10)])
+    parts.append([line for note in summary["notes"] for line in _wrap("Note: " + note)])
+    return "\n\n".join("\n".join(map(_printable, lines)) for lines in parts if lines)
+
+
+def animal_name(animal: Mapping[str, Any]) -> str:
+    return "(no animal)" if animal["animal"] is None else animal["animal"]
+
+
+def animals_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    timed = summary["tolerance"] is not None
+    table = [["Animal", "Rows", "Kept", "Dropped", "Fix rate", "Steps"]]
+    table[0] += ["First (UTC)", "Last (UTC)"] * timed
+    scheduled = sum(animal["scheduled"] for animal in summary["by_animal"])
+    total = {**summary, "animal": "All", "fix_rate": summary["fixes"] / scheduled}
+    for each in [*summary["by_animal"], total]:
+        counts = [each["rows"], each["fixes"], each["rows"] - each["fixes"]]
+        rate = "" if each["fix_rate"] is None else f"{each['fix_rate']:.0%}"
+        table.append([animal_name(each), *(f"{n:,}" for n in counts), rate, f"{each['steps']:,}"])
+        table[-1] += [each.get("first") or "", each.get("last") or ""] * timed
+    return table
+
+
+def dropped_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    table = [["Reason", "Rows dropped", "By animal"]]
+    for reason, count in summary["dropped"].items():
+        shares = [
+            f"{animal_name(animal)}:\u00a0{animal['dropped'][reason]:,}"
+            for animal in summary["by_animal"]
+            if reason in animal["dropped"]
+        ]
+        table.append([REASONS[reason], f"{count:,}", ", ".join(shares)])
+    return table
+
+
+def _dropped(summary: Mapping[str, Any]) -> list[str]:
+    rows = dropped_table(summary)[1:]
+    return [line for why, count, who in rows for line in _wrap(f"Dropped {count}, {why} ({who})")]
+
+
+def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    schedule = f"every {format_duration(summary['interval'])}"
+    if summary["tolerance"] is None:
+        schedule += ", one row each (the tracks have no times)"
+    else:
+        schedule += f", give or take {format_duration(round(summary['tolerance']))}"
+    if summary["burn_in"]:
+        schedule += f"; the first {format_duration(summary['burn_in'])} only build memory"
+    columns = {
+        ", ".join(f"{role} = {name}" for role, name in file["columns"].items()): None
+        for file in summary["files"]
+    }
+    return [
+        *(("Columns", each) for each in columns),
+        ("Schedule", schedule),
+        (
+            "Steps",
+            ", ".join(f"{k} {metres:,.0f} m" for k, metres in summary["step_length"].items()),
+        ),
+        ("Grid", f"cells of {summary['cell']:g} m in {summary['crs']}"),
+        (
+            "Reach",
+            f"max_step {summary['max_step']:,g} m, "
+            f"max_learning_distance {summary['max_learning_distance']:,g} m",
+        ),
+        *(("Layer", f"{name}: {making}") for name, making in summary["layers"].items()),
+        ("Habitat", ", ".join(summary["terms"]) or "no terms"),
+    ]
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in table
+    ]
+
+
+def _wrap(text: str, indent: int = 2) -> list[str]:
+    return textwrap.wrap(text, WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+
+
+def _printable(line: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(mark if mark.isprintable() else " " for mark in line)

@@ -1,0 +1,180 @@
+"""Figures that are maps. North is up, and they have a scale bar but no coordinates."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from rovedist.model.grid import BLOCK, DAY, Floats, Ints
+from rovedist.report.figures import plots
+from rovedist.report.figures.style import COLOURS, WIDTH, new_figure, scale_bar
+from rovedist.report.maps import Blocks
+from rovedist.report.simulation import NAMES
+from rovedist.results.patterns import compared
+from rovedist.store.optimum import snapshot_times
+from rovedist.study.study import Study
+
+Extent = tuple[float, float, float, float]
+
+GREYS = LinearSegmentedColormap.from_list("greys", ["#f6f6f6", "#b0b0b0"])
+GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
+CLOSE_CELLS = 100
+SPECK = 12
+"""A track so far that is this many times smaller than the whole gets a close view."""
+DRAWN_FIXES = 100_000
+"""The most points in one panel."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A window of the lattice, in cells."""
+
+    top: int
+    left: int
+    rows: int
+    cols: int
+
+    @classmethod
+    def around(cls, cells: Ints) -> "View":
+        """Around (row or column, fix) cells, with a margin; never much thinner than a square."""
+        side = max(np.ptp(cells, axis=1).max(), 20)
+        size = (np.ptp(cells, axis=1).clip(0.7 * side) + 0.14 * side).astype(int) + 1
+        return cls(
+            *((cells.min(axis=1) + cells.max(axis=1) + 1 - size) // 2).tolist(), *size.tolist()
+        )
+
+    def closer(self, row: int, col: int, zoom: float) -> "View":
+        """A view of the same shape around a cell."""
+        rows, cols = round(self.rows / zoom), round(self.cols / zoom)
+        return View(row - rows // 2, col - cols // 2, rows, cols)
+
+    def frame(self, axes: Axes, cell: float, fixes: Ints) -> None:
+        """Show this view, with a scale bar in the corner that hides the fewest fixes."""
+        axes.set(xlim=(self.left, self.left + self.cols), ylim=(self.top + self.rows, self.top))
+        axes.set(xticks=[], yticks=[], aspect="equal")
+        axes.spines[:].set_visible(True)
+        down = np.digitize((fixes[0] - self.top) / self.rows, [0, 0.2, 0.8, 1])
+        across = np.digitize((fixes[1] - self.left) / self.cols, [0, 0.4, 0.6, 1])
+        hidden = {
+            f"{height} {side}": np.count_nonzero((down == row) & (across == col))
+            for height, row in (("lower", 3), ("upper", 1))
+            for side, col in (("left", 1), ("right", 3))
+        }
+        scale_bar(axes, cell, min(hidden, key=hidden.__getitem__))
+
+    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, Extent]:
+        """A picture and its extent. A pixel of several cells has their largest value, or one."""
+        stride = math.ceil(max(self.rows, self.cols) / pixels)
+        image = np.full((-(-self.rows // stride), -(-self.cols // stride)), np.nan)
+        for (i, j), values in blocks.items():
+            starts, places = [], []
+            for offset, size in zip(
+                (i * BLOCK - self.top, j * BLOCK - self.left), image.shape, strict=True
+            ):
+                pixel, start = np.unique((offset + np.arange(BLOCK)) // stride, return_index=True)
+                starts.append(start)
+                places.append((pixel, (pixel >= 0) & (pixel < size)))
+            (rows, down), (cols, across) = places
+            if peaks:
+                values = np.fmax.reduceat(np.fmax.reduceat(values, starts[0]), starts[1], axis=1)
+            else:
+                values = values[np.ix_(*starts)]
+            where = np.ix_(rows[down], cols[across])
+            image[where] = np.fmax(image[where], values[np.ix_(down, across)])
+        bottom, right = np.array([self.top, self.left]) + stride * np.array(image.shape)
+        return image, (self.left, right, bottom, self.top)
+
+
+def _colour_bar(figure: Figure, title: str) -> None:
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+    image = figure.axes[0].images[0]
+    bar = figure.colorbar(image, ax=figure.axes, shrink=0.6, aspect=25, pad=0.02, format=plain)
+    bar.set_label(title)
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+
+
+def tracks_figure(
+    study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
+) -> Figure:
+    """A panel for the data and for each model, all at one scale, with a colour for each animal."""
+    tracks = {
+        model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
+        for model, runs in first_replicates.items()
+    }
+    everywhere = np.hstack([cells for model in tracks.values() for cells in model])
+    view = View.around(everywhere)
+    width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
+    side = (width - 0.7 * bool(preference)) / len(tracks)
+    figure = new_figure(side * view.rows / view.cols + 0.3, width)
+    colours = [COLOURS[animal % len(COLOURS)] for animal in range(len(study.tracks))]
+    image, extent = view.image(preference or {}, 600, peaks=False)
+    for axes, (model, cells) in zip(
+        plots.panels(figure, len(tracks), len(tracks)), tracks.items(), strict=True
+    ):
+        if not np.isnan(image).all():
+            norm = Normalize(*np.nanquantile(image, [0.01, 0.99]))
+            axes.imshow(image, GREYS, norm, extent=extent, interpolation="none")
+        every = math.ceil(sum(each.shape[1] for each in cells) / DRAWN_FIXES)
+        lines = [each[::-1, ::every].T + 0.5 for each in cells]
+        axes.add_collection(
+            LineCollection(lines, colors=colours, lw=0.35 if len(lines) > 3 else 0.5)
+        )
+        x, y = np.array([line[0] for line in lines]).T
+        axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
+        axes.set_title(NAMES[model])
+        view.frame(axes, study.grid.cell, everywhere)
+    if len(tracks) > 1:
+        plots.letter(figure.axes)
+    if figure.axes[0].images:
+        _colour_bar(figure, "Habitat preference")
+    return figure
+
+
+def _day(study: Study, intervals: int) -> str:
+    days = intervals * study.interval / DAY
+    return f"Day {days:.0f}" if days >= 10 else f"Day {days:.2g}"
+
+
+def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure:
+    """Reference memory at each stored time, and a close view of where it ends up strongest."""
+    track, fixes = study.tracks[animal], np.flatnonzero(study.tracks[animal].observed)
+    cells = np.array([track.rows[fixes], track.cols[fixes]])
+    view = View.around(cells)
+    strongest = max(float(values.max()) for maps in snapshots for values in maps.values())
+    norm = LogNorm(strongest / 1000, strongest)
+    figure = new_figure(2 * ((WIDTH - 0.9) / 3 * view.rows / view.cols + 0.28))
+    *earlier, last = plots.panels(figure, len(snapshots) + 1, 3)
+
+    def draw(axes: Axes, maps: Blocks, window: View, title: str) -> None:
+        image, extent = window.image(maps, 200, peaks=True)
+        image[~(image >= strongest / 1000)] = np.nan
+        axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)
+        axes.set_title(title + ", close view" * (window != view))
+        window.frame(axes, study.grid.cell, cells)
+
+    for axes, time, maps in zip(earlier, snapshot_times(track), snapshots, strict=True):
+        so_far, title = cells[:, fixes <= time], _day(study, time - fixes[0])
+        y, x = so_far[:, :: math.ceil(len(fixes) / DRAWN_FIXES)] + 0.5
+        axes.plot(x, y, color="#bbbbbb", lw=0.3, zorder=1)
+        own = View.around(so_far)
+        zoom = min(view.rows / own.rows, view.cols / own.cols)
+        middle = own.top + own.rows // 2, own.left + own.cols // 2
+        draw(axes, maps, view.closer(*middle, zoom) if zoom > SPECK else view, title)
+
+    (i, j), core = max(snapshots[-1].items(), key=lambda item: item[1].max())
+    row, col = divmod(int(core.argmax()), BLOCK)
+    close = view.closer(i * BLOCK + row, j * BLOCK + col, np.clip(view.cols / CLOSE_CELLS, 2, 50))
+    draw(last, snapshots[-1], close, title)
+    corner = close.left, close.top
+    earlier[-1].add_patch(Rectangle(corner, close.cols, close.rows, fill=False, lw=0.6, zorder=3))
+    plots.letter(figure.axes)
+    _colour_bar(figure, "Reference memory")
+    return figure

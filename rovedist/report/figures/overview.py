@@ -1,0 +1,137 @@
+"""The tracks on the layers."""
+
+import math
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK
+from rovedist.report.figures.style import COLOURS, label, scale_bar
+from rovedist.study.study import Study
+
+MARKERS = "os^Dv"
+GREYS = LinearSegmentedColormap.from_list("greys", ["#f7f7f7", "#777777"])
+NO_DATA = "#f3e6c4"
+PIXELS = 900
+MOST_LAYERS = 9
+
+
+@dataclass(frozen=True)
+class _View:
+    """The cells that are drawn: every `stride`-th of a window."""
+
+    top: int
+    left: int
+    rows: int
+    cols: int
+    stride: int
+
+
+def overview(study: Study) -> Figure:
+    """A panel for each layer, in the layer's own units. It has a scale but no coordinates."""
+    layers = list(dict.fromkeys(band.layer for band in study.bands))
+    shown, view = layers[:MOST_LAYERS], _view(study)
+    across = math.ceil(math.sqrt(len(shown)))
+    down = math.ceil(len(shown) / across)
+    width = 8 if len(shown) == 1 else 5.5
+    height = down * (0.85 * width * view.rows / view.cols + 0.4) + 1
+    with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
+        figure = Figure(figsize=(across * width, height), layout="constrained")
+        for number, layer in enumerate(shown, 1):
+            axes = figure.add_subplot(down, across, number)
+            _draw_layer(axes, study, layer, view)
+            handles = _draw_tracks(axes, study)
+            _frame(axes, study, view)
+        if len(handles) > len(COLOURS) * len(MARKERS):
+            handles = []
+        labels = [label(track.animal) for track in study.tracks][: len(handles)]
+        figure.legend(
+            [*handles, Patch(color=NO_DATA)],
+            [*labels, "no data, or out of reach"],
+            loc="outside lower center",
+            ncols=4 * across,
+            frameon=False,
+            fontsize=8,
+        )
+        if len(layers) > len(shown):
+            figure.suptitle(f"The first {len(shown)} of {len(layers)} layers")
+    return figure
+
+
+def _view(study: Study) -> _View:
+    rows = np.concatenate([track.rows[track.observed] for track in study.tracks])
+    cols = np.concatenate([track.cols[track.observed] for track in study.tracks])
+    side = max(np.ptp(rows), np.ptp(cols), 20)
+    height, width = (int(max(np.ptp(each), side / 2) + side / 6) for each in (rows, cols))
+    top = (int(rows.min()) + int(rows.max()) - height) // 2
+    left = (int(cols.min()) + int(cols.max()) - width) // 2
+    return _View(top, left, height + 1, width + 1, math.ceil(max(height, width) / PIXELS))
+
+
+def _mosaic(study: Study, bands: list[int], view: _View) -> NDArray[np.float32]:
+    rows = np.arange(view.top, view.top + view.rows, view.stride)
+    cols = np.arange(view.left, view.left + view.cols, view.stride)
+    image = np.full((len(bands), len(rows), len(cols)), np.nan, dtype=np.float32)
+    for i, j in study.blocks:
+        down, across = np.flatnonzero(rows // BLOCK == i), np.flatnonzero(cols // BLOCK == j)
+        if len(down) and len(across):
+            cells = study.blocks[i, j][bands][:, rows[down, None] % BLOCK, cols[across] % BLOCK]
+            image[:, down[:, None], across] = cells
+    return image
+
+
+def _draw_layer(axes: Axes, study: Study, layer: str, view: _View) -> None:
+    indices = [index for index, band in enumerate(study.bands) if band.layer == layer]
+    bands, image = [study.bands[index] for index in indices], _mosaic(study, indices, view)
+    right, bottom = (
+        view.left + image.shape[2] * view.stride,
+        view.top + image.shape[1] * view.stride,
+    )
+    extent = (view.left, right, bottom, view.top)
+    axes.set_facecolor(NO_DATA)
+    axes.set_title(label(layer) or "no layers", fontsize=10)
+    if bands[0].kind == "continuous":
+        values = image[0] * bands[0].scale + bands[0].center
+        drawn = axes.imshow(values, cmap=GREYS, extent=extent, interpolation="nearest")
+        axes.figure.colorbar(drawn, shrink=0.7, format=FuncFormatter(lambda value, _: f"{value:g}"))
+        return
+    reference = study.data_summary.get("reference_classes", {}).get(layer, "reference")
+    labels = [reference, *(band.name.removeprefix(f"{layer}_") for band in bands)]
+    drawn = axes.imshow(
+        np.tensordot(np.arange(1, len(labels)), image, axes=1),
+        cmap=GREYS.resampled(len(labels)),
+        vmin=-0.5,
+        vmax=len(labels) - 0.5,
+        extent=extent,
+        interpolation="nearest",
+    )
+    if layer:
+        labels = ["0", "1"] if bands[0].name == layer else [*map(label, labels)]
+        axes.figure.colorbar(drawn, shrink=0.7).set_ticks(range(len(labels)), labels=labels)
+
+
+def _draw_tracks(axes: Axes, study: Study) -> list[Line2D]:
+    handles = []
+    for index, track in enumerate(study.tracks):
+        x, y = (np.where(track.observed, cells + 0.5, np.nan) for cells in (track.cols, track.rows))
+        colour = COLOURS[index % len(COLOURS)]
+        marker = MARKERS[index // len(COLOURS) % len(MARKERS)]
+        every = math.ceil(len(x) / 5000)
+        axes.plot(x, y, color=colour, lw=0.4, marker=".", ms=1.2, markevery=every, alpha=0.8)
+        start = int(track.observed.argmax())
+        handles += axes.plot(x[start], y[start], marker, ms=6, mfc=colour, mec="white", zorder=3)
+    return handles
+
+
+def _frame(axes: Axes, study: Study, view: _View) -> None:
+    axes.set(xlim=(view.left, view.left + view.cols), ylim=(view.top + view.rows, view.top))
+    axes.set(xticks=[], yticks=[])
+    scale_bar(axes, study.grid.cell)

@@ -1,0 +1,89 @@
+"""What `simulate` found, as text and as files."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from rovedist.model.grid import Grid, Ints, Track
+from rovedist.report.text import aligned
+from rovedist.results.patterns import compared, start_of
+from rovedist.results.simulation import Simulation, cells_of
+from rovedist.store.files import as_text, replacing, write_text
+from rovedist.store.run import Run
+from rovedist.study.layers.landscape import unseen_notes
+
+NAMES = {"observed": "Observed", "memory": "Memory model", "resource_only": "Resource-only model"}
+TRACK_FILES = {"memory": "simulated-memory.csv", "resource_only": "simulated-resource-only.csv"}
+PATTERNS = "patterns.json"
+FENCED = 0.05
+"""The share of tracks at the end of the data from which users are told."""
+
+
+def patterns_table(simulation: Simulation) -> list[list[str]]:
+    """A header, then a row for the data and for each model."""
+    table = [["Tracks", "Median step (m)", "Mean step (m)", "Used cells revisited"]]
+    for name, patterns in simulation.patterns.items():
+        median, mean, share = patterns.summary().values()
+        table.append([NAMES[name], f"{median:.1f}", f"{mean:.1f}", f"{share:.1%}"])
+    return table
+
+
+def edge_notes(simulation: Simulation) -> list[str]:
+    """Warnings of where the simulated animals could not go."""
+    advice = "To let animals enter them, put each in a group with a similar class, and fit again."
+    return unseen_notes(simulation.unseen, advice) + [
+        f"{share:.0%} of the {NAMES[model].lower()}'s tracks came to the end of the data, which "
+        "they cannot cross. Unless that is a real barrier, such as a coast, their displacement is "
+        "understated: use layers that cover more."
+        for model, share in simulation.edge_share.items()
+        if share >= FENCED
+    ]
+
+
+def simulation_text(simulation: Simulation) -> str:
+    return "\n\n".join([aligned(patterns_table(simulation)), *edge_notes(simulation)])
+
+
+def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
+    """The CSV text of each replicate. Rows run to millions, so each field is formatted once."""
+    start, name = start_of(track), io.StringIO()
+    csv.writer(name).writerow([as_text(track.animal), ""])
+    animal = name.getvalue().removesuffix("\r\n")
+    moments = [f",{fix}," for fix in range(start + 1, len(track.rows) + 1)]
+    if timed and track.times is not None:
+        times = np.datetime_as_string(track.times[start:], "s", "UTC")
+        moments = [f"{fix}{time}," for fix, time in zip(moments, times, strict=True)]
+    elif timed:
+        moments = [f"{fix}," for fix in moments]
+    first = cells.min(axis=(1, 2))
+    x, y = grid.centres(*map(np.arange, first, cells.max(axis=(1, 2)) + 1))
+    east, north = (np.array([f"{value:.12g}," for value in axis], object) for axis in (x, y))
+    fields = np.empty((len(moments), 5), object)
+    fields[:, 1], fields[:, 4] = moments, np.where(compared(track), "True\r\n", "False\r\n")
+    for replicate in range(cells.shape[1]):
+        fields[:, 0] = f"{animal}{replicate + 1}"
+        fields[:, 2], fields[:, 3] = (
+            east[cells[1, replicate] - first[1]],
+            north[cells[0, replicate] - first[0]],
+        )
+        yield "".join(fields.ravel().tolist())
+
+
+def write_simulation(run: Run, simulation: Simulation) -> None:
+    """A CSV file of each model's tracks and, last, patterns.json."""
+    study = run.study
+    timed = any(track.times is not None for track in study.tracks)
+    header = ["animal", "run", "fix", *["time"] * timed, "x", "y", "compared"]
+    (run.folder / PATTERNS).unlink(missing_ok=True)
+    for model in simulation.models:
+        with (
+            replacing(run.folder / TRACK_FILES[model]) as partial,
+            partial.open("w", newline="", encoding="utf-8") as file,
+        ):
+            csv.writer(file).writerow(header)
+            for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
+                file.writelines(_lines(track, cells, study.grid, timed))
+    write_text(run.folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))

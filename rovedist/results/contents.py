@@ -1,0 +1,58 @@
+"""All that a report is made from, as read from a run at one moment."""
+
+from dataclasses import dataclass
+
+from rovedist.inference.outcome import Fit
+from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.results.comparison import Comparison, comparison_of
+from rovedist.results.estimates import Result, result_of
+from rovedist.results.simulation import Simulation, simulation_of
+from rovedist.results.validation import Validation, validation_of
+from rovedist.store import optimum
+from rovedist.store.run import Run
+from rovedist.study.models import spaces_of
+
+
+@dataclass(frozen=True)
+class Contents:
+    """None stands for what the run does not hold yet.
+
+    `fits` goes by "memory" and "resource_only", the study's own model first. `unfitted`
+    names the reduced models that are still to be compared.
+    """
+
+    run: Run
+    result: Result | None
+    fits: dict[str, Fit]
+    comparison: Comparison | None
+    unfitted: list[str]
+    simulation: Simulation | None
+    validation: Validation | None
+    has_memory_maps: bool
+
+    @property
+    def followed(self) -> int:
+        """The animal whose memory is shown: the one with most fixes."""
+        fixes = [int(track.observed.sum()) for track in self.run.study.tracks]
+        return fixes.index(max(fixes))
+
+
+def contents_of(run: Run) -> Contents:
+    result, spaces = result_of(run), spaces_of(run.study)
+    if result is None:
+        return Contents(run, None, {}, None, [*spaces][1:], None, None, False)
+    remembers = result.fit.parameters.reference_learning > 0
+    models = {"memory": FULL, "resource_only": NO_MEMORY} if remembers else {"resource_only": FULL}
+    fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
+    comparison = comparison_of(run)
+    fitted = [row.model for row in comparison.rows]
+    return Contents(
+        run,
+        result,
+        fits,
+        comparison if len(fitted) > 1 else None,
+        [model for model in spaces if model not in fitted],
+        simulation_of(run),
+        validation_of(run),
+        remembers and optimum.is_current(run),
+    )

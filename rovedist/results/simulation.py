@@ -1,0 +1,63 @@
+"""What `simulate` found."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rovedist.model.grid import Ints
+from rovedist.results.patterns import Patterns, observed_cells, start_of
+from rovedist.store import simulations
+from rovedist.store.run import Run
+
+OBSERVED = "observed"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`patterns` has "observed", and those of "memory" and "resource_only" that the study has.
+
+    `edge_share` is each model's share of tracks that came to the end of the data, as
+    `Terrain.at_end` judges it. `unseen` has the classes, by layer, that lay near the tracks
+    and that the fit has no coefficient for.
+    """
+
+    runs: int
+    seed: int
+    patterns: Mapping[str, Patterns]
+    edge_share: Mapping[str, float]
+    unseen: Mapping[str, list[float]]
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.edge_share)
+
+    def to_json(self) -> dict[str, Any]:
+        found = {name: patterns.summary() for name, patterns in self.patterns.items()}
+        for model, share in self.edge_share.items():
+            found[model]["edge_share"] = share
+        return {**found, "runs": self.runs, "seed": self.seed, "unseen_classes": dict(self.unseen)}
+
+
+def simulation_of(run: Run) -> Simulation | None:
+    """The simulations of the run's present fit, if they have been made."""
+    notes = simulations.current(run)
+    if notes is None:
+        return None
+    patterns = {name: Patterns.from_json(it) for name, it in notes["patterns"].items()}
+    return Simulation(
+        notes["runs"], notes["seed"], patterns, notes["edge_share"], notes.get("unseen", {})
+    )
+
+
+def cells_of(
+    run: Run, model: str, replicates: int | None = None, name: str | None = None
+) -> Iterator[Ints]:
+    """Each animal's (row or column, replicate, time) cells, from where its simulations start.
+
+    `model` may be "observed". `name` is a set of simulations other than the one in use.
+    """
+    tracks = run.study.tracks
+    if model == OBSERVED:
+        return map(observed_cells, tracks)
+    stored = simulations.Tracks(run, name or run.notes(simulations.PATH)["set"], model)
+    return (stored.read(animal, start_of(track), replicates) for animal, track in enumerate(tracks))

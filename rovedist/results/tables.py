@@ -1,0 +1,91 @@
+"""A run's results as tables. Its CSV files and its DataFrames are both made from these."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rovedist.inference.outcome import Estimate, Fit
+from rovedist.model.grid import MISSING
+from rovedist.results.comparison import Comparison, Row
+from rovedist.results.estimates import Result
+from rovedist.results.patterns import start_of
+from rovedist.results.simulation import Simulation, cells_of
+from rovedist.results.validation import Validation
+from rovedist.store.run import Run
+
+
+class Table(NamedTuple):
+    """None is an empty field."""
+
+    columns: list[str]
+    rows: list[list[Any]]
+
+    def frame(self) -> pd.DataFrame:
+        rows = [[np.nan if cell in (None, "") else cell for cell in row] for row in self.rows]
+        return pd.DataFrame(rows, columns=self.columns)
+
+
+def _fields(found: Estimate, names: Sequence[str]) -> list[Any]:
+    return [getattr(found, name) for name in names]
+
+
+_INTERVAL = ["estimate", "lower", "upper", "status"]
+
+
+def estimates(result: Result) -> Table:
+    found = [(name, it, "parameter", "") for name, it in result.fit.estimates.items()]
+    found += [(name, it.value, "derived", it.unit) for name, it in result.derived.items()]
+    names = ["estimate", "lower", "upper", "at_bound", "status", "method"]
+    rows = [[name, *_fields(it, names), kind, unit] for name, it, kind, unit in found]
+    return Table(["parameter", *names, "kind", "unit"], rows)
+
+
+def comparison(found: Comparison) -> Table:
+    return Table([it.name for it in fields(Row)], [[*astuple(row)] for row in found.rows])
+
+
+def model_estimates(fits: Mapping[str, Fit]) -> Table:
+    rows = [
+        [model, name, *_fields(found, _INTERVAL)]
+        for model, fit in fits.items()
+        for name, found in fit.estimates.items()
+    ]
+    return Table(["model", "parameter", *_INTERVAL], rows)
+
+
+def held_out(found: Validation) -> Table:
+    names = ["animal", "n_steps", "memory", "resource_only", "converged"]
+    return Table(names, [[getattr(it, name) for name in names] for it in found.animals])
+
+
+def by_animal(found: Validation) -> Table:
+    rows = [
+        [it.animal, name, *_fields(own, _INTERVAL), it.own.converged]
+        for it in found.animals
+        for name, own in it.own.estimates.items()
+    ]
+    return Table(["animal", "parameter", *_INTERVAL, "converged"], rows)
+
+
+def between_animals(found: Validation) -> Table:
+    rows = [[name, *_fields(it, _INTERVAL)] for name, it in found.between_animals.items()]
+    return Table(["parameter", *_INTERVAL], rows)
+
+
+def simulated_tracks(run: Run, found: Simulation) -> pd.DataFrame:
+    """The rows of the files of simulated tracks, and each one's `model`."""
+    study, parts = run.study, []
+    for model in found.models:
+        for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
+            replicate, since = np.nonzero(cells[0] != MISSING)
+            at, (x, y) = since + start_of(track), study.grid.centres(*cells[:, replicate, since])
+            times = (
+                np.full(len(at), "NaT", "datetime64[s]") if track.times is None else track.times[at]
+            )
+            columns = {"model": model, "animal": track.animal, "run": replicate + 1, "fix": at + 1}
+            columns |= {"time": pd.to_datetime(times, utc=True), "x": x, "y": y}
+            parts.append(pd.DataFrame(columns | {"compared": track.observed[at]}))
+    return pd.concat(parts, ignore_index=True)

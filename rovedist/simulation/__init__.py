@@ -1,0 +1,1 @@
+"""From a model and starts to tracks and their patterns."""

@@ -1,0 +1,26 @@
+"""How a worker finds a run. It opens the store itself, so it can join at any time."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rovedist.store.run import Run
+
+
+@dataclass(frozen=True)
+class Address:
+    """The digest tells a run from an earlier one in its folder, and from its own earlier state."""
+
+    folder: str
+    digest: str
+
+    @classmethod
+    def of(cls, run: Run) -> "Address":
+        state = json.dumps([dict(run.root.attrs), run.notes("study")], sort_keys=True)
+        return cls(str(run.folder), hashlib.sha256(state.encode()).hexdigest()[:24])
+
+
+@lru_cache(maxsize=1)
+def open_at(address: Address) -> Run:
+    return Run(address.folder)

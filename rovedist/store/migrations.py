@@ -1,0 +1,53 @@
+"""Runs of earlier formats.
+
+A migration changes a group's attributes, and may be applied twice. A reader applies it as it reads.
+A command that holds the run writes the result, and the new version last.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from rovedist.inference.reduced import FULL
+from rovedist.study.models import spaces_of
+from rovedist.study.study import Study
+
+Attributes = dict[str, Any]
+
+FORMAT_VERSION = 2
+
+STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
+    1: {"model": {"burn_in": "0d", "edge": "barrier"}},
+}
+"""By format: what its release took keys of the study file to be, where the default has changed."""
+
+
+def _fit_from_1(fit: Attributes, study: Study, model: str) -> Attributes:
+    """Format 1 did not store the covariance's scales, which follow from the study."""
+    if "axes" in fit:
+        return fit
+    axes = [asdict(axis) for axis in spaces_of(study)[model].axes]
+    return {name.replace("promise", "predicted_gain"): it for name, it in fit.items()} | {
+        "axes": axes
+    }
+
+
+def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
+    if path == "study":
+        return notes | {"settings": {"edge": "barrier"} | notes["settings"]}
+    if "fit" in notes:
+        return notes | {"fit": _fit_from_1(notes["fit"], study(), notes["model"])}
+    if path == "validation" and "animals" in notes:
+        animals = [it | {"own": _fit_from_1(it["own"], study(), FULL)} for it in notes["animals"]]
+        return notes | {"animals": animals}
+    return notes
+
+
+_MIGRATIONS = {1: _from_1}
+
+
+def migrated(version: int, path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
+    """The attributes of the group at `path`, from that version to the present one."""
+    for older in range(version, FORMAT_VERSION):
+        notes = _MIGRATIONS[older](path, notes, study)
+    return notes

@@ -1,0 +1,38 @@
+"""The study that a run goes on with, although a later release may read the same files otherwise."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rovedist.errors import InputError
+from rovedist.store.migrations import STUDY_DEFAULTS
+from rovedist.store.run import STORE, Run
+from rovedist.study.inputs import Inputs
+from rovedist.study.layers.landscape import layer_transforms, sources_of
+from rovedist.study.layers.unchanged import check_unchanged
+from rovedist.study.load import load_study, prepare
+from rovedist.study.study import Study
+
+
+def study_for(study: Study | Path | str, folder: Path | str) -> Study:
+    """The study stored in the run if that came from these inputs; or else what they give now."""
+    inputs = study.inputs if isinstance(study, Study) else Inputs.read(study)
+    if inputs and (Path(folder) / STORE).exists():
+        run = Run(folder)
+        if run.inputs and run.inputs == inputs.digest():
+            stored = _with_layers_at(run.study, inputs.layers())
+            with suppress(InputError):
+                check_unchanged(stored, (), "")
+                return stored
+        elif run.first_version in STUDY_DEFAULTS and inputs.keys:
+            return prepare(inputs.with_defaults(STUDY_DEFAULTS[run.first_version]))
+    return study if isinstance(study, Study) else load_study(study)
+
+
+def _with_layers_at(study: Study, files: Mapping[str, Path]) -> Study:
+    moved = [
+        replace(it, source=replace(it.source, file=str(files[it.source.layer])))
+        for it in layer_transforms(study.sources)
+    ]
+    return replace(study, sources=sources_of(moved))

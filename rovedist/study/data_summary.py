@@ -1,0 +1,211 @@
+"""The shape of `Study.data_summary`, and how it is counted."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from rovedist.model.grid import BLOCK, Floats, Track, blocks_of
+from rovedist.study.layers.landscape import layer_transforms
+from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.raster import Footprint
+from rovedist.study.projection import crs_name
+from rovedist.study.study import Study
+from rovedist.study.tracks.fixes import KEPT, NOBODY, REASONS, Fixes
+
+LONG_GAP = 30 * 86400
+
+
+class AnimalSummary(TypedDict):
+    """`animal` is None for rows that belong to none. `scheduled` counts the times of its track,
+    and `fix_rate` the share of them with a fix. `first` and `last` are UTC; None without times."""
+
+    animal: str | None
+    rows: int
+    fixes: int
+    steps: int
+    dropped: dict[str, int]
+    scheduled: int
+    fix_rate: float | None
+    first: str | None
+    last: str | None
+
+
+class FileSummary(TypedDict):
+    """A track file, and the names of the columns that were read, by role."""
+
+    name: str
+    columns: dict[str, str]
+
+
+class DataSummary(TypedDict):
+    """What became of each row. It holds no coordinates.
+
+    `animals` counts those that are fitted, and `steps` those that are scored. `fixes` and the
+    values of `dropped` add up to `rows`; `fixes.REASONS` has the words for its keys. Durations
+    are seconds and distances metres. `layers` says
+    how each layer was made, `reference_classes` what each categorical layer's terms are compared
+    with, and `notes` what was assumed or deserves a look, as sentences.
+    """
+
+    animals: int
+    rows: int
+    fixes: int
+    steps: int
+    dropped: dict[str, int]
+    by_animal: list[AnimalSummary]
+    files: list[FileSummary]
+    interval: float
+    tolerance: float | None
+    burn_in: float
+    crs: str
+    cell: float
+    max_step: float
+    max_learning_distance: float
+    step_length: dict[str, float]
+    layers: dict[str, str]
+    reference_classes: dict[str, str]
+    terms: list[str]
+    notes: list[str]
+
+
+def _dropped(counts: Sequence[int]) -> dict[str, int]:
+    return {reason: count for reason, count in zip(REASONS, counts, strict=True) if count}
+
+
+def _stamp(track: Track | None, index: int) -> str | None:
+    if track is None or track.times is None:
+        return None
+    return datetime.fromtimestamp(track.times[index].astype(int), UTC).strftime("%Y-%m-%d %H:%M")
+
+
+def count_rows(fixes: Fixes, tracks: Sequence[Track]) -> tuple[list[AnimalSummary], dict[str, int]]:
+    """Each animal's summary, and the dropped rows of all."""
+    counts = np.zeros((len(fixes.animals) + 1, len(REASONS) + 1), dtype=np.int64)
+    np.add.at(counts, (fixes.animal, fixes.reason), 1)
+    fitted = {track.animal: track for track in tracks}
+    animals: list[AnimalSummary] = []
+    for index, name in [*enumerate(fixes.animals), (NOBODY, None)]:
+        track = None if name is None else fitted.get(name)
+        if counts[index].any():
+            animals.append(
+                {
+                    "animal": name,
+                    "rows": int(counts[index].sum()),
+                    "fixes": int(counts[index, KEPT]),
+                    "steps": int(track.scored.sum()) if track else 0,
+                    "dropped": _dropped(counts[index, :KEPT].tolist()),
+                    "scheduled": len(track.rows) if track else 0,
+                    "fix_rate": float(track.observed.mean()) if track else None,
+                    "first": _stamp(track, 0),
+                    "last": _stamp(track, -1),
+                }
+            )
+    return animals, _dropped(counts[:, :KEPT].sum(axis=0).tolist())
+
+
+def _step_lengths(study: Study) -> Floats:
+    """Metres, for the steps that are scored."""
+    lengths = [np.hypot(np.diff(t.rows), np.diff(t.cols))[t.scored[:-1]] for t in study.tracks]
+    return np.concatenate(lengths) * study.grid.cell
+
+
+def _advice(study: Study) -> list[str]:
+    """What is legal in this study but likely to be a mistake."""
+    notes = []
+    if (still := np.mean(_step_lengths(study) == 0)) > 0.4:
+        notes.append(
+            f"{still:.0%} of the steps stay in their cell. A finer cell or a longer interval "
+            "would say more about movement."
+        )
+    visits = np.zeros(len(study.bands))
+    for track in study.tracks:
+        gap = np.diff(np.flatnonzero(track.observed)).max() * study.interval
+        if gap > max(LONG_GAP, 30 * study.interval):
+            notes.append(
+                f"Animal {track.animal} has a gap of {gap / 86400:,.0f} days. If the fixes on one "
+                "side are from before or after it wore the collar, set tracks.deployments."
+            )
+        ends = np.flatnonzero(track.scored) + 1
+        rows, cols = track.rows[ends], track.cols[ends]
+        for block, inside in blocks_of(rows, cols).items():
+            visits += study.blocks[block][:, rows[inside] % BLOCK, cols[inside] % BLOCK].any(axis=1)
+    for term in study.terms:
+        if study.bands[term.band].kind == "indicator" and not visits[term.band]:
+            notes.append(
+                f"No step ends in {term.name}, so its coefficient has no lower limit. Consider "
+                "merging it with a similar class."
+            )
+    return notes
+
+
+def _describe(
+    layer_transform: LayerTransform, layer: Footprint, study: Study, references: Mapping[str, str]
+) -> str:
+    """How a layer was made, in words."""
+    name, grid = layer_transform.source.layer, study.grid
+    band = next(band for band in study.bands if band.layer == name)
+    parts = [Path(layer_transform.source.file).name]
+    if not layer.offset(grid):
+        x, y = grid.centres(study.tracks[0].rows.max(), study.tracks[0].cols.max())
+        resolution = layer.resolution(float(x), float(y), grid.crs)
+        method = layer_transform.method(grid, resolution)
+        parts.append(f"resampled from {float(f'{resolution:.3g}'):,g} m ({method})")
+    if layer_transform.classes:
+        parts.append(f"1 for class {', '.join(map(str, layer_transform.classes))}")
+    if layer_transform.slope:
+        parts.append("slope in degrees")
+    if layer_transform.window:
+        parts.append(f"mean over {layer_transform.window:g} m")
+    if name in references:
+        parts.append(f"classes, compared with {references[name]}")
+    elif (band.center, band.scale) != (0, 1):
+        parts.append(f"z-scored (mean {band.center:.4g}, SD {band.scale:.4g})")
+    else:
+        parts.append("0/1" if band.kind == "indicator" else "not scaled")
+    return "; ".join(parts)
+
+
+def summarise(
+    study: Study,
+    fixes: Fixes,
+    layers: Mapping[str, Footprint],
+    references: Mapping[str, str],
+    tolerance: float,
+    burn_in: float,
+) -> DataSummary:
+    by_animal, dropped = count_rows(fixes, study.tracks)
+    lengths = _step_lengths(study)
+    return {
+        "animals": len(study.tracks),
+        "rows": len(fixes.row),
+        "fixes": int(fixes.kept.sum()),
+        "steps": len(lengths),
+        "dropped": dropped,
+        "by_animal": by_animal,
+        "files": [
+            {"name": Path(file).name, "columns": columns}
+            for file, columns in zip(fixes.files, fixes.columns, strict=True)
+        ],
+        "interval": study.interval,
+        "tolerance": None if fixes.time is None else tolerance,
+        "burn_in": burn_in,
+        "crs": crs_name(study.grid.crs),
+        "cell": study.grid.cell,
+        "max_step": study.model.max_step,
+        "max_learning_distance": study.model.max_learning_distance,
+        "step_length": {
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "longest": float(lengths.max()),
+        },
+        "layers": {
+            r.source.layer: _describe(r, layers[r.source.layer], study, references)
+            for r in layer_transforms(study.sources)
+        },
+        "reference_classes": dict(references),
+        "terms": [term.name for term in study.terms],
+        "notes": list(dict.fromkeys(fixes.notes + _advice(study))),
+    }

@@ -1,0 +1,65 @@
+"""What a study is made from, before any of it is read."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rovedist.study.study_file import StudyFile, parse_study_file
+from rovedist.study.tracks.reader import track_files
+from rovedist.tomlfile import read_toml
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A study file's path and content. `frame` stands in for its track files."""
+
+    path: Path
+    table: Mapping[str, Any]
+    frame: pd.DataFrame | None = None
+
+    @classmethod
+    def read(cls, path: Path | str, frame: pd.DataFrame | None = None) -> "Inputs":
+        return cls(Path(path), read_toml(Path(path)), frame)
+
+    @cached_property
+    def keys(self) -> StudyFile:
+        return parse_study_file(self.table, str(self.path))
+
+    def with_defaults(self, defaults: Mapping[str, Mapping[str, Any]]) -> "Inputs":
+        """With these values for the keys that the file leaves out."""
+        tables = {name: {**keys, **self.table.get(name, {})} for name, keys in defaults.items()}
+        return replace(self, table={**self.table, **tables})
+
+    def file(self, name: str) -> Path:
+        return (self.path.parent / Path(name).expanduser()).resolve()
+
+    def tables(self) -> list[Path]:
+        """The track files and the deployments."""
+        tracks = self.keys.tracks
+        files = track_files(tracks, self.path.parent) if self.frame is None else []
+        return files + ([self.file(tracks.deployments)] if tracks.deployments else [])
+
+    def layers(self) -> dict[str, Path]:
+        return {name: self.file(layer.file) for name, layer in self.keys.layers.items()}
+
+    def files(self) -> list[Path]:
+        return [self.path, *self.tables(), *self.layers().values()]
+
+    def digest(self) -> str | None:
+        """Of the keys as the user gave them, but for paths, and of the tables' names and bytes."""
+        if self.frame is not None:
+            return None
+        paths: Any = {"tracks": {"files", "deployments"}, "layers": {"__all__": {"file"}}}
+        given = self.keys.model_dump(exclude_unset=True, exclude=paths)
+        state = hashlib.sha256(json.dumps([given, [*self.layers()]], sort_keys=True).encode())
+        for path in filter(Path.is_file, self.tables()):
+            with path.open("rb") as file:
+                state.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
+        return state.hexdigest()

@@ -1,0 +1,1 @@
+"""Rasters in, scaled bands on the grid out."""

@@ -1,0 +1,176 @@
+"""From the layers of the study file to scaled bands on the blocks near the tracks."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.errors import InputError
+from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints, blocks_of
+from rovedist.study import limits
+from rovedist.study.layers.extent import check_size
+from rovedist.study.layers.landscape import BATCH, Landscape, sources_of
+from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.raster import Source
+from rovedist.study.study import Band
+from rovedist.study.study_file import LayerTable, StudyFile
+
+PROBED_BLOCKS = 16
+
+Masks = Mapping[Block, NDArray[np.bool_]]
+
+
+def class_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> list[float] | None:
+    """The layer's values around these cells, if they look like class codes."""
+    blocks = list(blocks_of(rows, cols))
+    blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS) or 1]
+    probe = LayerTransform(source, resampling="nearest").read(grid, blocks)
+    cells = np.array(list(probe.values())).reshape(-1, BLOCK)
+    values = np.unique(cells[~np.isnan(cells)])
+    if not 0 < len(values) <= limits.CLASSES or np.any(values != np.round(values)):
+        return None
+    # A rounded quantity, such as the height of flat land, passes through each value in turn.
+    changes = np.abs(np.diff(cells))
+    graded = len(values) > 8 and np.sum(changes == 1) > 0.7 * np.sum(changes > 0)
+    return None if graded else values.tolist()
+
+
+def make_transform(
+    source: Source, layer: LayerTable, codes: list[float] | None, used: bool
+) -> LayerTransform:
+    """`codes` is what `class_codes` found in a layer whose kind is not given."""
+    if used and codes and len(codes) > 2:
+        listed = ", ".join(f"{code:.0f}" for code in codes)
+        raise InputError(
+            f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "
+            f'codes. Say which, as in {source.layer} = {{ file = "...", kind = "categorical" }}, '
+            'or kind = "continuous" for a measured quantity.'
+        )
+    return LayerTransform(
+        source,
+        codes=bool(codes or layer.classes or layer.kind == "categorical"),
+        resampling=layer.resampling,
+        classes=layer.classes,
+        slope=layer.kind == "slope",
+        window=layer.window,
+    )
+
+
+@dataclass
+class _Tally:
+    """A layer's running mean, spread and range, or the cells in each of its classes."""
+
+    classes: Counter[float] | None
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+    binary: bool = True
+
+    def add(self, values: Floats) -> None:
+        if not len(values):
+            return
+        if self.classes is not None and len(self.classes) <= 10_000:
+            codes, counts = np.unique(values, return_counts=True)
+            self.classes.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
+        mean, count = float(values.mean()), self.count + len(values)
+        self.squares += float(np.square(values - mean).sum())
+        self.squares += (mean - self.mean) ** 2 * self.count * len(values) / count
+        self.mean += (mean - self.mean) * len(values) / count
+        self.count = count
+        self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+        self.binary = self.binary and bool(np.all((values == 0) | (values == 1)))
+
+    def band(self, name: str, standardize: bool) -> Band:
+        constant = self.high - self.low <= 1e-9 * max(abs(self.low), abs(self.high))
+        spread = 0.0 if constant else (self.squares / self.count) ** 0.5
+        scaled = standardize and not self.binary and not constant
+        center, scale = (self.mean, spread) if scaled else (0.0, 1.0)
+        low, high = (float(value - center) / scale for value in (self.low, self.high))
+        kind = "indicator" if self.binary else "continuous"
+        return Band(name, name, kind, center, scale, low, high, spread / scale)  # type: ignore[arg-type]
+
+
+def build_bands(
+    spec: StudyFile,
+    transforms: Sequence[LayerTransform],
+    grid: Grid,
+    near: Masks,
+    used: Mapping[str, Floats],
+) -> tuple[Landscape, dict[Block, NDArray[np.float32]], dict[str, str]]:
+    """The landscape, its blocks near the tracks, and each categorical layer's reference class.
+
+    `used` holds each categorical layer's codes at the fixes.
+    """
+    check_size(len(near), max(1, len(transforms)), grid.cell)
+    tallies = [_Tally(Counter() if r.source.layer in used else None) for r in transforms]
+    held = {}
+    for block, layers in _read(transforms, grid, list(near)):
+        counted = near[block] & ~np.any(np.isnan(layers), axis=0)
+        for tally, values in zip(tallies, layers, strict=True):
+            tally.add(values[counted])
+        if len(near) <= BATCH:
+            held[block] = layers
+    bands: list[Band] = []
+    references, final = {}, []
+    for layer_transform, tally in zip(transforms, tallies, strict=True):
+        name = layer_transform.source.layer
+        if tally.classes is None:
+            bands.append(tally.band(name, spec.model.standardize))
+            final.append(layer_transform)
+            continue
+        levels = _levels(name, spec.layers[name], tally.classes, used[name])
+        references[name], *others = levels
+        for label in others or levels:
+            share = sum(tally.classes[code] for code in levels[label]) / tally.count
+            spread, low = (share * (1 - share)) ** 0.5, float(share == 1)
+            bands.append(Band(f"{name}_{label}", name, "indicator", 0.0, 1.0, low, 1.0, spread))
+        final.append(replace(layer_transform, levels=list(levels.values())))
+    bands = bands or [Band("flat", "", "indicator", 0.0, 1.0, 0.0, 0.0, 0.0)]
+    if twice := [name for name, n in Counter(band.name for band in bands).items() if n > 1]:
+        raise InputError(f"layers: {twice[0]} names both a layer and a class; rename the layer")
+    check_size(len(near), len(bands), grid.cell)
+    landscape = Landscape(grid, bands, sources_of(final))
+    blocks = {block: landscape.scaled(held.pop(block)) for block in list(held)}
+    return landscape, blocks or landscape.read(list(near)), references
+
+
+def _read(
+    transforms: Sequence[LayerTransform], grid: Grid, blocks: Sequence[Block]
+) -> Iterable[tuple[Block, list[Floats]]]:
+    for start in range(0, len(blocks), BATCH):
+        batch = blocks[start : start + BATCH]
+        layers = [layer_transform.read(grid, batch) for layer_transform in transforms]
+        for block in batch:
+            yield block, [layer.pop(block) for layer in layers]
+
+
+def _levels(
+    name: str, layer: LayerTable, cells: Mapping[float, int], used: Floats
+) -> dict[str, list[float]]:
+    """The codes of each class that occurs, the reference first: by default the most visited."""
+    present = sorted(cells)
+    if any(code != round(code) for code in present):
+        raise InputError(f"layers.{name} is categorical, but its values are not whole numbers")
+    if layer.groups:
+        levels = {label: [float(c) for c in codes] for label, codes in layer.groups.items()}
+        grouped = {code for codes in levels.values() for code in codes}
+        levels.setdefault("other", []).extend(code for code in present if code not in grouped)
+        levels = {label: codes for label, codes in levels.items() if cells.keys() & set(codes)}
+    else:
+        levels = {f"{code:.0f}": [code] for code in present}
+    if len(levels) > limits.CLASSES:
+        raise InputError(
+            f"layers.{name} has {len(levels):,} classes; the limit is {limits.CLASSES}. Merge "
+            'them with groups = { forest = [...], ... }, or set kind = "continuous".'
+        )
+    reference = layer.reference or max(levels, key=lambda each: np.isin(used, levels[each]).sum())
+    if reference not in levels:
+        raise InputError(
+            f"layers.{name}.reference: {reference} does not occur near the tracks; choose from "
+            f"{', '.join(levels)}"
+        )
+    return {reference: levels.pop(reference), **levels}

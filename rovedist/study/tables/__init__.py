@@ -1,0 +1,1 @@
+"""Text files, workbooks and DataFrames, as columns of values."""

@@ -1,0 +1,27 @@
+"""Column names, as they are compared."""
+
+import re
+from collections.abc import Sequence
+
+ZONE = re.compile(r"utc|gmt|lmt|local")
+
+
+def plain(name: str) -> str:
+    """Lower case, without punctuation, units, or a dBase type such as `,N,12,7`."""
+    name = re.sub(r",[a-z](,\d+){0,2}$", "", name.strip().casefold())
+    name = re.sub(r"[(\[]\W*(m|met(er|re)s|deg(rees)?|dd)\W*[)\]]", "", name)
+    return re.sub(r"[\W_º]", "", name)
+
+
+def zone_of(name: str) -> str | None:
+    """ "utc" or "local", if a time column's name says so."""
+    zone = ZONE.search(plain(name))
+    if not zone:
+        return None
+    return "utc" if zone[0] in ("utc", "gmt") and not re.search(r"[+-]\s*\d", name) else "local"
+
+
+def find(header: Sequence[str], names: Sequence[str]) -> int | None:
+    """The column with the first of these plain names that the header has."""
+    plains = [plain(name) for name in header]
+    return next((plains.index(name) for name in names if name in plains), None)

@@ -1,0 +1,114 @@
+"""Coordinates and flags, from the text of a table."""
+
+import math
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import Floats
+from rovedist.study.tables.reader import Table, is_blank
+
+_SPACING = str.maketrans({"\u2212": "-", **dict.fromkeys(" \u00a0\u202f\u2009'\u2019°")})
+_NUMBER = {
+    ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE),
+    ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?", re.IGNORECASE),
+}
+_UNUSUAL = re.compile(r"[^0-9.-]")
+_TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "vero", "verdadero"})
+_FALSE = frozenset({"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"})
+
+
+class NumberAdvice(NamedTuple):
+    """How the user sets the decimal mark, and what to add about a cell that is no number."""
+
+    decimal: str
+    no_number: str = ""
+
+
+def coordinates(
+    table: Table, decimal: str | None, degrees: bool, advice: NumberAdvice
+) -> tuple[Floats, Floats]:
+    """NaN where a cell is blank. Both columns have one decimal mark, by default the evident one."""
+    decimal = decimal or _decimal_mark(table, degrees, advice)
+    return _numbers(table, "x", decimal, advice), _numbers(table, "y", decimal, advice)
+
+
+def _decimal_mark(table: Table, degrees: bool, advice: NumberAdvice) -> str:
+    """The mark that the first telling value has. 1,234 tells nothing, except in degrees."""
+    doubtful = None
+    for role in ("x", "y"):
+        for index, cell in enumerate(table.cells[role]):
+            text = cell.translate(_SPACING) if "," in cell or "." in cell else ""
+            marks = [mark for mark in ".," if text and _NUMBER[mark].fullmatch(text)]
+            if len(marks) == 1:
+                return marks[0]
+            if marks and "," in text:
+                doubtful = doubtful or (role, index)
+    if doubtful and not degrees:
+        raise table.error(
+            *doubtful, f"has a comma that may mark decimals or thousands. {advice.decimal}"
+        )
+    return "," if doubtful else "."
+
+
+def _numbers(table: Table, role: str, decimal: str, advice: NumberAdvice) -> Floats:
+    numbers = np.full(len(table.rows), np.nan)
+    grouping = "," if decimal == "." else "."
+    pattern = _NUMBER[decimal]
+    cells = table.cells[role]
+    if decimal == "." and not _UNUSUAL.search("".join(cells)):
+        with suppress(ValueError):  # the slow way below finds the row
+            return np.array([cell or "nan" for cell in cells], dtype=np.float64)
+    for index, cell in enumerate(cells):
+        if is_blank(cell):
+            continue
+        text = cell if pattern.fullmatch(cell) else _tidy(cell)
+        try:
+            number = float(text.replace(grouping, "").replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number) or not (text is cell or pattern.fullmatch(text)):
+            raise table.error(
+                role,
+                index,
+                f"is not a number; it is written like {re.sub('[0-9]', '9', cell[:40])!r}. Write "
+                f"degrees or metres like -12{decimal}345{advice.no_number}.",
+            )
+        numbers[index] = number
+    return numbers
+
+
+def _tidy(cell: str) -> str:
+    """Without spaces between thousands, but 38 12 41 and 38°12' are not made into one number."""
+    grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}(\W\d{3})*([.,]\d*)?\s?°?", cell)
+    return cell.translate(_SPACING) if grouped else cell.replace("\u2212", "-")
+
+
+def outliers(table: Table) -> NDArray[np.bool_]:
+    """The rows that any of the table's flag columns rejects."""
+    flagged = np.zeros(len(table.rows), dtype=bool)
+    for role, cells in table.cells.items():
+        if role not in ("visible", "validity_code") and not role.endswith("outlier"):
+            continue
+        verdicts = {cell: _rejects(role, cell.lower()) for cell in dict.fromkeys(cells)}
+        for cell, verdict in verdicts.items():
+            if verdict is None:
+                raise table.error(
+                    role,
+                    cells.index(cell),
+                    "should be true, false or empty. Delete the row if it is not a fix, or set "
+                    "outlier = false under [tracks.columns] to ignore the flags.",
+                )
+        flagged |= np.fromiter(map(verdicts.get, cells), dtype=bool, count=len(cells))
+    return flagged
+
+
+def _rejects(role: str, word: str) -> bool | None:
+    if is_blank(word):
+        return False
+    if role == "validity_code":  # EuroDeer's codes above 10 are the kinds of wrong position
+        return int(word) > 10 if word.isdecimal() else None
+    return (word in _TRUE) != (role == "visible") if word in _TRUE | _FALSE else None

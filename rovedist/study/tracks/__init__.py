@@ -1,0 +1,1 @@
+"""Collar files in, filtered and scheduled fixes out."""

@@ -1,0 +1,139 @@
+"""Which animal wore which collar when, and the period of the study."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rovedist.errors import InputError
+from rovedist.model.grid import DAY, Floats, Ints
+from rovedist.study.study_file import TracksTable
+from rovedist.study.tables.names import find
+from rovedist.study.tables.reader import Table, Wanted, is_blank, read_table
+from rovedist.study.tables.times import is_whole_day, read_times
+from rovedist.study.tracks.columns import ANIMAL, COLLAR
+from rovedist.study.tracks.fixes import NOBODY, Fixes, name_key
+
+INSTANT = 1e-3
+"""Seconds by which a period outlasts its end, so that it holds a fix at that very time."""
+
+_NAMES = {
+    "animal": ANIMAL,
+    "collar": COLLAR,
+    "start": ("start", "starttime", "startdate", "deployondate", "deployontimestamp", "from"),
+    "end": ("end", "endtime", "enddate", "deployoffdate", "deployofftimestamp", "to"),
+}
+
+
+def _pick(header: Sequence[str]) -> dict[str, int]:
+    found = {role: find(header, names) for role, names in _NAMES.items()}
+    for role in ("start", "end"):
+        date, clock = find(header, [role + "date"]), find(header, [role + "time"])
+        if date is not None and clock is not None and found[role] == clock:
+            found[role], found[role + "_clock"] = date, clock
+    return {role: index for role, index in found.items() if index is not None}
+
+
+_WANTED = Wanted(
+    lambda header: _pick(header).keys() >= {"animal", "start", "end"},
+    _pick,
+    "a deployment table needs the columns animal, start and end, and may have collar.",
+)
+
+
+def _moments(table: Table, role: str) -> list[str]:
+    """The starts or the ends, each joined to its time of day if that has a column of its own."""
+    dates = table.cells[role]
+    clocks = table.cells.get(role + "_clock", [""] * len(dates))
+    return [
+        date if is_blank(clock) else f"{date} {clock}" if re.match(r"\d\d?:", clock) else clock
+        for date, clock in zip(dates, clocks, strict=True)
+    ]
+
+
+def _periods(table: Table, spec: TracksTable) -> tuple[Floats, Floats]:
+    """Each row's start, and the moment after its end. An end without a time includes its day."""
+    n = len(table.rows)
+    cells = _moments(table, "start") + _moments(table, "end")
+    # One column, so that a date in either shows the order of day and month in both.
+    both = Table(table.source, {"time": "the date"}, {"time": cells}, table.rows * 2, {})
+    whole = np.array([is_whole_day(text) for text in cells], dtype=bool)
+    later = whole * np.repeat([0.0, DAY - 1.0], n)
+    times = read_times(both, "time", spec.date_order, spec.timezone, later=later)[0]
+    ends = times[n:] + np.where(whole[n:], 1, INSTANT)
+    starts, ends = np.nan_to_num(times[:n], nan=-np.inf), np.nan_to_num(ends, nan=np.inf)
+    if (backwards := ends <= starts).any():
+        raise table.error("end", int(backwards.argmax()), "is before the start")
+    return starts, ends
+
+
+def trim(fixes: Fixes, spec: TracksTable) -> None:
+    """Apply tracks.start and tracks.end."""
+    if not (spec.start or spec.end):
+        return
+    if fixes.time is None:
+        raise InputError("tracks.start and tracks.end need tracks with times")
+    cells = {"start": [spec.start or ""], "end": [spec.end or ""]}
+    table = Table("tracks.start and tracks.end", {"end": "the end"}, cells, [1], {})
+    try:
+        start, end = _periods(table, spec)
+    except InputError as error:
+        raise InputError(str(error).replace(", row 1:", ":", 1)) from None
+    fixes.drop((fixes.time < start[0]) | (fixes.time >= end[0]), "outside_period")
+
+
+def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: TracksTable) -> None:
+    """Give each fix to the animal that wore its collar then, and drop the others.
+
+    `collars` has each row's index into the collars' names. A deployment without a collar only
+    trims the fixes of its animal.
+    """
+    if fixes.time is None:
+        raise InputError("tracks.deployments needs tracks with times")
+    table = read_table(path, _WANTED)
+    starts, ends = _periods(table, spec)
+    by_collar = _rows_by_name(*collars)
+    by_animal = _rows_by_name(fixes.animal, fixes.animals)
+    codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
+    wearer = np.full(len(fixes.row), NOBODY)
+    worn = np.array([name_key(collar) for collar in table.cells.get("collar", [""] * len(starts))])
+    former = fixes.animal.copy()
+    for index, animal in enumerate(table.cells["animal"]):
+        collar = table.cells["collar"][index] if "collar" in table.cells else ""
+        if not any(cells[index] for cells in table.cells.values()):
+            continue
+        if is_blank(animal) or "\ufffd" in animal:
+            raise table.error("animal", index, "is not a name; fill it in, and save as CSV UTF-8")
+        rows = (
+            by_animal.get(name_key(animal)) if is_blank(collar) else by_collar.get(name_key(collar))
+        )
+        if rows is None:
+            who = f"animal {animal}" if is_blank(collar) else f"collar {collar}"
+            fixes.notes.append(f"{path.name}, row {table.rows[index]}: no fix is from {who}.")
+            continue
+        # A fix at the very time when a collar changes animals belongs to the later one.
+        handed_on = np.any(
+            np.abs(starts[worn == worn[index]] + INSTANT - ends[index]) < INSTANT / 2
+        )
+        end = ends[index] - 2 * INSTANT * (handed_on and not is_blank(collar))
+        rows = rows[(fixes.time[rows] >= starts[index]) & (fixes.time[rows] < end)]
+        code = codes.setdefault(name_key(animal), len(codes))
+        if code == len(fixes.animals):
+            fixes.animals.append(animal)
+        if np.any((wearer[rows] != NOBODY) & (wearer[rows] != code)):
+            raise table.error("collar", index, "is on two animals at once; mend the dates")
+        wearer[rows] = code
+    if np.all(wearer == NOBODY):
+        raise InputError(
+            f"{path}: no fix falls in any deployment. Check its dates and names; the track files "
+            f"have the collars {', '.join(collars[1][:20])}."
+        )
+    fixes.animal = np.where(wearer == NOBODY, former, wearer)
+    fixes.drop(wearer == NOBODY, "outside_deployment")
+
+
+def _rows_by_name(codes: Ints, names: Sequence[str]) -> dict[str, Ints]:
+    order = np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes[order], np.arange(len(names) + 1))
+    return {name_key(name): order[edges[code] : edges[code + 1]] for code, name in enumerate(names)}

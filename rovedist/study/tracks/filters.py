@@ -1,0 +1,83 @@
+"""Repeats, contradictions and spikes in each animal's fixes, before they are scheduled."""
+
+import math
+
+import numpy as np
+
+from rovedist.errors import InputError
+from rovedist.model.grid import Floats, Ints
+from rovedist.study.study_file import TracksTable
+from rovedist.study.tracks.fixes import Fixes
+
+SAME_PLACE = 100.0
+"""Metres within which two fixes at one time are the same fix, give or take the GPS error."""
+
+IMPOSSIBLE_SPEED = 50.0
+"""Metres a second."""
+
+LONGEST_SPIKE = 3
+"""Wrong fixes in a row that are still taken for an error, and not for a real move."""
+
+
+def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
+    """The coordinates must be in metres."""
+    times = np.zeros(len(fixes.row)) if fixes.time is None else fixes.time
+    if fixes.time is None:
+        for rows in fixes.by_animal(np.ones(len(times), dtype=bool)):
+            times[rows] = np.arange(len(rows)) * spec.interval
+    for rows in fixes.by_animal(fixes.kept):
+        if fixes.time is not None:
+            _refuse_mixed_animals(fixes, rows, times[rows])
+            rows = _drop_repeats(fixes, rows, times[rows])
+        if spec.max_speed and len(rows):
+            spikes = too_fast(times[rows], fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
+            fixes.drop(rows[spikes], "too_fast")
+
+
+def _refuse_mixed_animals(fixes: Fixes, rows: Ints, times: Floats) -> None:
+    distances = np.hypot(np.diff(fixes.x[rows]), np.diff(fixes.y[rows]))
+    jumps = np.flatnonzero(distances > SAME_PLACE + IMPOSSIBLE_SPEED * np.diff(times))
+    if len(jumps) >= max(3, 0.1 * len(rows)):
+        raise InputError(
+            f"{fixes.where(rows[jumps[0]])} and row {fixes.row[rows[jumps[0] + 1]]} put one animal "
+            f"in two places at once, as do {len(jumps) - 1:,} other pairs. If these are several "
+            "animals, name their column with animal under [tracks.columns]. If the times lack "
+            "their hours, name that column with time."
+        )
+
+
+def _drop_repeats(fixes: Fixes, rows: Ints, times: Floats) -> Ints:
+    """Of fixes at one time, keep one if they agree and none if they do not."""
+    first = np.append(True, np.diff(times) > 0)
+    group = np.cumsum(first) - 1
+    leader = rows[first][group]
+    apart = np.hypot(fixes.x[rows] - fixes.x[leader], fixes.y[rows] - fixes.y[leader]) > SAME_PLACE
+    conflicting = np.isin(group, group[apart])
+    fixes.drop(rows[conflicting], "conflicting")
+    fixes.drop(rows[~first], "repeat")
+    return rows[first & ~conflicting]
+
+
+def too_fast(times: Floats, x: Floats, y: Floats, speed: float) -> Ints:
+    """The fixes to drop so that no move between those left exceeds `speed`, in metres a second.
+
+    At a move that is too fast, the fewest fixes on either side of it go: those of a spike, or a
+    wrong first fix, but not the good fixes that follow one.
+    """
+    points = list(zip(times.tolist(), x.tolist(), y.tolist(), strict=True))
+
+    def possible(i: int, j: int) -> bool:
+        return math.dist(points[i][1:], points[j][1:]) <= speed * (points[j][0] - points[i][0])
+
+    kept = [0]
+    for index in range(1, len(points)):
+        if possible(kept[-1], index):
+            kept.append(index)
+            continue
+        for n in range(1, LONGEST_SPIKE + 1):
+            if index + n >= len(points) or possible(kept[-1], index + n):
+                break
+            if n == len(kept) or possible(kept[-1 - n], index):
+                kept[-n:] = [index]
+                break
+    return np.delete(np.arange(len(points)), kept)

@@ -1,0 +1,53 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from rovedist.cluster.pool import InProcess
+from rovedist.commands.fit import fit
+from rovedist.commands.loglik import loglik
+from rovedist.commands.validate import validate
+from rovedist.results.validation import validation_of
+from rovedist.store import optimum
+from rovedist.store.run import Run
+from rovedist.study.load import load_study
+from rovedist.study.study import Optimiser
+from tests.program import rovedist
+
+
+@pytest.fixture(scope="module")
+def run(small_run, tmp_path_factory):
+    folder = shutil.copytree(small_run, tmp_path_factory.mktemp("validated") / "run")
+    assert "Resource-only" in rovedist("validate", folder, "--workers", 2).stdout
+    return Run(folder)
+
+
+def part(study, animals):
+    tracks = tuple(study.tracks[animal] for animal in animals)
+    return replace(study, tracks=tracks, optimiser=Optimiser(generations=2))
+
+
+def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path):
+    study = load_study(small_study)
+    others = fit(part(study, [1, 2]), tmp_path, compute=InProcess()).fit
+    expected = loglik(part(study, [0]), others.parameters).loglik
+    table = pd.read_csv(run.folder / "held-out.csv")
+    assert table.memory[0] == pytest.approx(expected, abs=0.5)
+    assert (table.memory > table.resource_only).all()
+    assert (table.memory < optimum.animal_logliks(run)).all()
+
+
+def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):
+    fit(part(load_study(small_study), [2]), tmp_path, compute=InProcess())
+    (alone,) = validate(tmp_path, InProcess()).animals
+    assert validation_of(run).animals[2].own.loglik == pytest.approx(alone.own.loglik, abs=0.05)
+    assert alone.memory is None
+
+
+def test_the_true_model_is_calibrated(run):
+    calibration = validation_of(run).calibration["memory"]
+    assert stats.chisquare(1197 * np.array(calibration.ranks)).pvalue > 0.01
+    np.testing.assert_allclose(calibration.observed[2:-2], calibration.predicted[2:-2], atol=26)
