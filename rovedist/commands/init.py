@@ -1,12 +1,16 @@
 """Writing a first study file for raw collar files and layers."""
 
 import os
+import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rovedist.errors import InputError
 from rovedist.study.defaults import infer_defaults
+from rovedist.study.edge import edge_matters
+from rovedist.study.inputs import Inputs
+from rovedist.study.load import prepare
 from rovedist.study.template import study_text
 
 
@@ -35,11 +39,23 @@ def init(
             "layers": {n: {**v, "file": _path(v["file"], base)} for n, v in tables.items()},
         }
 
-    text = study_text(study(folder), infer_defaults(study(None), Path()))
+    found = infer_defaults(study(None), Path())
+    meets_edge = bool(layers) and _meets_edge(study_text(study(None), found))
+    text = study_text(study(folder), found, meets_edge)
     folder.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
         file.write(text)
     return out
+
+
+def _meets_edge(draft: str) -> bool:
+    """Whether a fit of this study file would ask about the edge, once it can be loaded at all."""
+    drafted = Inputs(Path("study.toml"), tomllib.loads(draft))
+    lenient = {"interval": "1h", "drop": ["off_map", "no_data"]}
+    try:
+        return edge_matters(prepare(drafted.with_defaults({"tracks": lenient})))
+    except InputError:  # `check` will say why
+        return False
 
 
 def _path(file: str | Path, folder: Path | None) -> str:

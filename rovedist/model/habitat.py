@@ -35,6 +35,9 @@ def terms_at(block_cache: BlockCache, spec: ModelSpec, rows: Ints, cols: Ints) -
 
 def bands_at(block_cache: BlockCache, rows: Ints, cols: Ints) -> NDArray[np.float32]:
     """(band, cell) values; NaN where there is no data."""
-    top, left, slots, values = block_cache.require(blocks_of(rows, cols))
-    found = slots[rows // BLOCK - top, cols // BLOCK - left].clip(0)
+    members = blocks_of(rows, cols)
+    top, left, slots, values = block_cache.require(members)
+    found = np.zeros(len(rows), np.int64)
+    for i, j in filter(block_cache.spans, members):
+        found[members[i, j]] = max(slots[i - top, j - left], 0)
     return values[found, :, rows % BLOCK, cols % BLOCK].T

@@ -22,6 +22,7 @@ from rovedist.model.parameters import (
 )
 
 Edge = Literal["barrier", "open"]
+MissedFixes = Literal["absent", "imputed"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Factor:
 class ModelSpec:
     """Distances are in metres. `fixed` and `bounds` go by flat name, as in `habitat.slope`.
 
-    Land without data is a barrier unless `edge` is "open". None says that the user did not choose.
+    Land without data is a barrier unless `edge` is "open". At a missed fix memory only fades,
+    unless `missed_fixes` is "imputed". For both, None says that the user did not choose. With
+    `choose_burn_in`, a fit decides each animal's burn-in.
     """
 
     cell: float
@@ -68,6 +71,8 @@ class ModelSpec:
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     factors: tuple[Factor, ...] = ()
     edge: Edge | None = None
+    missed_fixes: MissedFixes | None = None
+    choose_burn_in: bool = False
 
     @property
     def step_reach(self) -> int:

@@ -99,6 +99,7 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
     model = {
         "habitat": [term.name for term in TERMS],
         "standardize": False,
+        "edge": "barrier",
         "learning": design.truth.learning,
         "max_step": design.max_step,
         "max_learning_distance": design.max_learning_distance,

@@ -21,7 +21,15 @@ from rovedist.store.arrays import (
 )
 from rovedist.study.study import Band, LazyBlocks, Optimiser, Study
 
-_PLAIN_SETTINGS = ("max_step", "max_learning_distance", "learning", "memories", "edge")
+_PLAIN_SETTINGS = (
+    "max_step",
+    "max_learning_distance",
+    "learning",
+    "memories",
+    "edge",
+    "missed_fixes",
+    "choose_burn_in",
+)
 
 
 def _settings_json(study: Study) -> dict[str, Any]:

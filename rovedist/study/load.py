@@ -20,7 +20,7 @@ from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import Footprint, Source, footprint
-from rovedist.study.layers.terms import check_terms, make_terms, wanted_terms
+from rovedist.study.layers.terms import check_terms, make_terms, wanted_terms, with_means
 from rovedist.study.model_spec import check_reach, distances, make_model_spec
 from rovedist.study.projection import transform
 from rovedist.study.screening import Screen
@@ -67,7 +67,7 @@ def prepare(inputs: Inputs) -> Study:
     transforms = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
     reaches = _reaches(spec, screen, *all_steps(fixes, schedules, interval))
     screen.strays(schedules, sum(reaches))
-    burn_in = math.ceil(spec.model.burn_in / interval)
+    burn_in = math.ceil((spec.model.burn_in or 0) / interval)
     schedules = _with_steps(fixes, schedules, burn_in)
 
     kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
@@ -81,7 +81,7 @@ def prepare(inputs: Inputs) -> Study:
         for layer_transform in factors
     }
     landscape, blocks, references = build_bands(spec, transforms, grid, near, used)
-    terms = make_terms(wanted, landscape.bands)
+    terms = with_means(make_terms(wanted, landscape.bands), blocks, near)
     model = make_model_spec(spec.model, cell, reaches, terms)
     free = [term for term in terms if HABITAT + term.name not in model.fixed]
     fixes.notes += check_terms(free, landscape.bands, blocks, near)

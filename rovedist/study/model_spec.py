@@ -61,6 +61,8 @@ def make_model_spec(
         fixed=dict(model.fixed),
         bounds=dict(model.bounds),
         edge=model.edge,
+        missed_fixes=model.missed_fixes,
+        choose_burn_in=model.burn_in is None,
     )
     if problems := _problems(spec):
         raise InputError("\n".join(problems))

@@ -25,7 +25,7 @@ def _key(key: str, value: Any, comment: str = "") -> str:
     return f"{name} = {_value(value)}" + (f"  # {comment}" if comment else "")
 
 
-def study_text(table: Mapping[str, Any], found: Defaults) -> str:
+def study_text(table: Mapping[str, Any], found: Defaults, meets_edge: bool = False) -> str:
     """`table` has what the user gave, and `found` what the files showed."""
     cell = int(found.cell) if found.cell.is_integer() else found.cell
     sections = [
@@ -37,7 +37,7 @@ def study_text(table: Mapping[str, Any], found: Defaults) -> str:
         _columns(table["tracks"].get("columns", {}), found),
         ["[grid]", _key("cell", cell, f"metres; the usual step is {found.usual_step:,.0f} m")],
         _layers(table["layers"], found),
-        _model(list(table["layers"]), found),
+        _model(list(table["layers"]), found, meets_edge),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
 
@@ -111,17 +111,22 @@ def _layers(files: Mapping[str, Any], found: Defaults) -> list[str]:
     ]
 
 
-def _model(layers: list[str], found: Defaults) -> list[str]:
+_EDGE = [
+    "# CHECK: the animals come close to land without data. Is that a fence or the sea?",
+    '# If so, set "barrier". If the layers merely end there, use wider ones, or keep "open",',
+    "# which takes that land as average habitat.",
+    'edge = "open"',
+    "",
+]
+
+
+def _model(layers: list[str], found: Defaults, meets_edge: bool) -> list[str]:
     return [
         "[model]",
         _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),
         "",
-        "# CHECK: were the animals released into new country, or already resident?",
-        '# Released: keep "0d", since their memory starts empty, as the model assumes.',
-        "# Resident: they knew their range before the first fix. Give the time in which they",
-        '# visit most of it, such as "30d"; those fixes build memory but are not scored.',
-        'burn_in = "0d"',
-        "",
+        *(_EDGE if meets_edge else []),
+        '# burn_in = "0d"  # for released animals; left unset, the fit decides for each one',
         '# memories = ["reference", "working"]  # or ["reference"], or [] for habitat alone',
         '# learning = "saturating"  # or "linear"',
         f"# max_step is 1.5 times the longest step ({found.longest_step:,.0f} m) unless set here.",

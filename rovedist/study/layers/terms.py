@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,22 @@ def make_terms(wanted: Sequence[tuple[str, int]], bands: Sequence[Band]) -> tupl
         for layer, power in wanted
         for index, band in enumerate(bands)
         if band.layer == layer
+    )
+
+
+def with_means(
+    terms: Sequence[Term],
+    blocks: Mapping[Block, NDArray[np.float32]],
+    near: Mapping[Block, NDArray[np.bool_]],
+) -> tuple[Term, ...]:
+    """The terms with their averages over the land near the tracks."""
+    sums, count = np.zeros(len(terms)), 0
+    for block, values in blocks.items():
+        cells = near[block] & ~np.isnan(values[0])
+        sums += [(values[t.band][cells] ** t.power).sum(dtype=np.float64) for t in terms]
+        count += int(cells.sum())
+    return tuple(
+        replace(t, mean=float(total / count)) for t, total in zip(terms, sums, strict=True)
     )
 
 
