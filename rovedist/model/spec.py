@@ -22,7 +22,6 @@ from rovedist.model.parameters import (
 )
 
 Edge = Literal["barrier", "open"]
-MissedFixes = Literal["absent", "imputed"]
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,9 @@ class Factor:
 class ModelSpec:
     """Distances are in metres. `fixed` and `bounds` go by flat name, as in `habitat.slope`.
 
-    Land without data is a barrier unless `edge` is "open". At a missed fix memory only fades,
-    unless `missed_fixes` is "imputed". For both, None says that the user did not choose. With
-    `choose_burn_in`, a fit decides each animal's burn-in.
+    Land without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit
+    corrects its estimates for missed fixes. For both, None says that the user did not choose. With
+    `choose_burn_in`, a fit chooses the burn-in.
     """
 
     cell: float
@@ -71,7 +70,7 @@ class ModelSpec:
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     factors: tuple[Factor, ...] = ()
     edge: Edge | None = None
-    missed_fixes: MissedFixes | None = None
+    bias_correction: bool | None = None
     choose_burn_in: bool = False
 
     @property

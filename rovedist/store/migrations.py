@@ -17,7 +17,7 @@ Attributes = dict[str, Any]
 FORMAT_VERSION = 2
 
 STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {"model": {"burn_in": "0d", "edge": "barrier", "missed_fixes": "absent"}},
+    1: {"model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False}},
 }
 """By format: what its release took keys of the study file to be, where the default has changed."""
 
@@ -34,7 +34,7 @@ def _fit_from_1(fit: Attributes, study: Study, model: str) -> Attributes:
 
 def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
     if path == "study":
-        meant = {"edge": "barrier", "missed_fixes": "absent", "choose_burn_in": False}
+        meant = {"edge": "barrier", "bias_correction": False, "choose_burn_in": False}
         return notes | {"settings": meant | notes["settings"]}
     if "fit" in notes:
         return notes | {"fit": _fit_from_1(notes["fit"], study(), notes["model"])}

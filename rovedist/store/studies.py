@@ -27,7 +27,7 @@ _PLAIN_SETTINGS = (
     "learning",
     "memories",
     "edge",
-    "missed_fixes",
+    "bias_correction",
     "choose_burn_in",
 )
 

@@ -61,7 +61,7 @@ def make_model_spec(
         fixed=dict(model.fixed),
         bounds=dict(model.bounds),
         edge=model.edge,
-        missed_fixes=model.missed_fixes,
+        bias_correction=model.bias_correction,
         choose_burn_in=model.burn_in is None,
     )
     if problems := _problems(spec):

@@ -20,7 +20,7 @@ from pydantic import (
 from rovedist.durations import parse_duration
 from rovedist.errors import InputError
 from rovedist.model.parameters import MEMORIES, Learning
-from rovedist.model.spec import Edge, MissedFixes
+from rovedist.model.spec import Edge
 from rovedist.study.study import Optimiser
 from rovedist.tomlfile import flatten
 
@@ -191,7 +191,7 @@ class ModelTable(_Table):
     max_step: Positive | None = None
     max_learning_distance: Annotated[Number, Field(ge=0, le=1e8)] | None = None
     burn_in: Annotated[float, BeforeValidator(_burn_in)] | None = None
-    missed_fixes: Annotated[MissedFixes, Word] | None = None
+    bias_correction: bool | None = None
     fixed: Annotated[dict[str, Number], BeforeValidator(_flat)] = {}
     bounds: Annotated[dict[str, tuple[Number, Number]], BeforeValidator(_flat)] = {}
 

@@ -126,7 +126,7 @@ def _model(layers: list[str], found: Defaults, meets_edge: bool) -> list[str]:
         _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),
         "",
         *(_EDGE if meets_edge else []),
-        '# burn_in = "0d"  # for released animals; left unset, the fit decides for each one',
+        '# burn_in = "0d"  # for released animals; left unset, the fit chooses one',
         '# memories = ["reference", "working"]  # or ["reference"], or [] for habitat alone',
         '# learning = "saturating"  # or "linear"',
         f"# max_step is 1.5 times the longest step ({found.longest_step:,.0f} m) unless set here.",
