@@ -53,8 +53,12 @@ class Evaluator:
 
     def __init__(self, run: Run, pool: Pool, journal: Journal | None = None):
         self.run, self.pool, self.evaluations = run, pool, 0
-        self.address, self._journal = Address.of(run), journal
-        self._likelihood = likelihood_of(run.study)
+        self._journal = journal
+        self.reload()
+
+    def reload(self) -> None:
+        """Take up the run's study as it is now."""
+        self.address, self._likelihood = Address.of(self.run), likelihood_of(self.run.study)
         self._costs: dict[Hashable, list[Herd]] = {}
 
     def solve(self, search: Search[Found]) -> Found:
@@ -111,7 +115,10 @@ class Evaluator:
         optimum.prepare(self.run)
         herds = self._herds(Request(fit.parameters, TOLERANCE, False, "memory"))
         pieces = [places for task in pack([herds], self.pool.cores()) for _, places in task]
-        jobs = [tasks.OptimumTask(self.address, fit.parameters, animals) for animals in pieces]
+        jobs = [
+            tasks.OptimumTask(self.address, fit.parameters, fit.at_maximum, animals)
+            for animals in pieces
+        ]
         for _, found in self.pool.map("memory", tasks.store_memory, jobs):
             steps.update(found)
         optimum.complete(self.run, fit.loglik, [steps[animal] for animal in sorted(steps)])

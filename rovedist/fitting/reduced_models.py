@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.search import FitProgress, fit_model
-from rovedist.inference.estimate import estimate
-from rovedist.inference.reduced import FULL, NO_LEARNING, NO_MEMORY, is_nested
+from rovedist.fitting.search import FitProgress, fit_model, refine
+from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_LEARNING, NO_MEMORY, is_nested
 from rovedist.inference.search import Search, together
 from rovedist.progress import Progress
 from rovedist.store.run import Run
@@ -23,7 +22,7 @@ def fit_reduced(evaluator: Evaluator, models: Sequence[str], seed: int, progress
     def one(model: str) -> Search[None]:
         space = spaces[model]
         fit = yield from fit_model(
-            evaluator, model, space, seed, Progress(), [space.point(full.values)]
+            evaluator, model, space, seed, Progress(), [space.point(full.at_maximum.values())]
         )
         done.append(model)
         progress.say(f"{model}: log-likelihood {fit.loglik:.2f}")
@@ -37,7 +36,7 @@ def fit_reduced(evaluator: Evaluator, models: Sequence[str], seed: int, progress
 
 def better_starts(run: Run) -> dict[str, dict[str, float]]:
     """The values of the reduced models that beat the full one, which contains them."""
-    fits = {model: run.fit(model) for model in spaces_of(run.study)}
+    fits = {model: run.fit(model) for model in spaces_of(run.study) if model != FIXED_CENTRE}
     if not is_nested(run.study.model, NO_LEARNING):
         fits.pop(NO_MEMORY, None)
     least = run.finished_fit().loglik + BEATEN
@@ -50,8 +49,7 @@ def improve_full(evaluator: Evaluator, progress: Progress) -> None:
     if better := better_starts(run):
         progress.say(f"{', '.join(better)} beat the full model, which is refitted from there.")
         starts = [space.point(values) for values in better.values()]
-        watch = FitProgress(evaluator, FULL, progress, run.study.optimiser.generations).round
-        fit = evaluator.solve(estimate(space, starts, True, watch))
+        monitor = FitProgress(evaluator, FULL, progress, run.study.optimiser.generations)
+        fit = evaluator.solve(refine(evaluator, FULL, space, starts, monitor))
         if fit.loglik > run.finished_fit().loglik:
             run.save_fit(FULL, fit)
-    evaluator.store_optimum()

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rovedist.fitting import burn_in
 from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.missed_fixes import correct, needs_correction
+from rovedist.inference.between_animals import count_animals
 from rovedist.inference.estimate import estimate
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_MEMORY
 from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.inference.swarm import Generation, swarm
@@ -16,18 +19,20 @@ from rovedist.model.grid import Floats
 from rovedist.progress import Progress
 from rovedist.store.run import model_path
 from rovedist.store.swarms import SwarmLog
+from rovedist.study.models import has_memory
 
 LEADERS = 3
 """The full model is refined from this many of the swarm's best points."""
 USUAL_ROUNDS = {"refinement": 30, "intervals": 15}
 NOTE_EVERY = 2.0
+WITH_INTERVALS = (FULL, NO_MEMORY)
 
 
 class FitProgress:
     """Tells the terminal, the dashboard and `status` how a model's fit is going."""
 
     def __init__(self, evaluator: Evaluator, model: str, progress: Progress, generations: int):
-        self._evaluator, self._model, self._progress = evaluator, model, progress
+        self._evaluator, self._model, self.progress = evaluator, model, progress
         self._generations, self._noted, self._seen = generations, 0.0, -1
         self._rounds = dict.fromkeys(USUAL_ROUNDS, 0)
         self._best = -np.inf
@@ -54,7 +59,7 @@ class FitProgress:
         state = {"model": self._model, "stage": stage, "best": self._best}
         state["evaluations"] = self._evaluator.evaluations
         self._evaluator.pool.publish(state | {"generation": number} | more)
-        self._progress.update(stage, done, expected, self._best)
+        self.progress.update(stage, done, expected, self._best)
         if self._model == FULL and time.monotonic() - self._noted > NOTE_EVERY:
             self._evaluator.run.note("progress", **state)
             self._noted = time.monotonic()
@@ -75,10 +80,14 @@ def fit_model(
     """
     run, size = evaluator.run, evaluator.run.study.optimiser
     generations = size.generations if model == FULL else -(-size.generations // 2)
-    generations = 0 if model == NO_MEMORY else generations
+    generations = 0 if model in (NO_MEMORY, FIXED_CENTRE) else generations
     monitor = FitProgress(evaluator, model, progress, generations)
+    chooses = model == FULL and burn_in.is_open(run.study, space)
     if generations:
-        log = SwarmLog(run, model)
+        log, searched = (
+            SwarmLog(run, model),
+            burn_in.later_steps(run.study, space) if chooses else space,
+        )
 
         def save(generation: Generation) -> None:
             log.save(generation, space.names, generations)
@@ -86,11 +95,27 @@ def fit_model(
 
         saved, own_seed = log.generations(), [seed, *model.encode()]
         last = saved[-1] if saved else None
-        last = yield from swarm(space, size.particles, generations, own_seed, last, save)
+        last = yield from swarm(searched, size.particles, generations, own_seed, last, save)
         starts = [*starts, *last.leaders(LEADERS if model == FULL else 1)]
     else:
         starts = [*starts, space.typical()]
-    fit = yield from estimate(space, starts, model in (FULL, NO_MEMORY), monitor.round)
+    if chooses:
+        progress.update("choosing the burn-in", 0, 1)
+        starts = yield from burn_in.choose_burn_in(evaluator, space, starts)
+    fit = yield from refine(evaluator, model, space, starts, monitor)
     run.note(model_path(model), refinement=monitor.history)
     run.save_fit(model, fit)
+    return fit
+
+
+def refine(
+    evaluator: Evaluator, model: str, space: Space, starts: Sequence[Floats], monitor: FitProgress
+) -> Search[Fit]:
+    """Only the models that are reported on their own get intervals."""
+    study, intervals = evaluator.run.study, model in WITH_INTERVALS
+    fit = yield from estimate(space, starts, intervals, monitor.round)
+    if intervals:
+        fit = yield from count_animals(space, fit, study.steps_by_animal)
+    if model == FULL and fit.converged and has_memory(space) and needs_correction(study):
+        fit = correct(evaluator, space, fit, monitor.progress)
     return fit

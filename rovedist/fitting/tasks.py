@@ -77,10 +77,11 @@ def evaluate(job: EvaluationTask) -> list[Evaluated]:
 
 @dataclass(frozen=True)
 class OptimumTask:
-    """Some animals at the optimum."""
+    """Some animals, the estimates, and the point at which the likelihood is highest."""
 
     address: Address
     parameters: Parameters
+    at_maximum: Parameters
     animals: tuple[int, ...]
 
 
@@ -99,4 +100,5 @@ def store_memory(job: OptimumTask) -> dict[int, Floats]:
             for block, chunk in memories.chunks((inputs.reference, inputs.working), moment).items():
                 maps[block][:, snapshot] = chunk
         optimum.write_memory(run, animal, maps)
-    return {animal: evaluation.animal(animal).steps for animal in job.animals}
+    best = likelihood.at(job.at_maximum)
+    return {animal: best.animal(animal).steps for animal in job.animals}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ from rovedist.forecast.summary import (
     warnings_of,
 )
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
-from rovedist.inference.draws import draw_parameters, plausible_draws
+from rovedist.inference.draws import draws, plausible_draws
+from rovedist.inference.outcome import Fit
 from rovedist.model.grid import DAY, Block, Floats, Ints
 from rovedist.model.habitat import scores_in, terms_at
 from rovedist.model.parameters import MEMORIES
@@ -73,6 +75,7 @@ class Forecaster:
     """
 
     run: Run
+    fit: Fit
     starts: Starts
     sources: Mapping[str, Any]
     steps: int
@@ -84,7 +87,7 @@ class Forecaster:
     _unseen: set[tuple[str, float]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._fit, study = self.run.finished_fit(), self.run.study
+        study = self.run.study
         self._terrain = lru_cache(maxsize=1)(
             partial(Terrain, study, self.starts.grid, self.sources)
         )
@@ -92,17 +95,17 @@ class Forecaster:
     def maps(self, evaluator: Evaluator, folder: Path, progress: Progress) -> Iterator[SiteMap]:
         """Every start gets the same draws of the parameters, and the same random numbers."""
         progress.update("drawing parameters", 0, 1)
-        fit, tracked = self._fit, self.starts.tracked
+        fit, tracked = self.fit, self.starts.tracked
         # A tracked animal's stored maps were built with these, so they are not drawn anew for it.
         held = [name for name in fit.values if tracked and name.startswith(("baseline", *MEMORIES))]
-        draws = evaluator.solve(plausible_draws(fit, self.seed, self.replicates, held))
+        drawn = evaluator.solve(plausible_draws(fit, self.seed, self.replicates, held))
         starts = [
             Start(np.array(cell)[:, None], self.steps, memory_of=tracked[at] if tracked else None)
             for at, cell in enumerate(self.starts.cells)
         ]
         summarise = partial(_summarise, shapely.to_wkb(self.boundary))
         layers = self.starts.grid, self.sources
-        plan = Plan(*layers, starts, fit.parameters, self.replicates, self.seed, summarise, draws)
+        plan = Plan(*layers, starts, fit.parameters, self.replicates, self.seed, summarise, drawn)
         for start, found in simulate_plan(
             self.run, plan, evaluator.pool, folder, "forecast", progress
         ):
@@ -119,7 +122,7 @@ class Forecaster:
         terrain = self._terrain(extent)
         batches = (blocks[first : first + 256] for first in range(0, len(blocks), 256))
         found = (
-            scores_in(terrain.block_cache, terrain.spec, self._fit.parameters, b) for b in batches
+            scores_in(terrain.block_cache, terrain.spec, self.fit.parameters, b) for b in batches
         )
         return {block: it.astype(np.float32) for some in found for block, it in some.items()}
 
@@ -139,13 +142,13 @@ class Forecaster:
 
     def _habitat(self) -> list[Row]:
         study = self.run.study
-        drawn = draw_parameters(self._fit, self.seed, RESAMPLES)
-        estimates, *draws = (
+        drawn = islice(draws(self.fit, self.seed), RESAMPLES)
+        estimates, *others = (
             np.array([parameters.habitat.get(term.name, 0.0) for term in study.terms])
-            for parameters in (self._fit.parameters, *drawn)
+            for parameters in (self.fit.parameters, *drawn)
         )
         used = np.array([[one.terms for one in some] for _, some in sorted(self.metrics.items())])
-        return ranking(used - tracked_terms(study), estimates, np.array(draws), self.seed)
+        return ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
 
     def conclude(self, about: dict[str, Any], files: Sequence[str]) -> Forecast:
         """`files` names each start's map."""

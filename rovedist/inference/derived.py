@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
-from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.outcome import LIMITS, Estimate, Fit, Status
 from rovedist.inference.profile import Z95
 from rovedist.inference.space import Axis
 from rovedist.model.attraction import attraction
@@ -18,9 +18,12 @@ from rovedist.model.spec import ModelSpec
 
 @dataclass(frozen=True)
 class Derived:
+    """A distance that is `under_cell` depends on the grid more than on the animals."""
+
     label: str
     unit: str
     value: Estimate
+    under_cell: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,31 @@ class Curve:
     high: float
 
 
+Limits = tuple[float | None, float | None]
+WIDEST = 3.0
+"""The widest side of an interval, as a logarithm, that counts as determined."""
+
+
+def _with_limits(
+    value: float, limits: Callable[[float], Limits], widening: float | None
+) -> Estimate:
+    """`limits` takes the factor by which to widen the interval that treats steps as independent."""
+    by_steps, by_animals = limits(1.0), limits(widening) if widening else (None, None)
+    if None in by_steps:
+        return Estimate(value, status="undetermined")
+    status: Status = "undetermined" if widening and None in by_animals else "determined"
+    return Estimate(value, *by_animals, status, "normal", *by_steps)
+
+
 def _falling(source: Estimate, function: Callable[[float], float]) -> Estimate:
     """A falling function of one parameter, whose interval maps over exactly."""
-    upper, lower = (None if end is None else function(end) for end in (source.lower, source.upper))
-    return replace(source, estimate=function(source.estimate), lower=lower, upper=upper)
+    ends = (getattr(source, name) for name in LIMITS)
+    upper, lower, step_upper, step_lower = (None if end is None else function(end) for end in ends)
+    found = replace(source, estimate=function(source.estimate), lower=lower, upper=upper)
+    return replace(found, step_lower=step_lower, step_upper=step_upper)
 
 
-def _halving(rate: float) -> float:
+def halving(rate: float) -> float:
     """Intervals until `1 - rate` to their power is a half."""
     return math.inf if rate == 0 else 0.0 if rate == 1 else math.log(0.5) / math.log1p(-rate)
 
@@ -77,8 +98,14 @@ def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
     below, above = np.maximum(np.sqrt(squares), seen)
     if max(below, above) > 1:
         return bare
-    limits = max(math.exp(middle - below), least), math.exp(middle + above)
-    return Estimate(bare.estimate, *limits, "determined" if below + above else "fixed", "normal")
+
+    def limits(ratio: float) -> Limits:
+        if ratio * max(below, above) > WIDEST:
+            return None, None
+        return max(math.exp(middle - ratio * below), least), math.exp(middle + ratio * above)
+
+    found = _with_limits(bare.estimate, limits, fit.widening(gradient))
+    return found if below + above else replace(found, status="fixed")
 
 
 def _log_mean_step(p: Parameters) -> float:
@@ -97,14 +124,18 @@ def _preferred(fit: Fit, curve: Curve) -> Estimate | None:
     pick = np.array(
         [[(axis.name == name) / (axis.unit or 1) for axis in fit.axes] for name in names]
     )
-    (v11, v12), (_, v22) = Z95**2 * pick @ fit.matrix @ pick.T
-    # The z at which the slope, linear + 2 square z, is not told from 0.
-    a, b, c = 4 * (square**2 - v22), 4 * (linear * square - v12), linear**2 - v11
-    if a <= 0:
-        return peak
-    half = math.sqrt(max(b * b - 4 * a * c, 0.0))
-    lower, upper = (curve.center + curve.scale * (root - b) / (2 * a) for root in (-half, half))
-    return Estimate(peak.estimate, lower, upper, "determined", "normal")
+
+    def limits(ratio: float) -> Limits:
+        """The z at which the slope, linear + 2 square z, is not told from 0."""
+        (v11, v12), (_, v22) = (ratio * Z95) ** 2 * pick @ fit.matrix @ pick.T
+        a, b, c = 4 * (square**2 - v22), 4 * (linear * square - v12), linear**2 - v11
+        if a <= 0:
+            return None, None
+        half = math.sqrt(max(b * b - 4 * a * c, 0.0))
+        lower, upper = (curve.center + curve.scale * (root - b) / (2 * a) for root in (-half, half))
+        return lower, upper
+
+    return _with_limits(peak.estimate, limits, fit.widening(pick[0] - linear / square * pick[1]))
 
 
 def derive(
@@ -113,7 +144,7 @@ def derive(
     """`interval` is in seconds."""
 
     def days(rate: float) -> float:
-        return _halving(rate) * interval / DAY
+        return halving(rate) * interval / DAY
 
     def metres(falloff: float) -> float:
         return math.log(2) / falloff if falloff else math.inf
@@ -142,4 +173,7 @@ def derive(
     for curve in curves:
         if peak := _preferred(fit, curve):
             found[f"preferred.{curve.name}"] = Derived(f"Preferred {curve.name}", "", peak)
-    return found
+    return {
+        name: replace(it, under_cell=it.unit == "m" and it.value.estimate < spec.cell)
+        for name, it in found.items()
+    }

@@ -7,7 +7,7 @@ import numpy as np
 
 from rovedist.inference.curvature import VAGUE, Curvature, measure
 from rovedist.inference.maximise import Optimum, Stopping, maximise
-from rovedist.inference.outcome import Estimate, Fit, Status
+from rovedist.inference.outcome import Estimate, Fit, Status, status_of
 from rovedist.inference.profile import Z95, Limit, limit
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
@@ -118,16 +118,16 @@ def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> E
         None if end.coordinate is None or end.at_bound and arbitrary else axis.value(end.coordinate)
         for end, arbitrary in zip(limits, axis.arbitrary, strict=True)
     )
-    status: Status = "determined"
-    if space.on_bound(x)[index]:
-        status = "at_bound"
-    elif lower is None or upper is None or all(end.at_bound for end in limits):
-        status = "undetermined"
-    return Estimate(space.parameters(x).values()[axis.name], lower, upper, status, "profile")
+    value, bound = space.parameters(x).values()[axis.name], space.bounds_at(x)[index]
+    status = status_of(axis, lower, upper, bound)
+    return Estimate(value, lower, upper, status, "profile", lower, upper, bound)
 
 
 def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Watch) -> Search[Fit]:
-    """Maximise from each start and refine the best. Only a converged fit gets intervals."""
+    """Maximise from each start and refine the best. Only a converged fit gets intervals.
+
+    They treat each step as independent, which `between_animals.count_animals` then mends.
+    """
     optima = yield from together(
         [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
     )
@@ -155,8 +155,9 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
             found = _estimate(space, optimum.x, i, (normal | profiled)[i])
             estimates[name] = replace(found, method="normal") if i in normal else found
         else:
-            bound = space.on_bound(optimum.x)[i]
-            estimates[name] = Estimate(values[name], status="at_bound" if bound else "not_assessed")
+            bound = space.bounds_at(optimum.x)[i]
+            status: Status = "at_bound" if bound else "not_assessed"
+            estimates[name] = Estimate(values[name], status=status, bound=bound)
     if not space.parameters(optimum.x).reference_learning:
         estimates = {name: it for name, it in estimates.items() if base_of(name) != "baseline"}
     order = sorted(estimates, key=lambda name: [*TABLE, base_of(name)].index(base_of(name)))

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
+from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.outcome import Estimate, Fit, Status
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
-
-FEWEST = 3
 
 
 def between_animals(fit: Fit, space: Space, left_out: Floats) -> dict[str, Estimate]:
@@ -34,5 +33,5 @@ def between_animals(fit: Fit, space: Space, left_out: Floats) -> dict[str, Estim
             found[axis.name] = replace(pooled, lower=lower, upper=upper, method="jackknife")
         else:
             status: Status = "at_bound" if pooled.at_bound else "undetermined"
-            found[axis.name] = Estimate(pooled.estimate, status=status)
+            found[axis.name] = Estimate(pooled.estimate, status=status, bound=pooled.bound)
     return found

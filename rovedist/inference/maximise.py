@@ -87,16 +87,25 @@ def _step_within(space: Space, at: Optimum, radius: float) -> Floats:
 
 
 def maximise(
-    space: Space, start: Floats, stopping: Stopping, watch: Callable[[float], None] = lambda _: None
+    space: Space,
+    start: Floats,
+    stopping: Stopping,
+    watch: Callable[[float], None] = lambda _: None,
+    prior: float = 0.0,
 ) -> Search[Optimum]:
-    """Maximise from `start`; `watch` is told the best log-likelihood after each round."""
+    """Maximise from `start`; `watch` is told the best log-likelihood after each round.
+
+    `prior` is the precision of a normal prior around the start.
+    """
     secants: list[tuple[Floats, Floats]] = []
 
     def look(x: Floats) -> Search[tuple[float, Floats, Floats]]:
         (value,) = yield [space.request(x, stopping.tolerance, True, stopping.label)]
         if not np.isfinite(value.informations).all():  # so steep that the gradient overflows
             return -np.inf, np.zeros(len(x)), np.eye(len(x))
-        return value.loglik, *space.by_coordinates(x, value)
+        (gradient, information), pull = space.by_coordinates(x, value), prior * (start - x)
+        loglik = value.loglik - float(pull @ (start - x)) / 2
+        return loglik, gradient + pull, information + prior * np.eye(len(x))
 
     x, radius = space.project(start), 1.0
     loglik, gradient, information = yield from look(x)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,22 +11,34 @@ from rovedist.inference.space import Axis, Space
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Learning, Parameters
 
-Status = Literal["determined", "at_bound", "undetermined", "fixed", "not_assessed"]
+Status = Literal["determined", "at_bound", "undetermined", "fixed", "not_assessed", "unsupported"]
+LIMITS = ("lower", "upper", "step_lower", "step_upper")
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its 95% limits, each None where the data give none."""
+    """A value and its 95% limits, each None where the data give none.
+
+    `lower` and `upper` take the animal as the independent unit, and `step_lower` and `step_upper`
+    the step. `bound` names the bound that the value is on, as in "working_decay = 1".
+    """
 
     estimate: float
     lower: float | None = None
     upper: float | None = None
     status: Status = "not_assessed"
     method: Literal["normal", "profile", "jackknife"] | None = None
+    step_lower: float | None = None
+    step_upper: float | None = None
+    bound: str | None = None
 
     @property
     def at_bound(self) -> bool:
         return self.status == "at_bound"
+
+    @property
+    def by_steps(self) -> "Estimate":
+        return replace(self, lower=self.step_lower, upper=self.step_upper)
 
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity, so it is spelled "inf"."""
@@ -35,11 +47,22 @@ class Estimate:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Estimate":
-        estimate, lower, upper = (
-            math.inf if fields[name] == "inf" else fields[name]
-            for name in ("estimate", "lower", "upper")
-        )
-        return cls(estimate, lower, upper, fields["status"], fields["method"])
+        given = {name: math.inf if it == "inf" else it for name, it in fields.items()}
+        del given["at_bound"]
+        return cls(**given)
+
+
+@dataclass(frozen=True)
+class BetweenAnimals:
+    """How the estimates vary between samples of `animals`, on the search's scales.
+
+    `covariance` includes the correction for a small sample. `widening` is each parameter's interval
+    over the one that treats steps as independent.
+    """
+
+    animals: int
+    covariance: list[list[float]] = field(repr=False)
+    widening: list[float] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,7 +71,9 @@ class Fit:
 
     `predicted_gain` is the log-likelihood that the measured curvature says is still to be gained.
     `covariance` is that of the free parameters, on the scales of `axes`. `edges` has, for
-    each profiled parameter, the points on those scales at which its profile ended.
+    each profiled parameter, the points on those scales at which its profile ended. Both treat
+    steps as independent. If the estimates were corrected for missed fixes, `uncorrected` has the
+    values at which the likelihood is `loglik`.
     """
 
     learning: Learning
@@ -59,6 +84,8 @@ class Fit:
     axes: tuple[Axis, ...] = field(repr=False)
     covariance: list[list[float]] = field(repr=False)
     edges: Mapping[str, list[list[float]]] = field(default_factory=dict, repr=False)
+    between: BetweenAnimals | None = None
+    uncorrected: Mapping[str, float] | None = None
 
     @property
     def values(self) -> dict[str, float]:
@@ -67,6 +94,10 @@ class Fit:
     @property
     def parameters(self) -> Parameters:
         return Parameters.from_values(self.values, self.learning)
+
+    @property
+    def at_maximum(self) -> Parameters:
+        return Parameters.from_values({**self.values, **(self.uncorrected or {})}, self.learning)
 
     @property
     def space(self) -> Space:
@@ -88,12 +119,28 @@ class Fit:
     def aic(self) -> float:
         return 2 * self.df - 2 * self.loglik
 
+    def widening(self, gradient: Floats) -> float | None:
+        """By how much animals widen the interval of a function with this gradient, if known."""
+        if self.between is None:
+            return None
+        between = np.reshape(self.between.covariance, self.matrix.shape)
+        by_steps = gradient @ self.matrix @ gradient
+        return math.sqrt(max(gradient @ between @ gradient / by_steps, 1)) if by_steps > 0 else 1.0
+
     def to_json(self) -> dict[str, Any]:
         estimates = {name: estimate.to_json() for name, estimate in self.estimates.items()}
-        return vars(self) | {"estimates": estimates, "axes": [*map(asdict, self.axes)]}
+        return asdict(self) | {"estimates": estimates}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Fit":
         estimates = {name: Estimate.from_json(item) for name, item in fields["estimates"].items()}
         axes = tuple(Axis(**it | {"arbitrary": tuple(it["arbitrary"])}) for it in fields["axes"])
-        return cls(**{**fields, "estimates": estimates, "axes": axes})
+        between = BetweenAnimals(**fields["between"]) if fields.get("between") else None
+        return cls(**{**fields, "estimates": estimates, "axes": axes, "between": between})
+
+
+def status_of(axis: Axis, lower: float | None, upper: float | None, bound: str | None) -> Status:
+    if bound:
+        return "at_bound"
+    vague = lower is None or upper is None or (lower, upper) == (axis.low, axis.high)
+    return "undetermined" if vague else "determined"

@@ -1,4 +1,4 @@
-"""The reduced models of the paper's Table 1."""
+"""The reduced models of the paper's Table 1, and a rival with a fixed home range."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from rovedist.model.parameters import HABITAT, Learning
 from rovedist.model.spec import ModelSpec
 
-FULL, NO_MEMORY = "full", "no-memory"
+FULL, NO_MEMORY, FIXED_CENTRE = "full", "no-memory", "fixed-centre"
+CENTRE_PULL = ("centre_distance", "centre_distance_squared")
+"""What the fixed-centre rival has in place of memory."""
 NO_LEARNING = {"reference_learning": 0.0, "working_learning": 0.0}
 
 

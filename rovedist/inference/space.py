@@ -55,6 +55,12 @@ class Axis:
             return self.high
         return float(coordinate / self.unit if self.linear else math.exp(coordinate) - self.unit)
 
+    def limit(self, coordinate: float) -> float | None:
+        """The value that ends an interval; None at a bound that merely ends the search."""
+        value = self.value(coordinate)
+        ends = zip((self.low, self.high), self.arbitrary, strict=True)
+        return None if (value, True) in ends else value
+
     def chain(self, coordinate: float) -> float:
         """What turns the likelihood's derivative into one by the coordinate."""
         if self.linear:
@@ -106,6 +112,17 @@ class Space:
 
     def on_bound(self, x: Floats) -> NDArray[np.bool_]:
         return np.abs(self.active(x)).sum(axis=0) > 0
+
+    def bounds_at(self, x: Floats) -> list[str | None]:
+        """For each parameter the constraint that x is on, if any, as an equation."""
+        found: list[str | None] = [None] * len(x)
+        for constraint in self.active(x)[::-1]:
+            first, *second = np.flatnonzero(constraint).tolist()
+            axis = self.axes[first]
+            end = f"{axis.high if constraint[first] > 0 else axis.low:.3g}"
+            for i in (first, *second):
+                found[i] = f"{axis.name} = {self.names[second[0]] if second else end}"
+        return found
 
     def project(self, x: Floats) -> Floats:
         """The nearest allowed point."""

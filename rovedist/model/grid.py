@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 DAY = 86400
 """Seconds."""
 
+LONG_GAP, LONG_GAP_INTERVALS = 7 * DAY, 20
+"""A gap that exceeds both is a den or a silent collar, and not a run of missed fixes."""
+
 BLOCK = 128
 """Side, in cells, of the square blocks in which maps are read, stored and held."""
 
@@ -81,6 +84,12 @@ class Track:
         scored = self.observed & np.append(self.observed[1:], False)
         scored[: self.burn_in] = False
         return scored
+
+    def bursts(self, interval: float) -> list[tuple[int, int]]:
+        """The first and last scheduled time of each stretch of fixes without a long gap."""
+        fixes = np.flatnonzero(self.observed)
+        gaps = np.flatnonzero(np.diff(fixes) > max(LONG_GAP / interval, LONG_GAP_INTERVALS))
+        return [(int(part[0]), int(part[-1])) for part in np.split(fixes, gaps + 1)]
 
     @property
     def centre(self) -> tuple[float, float]:

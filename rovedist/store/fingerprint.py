@@ -35,7 +35,7 @@ def _digest(description: Any, arrays: Iterable[Any] = ()) -> str:
 
 def fingerprint(study: Study) -> dict[str, str]:
     """A digest of each part of a study, as prepared: files may be moved or saved anew."""
-    tracks, blocks, grid = study.tracks, sorted(study.blocks), study.grid
+    tracks, blocks, grid = study.as_given().tracks, sorted(study.blocks), study.grid
     times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
     scaling = [(band.name, band.center, band.scale) for band in study.bands]
     terms = [_chosen(term, "mean") for term in study.terms]

@@ -27,7 +27,7 @@ STORE = "run.zarr"
 DEFAULT_SEED = 1
 OUTPUTS = (
     *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
-    *("simulated-memory.csv", "simulated-resource-only.csv"),
+    *("simulated-memory.csv", "simulated-resource-only.csv", "simulated-fixed-centre.csv"),
     *("model-estimates.csv", "regularised-fixes.csv"),
     *("by-animal.csv", "between-animals.csv", "held-out.csv"),
     *("report.html", "figures", "maps", "outdated", "cluster"),
@@ -125,6 +125,10 @@ class Run:
                 f"{self.folder}` again, which goes on where it stopped."
             )
         return fit
+
+    def save_burn_in(self, **chosen: Any) -> None:
+        self.note("study", chosen_burn_in=chosen)
+        vars(self).pop("study", None)
 
     def save_fit(self, model: str, fit: Fit) -> None:
         self.note(model_path(model), model=model, fit=fit.to_json())

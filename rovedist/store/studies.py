@@ -57,7 +57,7 @@ def _model(fields: Mapping[str, Any]) -> ModelSpec:
 
 
 def write_study(group: zarr.Group, study: Study) -> None:
-    tracks = study.tracks
+    tracks = study.as_given().tracks
     group.attrs.update(
         grid=asdict(study.grid),
         interval=study.interval,
@@ -114,7 +114,7 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
         for i, it in enumerate(fields["animals"])
     )
     layers = partial(read_blocks, array(group, "layers"), ())
-    return Study(
+    study = Study(
         Grid(**fields["grid"]),
         fields["interval"],
         tracks,
@@ -125,3 +125,5 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
         fields["sources"],
         fields["account"],
     )
+    chosen = fields.get("chosen_burn_in")
+    return study.with_burn_in(chosen["intervals"]) if chosen else study

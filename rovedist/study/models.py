@@ -6,7 +6,15 @@ import numpy as np
 
 from rovedist.errors import InputError
 from rovedist.inference.derived import Curve
-from rovedist.inference.reduced import FULL, NO_MEMORY, is_nested, reductions
+from rovedist.inference.reduced import (
+    CENTRE_PULL,
+    FIXED_CENTRE,
+    FULL,
+    NO_LEARNING,
+    NO_MEMORY,
+    is_nested,
+    reductions,
+)
 from rovedist.inference.search_space import search_space
 from rovedist.inference.space import Space
 from rovedist.model.block_cache import BlockCache
@@ -38,7 +46,7 @@ def _spread(study: Study, term: Term) -> float:
 
 
 def _scales(study: Study) -> Scales:
-    spec, tracks = study.model, study.tracks
+    spec, tracks = study.model, study.as_given().tracks
     cells = [np.hypot(np.diff(t.rows), np.diff(t.cols))[t.scored[:-1]] for t in tracks]
     steps = np.concatenate(cells) * spec.cell
     spreads = [t.rows[t.observed].var() + t.cols[t.observed].var() for t in tracks]
@@ -56,7 +64,7 @@ def _scales(study: Study) -> Scales:
 
 
 def spaces_of(study: Study) -> dict[str, Space]:
-    """The full model, then each reduced model that has fewer free parameters.
+    """The full model, each reduced model that has fewer free parameters, and the rival.
 
     A reduced model that the study's own fixed values and bounds rule out is left out, but for
     the one without memory, which simulations are compared with.
@@ -71,9 +79,22 @@ def spaces_of(study: Study) -> dict[str, Space]:
         with suppress(InputError):
             if name == NO_MEMORY or is_nested(spec, fixed):
                 spaces[name] = search_space(spec, scales, fixed)
-    return {
-        n: space for n, space in spaces.items() if n == FULL or len(space.axes) < len(full.axes)
-    }
+    spaces = {n: it for n, it in spaces.items() if n == FULL or len(it.axes) < len(full.axes)}
+    if NO_MEMORY in spaces:
+        spaces[FIXED_CENTRE] = search_space(spec, scales, NO_LEARNING, CENTRE_PULL)
+    return spaces
+
+
+def compared_models(study: Study) -> dict[str, str]:
+    """The models that are simulated and validated, the study's own first, by their keys."""
+    spaces = spaces_of(study)
+    if NO_MEMORY in spaces:
+        return {"memory": FULL, "resource_only": NO_MEMORY, "fixed_centre": FIXED_CENTRE}
+    return {"memory" if has_memory(spaces[FULL]) else "resource_only": FULL}
+
+
+def has_memory(space: Space) -> bool:
+    return space.parameters(space.typical()).reference_learning > 0
 
 
 def curves_of(study: Study) -> list[Curve]:

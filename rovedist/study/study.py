@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rovedist.durations import format_duration
-from rovedist.model.grid import Block, Grid, Track
+from rovedist.model.grid import Block, Floats, Grid, Track
 from rovedist.model.spec import ModelSpec, Term
 
 if TYPE_CHECKING:
@@ -72,7 +72,18 @@ class Study:
 
     @property
     def n_steps(self) -> int:
-        return sum(int(track.scored.sum()) for track in self.tracks)
+        return int(self.steps_by_animal.sum())
+
+    @property
+    def steps_by_animal(self) -> Floats:
+        return np.array([track.scored.sum() for track in self.tracks], float)
+
+    @property
+    def fix_rate(self) -> float:
+        """The share of scheduled times that have a fix, outside long gaps."""
+        bursts = (burst for track in self.tracks for burst in track.bursts(self.interval))
+        fixes = sum(int(track.observed.sum()) for track in self.tracks)
+        return fixes / sum(last - first + 1 for first, last in bursts)
 
     @property
     def fixes(self) -> pd.DataFrame:
@@ -89,6 +100,14 @@ class Study:
             columns = {"time": pd.to_datetime(times, utc=True), "x": places.real, "y": places.imag}
             parts.append(pd.DataFrame({"animal": track.animal, **columns, "fix": at + 1}))
         return pd.concat(parts, ignore_index=True)
+
+    def with_burn_in(self, intervals: Sequence[int]) -> "Study":
+        tracks = zip(self.tracks, intervals, strict=True)
+        return replace(self, tracks=tuple(replace(t, burn_in=count) for t, count in tracks))
+
+    def as_given(self) -> "Study":
+        """Without the burn-in that a fit has chosen."""
+        return self.with_burn_in([0] * len(self.tracks)) if self.model.choose_burn_in else self
 
     def positions(self, track: Track) -> NDArray[np.complex128]:
         """x + iy at each scheduled time: the fix's own if that is known, else its cell's centre."""

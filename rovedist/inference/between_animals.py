@@ -1,0 +1,84 @@
+"""Intervals that take the animal as the independent unit, without a refit for each animal.
+
+Leaving an animal out would move the estimates by one Newton step along its gradient. The spread of
+those moves is the jackknife, which here is the cluster-robust covariance CR3 (Mancl and DeRouen
+2001; Bell and McCaffrey 2002). With Student's t it says how much to widen each side of an interval
+that treats steps as independent, so that a lopsided profile keeps its shape.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import stdtrit
+
+from rovedist.inference.curvature import VAGUE
+from rovedist.inference.estimate import FINE
+from rovedist.inference.outcome import BetweenAnimals, Estimate, Fit, status_of
+from rovedist.inference.profile import Z95
+from rovedist.inference.search import Search
+from rovedist.inference.space import Axis, Space
+from rovedist.model.grid import Floats
+
+FEWEST = 3
+"""With fewer animals the intervals describe those animals only."""
+
+
+def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """Within a basis: each animal's Newton step, a row each, and the information of all."""
+    gradients, informations = gradients @ basis, basis.T @ informations @ basis
+    total = informations.sum(axis=0) + np.eye(basis.shape[1]) / VAGUE**2
+    gradients = gradients - informations @ np.linalg.solve(total, gradients.sum(axis=0))
+    moves = np.linalg.solve(total - informations, gradients[..., None])[..., 0]
+    return moves - moves.mean(axis=0), total
+
+
+def _between(
+    fit: Fit, x: Floats, gradients: Floats, informations: Floats, df: float
+) -> BetweenAnimals:
+    count, active = len(gradients), fit.space.widened().active(x)
+    factor = (count - 1) / count * (stdtrit(df, 0.975) / Z95) ** 2
+    free = null_space(active) if len(active) else np.eye(len(x))
+    moves, total = _moves(gradients, informations, free)
+    moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
+    covariance = factor * moves.T @ moves
+    # A parameter on a bound has no variance, so it is judged as if it could cross the bound.
+    moves, total = _moves(gradients, informations, np.eye(len(x)))
+    unbounded = factor * (moves**2).sum(axis=0) / np.diag(np.linalg.inv(total))
+    by_steps = np.diag(fit.matrix)
+    ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
+    return BetweenAnimals(count, covariance.tolist(), np.sqrt(ratios.clip(1)).tolist())
+
+
+def _widened(found: Estimate, axis: Axis, middle: float, ratio: float) -> Estimate:
+    lower, upper = (
+        end
+        if end is None or ratio == 1
+        else axis.limit(middle + ratio * (axis.coordinate(end) - middle))
+        for end in (found.step_lower, found.step_upper)
+    )
+    return replace(
+        found, lower=lower, upper=upper, status=status_of(axis, lower, upper, found.bound)
+    )
+
+
+def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
+    """The fit with intervals for the population. `steps` has each animal's number of steps.
+
+    Animals with few steps count for less in the degrees of freedom. No interval becomes narrower.
+    """
+    if not fit.converged:
+        return fit
+    x = space.point(fit.values)
+    between = BetweenAnimals(len(steps), fit.covariance, [1.0] * fit.df)
+    if len(steps) >= FEWEST and fit.df:
+        (value,) = yield [
+            replace(space.request(x, FINE.tolerance, True, "intervals"), by_animal=True)
+        ]
+        effective = max(steps.sum() ** 2 / (steps @ steps), FEWEST)
+        between = _between(fit, x, *space.by_animal(x, value), effective - 1)
+    widened = {
+        axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio)
+        for axis, middle, ratio in zip(space.axes, x, between.widening, strict=True)
+    }
+    return replace(fit, estimates={**fit.estimates, **widened}, between=between)
