@@ -1,0 +1,115 @@
+"""The reasons for a step's direction that need no memory. Each is a (step, candidate) array."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rovedist.memory_test.history import HomeRange
+from rovedist.memory_test.path import Path
+from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, unit
+
+Habitat = Callable[[Points], Floats]
+
+DAY = 86_400.0
+RECENT = 6
+CENTRE_SPAN = 20
+
+
+def movement_covariates(
+    path: Path, starts: Indices, steps: Points, home: HomeRange, interval: float
+) -> list[Floats]:
+    softening = path.resolution**2 + 0.05 * squared(steps[:, :1])
+    recent = path.places[starts[:, None] - np.arange(RECENT)] - path.places[starts, None]
+    return [
+        *_turning(steps, recent),
+        *_recent_fixes(steps, recent, softening, path.resolution),
+        *_centre(steps, home, softening),
+        _moving_centre(path, starts, steps),
+        *_compass(steps),
+        dot(unit(steps), _heading_a_day_before(path, starts, interval)),
+    ]
+
+
+def _turning(steps: Points, recent: Points) -> list[Floats]:
+    """Persistence and reversal, which may differ between short steps and long ones."""
+    last, before_last = -recent[:, 1:2], recent[:, 1:2] - recent[:, 2:3]
+    turn = unit(steps) * unit(last).conj()
+    length, last_length = ((abs(one) - 1) / (abs(one) + 1) for one in (steps[:, :1], last))
+    return [
+        *(turn.real * factor for factor in (1, length, last_length, length * last_length)),
+        turn.imag,
+        (turn**2).real,
+        np.log(1.1 - turn.real),
+        *(np.arcsinh(dot(steps, one) / 3) for one in (last, before_last)),
+    ]
+
+
+def _recent_fixes(
+    steps: Points, recent: Points, softening: Floats, resolution: float
+) -> list[Floats]:
+    """GPS error sends the next fix back towards the last few."""
+    variance = recent.var(axis=1, keepdims=True) + resolution**2 / 4
+    return [
+        *(np.log(squared(steps - recent[:, [lag]]) + softening) for lag in (1, 2, 3)),
+        np.log(2 + squared(steps - recent.mean(axis=1, keepdims=True)) / variance),
+    ]
+
+
+def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
+    """A pull that is constant or grows with distance, in a round or an elliptical range."""
+    offset = steps - home.mean
+    mahalanobis = (home.variance * squared(offset) - dot(offset**2, home.elongation)) * (
+        2 / (home.variance**2 - squared(home.elongation) + 0.01)
+    )
+    mahalanobis = np.maximum(mahalanobis, 0)
+    to_mean, to_median = (dot(unit(steps), unit(centre)) for centre in (home.mean, home.median))
+    return [
+        to_mean,
+        to_mean**2,
+        np.log(1.1 - to_mean),
+        np.log(1.05 - to_median),
+        np.sqrt(mahalanobis),
+        np.log1p(mahalanobis / 20),
+        np.log1p(squared(offset) / home.variance / 10),
+        np.log1p(squared(offset) / 10),
+        np.log1p(squared(steps - home.median) / 10),
+        np.log(squared(steps - home.median) + softening),
+    ]
+
+
+def _moving_centre(path: Path, starts: Indices, steps: Points) -> Floats:
+    """A pull to a centre that shifts, estimated by an exponentially weighted mean of near fixes."""
+    lags = np.arange(4 * CENTRE_SPAN)
+    earlier = starts[:, None] - lags
+    offsets = path.places[np.maximum(earlier, 0)] - path.places[starts, None]
+    weights = np.exp(-lags / CENTRE_SPAN) * (earlier >= 0) / (1 + squared(offsets) / 8**2) ** 2
+    centre = (weights * offsets).sum(axis=1) / weights.sum(axis=1)
+    return np.log1p(squared(steps - centre[:, None]) / 10)
+
+
+def _compass(steps: Points) -> list[Floats]:
+    """Drift, and a preferred axis."""
+    heading = unit(steps)
+    return [heading.real, heading.imag, (heading**2).real, (heading**2).imag]
+
+
+def _heading_a_day_before(path: Path, starts: Indices, interval: float) -> Points:
+    """Zero where the animal made no move then."""
+    then = path.times[starts + 1] - max(round(DAY / interval), 1)
+    end = np.maximum(np.searchsorted(path.times, then), 1)
+    return (unit(path.places[end] - path.places[end - 1]) * (path.times[end] == then))[:, None]
+
+
+def habitat_covariates(habitat: Habitat, ends: Points, cell: float) -> Floats:
+    """(covariate, step, candidate), NaN where an end has no data. `ends` are in metres.
+
+    GPS error may put a fix one cell from the habitat that was selected, so each term also enters
+    as its mean over the four neighbouring cells, with the share of these that have no data.
+    """
+    shifts = 0.6 * cell * np.array([0, 1, 1j, -1, -1j])
+    points = ends + shifts[:, None, None]
+    values = np.asarray(habitat(points.ravel()), float).reshape(-1, *points.shape)
+    here, around = values[:, 0], values[:, 1:]
+    missing = ~np.isfinite(around).all(axis=0)
+    nearby = np.where(missing, here[:, None], around).mean(axis=1)
+    return np.concatenate([here, nearby, missing.mean(axis=0)[None]])
