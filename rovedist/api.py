@@ -7,6 +7,7 @@ from rovedist.commands.fit import fit
 from rovedist.commands.forecast import forecast
 from rovedist.commands.init import init
 from rovedist.commands.loglik import loglik
+from rovedist.commands.memory_test import memory_test
 from rovedist.commands.open_run import open_run
 from rovedist.commands.report import report
 from rovedist.commands.simulate import simulate
@@ -29,6 +30,7 @@ __all__ = [
     "init",
     "load_study",
     "loglik",
+    "memory_test",
     "open_run",
     "report",
     "show_progress",

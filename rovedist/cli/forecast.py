@@ -57,6 +57,7 @@ from rovedist.report.forecast import forecast_text
 )
 @click.option("--crs", help="The sites' reference system. [default: the study's]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The sites' decimal mark.")
+@click.option("--assume-memory", is_flag=True, help="Forecast although memory is not supported.")
 @seed_option
 @compute_options
 @json_option

@@ -14,6 +14,7 @@ COMMANDS = (
     "simulate",
     "forecast",
     "report",
+    "memory-test",
     "loglik",
 )
 
@@ -25,7 +26,8 @@ class _Program(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"rovedist.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        module = f"rovedist.cli.{cmd_name.replace('-', '_')}"
+        return import_module(module).command if cmd_name in COMMANDS else None
 
 
 @click.group(cls=_Program)

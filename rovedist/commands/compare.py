@@ -5,16 +5,11 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
-from rovedist.commands.fit import prepared
+from rovedist.commands.fit import complete_fit, prepared
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
-from rovedist.fitting.evaluator import evaluator_for
-from rovedist.fitting.reduced_models import better_starts, fit_reduced, improve_full
-from rovedist.fitting.search import fit_model
-from rovedist.inference.reduced import FULL
 from rovedist.progress import Progress
 from rovedist.results.comparison import Comparison, comparison_of
-from rovedist.store import optimum
 from rovedist.store.run import STORE, Run, claim
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
@@ -41,11 +36,6 @@ def compare(
     chosen = [model for model in spaces if model in (models or spaces)]
     has_fit = (Path(out) / STORE).exists() and Run(out).fit() is not None
     with claim(out, study, None if has_fit else seed) as run:
-        if not (optimum.is_current(run) and all(map(run.fit, chosen))) or better_starts(run):
-            with evaluator_for(run, "fit", compute, progress) as evaluator:
-                if run.fit() is None:
-                    evaluator.solve(fit_model(evaluator, FULL, spaces[FULL], run.seed, progress))
-                fit_reduced(evaluator, chosen, run.seed if seed is None else seed, progress)
-                improve_full(evaluator, progress)
+        complete_fit(run, compute, progress, chosen, seed)
         publish(run, compared=True)
         return comparison_of(run)

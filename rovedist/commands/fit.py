@@ -1,19 +1,19 @@
 """Fit the model to a study."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.commands.publish import publish
+from rovedist.fitting.completion import complete_run, is_complete
 from rovedist.fitting.evaluator import evaluator_for
-from rovedist.fitting.search import fit_model
-from rovedist.inference.reduced import FULL
 from rovedist.progress import Progress
 from rovedist.report.data_summary import data_summary_text
 from rovedist.results.estimates import Result
-from rovedist.store import optimum
 from rovedist.store.resume import study_for
-from rovedist.store.run import Run, claim
+from rovedist.store.run import STORE, Run, claim
+from rovedist.study.edge import check_edge
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
@@ -23,21 +23,22 @@ def prepared(study: Study | Path | str, out: Path | str, progress: Progress) -> 
     study = study_for(study, out)
     progress.say(data_summary_text(study.data_summary))
     spaces_of(study)
+    if not (Path(out) / STORE).exists():
+        check_edge(study)
     return study
 
 
 def complete_fit(
-    run: Run, command: str, compute: Compute | Pool | None, progress: Progress
+    run: Run,
+    compute: Compute | Pool | None,
+    progress: Progress,
+    models: Sequence[str] = (),
+    seed: int | None = None,
 ) -> None:
-    """Do what is left of the full model's fit, if anything is."""
-    if optimum.is_current(run):
-        return
-    with evaluator_for(run, command, compute, progress) as evaluator:
-        if run.fit() is None:
-            evaluator.solve(
-                fit_model(evaluator, FULL, spaces_of(run.study)[FULL], run.seed, progress)
-            )
-        evaluator.store_optimum()
+    """Do what is left of the fits of the full model and of these others, if anything is."""
+    if not is_complete(run, models):
+        with evaluator_for(run, "fit", compute, progress) as evaluator:
+            complete_run(evaluator, progress, models, seed)
 
 
 def fit(
@@ -54,5 +55,5 @@ def fit(
     """
     progress = progress or Progress()
     with claim(out, prepared(study, out, progress), seed) as run:
-        complete_fit(run, "fit", compute, progress)
+        complete_fit(run, compute, progress)
         return publish(run)

@@ -1,6 +1,7 @@
 """Where animals will go: from candidate release sites, or on from a tracked animal's last fix."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,15 +11,18 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
 from rovedist.errors import InputError, RovedistError
+from rovedist.fitting.completion import counting_animals, tested_memory
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.forecast.boundary import read_boundary
 from rovedist.forecast.forecaster import Forecaster
 from rovedist.forecast.sites import read_sites
 from rovedist.forecast.starts import at_last_fixes, at_sites
 from rovedist.forecast.summary import Forecast
+from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.progress import Progress
 from rovedist.report.forecast_files import ForecastFiles
+from rovedist.results.verdict import stored_memory_test
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
 from rovedist.study.layers.landscape import layer_transforms, with_layers
@@ -47,6 +51,7 @@ def forecast(
     layers: Mapping[str, Path | str] | None = None,
     crs: str | None = None,
     decimal: str | None = None,
+    assume_memory: bool = False,
     compute: Compute | Pool | None = None,
     progress: Progress | None = None,
 ) -> Forecast:
@@ -56,7 +61,8 @@ def forecast(
     tracked `animals`, which go on from their last fix with the memory that they had there. Each
     replicate has parameters drawn from the fit's uncertainty. `crs` and `decimal` say how to read
     the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
-    for it. The result depends on `seed` (1 unless given) but not on where it is computed.
+    for it. The result depends on `seed` (1 unless given) but not on where it is computed. A fit
+    whose memory is not supported is refused, unless `assume_memory` is given.
     """
     progress, layers = progress or Progress(), layers or {}
     animals = [animals] if isinstance(animals, str) else animals
@@ -80,10 +86,8 @@ def forecast(
     grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
     area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
     seed = DEFAULT_SEED if seed is None else seed
-    forecaster, files = (
-        Forecaster(fitted, starts, sources, steps, runs, seed, area),
-        ForecastFiles(starts),
-    )
+    files = ForecastFiles(starts)
+    _check_memory(stored_memory_test(fitted), assume_memory)
 
     rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
     about = starts.about | {
@@ -91,18 +95,34 @@ def forecast(
         **{"crs": crs_name(grid.crs), "cell": grid.cell, "layers": rasters},
         "boundary": None if boundary is None else str(boundary),
         **{"run": str(fitted.folder), "loglik": fit.loglik},
+        **{"animals": len(study.tracks), "edge": study.model.edge or "barrier"},
         "version": version("rovedist"),
     }
     inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
     with work_folder(Path(out)) as work, publishing(Path(out), files.names, inputs) as stage:
         with pool_for(compute, work, progress.say) as pool:
-            for site in forecaster.maps(Evaluator(fitted, pool), work, progress):
+            evaluator = Evaluator(fitted, pool)
+            test = tested_memory(evaluator) if fit.parameters.reference_learning else None
+            _check_memory(test, assume_memory)
+            about["memory"] = test and asdict(test)
+            fit = counting_animals(evaluator, fit)
+            forecaster = Forecaster(fitted, fit, starts, sources, steps, runs, seed, area)
+            for site in forecaster.maps(evaluator, work, progress):
                 files.write_map(site, stage)
         if starts.tracked and (Run(run).finished_fit().loglik != fit.loglik):
             raise RovedistError(f"The fit in {run} was improved during the forecast. Run it again.")
         found = forecaster.conclude(about, files.maps)
         files.write_summary(found, forecaster, stage)
         return found
+
+
+def _check_memory(test: MemoryTest | None, assumed: bool) -> None:
+    if test and not test.supported and not assumed:
+        raise InputError(
+            f"Memory is not supported in this run (p = {test.p:.2g}), and a forecast's home "
+            "ranges would rest on it. Fit again with memories = [] under [model] to forecast from "
+            "habitat alone, or give --assume-memory if you have other evidence for memory."
+        )
 
 
 def _crs(text: str | None) -> str | None:

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from rovedist.errors import InputError
 from rovedist.report import maps
+from rovedist.report.estimates import parameters_table
 from rovedist.report.figures.gallery import figures_of
 from rovedist.report.figures.style import styled
-from rovedist.report.findings import parameters_table
 from rovedist.results import tables
 from rovedist.results.comparison import fits_of
 from rovedist.results.contents import contents_of

@@ -4,13 +4,16 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
+from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.fitting.validation import cross_validate
 from rovedist.progress import Progress
 from rovedist.report.validation import write_validation
 from rovedist.results.validation import PATH, Validation, validation_of
 from rovedist.store.run import hold
+from rovedist.study.models import compared_models
 
 
 def validate(
@@ -21,10 +24,13 @@ def validate(
     with hold(run) as held:
         held.finished_fit()
         validation = validation_of(held)
-        if validation is None:
+        models = compared_models(held.study)
+        if validation is None or [*validation.calibration] != [*models]:
             with evaluator_for(held, "validate", compute, progress) as evaluator:
+                complete_run(evaluator, progress, models.values())
                 validation = cross_validate(evaluator, progress)
                 held.note(PATH, loglik=held.finished_fit().loglik, **validation.to_json())
+        complete_fit(held, compute, progress)
         write_validation(validation, held.folder)
         publish(held)
         return validation

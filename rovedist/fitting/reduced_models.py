@@ -1,6 +1,6 @@
 """Fitting the reduced models, and the full one again if one of them beats it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.search import FitProgress, fit_model, refine
@@ -14,7 +14,9 @@ BEATEN = 0.02
 """By this much a reduced model must exceed the full one to be more than the search's slack."""
 
 
-def fit_reduced(evaluator: Evaluator, models: Sequence[str], seed: int, progress: Progress) -> None:
+def fit_reduced(
+    evaluator: Evaluator, models: Collection[str], seed: int, progress: Progress
+) -> None:
     """Fit those of these reduced models that the run lacks, side by side."""
     run, spaces = evaluator.run, spaces_of(evaluator.run.study)
     full, missing = run.finished_fit(), [model for model in models if run.fit(model) is None]

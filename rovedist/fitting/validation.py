@@ -7,18 +7,17 @@ import numpy as np
 
 from rovedist.fitting.calibration import calibrate
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.reduced_models import fit_reduced, improve_full
 from rovedist.inference.estimate import CONVERGED, FINE, estimate
 from rovedist.inference.jackknife import between_animals
 from rovedist.inference.maximise import Optimum, maximise
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.progress import Progress
 from rovedist.results.validation import AnimalCheck, Validation
-from rovedist.study.models import spaces_of
+from rovedist.study.models import compared_models, spaces_of
 
 
 class _HeldOut(NamedTuple):
@@ -30,7 +29,7 @@ class _HeldOut(NamedTuple):
 
 def _held_out(space: Space, pooled: Fit, animal: int, count: int) -> Search[_HeldOut]:
     others = replace(space, animals=tuple(other for other in range(count) if other != animal))
-    optimum = yield from maximise(others, space.point(pooled.values), FINE)
+    optimum = yield from maximise(others, space.point(pooled.at_maximum.values()), FINE)
     alone = replace(space, animals=(animal,))
     (value,) = yield [alone.request(optimum.x, TOLERANCE, False, "likelihood")]
     return _HeldOut(optimum, value.loglik)
@@ -42,7 +41,7 @@ def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progres
         return [pooled]
 
     def own(animal: int) -> Search[Fit]:
-        starts = [space.point(pooled.values), space.typical()]
+        starts = [space.point(pooled.at_maximum.values()), space.typical()]
         fit = yield from estimate(replace(space, animals=(animal,)), starts, True, lambda *_: None)
         done.append(animal)
         progress.update("each animal alone", len(done), count)
@@ -53,21 +52,17 @@ def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progres
 
 
 def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
+    """The run must hold the fits of the compared models."""
     run, tracks = evaluator.run, evaluator.run.study.tracks
     spaces, count = spaces_of(run.study), len(tracks)
-    if NO_MEMORY in spaces:
-        fit_reduced(evaluator, [NO_MEMORY], run.seed, progress)
-    improve_full(evaluator, progress)
-    full, models = run.finished_fit(), {"memory": FULL, "resource_only": NO_MEMORY}
-    if not full.parameters.reference_learning:
-        models = {"resource_only": FULL}
+    full, models = run.finished_fit(), compared_models(run.study)
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
 
     held: dict[str, list[_HeldOut]] = {}
     calibration = {}
     for number, (name, fit) in enumerate(fits.items()):
         progress.update("leaving one animal out", number, len(fits))
-        space, parameters = spaces[models[name]], [fit.parameters]
+        space, parameters = spaces[models[name]], [fit.at_maximum]
         if count > 1:
             searches = [_held_out(space, fit, animal, count) for animal in range(count)]
             held[name] = evaluator.solve(together(searches))
@@ -83,6 +78,7 @@ def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
             held["memory"][i].loglik if "memory" in held else None,
             held["resource_only"][i].loglik if "resource_only" in held else None,
             all(found[i].optimum.predicted_gain <= CONVERGED for found in held.values()),
+            held["fixed_centre"][i].loglik if "fixed_centre" in held else None,
         )
         for i, track in enumerate(tracks)
     ]

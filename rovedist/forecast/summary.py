@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import binom, binomtest
 
 from rovedist.forecast.metrics import Metrics
+from rovedist.inference.between_animals import FEWEST
 from rovedist.model.grid import Floats
 from rovedist.study.layers.landscape import unseen_notes
 
@@ -112,12 +113,23 @@ def warnings_of(
     tracked_days: float,
 ) -> list[str]:
     lines, replicates, days = [], about["runs"], about["days"]
-    if named := _listed(rows, "reached_end_of_data"):
+    if about["memory"] and not about["memory"]["supported"]:
+        lines.append("The data do NOT support memory, and this forecast assumes it.")
+    if about["animals"] < FEWEST:
         lines.append(
-            f"Animals reached the end of the data from {named}. The model cannot go beyond it, so "
-            "it held them in like a fence. Unless it is a true barrier, such as the sea, the "
-            "distances and areas there are too small and the chance of staying too high: give "
-            "wider layers with --layer."
+            "With fewer than three tracked animals, the limits leave out how animals differ."
+        )
+    if named := _listed(rows, "reached_end_of_data"):
+        meaning = (
+            "Beyond it habitat was taken as average"
+            if about["edge"] == "open"
+            else "The model cannot go beyond it, so it held them in like a fence. Unless it is a "
+            "true barrier, such as the sea, the distances and areas there are too small and the "
+            "chance of staying too high"
+        )
+        lines.append(
+            f"Animals reached the end of the data from {named}. {meaning}: give wider layers with "
+            "--layer."
         )
     if outside := [repr(row["site"]) for row in rows if row.get("starts_inside") is False]:
         lines.append(f"Outside the boundary from the start: {', '.join(outside)}.")

@@ -58,7 +58,7 @@ def _covariance(fit: Fit, x: Floats, sides: Floats) -> Floats:
 
 def _shifts(fit: Fit, x: Floats, held: Collection[str], rng: np.random.Generator) -> Floats:
     sides = _sides(fit, x)
-    covariance, limited = _covariance(fit, x, sides), np.isfinite(sides).all(axis=1)
+    covariance, limited = _covariance(fit, x, sides), np.isfinite(sides.sum(axis=1))
     free = [
         i for i, axis in enumerate(fit.axes) if axis.name not in held and covariance[i, i] > 1e-12
     ]

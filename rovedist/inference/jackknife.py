@@ -20,7 +20,9 @@ def between_animals(fit: Fit, space: Space, left_out: Floats) -> dict[str, Estim
     count, x = len(left_out), space.point(fit.values)
     if count < FEWEST:
         return {}
-    errors = np.sqrt((count - 1) / count * ((left_out - x) ** 2).sum(axis=0))
+    errors = np.sqrt(
+        (count - 1) / count * ((left_out - space.point(fit.at_maximum.values())) ** 2).sum(axis=0)
+    )
     halves = stdtrit(count - 1, 0.975) * errors
     bounded = np.any([space.on_bound(point) for point in left_out], axis=0)
     found = {}

@@ -47,7 +47,7 @@ class Estimate:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Estimate":
-        given = {name: math.inf if it == "inf" else it for name, it in fields.items()}
+        given: Any = {name: math.inf if it == "inf" else it for name, it in fields.items()}
         del given["at_bound"]
         return cls(**given)
 

@@ -1,7 +1,7 @@
 """The comparison of models as text."""
 
-from rovedist.report.text import aligned
-from rovedist.results.comparison import Comparison, LikelihoodRatio
+from rovedist.report.text import aligned, wrapped
+from rovedist.results.comparison import Comparison, MemoryEvidence
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
@@ -19,11 +19,19 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
     ]
 
 
-def memory_test_text(test: LikelihoodRatio) -> str:
+def memory_test_text(test: MemoryEvidence) -> str:
     p = "p < 0.0001" if test.p < 1e-4 else f"p = {test.p:.2g}"
-    return f"Likelihood-ratio test for memory: {test.statistic:.1f} on {test.df} df, {p}."
+    if test.supported:
+        return (
+            f"Memory is supported by its own test ({p}). Delta AIC cannot show that, since memory "
+            "terms take up any misfit of the movement kernel."
+        )
+    return (
+        f"Memory is NOT supported by its own test ({p}). A large Delta AIC without memory shows "
+        "only that memory terms take up a misfit of the movement kernel."
+    )
 
 
 def comparison_text(comparison: Comparison) -> str:
-    test = f"\n\n{memory_test_text(comparison.memory_test)}" if comparison.memory_test else ""
-    return aligned(comparison_table(comparison)) + test
+    test = [wrapped([memory_test_text(comparison.memory_test)])] if comparison.memory_test else []
+    return "\n\n".join([*test, aligned(comparison_table(comparison))])

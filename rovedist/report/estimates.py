@@ -4,30 +4,59 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from rovedist.report.numbers import note, rounded
-from rovedist.report.text import aligned
+from rovedist.report.numbers import both_intervals, note
+from rovedist.report.text import aligned, wrapped
 from rovedist.results import tables
+from rovedist.results.diagnostics import Diagnostics
 from rovedist.results.estimates import Result
+from rovedist.results.misfits import CHECKS
 from rovedist.store.files import write_csv, write_text
 from rovedist.study.params import format_params
 
+Table = list[list[str]]
+_COLUMNS = ["Estimate", "95% interval", "By steps alone", ""]
+
+
+def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> Table:
+    """`truth` has the values that synthetic data were made with, to show beside the estimates."""
+    return [["Parameter", *["True"] * bool(truth), *_COLUMNS]] + [
+        [name, *([f"{truth[name]:g}"] if truth else []), *both_intervals(found), note(found)]
+        for name, found in result.fit.estimates.items()
+    ]
+
+
+def derived_table(result: Result) -> Table:
+    return [["In plain units", *_COLUMNS]] + [
+        [
+            f"{it.label} ({it.unit})" if it.unit else it.label,
+            *both_intervals(it.value),
+            "under one cell" if it.under_cell else note(it.value),
+        ]
+        for it in result.derived.values()
+        if it.value.status != "unsupported"
+    ]
+
+
+def diagnostics_table(diagnostics: Diagnostics) -> Table:
+    return [["One step ahead", "Observed", "Predicted", ""]] + [
+        [
+            CHECKS[name].label,
+            *map(CHECKS[name].form.format, (found.observed, found.predicted)),
+            "misfit" * bool(CHECKS[name].advice(found)),
+        ]
+        for name, found in diagnostics.statistics.items()
+    ]
+
 
 def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str:
-    """`truth` has the values that synthetic data were made with, to show beside the estimates."""
     fit = result.fit
-    parameters = [["Parameter", *["True"] * bool(truth), "Estimate", "95% interval", ""]]
-    for name, found in fit.estimates.items():
-        true = [f"{truth[name]:g}"] if truth else []
-        parameters.append([name, *true, *rounded(found), note(found)])
-    derived = [["In plain units", "Estimate", "95% interval", ""]]
-    for item in result.derived.values():
-        label = f"{item.label} ({item.unit})" if item.unit else item.label
-        derived.append([label, *rounded(item.value), note(item.value)])
     summary = (
         f"Log-likelihood {fit.loglik:.2f}, AIC {fit.aic:.1f}; free parameters: {fit.df}, "
         f"steps: {result.n_steps:,}, animals: {result.n_animals}."
     )
-    return "\n".join([*result.verdict, summary, "", aligned(parameters), "", aligned(derived)])
+    parts = [wrapped([*result.verdict, summary])]
+    parts += [aligned(parameters_table(result, truth)), aligned(derived_table(result))]
+    return "\n\n".join([*parts, wrapped(f"Misfit. {line}" for line in result.misfits)]).strip()
 
 
 def write_result(result: Result, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""HabitatBlocks as GeoTIFF files on the study's lattice."""
+"""Maps as GeoTIFF files on the study's lattice."""
 
 from collections.abc import Mapping
 from pathlib import Path

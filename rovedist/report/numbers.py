@@ -4,7 +4,7 @@ import math
 
 from rovedist.inference.outcome import Estimate
 
-NOTES = {"at_bound": "on a bound", "undetermined": "not determined", "fixed": "fixed"}
+NOTES = {"undetermined": "not determined", "fixed": "fixed"}
 
 
 def _plain(value: float, digits: int) -> str:
@@ -40,4 +40,10 @@ def rounded(found: Estimate) -> tuple[str, str]:
 def note(found: Estimate) -> str:
     """What a reader must know about an estimate, if anything."""
     profile = "profile" if found.method == "profile" else None
-    return ", ".join(filter(None, [NOTES.get(found.status), profile]))
+    status = f"on a bound: {found.bound}" if found.bound else NOTES.get(found.status)
+    return ", ".join(filter(None, [status, profile]))
+
+
+def both_intervals(found: Estimate) -> list[str]:
+    """The estimate, its interval by animals, and the one that treats steps as independent."""
+    return [*rounded(found), rounded(found.by_steps)[1]]

@@ -9,10 +9,12 @@ from rovedist.durations import format_duration
 from rovedist.report import findings
 from rovedist.report.comparison import comparison_table, memory_test_text
 from rovedist.report.data_summary import animals_table, dropped_table, facts_of
+from rovedist.report.estimates import derived_table, diagnostics_table, parameters_table
 from rovedist.report.figures.fit import MOST_CURVES, MOST_TERMS
 from rovedist.report.figures.validation import MOST_PARAMETERS, NAMED_ANIMALS
+from rovedist.report.methods import methods
 from rovedist.report.simulation import edge_notes, patterns_table
-from rovedist.report.validation import held_out_row
+from rovedist.report.validation import held_out_table, jackknife_table
 from rovedist.results.contents import Contents
 
 
@@ -28,19 +30,21 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         dropped_table=dropped_table,
         facts_of=facts_of,
         comparison_table=comparison_table,
-        derived_table=findings.derived_table,
+        derived_table=derived_table,
+        diagnostics_table=diagnostics_table,
         duration=format_duration,
         edge_notes=edge_notes,
-        held_out_row=held_out_row,
-        intervals_table=findings.intervals_table,
+        held_out_table=held_out_table,
+        jackknife_table=jackknife_table,
         memory_test_text=memory_test_text,
-        parameters_table=findings.parameters_table,
+        parameters_table=parameters_table,
         patterns_table=patterns_table,
     )
     study = contents.run.study
     return environment.get_template("page.html").render(
         vars(contents),
         study=study,
+        methods=methods(contents),
         findings=findings.findings(contents),
         followed=study.tracks[contents.followed].animal,
         images={name: b64encode(png).decode() for name, png in images.items()},

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
-from rovedist.model.grid import Grid, Ints, Track
+from rovedist.model.grid import MISSING, Grid, Ints, Track
 from rovedist.report.text import aligned
 from rovedist.results.patterns import compared, start_of
 from rovedist.results.simulation import Simulation, cells_of
@@ -15,8 +16,13 @@ from rovedist.store.files import as_text, replacing, write_text
 from rovedist.store.run import Run
 from rovedist.study.layers.landscape import unseen_notes
 
-NAMES = {"observed": "Observed", "memory": "Memory model", "resource_only": "Resource-only model"}
-TRACK_FILES = {"memory": "simulated-memory.csv", "resource_only": "simulated-resource-only.csv"}
+NAMES = {
+    "observed": "Observed",
+    "memory": "Memory model",
+    "resource_only": "Resource-only model",
+    "fixed_centre": "Fixed-centre model",
+}
+TRACK_FILES = {model: f"simulated-{model.replace('_', '-')}.csv" for model in [*NAMES][1:]}
 PATTERNS = "patterns.json"
 FENCED = 0.05
 """The share of tracks at the end of the data from which users are told."""
@@ -34,17 +40,23 @@ def patterns_table(simulation: Simulation) -> list[list[str]]:
 def edge_notes(simulation: Simulation) -> list[str]:
     """Warnings of where the simulated animals could not go."""
     advice = "To let animals enter them, put each in a group with a similar class, and fit again."
+    meaning = (
+        "beyond which habitat is taken as average"
+        if simulation.open_edge
+        else "which they cannot cross. Unless that is a real barrier, such as a coast, their "
+        "displacement is understated"
+    )
     return unseen_notes(simulation.unseen, advice) + [
-        f"{share:.0%} of the {NAMES[model].lower()}'s tracks came to the end of the data, which "
-        "they cannot cross. Unless that is a real barrier, such as a coast, their displacement is "
-        "understated: use layers that cover more."
+        f"{share:.0%} of the {NAMES[model].lower()}'s tracks came to the end of the data, "
+        f"{meaning}: use layers that cover more."
         for model, share in simulation.edge_share.items()
         if share >= FENCED
     ]
 
 
 def simulation_text(simulation: Simulation) -> str:
-    return "\n\n".join([aligned(patterns_table(simulation)), *edge_notes(simulation)])
+    misfits = [f"Misfit. {line}" for line in simulation.misfits]
+    return "\n\n".join([aligned(patterns_table(simulation)), *misfits, *edge_notes(simulation)])
 
 
 def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
@@ -58,11 +70,13 @@ def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
         moments = [f"{fix}{time}," for fix, time in zip(moments, times, strict=True)]
     elif timed:
         moments = [f"{fix}," for fix in moments]
+    drawn = cells[0, 0] != MISSING
+    cells, moments = cells[..., drawn], list(compress(moments, drawn))
     first = cells.min(axis=(1, 2))
     x, y = grid.centres(*map(np.arange, first, cells.max(axis=(1, 2)) + 1))
     east, north = (np.array([f"{value:.12g}," for value in axis], object) for axis in (x, y))
     fields = np.empty((len(moments), 5), object)
-    fields[:, 1], fields[:, 4] = moments, np.where(compared(track), "True\r\n", "False\r\n")
+    fields[:, 1], fields[:, 4] = moments, np.where(compared(track)[drawn], "True\r\n", "False\r\n")
     for replicate in range(cells.shape[1]):
         fields[:, 0] = f"{animal}{replicate + 1}"
         fields[:, 2], fields[:, 3] = (

@@ -15,28 +15,38 @@ VALIDATION_FILES = {
 }
 
 
-def held_out_row(check: AnimalCheck) -> list[str]:
-    scores = [check.memory, check.resource_only]
-    if check.memory is not None and check.resource_only is not None:
-        scores.append(check.memory - check.resource_only)
+def _held_out_row(check: AnimalCheck) -> list[str]:
+    rivals = [it for it in (check.resource_only, check.fixed_centre) if it is not None]
+    gain = check.memory - max(rivals) if check.memory is not None and rivals else None
+    scores = [check.memory, check.resource_only, check.fixed_centre, gain]
     per_step = ["" if score is None else f"{score / check.n_steps:.3f}" for score in scores]
     notes = ["refit NOT converged"] * (not check.converged)
     notes += ["own fit NOT converged"] * (not check.own.converged)
-    return [check.animal, f"{check.n_steps:,}", *[*per_step, ""][:3], ", ".join(notes)]
+    return [check.animal, f"{check.n_steps:,}", *per_step, ", ".join(notes)]
+
+
+def held_out_table(validation: Validation) -> list[list[str]]:
+    """The gain is that of memory over the better rival."""
+    header = ["Animal", "Steps", "Memory", "Resource-only", "Fixed centre", "Gain", ""]
+    return [header, *map(_held_out_row, validation.animals)]
+
+
+def jackknife_table(validation: Validation) -> list[list[str]]:
+    rows = [[name, *rounded(it), note(it)] for name, it in validation.between_animals.items()]
+    return [["Parameter", "Estimate", "95% interval", ""], *rows]
 
 
 def validation_text(validation: Validation) -> str:
     if len(validation.animals) == 1:
         return "With one animal none can be left out. The report has the calibration of its steps."
-    header = ["Animal", "Steps", "Memory", "Resource-only", "Gain", ""]
     parts = [
-        "Log-likelihood per step of each animal, under the fit to all the others:",
-        aligned([header, *map(held_out_row, validation.animals)]),
+        "Log-likelihood per step of each animal, under the fit to all the others. A gain is no\n"
+        "evidence of memory unless the fit's test supports it.",
+        aligned(held_out_table(validation)),
     ]
-    if between := validation.between_animals:
-        rows = [[name, *rounded(found), note(found)] for name, found in between.items()]
-        parts.append("Pooled estimates, with intervals that count animals, not steps:")
-        parts.append(aligned([["Parameter", "Estimate", "95% interval", ""], *rows]))
+    if validation.between_animals:
+        parts.append("Pooled estimates, with the jackknife's intervals from those refits:")
+        parts.append(aligned(jackknife_table(validation)))
     return "\n\n".join(parts)
 
 

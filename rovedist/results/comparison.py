@@ -3,10 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from scipy.special import chdtrc
-
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import NO_LEARNING, NO_MEMORY, is_nested
+from rovedist.inference.reduced import FIXED_CENTRE, NO_LEARNING, NO_MEMORY, is_nested
+from rovedist.results.verdict import stored_memory_test
 from rovedist.store.run import Run
 from rovedist.study.models import spaces_of
 
@@ -24,21 +23,22 @@ class Row:
 
 
 @dataclass(frozen=True)
-class LikelihoodRatio:
-    """The likelihood-ratio test of the full model against no memory.
+class MemoryEvidence:
+    """The test of memory, and beside it the likelihood ratio of the full model to no memory.
 
-    Without memory its decay and falloff mean nothing, so the chi-squared `p` is approximate.
+    `p` is the test's. The ratio has none: memory terms take up any misfit of the movement kernel.
     """
 
-    statistic: float
-    df: int
+    supported: bool
     p: float
+    statistic: float | None
+    df: int | None
 
 
 @dataclass(frozen=True)
 class Comparison:
     rows: list[Row]
-    memory_test: LikelihoodRatio | None
+    memory_test: MemoryEvidence | None
 
     def to_json(self) -> dict[str, Any]:
         test = asdict(self.memory_test) if self.memory_test else None
@@ -51,14 +51,15 @@ def fits_of(run: Run) -> dict[str, Fit]:
 
 def comparison_of(run: Run) -> Comparison:
     """The full model, then the reduced ones that have been fitted."""
-    full = run.finished_fit()
-    fits = fits_of(run)
-    rows = [
-        Row(model, fit.loglik, fit.df, fit.aic, fit.aic - full.aic, fit.converged)
-        for model, fit in fits.items()
-    ]
-    if NO_MEMORY not in fits or not is_nested(run.study.model, NO_LEARNING):
+    full, fits, test, rows = run.finished_fit(), fits_of(run), stored_memory_test(run), []
+    for model, fit in fits.items():
+        centres = 2 * len(run.study.tracks) * (model == FIXED_CENTRE)  # each animal's x and y
+        aic = fit.aic + 2 * centres
+        rows.append(Row(model, fit.loglik, fit.df + centres, aic, aic - full.aic, fit.converged))
+    if test is None:
         return Comparison(rows, None)
+    if NO_MEMORY not in fits or not is_nested(run.study.model, NO_LEARNING):
+        return Comparison(rows, MemoryEvidence(test.supported, test.p, None, None))
     statistic = max(2 * (full.loglik - fits[NO_MEMORY].loglik), 0.0)
     df = full.df - fits[NO_MEMORY].df
-    return Comparison(rows, LikelihoodRatio(statistic, df, float(chdtrc(df, statistic))))
+    return Comparison(rows, MemoryEvidence(test.supported, test.p, statistic, df))

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import FULL, NO_MEMORY
+from rovedist.inference.reduced import FIXED_CENTRE
 from rovedist.results.comparison import Comparison, comparison_of
+from rovedist.results.diagnostics import Diagnostics, diagnostics_of
 from rovedist.results.estimates import Result, result_of
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.results.validation import Validation, validation_of
 from rovedist.store import optimum
 from rovedist.store.run import Run
-from rovedist.study.models import spaces_of
+from rovedist.study.models import compared_models, spaces_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Contents:
     simulation: Simulation | None
     validation: Validation | None
     has_memory_maps: bool
+    diagnostics: Diagnostics | None = None
 
     @property
     def followed(self) -> int:
@@ -42,7 +44,7 @@ def contents_of(run: Run) -> Contents:
     if result is None:
         return Contents(run, None, {}, None, [*spaces][1:], None, None, False)
     remembers = result.fit.parameters.reference_learning > 0
-    models = {"memory": FULL, "resource_only": NO_MEMORY} if remembers else {"resource_only": FULL}
+    models = {name: it for name, it in compared_models(run.study).items() if it != FIXED_CENTRE}
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
     comparison = comparison_of(run)
     fitted = [row.model for row in comparison.rows]
@@ -55,4 +57,5 @@ def contents_of(run: Run) -> Contents:
         simulation_of(run),
         validation_of(run),
         remembers and optimum.is_current(run),
+        diagnostics_of(run),
     )

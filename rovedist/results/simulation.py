@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rovedist.model.grid import Ints
+from rovedist.results.misfits import pattern_misfits
 from rovedist.results.patterns import Patterns, observed_cells, start_of
 from rovedist.store import simulations
 from rovedist.store.run import Run
@@ -14,7 +15,7 @@ OBSERVED = "observed"
 
 @dataclass(frozen=True)
 class Simulation:
-    """`patterns` has "observed", and those of "memory" and "resource_only" that the study has.
+    """`patterns` has "observed", and the study's models: "memory", "resource_only", "fixed_centre".
 
     `edge_share` is each model's share of tracks that came to the end of the data, as
     `Terrain.at_end` judges it. `unseen` has the classes, by layer, that lay near the tracks
@@ -26,6 +27,12 @@ class Simulation:
     patterns: Mapping[str, Patterns]
     edge_share: Mapping[str, float]
     unseen: Mapping[str, list[float]]
+    open_edge: bool
+
+    @property
+    def misfits(self) -> list[str]:
+        """Where the study's own model clearly differs from the data."""
+        return [*pattern_misfits(self.patterns[OBSERVED], self.patterns[self.models[0]])]
 
     @property
     def models(self) -> list[str]:
@@ -35,7 +42,8 @@ class Simulation:
         found = {name: patterns.summary() for name, patterns in self.patterns.items()}
         for model, share in self.edge_share.items():
             found[model]["edge_share"] = share
-        return {**found, "runs": self.runs, "seed": self.seed, "unseen_classes": dict(self.unseen)}
+        about = {"runs": self.runs, "seed": self.seed, "unseen_classes": dict(self.unseen)}
+        return {**found, **about, "misfits": self.misfits}
 
 
 def simulation_of(run: Run) -> Simulation | None:
@@ -45,7 +53,12 @@ def simulation_of(run: Run) -> Simulation | None:
         return None
     patterns = {name: Patterns.from_json(it) for name, it in notes["patterns"].items()}
     return Simulation(
-        notes["runs"], notes["seed"], patterns, notes["edge_share"], notes.get("unseen", {})
+        notes["runs"],
+        notes["seed"],
+        patterns,
+        notes["edge_share"],
+        notes.get("unseen", {}),
+        run.study.model.edge == "open",
     )
 
 

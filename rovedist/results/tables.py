@@ -39,8 +39,9 @@ def estimates(result: Result) -> Table:
     found = [(name, it, "parameter", "") for name, it in result.fit.estimates.items()]
     found += [(name, it.value, "derived", it.unit) for name, it in result.derived.items()]
     names = ["estimate", "lower", "upper", "at_bound", "status", "method"]
-    rows = [[name, *_fields(it, names), kind, unit] for name, it, kind, unit in found]
-    return Table(["parameter", *names, "kind", "unit"], rows)
+    more = ["step_lower", "step_upper", "bound"]
+    rows = [[name, *_fields(it, names), *about, *_fields(it, more)] for name, it, *about in found]
+    return Table(["parameter", *names, "kind", "unit", *more], rows)
 
 
 def comparison(found: Comparison) -> Table:
@@ -57,7 +58,7 @@ def model_estimates(fits: Mapping[str, Fit]) -> Table:
 
 
 def held_out(found: Validation) -> Table:
-    names = ["animal", "n_steps", "memory", "resource_only", "converged"]
+    names = ["animal", "n_steps", "memory", "resource_only", "converged", "fixed_centre"]
     return Table(names, [[getattr(it, name) for name in names] for it in found.animals])
 
 

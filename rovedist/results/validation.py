@@ -14,8 +14,8 @@ PATH = "validation"
 class AnimalCheck:
     """One animal's own fit, and its log-likelihood under the fits to all the other animals.
 
-    The held-out values are None for a lone animal; `resource_only` also if the study's model has
-    no memory. `converged` says whether those fits to the others converged.
+    A held-out value is None for a lone animal, and for a model that the study does not have.
+    `converged` says whether those fits to the others converged.
     """
 
     animal: str
@@ -24,6 +24,7 @@ class AnimalCheck:
     memory: float | None
     resource_only: float | None
     converged: bool
+    fixed_centre: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Validation:
-    """`between_animals` has the pooled estimates, with intervals that count animals, not steps.
+    """`between_animals` has the pooled estimates, with the jackknife's intervals from the refits.
 
-    It is empty with fewer than three animals. `calibration` has "memory" and "resource_only".
+    It is empty with fewer than three animals. `calibration` goes by model, as in "memory".
     """
 
     animals: list[AnimalCheck]

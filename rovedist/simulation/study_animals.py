@@ -1,12 +1,14 @@
 """The study's own animals, moved by the fitted models, and the patterns that emerge."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.cluster.pool import Pool
-from rovedist.model.grid import Ints, Track
+from rovedist.inference.derived import halving
+from rovedist.model.grid import MISSING, Ints, Track
 from rovedist.model.likelihood import needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
@@ -17,16 +19,39 @@ from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
 from rovedist.simulation.terrain import Terrain
 from rovedist.store import simulations
 from rovedist.store.run import Run
+from rovedist.study.study import Study
+
+FORGOTTEN = 30
+"""Half-lives after which a fix no longer counts in the memory that an animal starts with."""
 
 
 def _cells(terrain: Terrain, cells: Ints) -> NDArray[np.int32]:
     return cells.astype(np.int32)
 
 
-def _start(model: str, animal: int, track: Track, has_centre: bool) -> Start:
-    history = np.array([track.rows, track.cols])[:, : start_of(track) + 1]
-    steps, centre = len(track.rows) - history.shape[1], track.centre if has_centre else (0.0, 0.0)
-    return Start(history, steps, (*model.encode(), animal), centre=centre)
+def _starts(model: str, animal: int, study: Study, parameters: Parameters) -> dict[int, Start]:
+    """By scheduled time: the end of the burn-in, and the animal's first fix after each long gap."""
+    track, starts = study.tracks[animal], dict[int, Start]()
+    centre = track.centre if needs_centre(study.model, parameters) else (0.0, 0.0)
+    lasts = FORGOTTEN * halving(parameters.reference_decay) if parameters.reference_learning else 0
+    for first, last in track.bursts(study.interval):
+        if last >= start_of(track):
+            time, key = (
+                max(first, start_of(track)),
+                (*model.encode(), animal, *[first] * bool(starts)),
+            )
+            history = np.array([track.rows, track.cols])[:, int(max(time - lasts, 0)) : time + 1]
+            starts[time] = Start(history, last - time, key, centre=centre)
+    return starts
+
+
+def _joined(track: Track, parts: Mapping[int, NDArray[np.int32]]) -> Ints:
+    """The parts on the track's schedule, with no fixes in its long gaps."""
+    first = start_of(track)
+    cells = np.full((2, parts[first].shape[1], len(track.rows) - first), MISSING)
+    for time, part in parts.items():
+        cells[..., time - first :][..., : part.shape[-1]] = part
+    return cells
 
 
 def simulate_animals(
@@ -43,15 +68,17 @@ def simulate_animals(
     patterns = {OBSERVED: patterns_of(tracks, cells_of(run, OBSERVED), cell, interval)}
     edge_share, unseen = {}, set()
     for model, parameters in models.items():
-        has_centre, stored = (
-            needs_centre(study.model, parameters),
-            simulations.Tracks(run, name, model),
-        )
-        starts = [_start(model, animal, track, has_centre) for animal, track in enumerate(tracks)]
+        stored = simulations.Tracks(run, name, model)
+        own = [_starts(model, animal, study, parameters) for animal in range(len(tracks))]
+        places = [(animal, time) for animal, starts in enumerate(own) for time in starts]
+        starts = [own[animal][time] for animal, time in places]
         plan = Plan(study.grid, study.sources, starts, parameters, replicates, seed, _cells)
-        reached = []
-        for animal, found in simulate_plan(run, plan, pool, run.folder, "simulation", progress):
-            stored.write(animal, np.concatenate(found.summaries, axis=1))
+        reached, parts = [], defaultdict[int, dict[int, NDArray[np.int32]]](dict)
+        for index, found in simulate_plan(run, plan, pool, run.folder, "simulation", progress):
+            animal, time = places[index]
+            parts[animal][time] = np.concatenate(found.summaries, axis=1)
+            if len(parts[animal]) == len(own[animal]):
+                stored.write(animal, _joined(tracks[animal], parts.pop(animal)))
             reached += found.reached_end
             unseen |= found.unseen
         edge_share[model] = sum(reached) / len(reached)

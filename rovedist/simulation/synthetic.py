@@ -42,18 +42,23 @@ TRUTH = Parameters(
 class Design:
     """`fixes` are kept per animal, after `unseen` intervals that passed before the collar went on.
 
-    The map has `blocks` by `blocks` blocks. `model` adds to the study file's [model] table.
+    `truth` and `unseen` may have a value for each animal, which are used in turn. The map has
+    `blocks` by `blocks` blocks. `model` adds to the study file's [model] table.
     """
 
     animals: int = 10
     fixes: int = 1000
-    unseen: int = 0
+    unseen: int | tuple[int, ...] = 0
     blocks: int = 5
     max_step: float = 2000.0
     max_learning_distance: float = 500.0
-    truth: Parameters = TRUTH
+    truth: Parameters | tuple[Parameters, ...] = TRUTH
     model: dict[str, Any] = field(default_factory=dict)
     optimiser: dict[str, int] = field(default_factory=dict)
+
+
+def _of_animal(value: Any, animal: int) -> Any:
+    return value[animal % len(value)] if isinstance(value, tuple) else value
 
 
 def _layers(size: int, rng: np.random.Generator) -> NDArray[np.float32]:
@@ -70,17 +75,17 @@ def _rows(
     def read(blocks: Sequence[Block]) -> dict[Block, Any]:
         return {(i, j): layers[:, i * BLOCK :, j * BLOCK :][:, :BLOCK, :BLOCK] for i, j in blocks}
 
-    length, last = design.unseen + design.fixes, (design.blocks - 1, design.blocks - 1)
     spec = ModelSpec(CELL, design.max_step, design.max_learning_distance, TERMS)
-    simulator = Simulator(
-        BlockCache(read, len(LAYERS), (0, 0), last, 1), spec, design.truth, length
-    )
+    cache = BlockCache(read, len(LAYERS), (0, 0), (design.blocks - 1, design.blocks - 1), 1)
     times = np.datetime64("2024-03-01T00:00:00") + np.timedelta64(6, "h") * np.arange(design.fixes)
     rows = []
     for animal in range(design.animals):
+        unseen = _of_animal(design.unseen, animal)
+        length = unseen + design.fixes
+        simulator = Simulator(cache, spec, _of_animal(design.truth, animal), length)
         start = Start(rng.integers(grid.rows * 2 // 5, grid.rows * 3 // 5, size=(2, 1)), length - 1)
         x, y = grid.centres(*replicate(simulator, start, rng))
-        kept = zip(times, x[design.unseen :], y[design.unseen :], strict=True)
+        kept = zip(times, x[unseen:], y[unseen:], strict=True)
         rows += [[f"synthetic-{animal + 1}", f"{time}Z", *place] for time, *place in kept]
     return rows
 
@@ -100,7 +105,7 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
         "habitat": [term.name for term in TERMS],
         "standardize": False,
         "edge": "barrier",
-        "learning": design.truth.learning,
+        "learning": _of_animal(design.truth, 0).learning,
         "max_step": design.max_step,
         "max_learning_distance": design.max_learning_distance,
     }
@@ -123,5 +128,4 @@ def example_study(out: Path) -> Path:
     if (out / STORE).exists():
         raise InputError(f"{out} holds the run of another study. Choose another --out.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # A typical draw. With some seeds, as with any study, an interval misses its true value.
-    return write_synthetic(path.parent, Design(), seed=2)
+    return write_synthetic(path.parent, Design(), seed=1)

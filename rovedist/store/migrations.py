@@ -22,14 +22,24 @@ STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
 """By format: what its release took keys of the study file to be, where the default has changed."""
 
 
-def _fit_from_1(fit: Attributes, study: Study, model: str) -> Attributes:
-    """Format 1 did not store the covariance's scales, which follow from the study."""
+def _fit_from_1(fit: Attributes, study: Study, model: str, alone: bool = False) -> Attributes:
+    """Format 1 had no scales for the covariance, which follow from the study, and no bounds' names.
+
+    Its intervals treated steps as independent, which for one animal `alone` is all there is.
+    """
     if "axes" in fit:
         return fit
-    axes = [asdict(axis) for axis in spaces_of(study)[model].axes]
-    return {name.replace("promise", "predicted_gain"): it for name, it in fit.items()} | {
-        "axes": axes
+    space = spaces_of(study)[model]
+    values = {name: float(it["estimate"]) for name, it in fit["estimates"].items()}
+    bounds = dict(zip(space.names, space.bounds_at(space.point(values)), strict=True))
+    estimates = {
+        name: it
+        | {"step_lower": it["lower"], "step_upper": it["upper"], "bound": bounds.get(name)}
+        | ({} if alone else {"lower": None, "upper": None})
+        for name, it in fit["estimates"].items()
     }
+    renamed = {name.replace("promise", "predicted_gain"): it for name, it in fit.items()}
+    return renamed | {"estimates": estimates, "axes": [asdict(axis) for axis in space.axes]}
 
 
 def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
@@ -39,7 +49,10 @@ def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attribu
     if "fit" in notes:
         return notes | {"fit": _fit_from_1(notes["fit"], study(), notes["model"])}
     if path == "validation" and "animals" in notes:
-        animals = [it | {"own": _fit_from_1(it["own"], study(), FULL)} for it in notes["animals"]]
+        animals = [
+            it | {"own": _fit_from_1(it["own"], study(), FULL, alone=True)}
+            for it in notes["animals"]
+        ]
         return notes | {"animals": animals}
     return notes
 

@@ -9,32 +9,10 @@ from pathlib import Path
 import click
 
 from scripts.verification import tables
-from scripts.verification.scenarios import BURN_IN, RELEASE, RESIDENT, SCENARIOS, run_scenario
+from scripts.verification.scenarios import POOLED, SCENARIOS, run_scenario
 
 
-@click.command()
-@click.option("--releases", default=160, show_default=True, help="Studies for bias and coverage.")
-@click.option("--forgetful", default=40, show_default=True, help="Studies without memory.")
-@click.option("--residents", default=20, show_default=True, help="Studies of residents.")
-@click.option("--seed", "first", default=1000, show_default=True, help="The first study's seed.")
-@click.option("--workers", default=os.cpu_count(), help="Studies at a time. [default: all cores]")
-@click.option(
-    "--out",
-    default="verification.jsonl",
-    type=Path,
-    show_default=True,
-    help="Each refit is added here, and not made again.",
-)
-def main(
-    releases: int, forgetful: int, residents: int, first: int, workers: int, out: Path
-) -> None:
-    """Simulate studies with known parameters, refit them, and print how the fits fare.
-
-    Exits with status 1 if the coverage of a determined parameter is outside 89 to 99%.
-    """
-    counts = dict(zip(SCENARIOS, [releases, *[forgetful] * 2, *[residents] * 2], strict=True))
-    seeds = {scenario: range(first, first + count) for scenario, count in counts.items()}
-    wanted = [(scenario, seed) for scenario in seeds for seed in seeds[scenario]]
+def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
     saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
     done = {(refit["scenario"], refit["seed"]): refit for refit in saved}
     missing = [job for job in wanted if job not in done]
@@ -44,25 +22,51 @@ def main(
             print(json.dumps(refit), file=log, flush=True)
             print(f"{number}/{len(missing)} {refit['scenario']}", file=sys.stderr)
             done[refit["scenario"], refit["seed"]] = refit
+    return done
 
-    refits = {name: [done[name, seed] for seed in seeds[name]] for name in seeds}
+
+def _ratios(title: str, ratios: dict[str, float]) -> None:
+    print(f"\n{title}: {', '.join(f'{name} {ratio:.2f}' for name, ratio in ratios.items())}")
+
+
+@click.command()
+@click.argument("names", metavar="[SCENARIO]...", nargs=-1, type=click.Choice(list(SCENARIOS)))
+@click.option("--studies", default=100, show_default=True, help="Studies in each scenario.")
+@click.option("--seed", "first", default=1000, show_default=True, help="The first study's seed.")
+@click.option("--workers", default=os.cpu_count(), help="Studies at a time. [default: all cores]")
+@click.option(
+    "--out",
+    default="verification.jsonl",
+    type=Path,
+    show_default=True,
+    help="Each refit is added here, and not made again.",
+)
+def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Path) -> None:
+    """Simulate studies with known parameters, refit them, and print how the fits fare.
+
+    Exits with status 1 if a criterion of docs/verification.md is missed.
+    """
+    names, seeds = names or tuple(SCENARIOS), range(first, first + studies)
+    pooled = [(POOLED, 0)] * any(SCENARIOS[name].differ for name in names)
+    done = _refits(pooled + [(name, seed) for seed in seeds for name in names], workers, out)
+    refits = {name: [done[name, seed] for seed in seeds] for name in names}
+    found, failed = {}, []
     for name, some in refits.items():
-        print(f"{name}: {sum(refit['converged'] for refit in some)} of {len(some)} converged")
-    failed: list[str] = []
-    if releases:
-        table, failed = tables.recovery(refits["release"], RELEASE.truth.values())
-        print(f"\n## Bias and coverage\n\n{table}")
-    if forgetful:
-        table = tables.false_memory(
-            {name: refits[name] for name in ("no-memory", "layer-withheld")}
-        )
-        print(f"\n## Memory found where there is none\n\n{table}")
-    if residents:
-        pair = refits["resident"], refits["resident-burn-in"]
-        table = tables.residents(*pair, RESIDENT.truth.values())
-        print(f"\n## Residents, with a burn-in of {BURN_IN}\n\n{table}")
+        truth = SCENARIOS[name].design.truth.values()
+        if SCENARIOS[name].differ:
+            truth = {key: it["estimate"] for key, it in done[POOLED, 0]["parameters"].items()}
+        found[name] = {key: tables.Recovery.of(some, key, true) for key, true in truth.items()}
+        failed += tables.failures(name, some, found[name])
+        print(f"\n## {name}\n\n{tables.details(found[name])}")
+        if SCENARIOS[name].differ:
+            _ratios("Width of the draws over the interval", tables.spans(some))
+    print(f"\n## Summary\n\n{tables.summary(refits, found)}")
+    if {"release", "release-0d"} <= set(names):
+        ratios = tables.widening(refits["release"], refits["release-0d"])
+        _ratios("Intervals of releases with the chosen burn-in, over those with none", ratios)
+        failed += ["release: intervals too wide"] * (max(ratios.values()) > tables.MOST_WIDENING)
     if failed:
-        sys.exit(f"Coverage is outside 89 to 99% for {', '.join(failed)}.")
+        sys.exit("Missed: " + "; ".join(failed))
 
 
 if __name__ == "__main__":

@@ -1,64 +1,154 @@
-"""One simulated study, refitted as a user's would be. Each scenario returns plain values."""
+"""One synthetic study, refitted as a user's would be. Each refit is a dict of plain values."""
 
+import math
 import tempfile
-from collections.abc import Callable
-from dataclasses import replace
+import time
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rovedist.cluster.pool import InProcess
-from rovedist.commands.fit import complete_fit
-from rovedist.fitting.evaluator import evaluator_for
-from rovedist.fitting.reduced_models import fit_reduced, improve_full
-from rovedist.inference.reduced import NO_MEMORY
+from rovedist.fitting.completion import tested_memory
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.search import fit_model
+from rovedist.inference.draws import plausible_draws
+from rovedist.inference.outcome import Fit
+from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
-from rovedist.results.comparison import comparison_of
-from rovedist.results.estimates import result_of
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.store.run import claim
 from rovedist.study.load import load_study
+from rovedist.study.models import spaces_of
 
-RELEASE = Design(animals=6, fixes=700, blocks=2, max_step=1500.0, max_learning_distance=300.0)
-FORGETFUL = replace(
+RELEASE = Design(
+    animals=6,
+    fixes=500,
+    blocks=2,
+    max_step=1200.0,
+    max_learning_distance=200.0,
+    optimiser={"particles": 8, "generations": 3},
+)
+RESIDENT = replace(RELEASE, unseen=600, truth=replace(TRUTH, reference_decay=0.005, baseline=0.002))
+COARSE = replace(
     RELEASE,
-    animals=4,
-    fixes=400,
-    truth=Parameters(step_rate=0.01, step_shape=1.1, habitat=TRUTH.habitat),
-)
-RESIDENT = replace(
-    RELEASE, unseen=600, fixes=500, truth=replace(TRUTH, reference_decay=0.005, baseline=0.002)
-)
-BURN_IN = "60d"
-
-
-def _refit(design: Design, seed: int, test_memory: bool = False) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as name:
-        study = load_study(write_synthetic(Path(name), design, seed))
-        with claim(Path(name) / "run", study, None) as run:
-            complete_fit(run, "fit", InProcess(), Progress())
-            found = {}
-            if test_memory:
-                with evaluator_for(run, "fit", InProcess(), Progress()) as evaluator:
-                    fit_reduced(evaluator, [NO_MEMORY], run.seed, Progress())
-                    improve_full(evaluator, Progress())
-                found = comparison_of(run).to_json()
-            result = result_of(run)
-            assert result is not None
-            return result.to_json() | found
-
-
-SCENARIOS: dict[str, Callable[[int], dict[str, Any]]] = {
-    "release": lambda seed: _refit(RELEASE, seed),
-    "no-memory": lambda seed: _refit(FORGETFUL, seed, test_memory=True),
-    "layer-withheld": lambda seed: _refit(
-        replace(FORGETFUL, model={"habitat": ["slope", "slope^2"]}), seed, test_memory=True
+    blocks=1,
+    max_step=400.0,
+    max_learning_distance=100.0,
+    truth=replace(
+        TRUTH,
+        step_rate=0.036,
+        baseline=0.01,
+        reference_decay=0.04,
+        reference_falloff=0.06,
+        working_falloff=0.09,
     ),
-    "resident": lambda seed: _refit(RESIDENT, seed),
-    "resident-burn-in": lambda seed: _refit(replace(RESIDENT, model={"burn_in": BURN_IN}), seed),
+)
+"""About half of the steps stay in their cell."""
+SPREAD, POPULATION = 0.5, 500
+RUN = 8
+"""The mean length of a run of missed fixes."""
+DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`fix_rate` is met at random, or `in_runs`. With `differ`, animals vary around the truth.
+
+    Scenarios with the same `data` get the same studies.
+    """
+
+    design: Design
+    fix_rate: float = 1.0
+    in_runs: bool = False
+    differ: bool = False
+    data: str = ""
+
+
+SCENARIOS = {
+    "release": Scenario(RELEASE),
+    "release-0d": Scenario(replace(RELEASE, model={"burn_in": "0d"}), data="release"),
+    "resident": Scenario(RESIDENT),
+    "mixed": Scenario(replace(RESIDENT, unseen=(0, 600))),
+    **{
+        f"{cell}-{rate:.0%}-{'runs' if in_runs else 'random'}": Scenario(design, rate, in_runs)
+        for cell, design in (("fine", RELEASE), ("coarse", COARSE))
+        for rate in (0.6, 0.8)
+        for in_runs in (False, True)
+    },
+    "5-differ": Scenario(replace(RELEASE, animals=5, fixes=400), differ=True),
+    "17-differ": Scenario(replace(RELEASE, animals=17, fixes=400), differ=True),
 }
+POOLED = "population"
+"""The pooled fit to many animals that differ, which is the truth for samples of them."""
+_POOLED = Scenario(replace(RELEASE, animals=POPULATION, fixes=400), differ=True)
+
+
+def _varied(p: Parameters, rng: np.random.Generator) -> Parameters:
+    """All but the shape of step lengths varies. The memories move together, to keep their order."""
+    factors = {}
+    values = {
+        name: value * factors.setdefault(name.split("_")[-1], math.exp(SPREAD * rng.normal()))
+        for name, value in p.values().items()
+        if name != "step_shape"
+    }
+    shares = {n: min(v, 1.0) for n, v in values.items() if n.endswith(("learning", "decay"))}
+    return Parameters.from_values(p.values() | values | shares, p.learning)
+
+
+def _miss_fixes(path: Path, scenario: Scenario, rng: np.random.Generator) -> None:
+    """By a Markov chain that is at a fix for `fix_rate` of the time."""
+    header, *rows = path.read_text().splitlines()
+    regain = 1 / RUN if scenario.in_runs else scenario.fix_rate
+    lose, kept, working = regain * (1 - scenario.fix_rate) / scenario.fix_rate, [], True
+    for row, chance in zip(rows, rng.random(len(rows)), strict=True):
+        working = chance >= lose if working else chance < regain
+        kept += [row] * bool(working)
+    path.write_text("\n".join([header, *kept]))
+
+
+def _spans(evaluator: Evaluator, fit: Fit) -> dict[str, float]:
+    """The width of the middle 95% of a forecast's draws, over that of the interval."""
+    drawn = [one.values() for one in evaluator.solve(plausible_draws(fit, 1, DRAWS))]
+    found = {}
+    for axis in fit.axes:
+        if (it := fit.estimates[axis.name]).status == "determined":
+            ends = np.quantile([axis.coordinate(one[axis.name]) for one in drawn], [0.025, 0.975])
+            found[axis.name] = np.ptp(ends) / (
+                axis.coordinate(it.upper) - axis.coordinate(it.lower)
+            )
+    return found
 
 
 def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
-    scenario, seed = job
-    return {"scenario": scenario, "seed": seed} | SCENARIOS[scenario](seed)
+    (name, number), started = job, time.process_time()
+    scenario = SCENARIOS.get(name, _POOLED)
+    seed = [zlib.crc32((scenario.data or name).encode()), number]
+    design, rng = scenario.design, np.random.default_rng([*seed, 1])
+    if scenario.differ:
+        design = replace(design, truth=tuple(_varied(TRUTH, rng) for _ in range(design.animals)))
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
+        _miss_fixes(path.with_name("tracks.csv"), scenario, rng)
+        with claim(path.with_name("run"), load_study(path), None) as run:
+            evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
+            fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
+            stays = [
+                (np.diff(t.rows) | np.diff(t.cols))[t.scored[:-1]] == 0 for t in run.study.tracks
+            ]
+            return {
+                "scenario": name,
+                "seed": number,
+                "converged": fit.converged,
+                "parameters": {name: found.to_json() for name, found in fit.estimates.items()},
+                "uncorrected": fit.uncorrected,
+                "supported": tested_memory(evaluator).supported,
+                "stays": float(np.concatenate(stays).mean()),
+                "spans": _spans(evaluator, fit)
+                if name.endswith("differ") and fit.converged
+                else {},
+                "seconds": time.process_time() - started,
+            }

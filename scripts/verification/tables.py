@@ -1,14 +1,19 @@
-"""The refits, summed up as Markdown tables."""
+"""The refits, summed up as Markdown tables and held to their criteria."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import mean, median
 from typing import Any
 
 from rovedist.model.parameters import HABITAT
 
 Refits = Sequence[Mapping[str, Any]]
-COVERAGE = (0.89, 0.99)
+MEAN_COVERAGE, LEAST_COVERAGE = (0.92, 0.98), 0.85
+MUST_BE_DETERMINED, DETERMINED = ("step_rate", "reference_decay", "reference_falloff"), 0.8
+MOST_BIAS, MOST_WIDENING, DRAWS_WITHIN = 0.15, 1.25, 0.2
+POWER = {"release": 0.9, "resident": 0.8}
+UNBIASED = ("release", "resident", "mixed")
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -16,63 +21,106 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _covers(found: Mapping[str, Any], true: float) -> bool:
+def _covers(found: Mapping[str, Any], true: float, kind: str = "") -> bool:
     """A missing limit leaves the interval open on that side."""
-    lower = -math.inf if found["lower"] is None else found["lower"]
-    upper = math.inf if found["upper"] is None else float(found["upper"])
-    return bool(lower <= true <= upper)
+    lower, upper = found[f"{kind}lower"], found[f"{kind}upper"]
+    return (lower is None or lower <= true) and (upper is None or true <= float(upper))
 
 
-def _bias(name: str, refits: Refits, true: float) -> str:
-    error = median(refit["parameters"][name]["estimate"] for refit in refits) - true
-    return f"{error:+.3f}" if name.startswith(HABITAT) else f"{error / true:+.1%}"
+@dataclass(frozen=True)
+class Recovery:
+    """Of one parameter: shares of the converged fits, and the median error over the truth."""
 
+    bias: float
+    determined: float
+    coverage: float
+    by_steps: float
 
-def recovery(refits: Refits, truth: Mapping[str, float]) -> tuple[str, list[str]]:
-    """The table of bias and coverage, and the parameters whose coverage is out of range."""
-    rows, failed = [], []
-    for name, true in truth.items():
+    @classmethod
+    def of(cls, refits: Refits, name: str, true: float) -> "Recovery":
         found = [refit["parameters"][name] for refit in refits if refit["converged"]]
-        determined = [one for one in found if one["status"] == "determined"]
-        shares = [mean([_covers(one, true) for one in some] or [0]) for some in (determined, found)]
-        if determined and not COVERAGE[0] <= shares[0] <= COVERAGE[1]:
-            failed.append(name)
-        counts = [f"{true:g}", _bias(name, refits, true), str(len(determined))]
-        rows.append([f"`{name}`", *counts, *(f"{share:.1%}" for share in shares)])
-    header = [
-        "Parameter",
-        "True",
-        "Median bias",
-        "Determined",
-        "Coverage, determined",
-        "Coverage, all",
-    ]
-    return markdown(header, rows), failed
-
-
-def false_memory(scenarios: Mapping[str, Refits]) -> str:
-    rows = []
-    for scenario, refits in scenarios.items():
-        gains = [refit["models"][1]["delta_aic"] for refit in refits]
-        by_test = mean(refit["memory_test"]["p"] < 0.05 for refit in refits)
-        shares = by_test, mean(gain > 2 for gain in gains), mean(gain > 10 for gain in gains)
-        pull = median(refit["derived"]["attraction"]["estimate"] for refit in refits)
-        rows.append(
-            [scenario, str(len(refits)), *(f"{share:.0%}" for share in shares)]
-            + [f"{median(gains):.1f}", f"{max(gains):.1f}", f"{pull:.2f}"]
+        return cls(
+            median(one["estimate"] for one in found) / true - 1,
+            sum(one["status"] == "determined" for one in found) / len(refits),
+            mean(_covers(one, true) for one in found),
+            mean(_covers(one, true, "step_") for one in found),
         )
-    header = ["Scenario", "Studies", "p < 0.05", "ΔAIC > 2", "ΔAIC > 10", "Median ΔAIC"]
-    return markdown([*header, "Largest ΔAIC", "Median attraction"], rows)
 
 
-def residents(without: Refits, with_burn_in: Refits, truth: Mapping[str, float]) -> str:
-    rows = []
-    for name, true in truth.items():
-        row = [f"`{name}`", f"{true:g}"]
-        for refits in (without, with_burn_in):
-            found = [refit["parameters"][name] for refit in refits]
-            covered = [_covers(one, true) for one in found if one["status"] == "determined"]
-            row += [_bias(name, refits, true), f"{sum(covered)} of {len(covered)}"]
-        rows.append(row)
-    header = ["Parameter", "True", "Bias, no burn-in", "Covered", "Bias, burn-in", "Covered"]
+def details(found: Mapping[str, Recovery]) -> str:
+    header = ["Parameter", "Median bias", "Determined", "Coverage", "Coverage by steps alone"]
+    rows = [
+        [
+            f"`{name}`",
+            f"{it.bias:+.0%}",
+            *map("{:.0%}".format, (it.determined, it.coverage, it.by_steps)),
+        ]
+        for name, it in found.items()
+    ]
     return markdown(header, rows)
+
+
+def _worst_bias(found: Mapping[str, Recovery]) -> float:
+    """Among the parameters that most studies determine."""
+    return max((it.bias for it in found.values() if it.determined > 0.5), key=abs)
+
+
+def _least_determined(found: Mapping[str, Recovery]) -> float:
+    return min(found[name].determined for name in MUST_BE_DETERMINED)
+
+
+def summary(refits: Mapping[str, Refits], found: Mapping[str, Mapping[str, Recovery]]) -> str:
+    header = ["Scenario", "Converged", "Memory supported", "Mean coverage", "Lowest coverage"]
+    rows = [
+        [
+            name,
+            f"{sum(refit['converged'] for refit in some)} of {len(some)}",
+            f"{mean(refit['supported'] for refit in some):.0%}",
+            f"{mean(it.coverage for it in found[name].values()):.1%}",
+            f"{min(it.coverage for it in found[name].values()):.0%}",
+            f"{_least_determined(found[name]):.0%}",
+            f"{_worst_bias(found[name]):+.0%}",
+        ]
+        for name, some in refits.items()
+    ]
+    return markdown([*header, "Least determined", "Largest bias"], rows)
+
+
+def widening(chosen: Refits, without: Refits) -> dict[str, float]:
+    """The median ratio of the intervals' widths, on a log scale but for habitat coefficients."""
+
+    def width(name: str, found: Mapping[str, Any]) -> float:
+        if name.startswith(HABITAT):
+            return found["upper"] - found["lower"]
+        return math.log(found["upper"] / found["lower"]) if found["lower"] else math.inf
+
+    ratios: dict[str, list[float]] = {}
+    for one, other in zip(chosen, without, strict=True):
+        for name, found in one["parameters"].items():
+            both = found, other["parameters"][name]
+            if all(it["status"] == "determined" for it in both):
+                ratios.setdefault(name, []).append(width(name, both[0]) / width(name, both[1]))
+    return {name: median(some) for name, some in ratios.items() if 2 * len(some) > len(chosen)}
+
+
+def spans(refits: Refits) -> dict[str, float]:
+    """The median width of a forecast's draws over that of the interval."""
+    names = dict.fromkeys(name for refit in refits for name in refit["spans"])
+    return {n: median(it["spans"][n] for it in refits if n in it["spans"]) for n in names}
+
+
+def failures(name: str, refits: Refits, found: Mapping[str, Recovery]) -> Iterator[str]:
+    coverages = [it.coverage for it in found.values()]
+    if (
+        not MEAN_COVERAGE[0] <= mean(coverages) <= MEAN_COVERAGE[1]
+        or min(coverages) < LEAST_COVERAGE
+    ):
+        yield f"{name}: coverage"
+    if _least_determined(found) < DETERMINED:
+        yield f"{name}: too seldom determined"
+    if name in UNBIASED and abs(_worst_bias(found)) >= MOST_BIAS:
+        yield f"{name}: bias"
+    if mean(refit["supported"] for refit in refits) < POWER.get(name, 0):
+        yield f"{name}: memory too seldom supported"
+    if any(abs(span - 1) > DRAWS_WITHIN for span in spans(refits).values()):
+        yield f"{name}: the draws do not span the intervals"

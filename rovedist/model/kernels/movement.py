@@ -13,7 +13,7 @@ from rovedist.model.kernels.vector import LANES, exp, load, store
 class Movement(NamedTuple):
     """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
 
-    KernelInputs are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
+    Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
     `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
     `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
     tiles that far apart. It is NaN out of reach, with a margin of a block.

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from rovedist.durations import format_duration
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.profile import Z95
 from rovedist.inference.swarm import Generation
@@ -102,7 +103,10 @@ def _attraction(by_visits: Axes, by_distance: Axes, p: Parameters, study: Study)
     by_visits.set(xlabel="Consecutive visits")
     by_distance.set(xlabel="Distance from the visited cell (m)")
     for axes in (by_visits, by_distance):
-        axes.set(title="Memory", ylabel="Attraction (unknown cell = 1)")
+        axes.set(
+            title=f"Memory (fixes every {format_duration(study.interval)})",
+            ylabel="Attraction (unknown cell = 1)",
+        )
         plots.logarithmic(axes, "y")
         axes.legend(handlelength=1.6, labelspacing=0.25, fontsize=7)
 
@@ -120,9 +124,10 @@ def habitat_curve(study: Study, band: int, fit: Fit) -> tuple[Floats, Floats, Fl
     names = [HABITAT + term.name for term in terms]
     pick = [[(axis.name == name) / (axis.unit or 1) for axis in fit.axes] for name in names]
     jacobian = design @ np.array(pick).reshape(len(names), fit.df)
-    variance = (jacobian @ np.array(fit.covariance).reshape(fit.df, fit.df) * jacobian).sum(axis=1)
+    variance = (jacobian @ fit.matrix * jacobian).sum(axis=1)
+    widening = [fit.widening(gradient) or np.nan for gradient in jacobian]
     sound = all(fit.estimates[name].status in ("determined", "fixed") for name in names)
-    half = Z95 * np.sqrt(variance.clip(0)) if sound else np.full(len(z), np.nan)
+    half = Z95 * np.sqrt(variance.clip(0)) * widening if sound else np.full(len(z), np.nan)
     return scale.center + scale.scale * z, design @ [fit.values[name] for name in names], half
 
 
@@ -150,20 +155,20 @@ def _folds(found: Estimate) -> Estimate:
     return replace(found, estimate=estimate or 0.0, lower=lower, upper=upper)
 
 
-def responses_figure(study: Study, fits: Mapping[str, Fit]) -> Figure | None:
-    """Attraction by memory, and preference by habitat; None if the model has neither."""
+def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> Figure | None:
+    """Attraction by memory, and preference by habitat; None if there is neither to show."""
     used = dict.fromkeys(term.band for term in study.terms)
     curves = [band for band in used if study.bands[band].kind == "continuous"][:MOST_CURVES]
     classes = [term for term in study.terms if study.bands[term.band].kind == "indicator"]
     groups = [classes[first : first + 10] for first in range(0, min(len(classes), MOST_TERMS), 10)]
     habitat = len(curves) + len(groups)
     down = math.ceil(habitat / 3)
-    counts = [2] * ("memory" in fits) + [len(range(row, habitat, down)) for row in range(down)]
+    counts = [2] * remembers + [len(range(row, habitat, down)) for row in range(down)]
     if not counts:
         return None
     figure = new_figure(2.2 * len(counts) + 0.3)
     rest = iter(plots.rows_of_panels(figure, counts))
-    if "memory" in fits:
+    if remembers:
         _attraction(next(rest), next(rest), fits["memory"].parameters, study)
     for band, axes in zip(curves, rest, strict=False):
         for model, fit in fits.items():

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from rovedist.inference.reduced import FULL
 from rovedist.model.grid import Ints
+from rovedist.report.figures.diagnostics import diagnostics_figure
 from rovedist.report.figures.fit import convergence_figure, estimates_figure, responses_figure
 from rovedist.report.figures.maps import memory_figure, tracks_figure
 from rovedist.report.figures.patterns import displacement_figure, revisits_figure, steps_figure
@@ -23,7 +24,7 @@ from rovedist.store.swarms import SwarmLog
 
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
-    *("animals", "calibration", "convergence"),
+    *("animals", "calibration", "convergence", "diagnostics"),
 )
 Draw = Callable[[], Figure | None]
 
@@ -53,15 +54,20 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
         best = contents.result.fit.loglik if contents.result else None
         return convergence_figure(generations.generations(), refinement, best)
 
+    remembers = "memory" in fits and not (contents.result and contents.result.unsupported)
     found: dict[str, Draw] = {"tracks": lambda: tracks_figure(study, first(), preference())}
     if fits:
         found["estimates"] = partial(estimates_figure, fits)
-        found["responses"] = partial(responses_figure, study, fits)
+        found["responses"] = partial(responses_figure, study, fits, remembers)
     if simulation:
         found["displacement"] = lambda: displacement_figure(study, simulation.patterns, first())
         found["steps"] = partial(steps_figure, simulation.patterns, study.grid.cell)
         found["revisits"] = partial(revisits_figure, simulation.patterns, study.interval)
-    if contents.has_memory_maps:
+    if contents.diagnostics:
+        found["diagnostics"] = partial(
+            diagnostics_figure, contents.diagnostics, next(iter(fits)), study.interval
+        )
+    if contents.has_memory_maps and remembers:
         found["memory"] = memory
     if validation:
         model, pooled = next(iter(fits.items()))

@@ -1,4 +1,4 @@
-"""Figures that are maps. North is up, and they have a scale bar but no coordinates."""
+"""Figures that are maps. North is up."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,14 +8,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from rovedist.model.grid import BLOCK, DAY, Floats, Ints
+from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints
 from rovedist.report.figures import plots
-from rovedist.report.figures.style import COLOURS, WIDTH, new_figure, scale_bar
+from rovedist.report.figures.style import COLOURS, WIDTH, label, new_figure, scale_bar
 from rovedist.report.maps import Blocks
 from rovedist.report.simulation import NAMES
 from rovedist.results.patterns import compared
@@ -26,6 +27,9 @@ Extent = tuple[float, float, float, float]
 
 GREYS = LinearSegmentedColormap.from_list("greys", ["#f6f6f6", "#b0b0b0"])
 GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
+MANY_COLOURS = [to_hex(colormaps["tab20"](i)) for i in (*range(0, 20, 2), *range(1, 20, 2))]
+NAMED, KEY_COLUMNS = len(MANY_COLOURS), 4
+"""With more animals than colours, the legend does not name them."""
 CLOSE_CELLS = 100
 SPECK = 12
 """A track so far that is this many times smaller than the whole gets a close view."""
@@ -101,6 +105,20 @@ def _colour_bar(figure: Figure, title: str) -> None:
     bar.ax.yaxis.set_minor_locator(NullLocator())
 
 
+def _coordinates(axes: Axes, grid: Grid) -> None:
+    """Round kilometres along axes that count cells."""
+    for axis, origin, sign, name in (
+        (axes.xaxis, grid.left, 1, "x"),
+        (axes.yaxis, grid.top, -1, "y"),
+    ):
+        low, high = sorted((origin + sign * grid.cell * np.array(axis.get_view_interval())) / 1000)
+        ticks = [km for km in MaxNLocator(4).tick_values(low, high) if low <= km <= high]
+        axis.set_ticks(
+            [sign * (1000 * km - origin) / grid.cell for km in ticks], [f"{km:.8g}" for km in ticks]
+        )
+        axis.set_label_text(f"{name} (km)")
+
+
 def tracks_figure(
     study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
 ) -> Figure:
@@ -112,12 +130,17 @@ def tracks_figure(
     everywhere = np.hstack([cells for model in tracks.values() for cells in model])
     view = View.around(everywhere)
     width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
-    side = (width - 0.7 * bool(preference)) / len(tracks)
-    figure = new_figure(side * view.rows / view.cols + 0.3, width)
-    colours = [COLOURS[animal % len(COLOURS)] for animal in range(len(study.tracks))]
+    across, named = 2 if len(tracks) == 4 else len(tracks), len(study.tracks) <= NAMED
+    side = (width - 0.7 * bool(preference)) / across - 0.4
+    key_rows = math.ceil(len(study.tracks) / KEY_COLUMNS) * named + 1
+    figure = new_figure(
+        len(tracks) // across * (side * view.rows / view.cols + 0.6) + 0.17 * key_rows, width
+    )
+    palette = COLOURS if len(study.tracks) <= len(COLOURS) else MANY_COLOURS
+    colours = [palette[animal % len(palette)] for animal in range(len(study.tracks))]
     image, extent = view.image(preference or {}, 600, peaks=False)
     for axes, (model, cells) in zip(
-        plots.panels(figure, len(tracks), len(tracks)), tracks.items(), strict=True
+        plots.panels(figure, len(tracks), across), tracks.items(), strict=True
     ):
         if not np.isnan(image).all():
             norm = Normalize(*np.nanquantile(image, [0.01, 0.99]))
@@ -131,6 +154,14 @@ def tracks_figure(
         axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
         axes.set_title(NAMES[model])
         view.frame(axes, study.grid.cell, everywhere)
+        _coordinates(axes, study.grid)
+    key = [Line2D([], [], ls="", marker="^", color="black", mfc="white", mew=0.5, label="Start")]
+    if named:
+        key += [
+            Line2D([], [], color=c, label=f" {label(t.animal, 16)}")
+            for t, c in zip(study.tracks, colours, strict=True)
+        ]
+    figure.legend(handles=key, loc="outside lower center", ncols=KEY_COLUMNS, fontsize=6.5)
     if len(tracks) > 1:
         plots.letter(figure.axes)
     if figure.axes[0].images:

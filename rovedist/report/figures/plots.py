@@ -15,9 +15,14 @@ from rovedist.model.parameters import row_of
 from rovedist.report.figures.style import COLOURS, label
 from rovedist.report.simulation import NAMES
 
-COLOUR = {"observed": "#000000", "memory": COLOURS[0], "resource_only": COLOURS[1]}
-MARKER = {"observed": "D", "memory": "o", "resource_only": "s"}
-DASHES = {"observed": "-", "memory": "-", "resource_only": "--"}
+COLOUR = {
+    "observed": "#000000",
+    "memory": COLOURS[0],
+    "resource_only": COLOURS[1],
+    "fixed_centre": COLOURS[2],
+}
+MARKER = {"observed": "D", "memory": "o", "resource_only": "s", "fixed_centre": "^"}
+DASHES = {"observed": "-", "memory": "-", "resource_only": "--", "fixed_centre": ":"}
 GREY = "#777777"
 
 

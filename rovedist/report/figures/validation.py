@@ -26,8 +26,8 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
     named, down = len(animals) <= NAMED_ANIMALS, math.ceil(len(names) / ACROSS)
     rows = len(animals) if named else NAMED_ANIMALS // 2
     places = np.linspace(0, rows - 1, len(animals)).tolist()
-    pools = {"All, by steps": pooled.estimates, "All, by animals": validation.between_animals}
-    pools = {title: estimates for title, estimates in pools.items() if estimates}
+    by_steps = {name: found.by_steps for name, found in pooled.estimates.items()}
+    pools = {"All, by steps": by_steps, "All, by animals": pooled.estimates}
     below = [rows + 0.5 + row for row in range(len(pools))]
     figure = new_figure(down * (0.095 * (rows + 3) + 0.6))
     for index, (axes, name) in enumerate(

@@ -1,0 +1,122 @@
+"""A paragraph for the methods section of a paper."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rovedist.durations import format_duration
+from rovedist.inference.between_animals import FEWEST
+from rovedist.model.grid import DAY
+from rovedist.results.contents import Contents
+from rovedist.results.estimates import Result
+from rovedist.results.verdict import burn_in_text
+from rovedist.study.projection import crs_name
+from rovedist.study.study import Study
+
+
+def _data(study: Study) -> Iterator[str]:
+    tracks, summary = study.tracks, study.data_summary
+    times = [t.times[t.observed][[0, -1]] for t in tracks if t.times is not None]
+    days = np.array(times, "datetime64[D]")
+    dates = f" from {days.min()} to {days.max()} (UTC)" if times else ""
+    yield (
+        f"We used {summary['fixes']:,} fixes of {len(tracks)} animal{'s' * (len(tracks) > 1)}"
+        f"{dates}, on a schedule of one every {format_duration(study.interval)}."
+    )
+    spans = [np.diff(np.ravel(t.bursts(study.interval)))[1::2] for t in tracks]
+    gaps = np.concatenate(spans) * study.interval / DAY
+    rate = f"The fix rate was {study.fix_rate:.1%}"
+    if len(gaps):
+        count = f"{len(gaps)} long gap{'s' * (len(gaps) > 1)}"
+        yield f"{rate}, outside {count} of up to {gaps.max():.0f} days."
+    else:
+        longest = max(np.diff(np.flatnonzero(t.observed)).max() for t in tracks) * study.interval
+        yield f"{rate}, and the longest time between fixes {format_duration(longest)}."
+    reasons = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in summary["dropped"].items())
+    yield f"Of {summary['rows']:,} rows we left out {reasons or 'none'}."
+    system = crs_name(study.grid.crs) if study.grid.crs else "plain metres"
+    yield f"Fixes were placed on cells of {study.grid.cell:g} m in {system}."
+
+
+def _habitat(study: Study) -> Iterator[str]:
+    if not study.terms:
+        yield "It had no habitat terms."
+        return
+    yield f"The habitat terms were {', '.join(term.name for term in study.terms)}."
+    bands = [study.bands[band] for band in dict.fromkeys(term.band for term in study.terms)]
+    scaled = [
+        f"{b.name} (mean {b.center:.4g}, SD {b.scale:.4g})"
+        for b in bands
+        if (b.center, b.scale) != (0, 1)
+    ]
+    if scaled:
+        yield f"We standardized {', '.join(scaled)}, over the land near the tracks."
+    else:
+        yield "The layers were used as given, without scaling."
+    kind = "average habitat" if study.model.edge == "open" else "a barrier"
+    yield f"Land without data was taken as {kind}."
+
+
+def _model(study: Study) -> Iterator[str]:
+    spec = study.model
+    if spec.memories:
+        yield (
+            f"The model had {' and '.join(spec.memories)} memory with {spec.learning} learning "
+            f"within {spec.max_learning_distance:,g} m of a fix."
+        )
+        if any(track.burn_in for track in study.tracks):
+            rule = " (two half-lives of memory, up to 30% of the steps)" * spec.choose_burn_in
+            length = burn_in_text(study)
+            yield f"The first {length} of each track built memory and were not scored{rule}."
+        else:
+            yield "Memory was empty at each animal's first fix."
+    else:
+        yield "The model had no memory."
+    yield from _habitat(study)
+    yield f"Steps could be up to {spec.max_step:,g} m long."
+    for name, value in spec.fixed.items():
+        yield f"{name} was fixed at {f'{value:g}'.replace('inf', 'infinity')}."
+    for name, (low, high) in spec.bounds.items():
+        yield f"{name} was kept between {low:g} and {high:g}."
+
+
+def _inference(result: Result) -> Iterator[str]:
+    yield (
+        "The 95% intervals are from the normal approximation at the optimum or, where the table "
+        "says so, from the profile likelihood."
+    )
+    if result.fit.between and result.n_animals >= FEWEST:
+        yield (
+            "They were widened to the cluster-robust (CR3) standard errors between animals, with "
+            "Student's t."
+        )
+    else:
+        yield "They treat steps as independent, and describe only the tracked animals."
+    if result.fit.uncorrected:
+        yield "Estimates and intervals were corrected for missed fixes by a parametric bootstrap."
+    if result.memory:
+        yield (
+            "Memory was tested by a conditional logit of each step against rotations of itself, "
+            "allowing for habitat, turning, rests and a pull to a centre "
+            f"(z = {result.memory.z:.1f}, {result.memory.steps:,} steps, one-sided)."
+        )
+
+
+def methods(contents: Contents) -> str:
+    run, study, simulation = contents.run, contents.run.study, contents.simulation
+    lines = [
+        *_data(study),
+        f"We {'fitted' if contents.result else 'are fitting'} the movement model of Ranc, Cagnacci "
+        f"and Moorcroft (2022) to {study.n_steps:,} steps, using rovedist "
+        f"{run.provenance['versions']['rovedist']}.",
+        *_model(study),
+        f"The likelihood was maximised by a swarm of {study.optimiser.particles} particles over "
+        f"{study.optimiser.generations} generations (seed {run.seed}) and then locally.",
+        *(_inference(contents.result) if contents.result else []),
+    ]
+    if simulation:
+        lines.append(
+            f"We simulated {simulation.runs} tracks per animal and model (seed {simulation.seed}), "
+            "and compared them with the data at the times of the observed fixes."
+        )
+    return " ".join(lines)

@@ -1,0 +1,46 @@
+"""How the observed steps compare with those that the fitted model predicts one step ahead."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rovedist.store.run import Run
+
+PATH = "diagnostics"
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`error` is the standard error of the difference, if the model were right."""
+
+    observed: float
+    predicted: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Lengths are in metres. A pair of lists has the observed values and then the predicted ones.
+
+    `statistics` has `mean_step`; `long_steps`, the share beyond the predicted 99% quantile;
+    `turning`, the mean cosine; `autocorrelation` at one interval; and `daily_cycle`, that at a day
+    less that at half a day. One that the data cannot give is left out. `autocorrelation` is that of
+    the residual log step lengths, from a lag of one interval. `quantiles` are of step lengths, and
+    `turns` are shares by sector, from reversal through straight on and back.
+    """
+
+    statistics: dict[str, Statistic]
+    quantiles: list[list[float]]
+    turns: list[list[float]]
+    autocorrelation: list[float]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def diagnostics_of(run: Run) -> Diagnostics | None:
+    """Those of the run's present fit, if they have been computed."""
+    notes, fit = run.notes(PATH), run.fit()
+    if fit is None or notes.pop("loglik", None) != fit.loglik:
+        return None
+    statistics = {name: Statistic(**it) for name, it in notes.pop("statistics").items()}
+    return Diagnostics(statistics, **notes)

@@ -1,0 +1,106 @@
+"""Where the fitted model clearly does not do what the animals do, and what to try."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rovedist.results.diagnostics import Diagnostics, Statistic
+from rovedist.results.patterns import Patterns
+
+SIGNIFICANT = 3.3
+"""Standard errors. With many steps any difference has them, so it must also be large."""
+
+
+class Check(NamedTuple):
+    """A statistic of the steps. A difference is large from `absolute` plus `relative` times it."""
+
+    label: str
+    form: str
+    absolute: float
+    relative: float
+    above: str
+    below: str = ""
+
+    def advice(self, found: Statistic) -> str:
+        """Empty unless there is a misfit."""
+        excess = found.observed - found.predicted
+        least = max(self.absolute + self.relative * found.predicted, SIGNIFICANT * found.error)
+        return self.above if excess > least else self.below if -excess > least else ""
+
+
+_MIXED = (
+    "The animals may switch between short and long steps. Fit seasons or groups of animals apart, "
+    "and check the longest steps for wild fixes."
+)
+CHECKS = {
+    "mean_step": Check("Mean step", "{:,.0f} m", 0.0, 0.1, _MIXED, _MIXED),
+    "long_steps": Check("Steps beyond the predicted 99% quantile", "{:.1%}", 0.005, 0.5, _MIXED),
+    "turning": Check(
+        "Mean cosine of the turning angle",
+        "{:.2f}",
+        0.08,
+        0.0,
+        "The animals keep their direction, which the model does not. Try a longer interval.",
+        "The animals turn back more than the model does, as GPS error at rest makes them seem to. "
+        "Try a larger cell or a longer interval.",
+    ),
+    "autocorrelation": Check(
+        "Autocorrelation of residual step length",
+        "{:.2f}",
+        0.1,
+        0.0,
+        "The animals move in bouts, which can pass for working memory. Try a longer interval.",
+        'Long and short steps alternate. Try interval = "24h".',
+    ),
+    "daily_cycle": Check(
+        "Daily cycle (autocorrelation at a day, less that at half a day)",
+        "{:.2f}",
+        0.1,
+        0.0,
+        'Animals move more at some times of day, and the model does not. Try interval = "24h".',
+    ),
+}
+
+
+def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
+    for name, found in diagnostics.statistics.items():
+        check = CHECKS[name]
+        if advice := check.advice(found):
+            observed, predicted = map(check.form.format, (found.observed, found.predicted))
+            yield f"{check.label}: {observed} observed, {predicted} predicted. {advice}"
+
+
+def _displacement(observed: Patterns, simulated: Patterns) -> Iterator[str]:
+    """A misfit is beyond the simulations' band by a factor of 2, for a tenth of the time."""
+    real, model = np.array(observed.displacement), np.array(simulated.displacement)
+    further = (
+        "The animals travel further than the model lets them, as in a migration or a dispersal. "
+        "The half-life does not describe that: fit each seasonal range on its own."
+    )
+    nearer = "The model's animals drift further than the real ones: distrust long forecasts."
+    for outside, advice in (
+        (real > 2 * np.array(simulated.upper), further),
+        (real < np.array(simulated.lower) / 2, nearer),
+    ):
+        if outside.mean() >= 0.1:
+            at = int(np.where(outside, np.abs(real - model), 0).argmax())
+            yield (
+                f"Net squared displacement on day {observed.days[at]:.0f}: {real[at]:,.4g} km² "
+                f"observed, {model[at]:,.4g} km² simulated. {advice}"
+            )
+
+
+def pattern_misfits(observed: Patterns, simulated: Patterns) -> Iterator[str]:
+    real, model = observed.summary(), simulated.summary()
+    steps, shares = ((real[name], model[name]) for name in ("mean_step", "revisited_share"))
+    if abs(steps[0] - steps[1]) > 0.15 * steps[0]:
+        yield f"Mean step: {steps[0]:,.0f} m observed, {steps[1]:,.0f} m simulated. {_MIXED}"
+    if abs(shares[0] - shares[1]) > 0.03 + 0.2 * shares[0]:
+        yield (
+            f"Used cells that are revisited: {shares[0]:.0%} observed, {shares[1]:.0%} simulated. "
+            "Simulated ranges are too "
+            f"{'diffuse' if shares[0] > shares[1] else 'concentrated'}. Add a layer for any "
+            "resource that draws the animals, and try another cell."
+        )
+    yield from _displacement(observed, simulated)
