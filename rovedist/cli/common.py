@@ -1,5 +1,6 @@
 """What every command shares: how it fails, and how it prints."""
 
+import errno
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,18 +20,37 @@ study_argument = click.argument("study", type=click.Path(path_type=Path))
 run_argument = click.argument("run", type=click.Path(path_type=Path))
 
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _without_room(error: BaseException | None) -> OSError | None:
+    """Libraries wrap the error of a full disk in their own."""
+    if error is None or isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return error
+    return _without_room(error.__cause__ or error.__context__)
+
+
 class Command(click.Command):
     """Turns a RovedistError, or a file that cannot be used, into a message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except RovedistError as error:
-            message, status = str(error), error.exit_status
-        except OSError as error:
-            if error.filename is None:
+        except Exception as error:
+            if full := _without_room(error):
+                message, status = (
+                    (
+                        f"Could not write to {full.filename or 'the disk'}: {full.strerror}. "
+                        "Earlier results are whole. Make room, and run the same command again."
+                    ),
+                    RovedistError.exit_status,
+                )
+            elif isinstance(error, RovedistError):
+                message, status = str(error), error.exit_status
+            elif isinstance(error, OSError) and error.filename is not None:
+                message, status = f"{error.filename}: {error.strerror}", InputError.exit_status
+            else:
                 raise
-            message, status = f"{error.filename}: {error.strerror}", InputError.exit_status
         click.echo(f"Error: {message}", err=True)
         raise click.exceptions.Exit(status)
 

@@ -37,7 +37,8 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
     `Stopped`. `say` is also called from another thread.
     """
     home = folder.resolve() / "cluster"
-    (home / "logs").mkdir(parents=True, exist_ok=True)
+    for private in (home, home / "logs"):
+        private.mkdir(mode=0o700, parents=True, exist_ok=True)
     stop_signal, status = StopSignal(), RunStatus()
     with (
         stop_on_signals(stop_signal),
@@ -147,5 +148,5 @@ class _Driver:
 
     def _stamp(self) -> Stamp:
         marker = self.private / "marker"
-        marker.touch()
+        marker.touch(mode=0o600)
         return code_version(), str(marker)

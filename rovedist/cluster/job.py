@@ -11,10 +11,12 @@ import os
 import shlex
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
@@ -110,6 +112,9 @@ def _say(line: str) -> None:
 
 
 def main(system: str, *words: str) -> int:
+    if stat.S_ISREG(os.fstat(1).st_mode):  # the job's log names animals, and can quote their fixes
+        with suppress(OSError):
+            os.fchmod(1, 0o600)
     try:
         if system == "slurm":
             return under_slurm(list(words))

@@ -45,6 +45,7 @@ class LocalProcesses:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def submit(self, name: str, log: Path) -> str:
+        log.touch(mode=0o600)
         with log.open("ab") as output:
             process = subprocess.Popen(
                 [sys.executable, "-m", "rovedist.cluster.worker"],

@@ -65,10 +65,16 @@ def own_scheduler(
         yield client
 
 
+class _Log(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported by the write that matters."""
+
+
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     """Keep Dask's chatter, and its tracebacks about lost workers, off the user's terminal."""
-    handler = logging.FileHandler(path, encoding="utf-8")
+    path.touch(mode=0o600)
+    handler = _Log(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
     loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "bokeh", "asyncio")]
     before = [(logger.handlers, logger.propagate) for logger in loggers]

@@ -8,6 +8,7 @@ from pathlib import Path
 from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stopping import OUT_OF_TIME, Stopped
 from rovedist.errors import RovedistError
+from rovedist.store.files import write_text
 
 MOST_STALLS = 3
 
@@ -30,7 +31,7 @@ def counting_stalls(path: Path, status: RunStatus) -> Iterator[None]:
         new = {m: g for m, g in status.generations().items() if g > reached.get(m, -1)}
         stalls = 0 if new else stalls + 1
         if stalls < MOST_STALLS:
-            path.write_text(json.dumps([stalls, reached | new]))
+            write_text(path, json.dumps([stalls, reached | new]))
             raise
         path.unlink()
         raise RovedistError(

@@ -12,6 +12,7 @@ import pandas as pd
 from rovedist.errors import InputError
 from rovedist.report.figures.overview import overview
 from rovedist.report.fixes import write_fixes
+from rovedist.store.files import check_output, write_bytes
 from rovedist.study.load import load_study
 from rovedist.study.study import Study
 
@@ -42,6 +43,7 @@ def check(
         raise InputError(f"{map_file} exists and was not drawn by check; choose another name")
     loaded = load_study(study, tracks)
     if fixes_file is not None:
+        check_output(Path(fixes_file), loaded.input_files)
         write_fixes(loaded, Path(fixes_file))
     image = io.BytesIO()
     overview(loaded).savefig(image, format="png", dpi=130, metadata={"Software": _MAKER})
@@ -65,6 +67,5 @@ def _replaceable(path: Path) -> bool:
 
 
 def _write(path: Path, image: bytes) -> Path:
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(image)
+    write_bytes(path, image)
     return path

@@ -10,7 +10,8 @@ from rovedist.commands.publish import publish
 from rovedist.errors import InputError
 from rovedist.progress import Progress
 from rovedist.results.comparison import Comparison, comparison_of
-from rovedist.store.run import STORE, Run, claim
+from rovedist.store.holding import claim
+from rovedist.store.run import STORE
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
@@ -26,7 +27,7 @@ def compare(
     """Fit the reduced models (all, unless `models` names some) and write `comparison.csv`.
 
     The full model is fitted first if `out` does not hold its fit. Models that are there already
-    are kept, so `seed` affects only swarms that have yet to start.
+    are kept. `seed` is that of a new run, and of the reduced models' swarms that have yet to start.
     """
     progress = progress or Progress()
     study = prepared(study, out, progress)
@@ -34,8 +35,8 @@ def compare(
     if unknown := [model for model in models if model not in spaces]:
         raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(spaces)}.")
     chosen = [model for model in spaces if model in (models or spaces)]
-    has_fit = (Path(out) / STORE).exists() and Run(out).fit() is not None
-    with claim(out, study, None if has_fit else seed) as run:
+    is_new = not (Path(out) / STORE).exists()
+    with claim(out, study, seed if is_new else None, progress.say) as run:
         complete_fit(run, compute, progress, chosen, seed)
         publish(run, compared=True)
         return comparison_of(run)

@@ -11,8 +11,9 @@ from rovedist.fitting.evaluator import evaluator_for
 from rovedist.progress import Progress
 from rovedist.report.data_summary import data_summary_text
 from rovedist.results.estimates import Result
+from rovedist.store.holding import claim
 from rovedist.store.resume import study_for
-from rovedist.store.run import STORE, Run, claim
+from rovedist.store.run import STORE, Run
 from rovedist.study.edge import check_edge
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
@@ -54,6 +55,6 @@ def fit(
     for a new run, unless given) but not on where it is computed or on interruptions.
     """
     progress = progress or Progress()
-    with claim(out, prepared(study, out, progress), seed) as run:
+    with claim(out, prepared(study, out, progress), seed, progress.say) as run:
         complete_fit(run, compute, progress)
         return publish(run)

@@ -23,6 +23,7 @@ from rovedist.model.grid import DAY
 from rovedist.progress import Progress
 from rovedist.report.forecast_files import ForecastFiles
 from rovedist.results.verdict import stored_memory_test
+from rovedist.store.damage import is_metadata
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
 from rovedist.study.layers.landscape import layer_transforms, with_layers
@@ -109,7 +110,7 @@ def forecast(
             forecaster = Forecaster(fitted, fit, starts, sources, steps, runs, seed, area)
             for site in forecaster.maps(evaluator, work, progress):
                 files.write_map(site, stage)
-        if starts.tracked and (Run(run).finished_fit().loglik != fit.loglik):
+        if starts.tracked and (Run(run, checked=is_metadata).finished_fit().loglik != fit.loglik):
             raise RovedistError(f"The fit in {run} was improved during the forecast. Run it again.")
         found = forecaster.conclude(about, files.maps)
         files.write_summary(found, forecaster, stage)

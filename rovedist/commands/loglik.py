@@ -10,7 +10,7 @@ import numpy as np
 
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Parameters
-from rovedist.store.files import write_csv
+from rovedist.store.files import check_output, write_csv
 from rovedist.store.optimum import by_fix
 from rovedist.study.load import load_study
 from rovedist.study.models import likelihood_of
@@ -27,8 +27,10 @@ class Loglik:
     seconds: float
     animals: list[str] = field(repr=False)
     steps: Floats = field(repr=False)
+    inputs: list[Path] = field(repr=False)
 
     def write_steps(self, path: Path) -> None:
+        check_output(path, self.inputs)
         values = (None if math.isnan(value) else value for value in self.steps.tolist())
         write_csv(path, ["animal", "loglik"], zip(self.animals, values, strict=True))
 
@@ -50,4 +52,5 @@ def loglik(study: Study | Path | str, params: Parameters | Path | str, repeat: i
         statistics.median(seconds[1:]),
         [track.animal for track in study.tracks for _ in track.rows],
         by_fix(study.tracks, steps),
+        study.input_files + ([] if isinstance(params, Parameters) else [Path(params)]),
     )

@@ -1,6 +1,9 @@
 """The files in a run's folder that show what its store holds."""
 
-from rovedist.commands.report import write_report
+from collections.abc import Callable
+from pathlib import Path
+
+from rovedist.commands.report import reporting
 from rovedist.report.estimates import write_result
 from rovedist.report.fixes import write_fixes
 from rovedist.results import tables
@@ -10,15 +13,20 @@ from rovedist.store.files import write_csv
 from rovedist.store.run import Run
 
 
-def publish(run: Run, compared: bool = False) -> Result:
-    """Write the tables of the fit and the report. The comparison is kept up once it is there."""
-    result, folder = result_of(run), run.folder
+def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | None = None) -> Result:
+    """Write the tables of the fit, the report, and `also` a command's own files: all or none.
+
+    The comparison is kept up once it is there.
+    """
+    result = result_of(run)
     assert result is not None
-    if not (folder / "regularised-fixes.csv").exists():
-        write_fixes(run.study, folder / "regularised-fixes.csv")
-    write_result(result, folder)
-    write_csv(folder / "model-estimates.csv", *tables.model_estimates(fits_of(run)))
-    if compared or (folder / "comparison.csv").exists():
-        write_csv(folder / "comparison.csv", *tables.comparison(comparison_of(run)))
-    write_report(run)
+    with reporting(run) as stage:
+        if not (run.folder / "regularised-fixes.csv").exists():
+            write_fixes(run.study, stage / "regularised-fixes.csv")
+        write_result(result, stage)
+        write_csv(stage / "model-estimates.csv", *tables.model_estimates(fits_of(run)))
+        if compared or (run.folder / "comparison.csv").exists():
+            write_csv(stage / "comparison.csv", *tables.comparison(comparison_of(run)))
+        if also:
+            also(stage)
     return result

@@ -1,5 +1,6 @@
 """Let the fitted models move the study's animals, and compare what emerges with the data."""
 
+from functools import partial
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
@@ -9,12 +10,14 @@ from rovedist.commands.publish import publish
 from rovedist.errors import InputError
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
+from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
 from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
-from rovedist.store.run import Run, hold
+from rovedist.store.holding import hold
+from rovedist.store.run import Run, model_path
 from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.models import compared_models
 
@@ -55,8 +58,9 @@ def simulate(
     made. Writes `patterns.json`, a CSV file of tracks per model, and the report.
     """
     progress = progress or Progress()
-    with hold(run) as held:
-        held.finished_fit()
+    with hold(run, progress.say) as held:
+        if model_path(FULL) not in held.lost:
+            held.finished_fit()
         _check(held, runs)
         seed = held.seed if seed is None else seed
         found = simulation_of(held)
@@ -69,6 +73,5 @@ def simulate(
             found = simulation_of(held)
         assert found is not None
         complete_fit(held, compute, progress)
-        write_simulation(held, found)
-        publish(held)
+        publish(held, also=partial(write_simulation, held, found))
         return found

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.inference.reduced import FULL
+from rovedist.store.damage import is_metadata
 from rovedist.store.lock import live_driver
 from rovedist.store.run import Run, model_path
 
 
 def status(folder: Path | str) -> dict[str, Any]:
     """`state` is running, stopped or finished; `generation` is the swarm's last saved one."""
-    run = Run(folder)
+    run = Run(folder, checked=is_metadata)
     driver, fit, progress = live_driver(run.folder), run.fit(), run.notes("progress")
     notes = [run.notes(path) for path in run.model_paths()]
     finished = fit is not None and (run.folder / "result.json").exists()

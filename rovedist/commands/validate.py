@@ -1,5 +1,6 @@
 """Do the animals differ, and does the model predict one that it has not seen?"""
 
+from functools import partial
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
@@ -9,10 +10,12 @@ from rovedist.commands.publish import publish
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.fitting.validation import cross_validate
+from rovedist.inference.reduced import FULL
 from rovedist.progress import Progress
 from rovedist.report.validation import write_validation
 from rovedist.results.validation import PATH, Validation, validation_of
-from rovedist.store.run import hold
+from rovedist.store.holding import hold
+from rovedist.store.run import model_path
 from rovedist.study.models import compared_models
 
 
@@ -21,8 +24,9 @@ def validate(
 ) -> Validation:
     """Fit each animal alone, and all but each animal; write the tables and the report."""
     progress = progress or Progress()
-    with hold(run) as held:
-        held.finished_fit()
+    with hold(run, progress.say) as held:
+        if model_path(FULL) not in held.lost:
+            held.finished_fit()
         validation = validation_of(held)
         models = compared_models(held.study)
         if validation is None or [*validation.calibration] != [*models]:
@@ -31,6 +35,5 @@ def validate(
                 validation = cross_validate(evaluator, progress)
                 held.note(PATH, loglik=held.finished_fit().loglik, **validation.to_json())
         complete_fit(held, compute, progress)
-        write_validation(validation, held.folder)
-        publish(held)
+        publish(held, also=partial(write_validation, validation))
         return validation

@@ -20,7 +20,7 @@ from rovedist.progress import Progress
 from rovedist.results import diagnostics, verdict
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
-from rovedist.store.run import Run
+from rovedist.store.run import Run, model_path
 from rovedist.study.memory_evidence import memory_test_of
 from rovedist.study.models import has_memory, spaces_of
 
@@ -49,8 +49,13 @@ def _untested(run: Run) -> bool:
     return has_memory(spaces_of(run.study)[FULL]) and not verdict.stored_memory_test(run)
 
 
+def _with_lost(run: Run, models: Collection[str]) -> list[str]:
+    return [it for it in spaces_of(run.study) if it in models or model_path(it) in run.lost]
+
+
 def is_complete(run: Run, models: Collection[str] = ()) -> bool:
     """Whether `complete_run` has nothing to do."""
+    models = _with_lost(run, models)
     return bool(
         optimum.is_current(run)
         and diagnostics.diagnostics_of(run)
@@ -63,7 +68,7 @@ def complete_run(
     evaluator: Evaluator, progress: Progress, models: Collection[str] = (), seed: int | None = None
 ) -> None:
     """The full model and these others, whose swarms take `seed` if it is given."""
-    run = evaluator.run
+    run, models = evaluator.run, _with_lost(evaluator.run, models)
     if run.fit() is None:
         evaluator.solve(fit_model(evaluator, FULL, spaces_of(run.study)[FULL], run.seed, progress))
     if models:

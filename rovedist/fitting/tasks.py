@@ -17,7 +17,6 @@ from rovedist.model.parameters import Parameters
 from rovedist.model.spec import ModelSpec
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
-from rovedist.store.run import Run
 from rovedist.study.models import likelihood_of
 
 
@@ -87,7 +86,7 @@ class OptimumTask:
 
 def store_memory(job: OptimumTask) -> dict[int, Floats]:
     """Write each animal's memory maps to the store, and return its steps' log-likelihoods."""
-    likelihood, run = open_likelihood(job.address), Run(job.address.folder, writable=True)
+    likelihood, run = open_likelihood(job.address), open_at(job.address)
     evaluation = likelihood.at(job.parameters)
     for animal in job.animals:
         track, inputs = likelihood.tracks[animal], evaluation.inputs(animal)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rovedist.model.grid import BLOCK, Block, Grid
-from rovedist.store.files import replacing
+from rovedist.store.rasters import new_geotiff
 
 
 def write_geotiff(
@@ -23,27 +23,19 @@ def write_geotiff(
     """
     (top, left), (bottom, right) = np.min([*blocks], axis=0), np.max([*blocks], axis=0)
     west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
-    with (
-        replacing(path) as partial,
-        rasterio.open(
-            partial,
-            "w",
-            driver="GTiff",
-            width=int(right - left + 1) * BLOCK,
-            height=int(bottom - top + 1) * BLOCK,
-            count=1,
-            dtype="float32",
-            nodata=nodata,
-            crs=grid.crs,
-            transform=rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north),
-            tiled=True,
-            blockxsize=BLOCK,
-            blockysize=BLOCK,
-            compress="deflate",
-            zlevel=1,
-            sparse_ok=True,
-        ) as file,
-    ):
+    with new_geotiff(
+        path,
+        width=int(right - left + 1) * BLOCK,
+        height=int(bottom - top + 1) * BLOCK,
+        nodata=nodata,
+        crs=grid.crs,
+        transform=rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north),
+        blockxsize=BLOCK,
+        blockysize=BLOCK,
+        compress="deflate",
+        zlevel=1,
+        sparse_ok=True,
+    ) as file:
         for i, j in sorted(blocks):
             window = Window((j - left) * BLOCK, (i - top) * BLOCK, BLOCK, BLOCK)
             file.write(np.asarray(blocks[i, j], np.float32), 1, window=window)

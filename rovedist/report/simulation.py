@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -86,18 +87,17 @@ def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
         yield "".join(fields.ravel().tolist())
 
 
-def write_simulation(run: Run, simulation: Simulation) -> None:
-    """A CSV file of each model's tracks and, last, patterns.json."""
+def write_simulation(run: Run, simulation: Simulation, folder: Path) -> None:
+    """A CSV file of each model's tracks, and patterns.json."""
     study = run.study
     timed = any(track.times is not None for track in study.tracks)
     header = ["animal", "run", "fix", *["time"] * timed, "x", "y", "compared"]
-    (run.folder / PATTERNS).unlink(missing_ok=True)
     for model in simulation.models:
         with (
-            replacing(run.folder / TRACK_FILES[model]) as partial,
+            replacing(folder / TRACK_FILES[model]) as partial,
             partial.open("w", newline="", encoding="utf-8") as file,
         ):
             csv.writer(file).writerow(header)
             for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
                 file.writelines(_lines(track, cells, study.grid, timed))
-    write_text(run.folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))
+    write_text(folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))

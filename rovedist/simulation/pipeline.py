@@ -26,7 +26,7 @@ from rovedist.progress import Progress
 from rovedist.simulation.terrain import EndOfData, Extent, Terrain, extent_around
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
-from rovedist.store.files import replacing
+from rovedist.store.files import write_bytes
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
@@ -190,8 +190,7 @@ def simulate_plan(
 ) -> Iterator[tuple[int, Simulated[Summary]]]:
     """Each start as soon as it is done. `folder` is one that this process holds and workers see."""
     content, path = pickle.dumps(plan), folder.resolve() / PLAN
-    with replacing(path) as partial:
-        partial.write_bytes(content)
+    write_bytes(path, content)
     try:
         posted = _Posted(Address.of(run), str(path), hashlib.sha256(content).hexdigest())
         tasks, done, total = (

@@ -19,6 +19,7 @@ from rovedist.model.simulator import Simulator
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.simulation.pipeline import Start, replicate
 from rovedist.store.files import write_csv, write_text
+from rovedist.store.rasters import new_geotiff
 from rovedist.store.run import STORE
 
 CELL, CRS = 25.0, "EPSG:3035"
@@ -97,8 +98,9 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
     grid, layers = Grid(4_300_000.0, 3_000_000.0, CELL, size, size, CRS), _layers(size, rng)
     place = {"crs": CRS, "transform": rasterio.Affine(CELL, 0, grid.left, 0, -CELL, grid.top)}
     for name, values in zip(LAYERS, layers, strict=True):
-        shape = {"width": size, "height": size, "count": 1, "dtype": "float32", "nodata": np.nan}
-        with rasterio.open(folder / f"{name}.tif", "w", tiled=True, **shape, **place) as file:
+        with new_geotiff(
+            folder / f"{name}.tif", width=size, height=size, nodata=np.nan, **place
+        ) as file:
             file.write(values, 1)
     write_csv(folder / "tracks.csv", ["animal", "time", "x", "y"], _rows(design, layers, grid, rng))
     model = {

@@ -23,4 +23,4 @@ class Address:
 
 @lru_cache(maxsize=1)
 def open_at(address: Address) -> Run:
-    return Run(address.folder)
+    return Run(address.folder, checked=None)  # the driver has done that

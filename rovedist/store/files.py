@@ -4,13 +4,54 @@ import csv
 import hashlib
 import os
 import re
+import shutil
+import socket
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+from rovedist.errors import InputError
+
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+PARTIAL = ".partial-"
+_HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+ABANDONED = 600
+"""Seconds after which another machine's partial file is taken to be a killed command's."""
+
+
+def _prefix() -> str:
+    return f"{PARTIAL}{_HOST}-{os.getpid()}-"
+
+
+def sweep(folder: Path, held: bool = False) -> None:
+    """Remove the partial files of killed commands: this machine's, or all in a `held` folder."""
+    for path in folder.glob(f"{PARTIAL}*"):
+        with suppress(OSError):
+            owner = re.match(rf"{re.escape(PARTIAL)}(\w{{8}})-(\d+)-", path.name)
+            if owner and owner[1] == _HOST:
+                dead = not psutil.pid_exists(int(owner[2]))
+            else:
+                dead = held and (not owner or time.time() - path.stat().st_mtime > ABANDONED)
+            if dead:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def _named(path: Path) -> Iterator[None]:
+    """An error in writing names the file that the user knows of."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
+            error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -18,18 +59,57 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a file that only its owner can read, which takes `path`'s place on success."""
     if not path.parent.is_dir():
         raise FileNotFoundError(2, "No such folder; create it first", str(path.parent))
-    handle, name = tempfile.mkstemp(path.suffix, ".partial-", path.parent)
-    os.close(handle)
-    try:
-        yield Path(name)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with _named(path):
+        handle, name = tempfile.mkstemp(path.suffix, _prefix(), path.parent)
+        os.close(handle)
+        try:
+            yield Path(name)
+            Path(name).replace(path)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+
+def _move_into(source: Path, folder: Path) -> None:
+    for path in sorted(source.iterdir()):
+        if path.is_dir() and (folder / path.name).is_dir():
+            _move_into(path, folder / path.name)
+        else:
+            path.replace(folder / path.name)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yields a private folder. Only once all is written there do its files move into `folder`."""
+    sweep(folder)
+    with _named(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as stage:
+        yield Path(stage)
+        _move_into(Path(stage), folder)
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, or over a file that belongs to one, such as its .prj."""
+    sweep(path.parent)
+    for each in filter(Path.exists, inputs) if path.exists() else ():
+        if (
+            path.samefile(each)
+            or (each.is_dir() and each.resolve() in path.resolve().parents)
+            or _is_sidecar(path, each)
+        ):
+            raise InputError(f"{path} is an input, and would be lost. Choose another name.")
+
+
+def _is_sidecar(path: Path, of: Path) -> bool:
+    alike = path.resolve().parent == of.resolve().parent and path.name.startswith(f"{of.stem}.")
+    return alike and path.suffix.lower() != ".csv"
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
 
 
 def as_text(value: Any) -> Any:

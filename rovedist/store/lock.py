@@ -18,7 +18,7 @@ import locket
 import psutil
 
 from rovedist.errors import InputError
-from rovedist.store.files import write_text
+from rovedist.store.files import sweep, write_text
 
 HEARTBEAT = 5.0
 SILENCE = 60.0
@@ -30,7 +30,7 @@ def live_driver(folder: Path) -> dict[str, Any] | None:
     try:
         with (folder / ".driver").open(encoding="utf-8") as file:
             driver, beat = json.load(file), os.fstat(file.fileno()).st_mtime
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # a node's crash can leave it empty
         return None
     if driver["host"] != socket.gethostname():
         return driver | {"beat": beat} if time.time() - beat < SILENCE else None
@@ -56,6 +56,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     """Hold the run, or raise an InputError if another driver does."""
     with ExitStack() as stack:
         try:
+            (folder / ".lock").touch(mode=0o600)
             stack.enter_context(locket.lock_file(str(folder.resolve() / ".lock"), timeout=0))
         except locket.LockError:
             raise _refusal(folder) from None
@@ -68,6 +69,7 @@ def exclusive(folder: Path) -> Iterator[None]:
                 raise _refusal(folder)
             time.sleep(HEARTBEAT / 5)
 
+        sweep(folder, held=True)
         me = {"host": socket.gethostname(), "pid": os.getpid()}
         path, done = folder / ".driver", threading.Event()
         write_text(path, json.dumps(me | {"started": psutil.Process().create_time()}))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import zarr
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
@@ -17,6 +18,7 @@ from rovedist.store.arrays import (
     read_blocks,
     write_blocks,
 )
+from rovedist.store.checksums import adopt
 from rovedist.store.run import Run
 
 if TYPE_CHECKING:
@@ -52,12 +54,13 @@ def write_memory(run: Run, animal: int, maps: Mapping[Block, NDArray[np.float32]
     """Called by the animal's worker, with (memory, snapshot, BLOCK, BLOCK) arrays."""
     for index, memory in enumerate(MEMORIES):
         blocks = {block: both[index] for block, both in maps.items() if both[index].any()}
-        write_blocks(array(run.root, f"{PATH}/{memory}"), (animal,), blocks)
+        write_blocks(zarr.open_array(run.store / PATH / memory, mode="r+"), (animal,), blocks)
 
 
 def complete(run: Run, loglik: float, steps: Sequence[Floats]) -> None:
     """Write each animal's log-likelihoods by scored step, and mark the group whole."""
     group = run.root.require_group(PATH)
+    adopt(run.store, PATH)
     put(group, "step_loglik", by_fix(run.study.tracks, steps), ["fix"])
     put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])
     group.update_attributes({"loglik": loglik})

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rovedist.errors import InputError
-from rovedist.store.files import file_name, write_text
+from rovedist.store.files import file_name, staged, sweep, write_text
 from rovedist.store.lock import exclusive
 
 RECORD = ".rovedist-outputs.json"
@@ -66,20 +66,13 @@ def publishing(folder: Path, names: Collection[str], inputs: Collection[Path]) -
     """Yields a private folder to write `names` in. On success they replace the earlier result."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     _earlier(folder, names, inputs)
-    stage = folder / ".partial-outputs"
-    shutil.rmtree(stage, ignore_errors=True)
-    stage.mkdir(mode=0o700)
-    try:
+    sweep(folder, held=True)
+    with staged(folder) as stage:
         yield stage
-        digests = {name: _digest(stage / name) for name in names}
+        write_text(stage / RECORD, json.dumps({it: _digest(stage / it) for it in names}, indent=1))
         for path in _earlier(folder, names, inputs):
             for suffix in ("", *SIDECARS):
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
-        write_text(folder / RECORD, json.dumps(digests, indent=1))
-        for name in names:
-            (stage / name).replace(folder / name)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
 
 
 @contextmanager

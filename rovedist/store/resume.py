@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rovedist.errors import InputError
+from rovedist.store.damage import is_vital
 from rovedist.store.migrations import STUDY_DEFAULTS
 from rovedist.store.run import STORE, Run
 from rovedist.study.inputs import Inputs
@@ -19,7 +20,7 @@ def study_for(study: Study | Path | str, folder: Path | str) -> Study:
     """The study stored in the run if that came from these inputs; or else what they give now."""
     inputs = study.inputs if isinstance(study, Study) else Inputs.read(study)
     if inputs and (Path(folder) / STORE).exists():
-        run = Run(folder)
+        run = Run(folder, checked=is_vital)
         if run.inputs and run.inputs == inputs.digest():
             stored = _with_layers_at(run.study, inputs.layers())
             with suppress(InputError):

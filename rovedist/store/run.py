@@ -1,52 +1,56 @@
 """A run: a folder with one study, and all that has been computed from it, in `run.zarr`."""
 
-import platform
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import zarr
+from zarr.storage import LocalStore
 
 from rovedist.errors import InputError
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
+from rovedist.store.checksums import LIST, CheckedStore, forget
+from rovedist.store.damage import faults_of, refusal
 from rovedist.store.files import file_name
 from rovedist.store.fingerprint import VERSION as FINGERPRINT_VERSION
 from rovedist.store.fingerprint import fingerprint
-from rovedist.store.lock import exclusive
 from rovedist.store.migrations import FORMAT_VERSION, migrated
-from rovedist.store.studies import read_study, write_positions, write_study
+from rovedist.store.studies import read_study
 from rovedist.study.study import Study
 
 STORE = "run.zarr"
 DEFAULT_SEED = 1
-OUTPUTS = (
-    *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
-    *("simulated-memory.csv", "simulated-resource-only.csv", "simulated-fixed-centre.csv"),
-    *("model-estimates.csv", "regularised-fixes.csv"),
-    *("by-animal.csv", "between-animals.csv", "held-out.csv"),
-    *("report.html", "figures", "maps", "outdated", "cluster"),
-)
-"""What commands write in a run's folder. A new run needs these names to be free."""
-PACKAGES = ("rovedist", "numpy", "scipy", "numba", "zarr", "dask", "distributed", "rasterio")
 
 
 class Run:
-    """An existing run. Only the driver that holds it (see `claim`) and its workers may write."""
+    """An existing run. Only the driver that holds it (see `holding`) may write.
 
-    def __init__(self, folder: Path | str, writable: bool = False):
-        self.folder = Path(folder).resolve()
-        if not (self.folder / STORE / "zarr.json").exists():
+    The files of the store that are `checked` must match their checksums. `lost` has the damaged
+    groups that were dropped when it was taken hold of.
+    """
+
+    def __init__(
+        self,
+        folder: Path | str,
+        writable: bool = False,
+        checked: Callable[[str], bool] | None = lambda key: True,
+    ):
+        self.folder, self.lost = Path(folder).resolve(), set[str]()
+        self.store = self.folder / STORE
+        if not self.store.is_dir():
             raise InputError(
                 f"{folder} is not a run: it has no {STORE}. Give the folder that was the --out "
                 "of `rovedist fit`."
             )
-        self.root = zarr.open_group(self.folder / STORE, mode="r+" if writable else "r")
+        if checked and (faults := faults_of(self.store, checked)):
+            raise refusal(self.store, faults)
+        files = LocalStore(self.store, read_only=not writable)
+        self.root = zarr.open_group(
+            CheckedStore(files) if writable else files, mode="r+" if writable else "r"
+        )
         attributes: dict[str, Any] = dict(self.root.attrs)
         self.version: int = attributes.get("format_version", 0)
         if self.version not in range(1, FORMAT_VERSION + 1):
@@ -58,6 +62,17 @@ class Run:
         self.seed: int = attributes["seed"]
         self.provenance: dict[str, Any] = attributes["provenance"]
         self.inputs: str | None = attributes.get("inputs")
+        if checked and checked("study") and not (self.store / LIST).exists():
+            self._check_study(attributes["fingerprint"])
+
+    def _check_study(self, digests: dict[str, str]) -> None:
+        """Without checksums, against the digests that it was stored with."""
+        try:
+            now = fingerprint(self.study)
+        except (ValueError, KeyError, TypeError, IndexError, RuntimeError):
+            now = {}
+        if any(now.get(part) != digests[part] for part in ("tracks", "layers")):
+            raise refusal(self.store, {"study": "is not as it was stored"})
 
     @cached_property
     def study(self) -> Study:
@@ -70,7 +85,7 @@ class Run:
         return attributes["fingerprint"] if current else fingerprint(self.study)
 
     def model_paths(self) -> list[str]:
-        folders = (self.folder / STORE).glob("models/*/zarr.json")
+        folders = self.store.glob("models/*/zarr.json")
         return sorted(f"models/{file.parent.name}" for file in folders)
 
     def migrate(self) -> None:
@@ -80,10 +95,10 @@ class Run:
         for path in ["study", *self.model_paths(), "validation"]:
             if notes := self.notes(path):
                 self.note(path, **notes)
-        for journal in (self.folder / STORE).glob("journal-*"):  # its values are computed again
+        for journal in self.store.glob("journal-*"):  # its values are computed again
             self.discard(journal.name)
         self.root.update_attributes(
-            _versions(self.fingerprint) | {"migrated_from": self.first_version}
+            versions(self.fingerprint) | {"migrated_from": self.first_version}
         )
         self.version = FORMAT_VERSION
 
@@ -106,10 +121,13 @@ class Run:
 
     def discard(self, path: str) -> None:
         """Remove a group, its attributes first, so that half of it never passes for the whole."""
-        folder = self.folder / STORE / path
+        folder = self.store / path
+        forget(self.store, path)
         (folder / "zarr.json").unlink(missing_ok=True)
-        if folder.exists():
+        if folder.is_dir():
             shutil.rmtree(folder)
+        else:
+            folder.unlink(missing_ok=True)
 
     def fit(self, model: str = FULL) -> Fit | None:
         """A model's finished fit."""
@@ -128,6 +146,10 @@ class Run:
 
     def save_burn_in(self, **chosen: Any) -> None:
         self.note("study", chosen_burn_in=chosen)
+        self.forget_study()
+
+    def forget_study(self) -> None:
+        """Have it read again, after a change to its group."""
         vars(self).pop("study", None)
 
     def save_fit(self, model: str, fit: Fit) -> None:
@@ -138,64 +160,6 @@ def model_path(model: str) -> str:
     return f"models/{file_name(model)}"
 
 
-def _versions(digests: dict[str, str]) -> dict[str, Any]:
+def versions(digests: dict[str, str]) -> dict[str, Any]:
     versions = {"format_version": FORMAT_VERSION, "fingerprint_version": FINGERPRINT_VERSION}
     return versions | {"fingerprint": digests}
-
-
-def _create(folder: Path, study: Study, digests: dict[str, str], seed: int) -> None:
-    """Build the store under another name, so that a killed driver leaves none or a whole one."""
-    partial = folder / f".partial-{STORE}"
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(mode=0o700)
-    provenance = {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "versions": {package: version(package) for package in PACKAGES},
-    }
-    attributes = _versions(digests) | {
-        "seed": seed,
-        "inputs": study.inputs and study.inputs.digest(),
-    }
-    root = zarr.create_group(partial, attributes=attributes | {"provenance": provenance})
-    write_study(root.create_group("study"), study)
-    partial.rename(folder / STORE)
-
-
-@contextmanager
-def hold(folder: Path | str) -> Iterator[Run]:
-    """An existing run, to write to."""
-    with exclusive(Run(folder).folder):
-        run = Run(folder, writable=True)
-        run.migrate()
-        yield run
-
-
-@contextmanager
-def claim(folder: Path | str, study: Study, seed: int | None) -> Iterator[Run]:
-    """The run of this study, to write to: a new one, or the one that is there if it is the same."""
-    folder, digests = Path(folder), fingerprint(study)
-    if not (folder / STORE).exists() and (taken := [n for n in OUTPUTS if (folder / n).exists()]):
-        raise InputError(
-            f"{folder} is not a run, and its {taken[0]} would be overwritten. Choose another --out."
-        )
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with exclusive(folder):
-        if not (folder / STORE).exists():
-            _create(folder, study, digests, DEFAULT_SEED if seed is None else seed)
-        run = Run(folder, writable=True)
-        changed = [part for part, digest in digests.items() if digest != run.fingerprint[part]]
-        if seed not in (None, run.seed):
-            changed.append(f"seed (it was {run.seed})")
-        if changed:
-            raise InputError(
-                f"{folder} holds a run that differs from this one in its {' and '.join(changed)}. "
-                "It is left as it is: choose another --out, or undo the change to go on with it."
-            )
-        run.migrate()
-        if run.notes("study")["sources"] != study.sources:  # the layers' files have moved
-            run.note("study", sources=dict(study.sources))
-        if not run.notes("study").get("has_positions"):
-            write_positions(run.root.require_group("study"), study)
-        yield Run(folder, writable=True)

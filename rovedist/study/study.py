@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -69,6 +70,10 @@ class Study:
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.model.terms
+
+    @property
+    def input_files(self) -> list[Path]:
+        return self.inputs.files() if self.inputs else []
 
     @property
     def n_steps(self) -> int:

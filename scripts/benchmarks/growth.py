@@ -21,7 +21,7 @@ from rovedist.inference.search import Request
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.progress import Progress
 from rovedist.simulation.synthetic import CELL, LAYERS, write_synthetic
-from rovedist.store.run import claim
+from rovedist.store.holding import claim
 from rovedist.study.load import load_study
 from scripts.benchmarks.measures import peak_bytes, row
 from scripts.benchmarks.subject import DEER_LIKE, Subject

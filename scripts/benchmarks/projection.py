@@ -23,7 +23,8 @@ from rovedist.fitting.search import fit_model
 from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Request, Value
 from rovedist.progress import Progress
-from rovedist.store.run import Run, claim
+from rovedist.store.holding import claim
+from rovedist.store.run import Run
 from rovedist.study.load import load_study
 from rovedist.study.models import spaces_of
 from scripts.benchmarks.measures import row

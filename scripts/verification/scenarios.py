@@ -20,7 +20,7 @@ from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
-from rovedist.store.run import claim
+from rovedist.store.holding import claim
 from rovedist.study.load import load_study
 from rovedist.study.models import spaces_of
 

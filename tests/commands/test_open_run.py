@@ -6,7 +6,7 @@ import pytest
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.store.run import claim
+from rovedist.store.holding import claim
 from tests.program import rovedist
 
 

@@ -17,7 +17,8 @@ from rovedist.inference.reduced import FULL
 from rovedist.report.simulation import simulation_text
 from rovedist.results.simulation import cells_of, simulation_of
 from rovedist.store.address import Address
-from rovedist.store.run import Run, hold
+from rovedist.store.holding import hold
+from rovedist.store.run import Run
 from tests.report.studies import tiny_study
 from tests.study.conftest import Folder
 

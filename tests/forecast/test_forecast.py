@@ -22,7 +22,8 @@ from rovedist.model.kernels.movement import movement
 from rovedist.model.simulator import Simulator
 from rovedist.simulation.pipeline import Plan
 from rovedist.simulation.synthetic import TERMS
-from rovedist.store.run import Run, hold
+from rovedist.store.holding import hold
+from rovedist.store.run import Run
 
 MIDDLE = ("middle", 4_303_210, 2_996_790)
 

@@ -24,7 +24,8 @@ from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import VALIDATION_FILES
 from rovedist.results.contents import contents_of
-from rovedist.store.run import Run, hold
+from rovedist.store.holding import hold
+from rovedist.store.run import Run
 from tests.report.studies import tiny_study
 
 NAMES = ("<b>x</b>", "=1+1", "../a", "$a^$")

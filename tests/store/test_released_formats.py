@@ -16,8 +16,9 @@ from rovedist.cluster.pool import InProcess
 from rovedist.results.estimates import result_of
 from rovedist.results.simulation import simulation_of
 from rovedist.store.fingerprint import fingerprint
+from rovedist.store.holding import hold
 from rovedist.store.migrations import FORMAT_VERSION
-from rovedist.store.run import Run, hold
+from rovedist.store.run import Run
 
 
 def unpacked(name, folder):

@@ -12,7 +12,8 @@ import xarray
 from rovedist.errors import InputError
 from rovedist.store import lock
 from rovedist.store.fingerprint import fingerprint
-from rovedist.store.run import Run, claim
+from rovedist.store.holding import claim
+from rovedist.store.run import Run
 from rovedist.store.swarms import SwarmLog
 from rovedist.study.load import load_study
 

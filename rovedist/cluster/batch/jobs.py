@@ -19,6 +19,7 @@ from rovedist.cluster.batch.jobscript import job_script, site_setting
 from rovedist.cluster.batch.queues import QUEUES
 from rovedist.cluster.launcher import JobState, Phase, QueueError
 from rovedist.errors import InputError
+from rovedist.store.files import write_text
 
 _LEAVING = 10.0
 """Seconds to wait for cancelled jobs to leave the queue."""
@@ -79,7 +80,7 @@ class BatchJobs:
 
     def submit(self, name: str, log: Path) -> str:
         script = self.logs / "worker.sh"
-        script.write_text(job_script(self._request, self._name, name, self._address, self._keys))
+        write_text(script, job_script(self._request, self._name, name, self._address, self._keys))
         self._write_record()
         try:
             self._jobs.append(self._queue.submit(script, self._name, log))
@@ -101,9 +102,7 @@ class BatchJobs:
 
     def _write_record(self) -> None:
         record = {"system": self._request.system, "path": str(self._record), "jobs": self._jobs}
-        draft = self._keys / "record.json"
-        draft.write_text(json.dumps(record))
-        draft.replace(self._record)
+        write_text(self._record, json.dumps(record))
 
 
 def cancel_leftovers(folder: Path, say: Callable[[str], None]) -> None:

@@ -22,6 +22,7 @@ def call(command: Sequence[str], accept: Collection[int] = (0,), **options: Any)
             errors="replace",
             timeout=_TIMEOUT,
             start_new_session=True,
+            umask=0o077,  # SLURM passes it on to the job, and to its log
             **options,
         )
     except FileNotFoundError:

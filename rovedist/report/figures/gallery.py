@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -79,13 +78,11 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
 
 
 def write_figures(contents: Contents, preference: Blocks | None, folder: Path) -> dict[str, bytes]:
-    """Save each figure as PNG and PDF, remove those that no longer hold, and return the PNGs."""
+    """Save each figure as PNG and PDF, and return the PNGs."""
     images = {}
     with styled():
         for name, draw in figures_of(contents, lambda: preference).items():
             if figure := draw():
                 save(figure, folder, name)
                 images[name] = (folder / f"{name}.png").read_bytes()
-    for name, suffix in product(set(FIGURES) - set(images), ("png", "pdf")):
-        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
     return images

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from rovedist.store.files import replacing
+from rovedist.store.files import write_bytes
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette for colour-blind readers, without the yellow that is lost on white."""
@@ -95,7 +95,8 @@ def save(figure: Figure, folder: Path, name: str) -> None:
             figure.set_dpi(DPI)
             layout.execute(figure)
             figure.set_layout_engine(None)
-        with replacing(folder / f"{name}.png") as partial:
-            figure.savefig(partial, dpi=DPI, pil_kwargs={"compress_level": 3})
-        with replacing(folder / f"{name}.pdf") as partial:
-            figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
+        png, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
+    write_bytes(folder / f"{name}.png", png.getvalue())
+    write_bytes(folder / f"{name}.pdf", pdf.getvalue())
