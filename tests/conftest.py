@@ -24,8 +24,18 @@ def reference_data():
 @pytest.fixture(scope="session")
 def small_study(tmp_path_factory):
     """The file of a synthetic study that fits in seconds. Do not change it: tests share it."""
-    design = Design(animals=3, fixes=400, blocks=2, max_step=1200.0, max_learning_distance=300.0)
+    design = Design(
+        3, 400, blocks=2, max_step=1200.0, max_learning_distance=300.0, model={"burn_in": "0d"}
+    )
     return write_synthetic(tmp_path_factory.mktemp("small"), design, seed=1)
+
+
+@pytest.fixture(scope="module")
+def no_report():
+    """Drawing takes longer than most tests, and has tests of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rovedist.commands.report.write_report", lambda contents, folder: ())
+        yield
 
 
 @pytest.fixture(scope="session")

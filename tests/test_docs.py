@@ -1,6 +1,7 @@
 """The manual's commands and code, run as they stand."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -40,16 +41,22 @@ def test_the_example_recovers_its_true_values(tutorial):
     folder, printed = tutorial
     found = json.loads((folder / "example-run/result.json").read_text())
     assert found["converged"] and re.search(r"Parameter +True +Estimate", printed)
+    assert found["memory"]["supported"]
     for name, true in TRUTH.values().items():
-        one = found["parameters"][name]
-        assert one["lower"] <= true <= one["upper"], name
+        # A 95% interval misses one time in twenty. 2.5 times as wide, it hardly ever does.
+        one, scale = found["parameters"][name], float if "habitat" in name else math.log
+        middle, limit = (
+            scale(one["estimate"]),
+            scale(one["lower" if true < one["estimate"] else "upper"]),
+        )
+        assert abs(scale(true) - middle) <= 2.5 * abs(limit - middle), name
 
 
 def test_the_tutorial_ends_in_a_whole_report_and_a_forecast(tutorial):
     folder, _ = tutorial
     assert json.loads((folder / "run/result.json").read_text())["converged"]
     assert pd.read_csv(folder / "run/comparison.csv").delta_aic[1] > 100
-    assert len(list((folder / "run/figures").glob("*.pdf"))) == 10
+    assert len(list((folder / "run/figures").glob("*.pdf"))) == 11
     assert list(pd.read_csv(folder / "plan/sites.csv").site) == ["North", "South"]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from rovedist.errors import InputError
 from rovedist.report.figures.overview import overview
 from rovedist.report.fixes import write_fixes
-from rovedist.store.files import check_output, write_bytes
+from rovedist.store.files import check_output, replacing
 from rovedist.study.load import load_study
 from rovedist.study.study import Study
 
@@ -44,19 +44,23 @@ def check(
     loaded = load_study(study, tracks)
     if fixes_file is not None:
         check_output(Path(fixes_file), loaded.input_files)
-        write_fixes(loaded, Path(fixes_file))
     image = io.BytesIO()
     overview(loaded).savefig(image, format="png", dpi=130, metadata={"Software": _MAKER})
-    if map_file is not None:
-        return Checked(loaded, _write(Path(map_file), image.getvalue()))
-    stem = Path(study).stem
-    suffixes = chain([""], (f"-{number}" for number in count(2)))
-    names = (Path(study).with_name(f"{stem}-map{suffix}.png") for suffix in suffixes)
-    try:
-        path = _write(next(filter(_replaceable, names)), image.getvalue())
-    except OSError:
-        path = _write(Path(tempfile.mkdtemp(prefix="rovedist-")) / "map.png", image.getvalue())
+    path = _beside(Path(study)) if map_file is None else Path(map_file)
+    with replacing(path) as partial:
+        partial.write_bytes(image.getvalue())
+        if fixes_file is not None:
+            write_fixes(loaded, Path(fixes_file))
     return Checked(loaded, path)
+
+
+def _beside(study: Path) -> Path:
+    if not os.access(study.parent, os.W_OK):
+        return Path(tempfile.mkdtemp(prefix="rovedist-")) / "map.png"
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    return next(
+        filter(_replaceable, (study.with_name(f"{study.stem}-map{it}.png") for it in suffixes))
+    )
 
 
 def _replaceable(path: Path) -> bool:
@@ -64,8 +68,3 @@ def _replaceable(path: Path) -> bool:
         return not os.path.lexists(path)
     with path.open("rb") as file:
         return f"tEXtSoftware\0{_MAKER}".encode() in file.read(256)
-
-
-def _write(path: Path, image: bytes) -> Path:
-    write_bytes(path, image)
-    return path

@@ -3,13 +3,15 @@
 Leaving an animal out would move the estimates by one Newton step along its gradient. The spread of
 those moves is the jackknife, which here is the cluster-robust covariance CR3 (Mancl and DeRouen
 2001; Bell and McCaffrey 2002). With Student's t it says how much to widen each side of an interval
-that treats steps as independent, so that a lopsided profile keeps its shape.
+that treats steps as independent, which keeps the shape of a lopsided profile.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from rovedist.inference.curvature import VAGUE
@@ -50,13 +52,31 @@ def _between(
     return BetweenAnimals(count, covariance.tolist(), np.sqrt(ratios.clip(1)).tolist())
 
 
-def _widened(found: Estimate, axis: Axis, middle: float, ratio: float) -> Estimate:
-    lower, upper = (
-        end
-        if end is None or ratio == 1
-        else axis.limit(middle + ratio * (axis.coordinate(end) - middle))
-        for end in (found.step_lower, found.step_upper)
+def _stretched(below: float, above: float, ratio: float) -> tuple[float, float]:
+    """Widen the sides of an interval, the longer one on the Box-Cox scale that makes them equal.
+
+    A lopsided profile flattens on its longer side, as it does along a ridge, so a limit there
+    recedes faster than in proportion, and may vanish.
+    """
+    if below < above:
+        return _stretched(above, below, ratio)[::-1]
+    if below < 1.01 * above:
+        return ratio * below, ratio * above
+    power = brentq(
+        lambda p: math.expm1(p * above) + math.expm1(-p * below), 1e-3 / below, 1 / above
     )
+    reach = ratio * math.expm1(power * above)
+    return -math.log1p(-reach) / power if reach < 1 else math.inf, ratio * above
+
+
+def _widened(found: Estimate, axis: Axis, middle: float, ratio: float) -> Estimate:
+    ends = lower, upper = found.step_lower, found.step_upper
+    if ratio > 1:
+        below, above = (0.0 if end is None else abs(axis.coordinate(end) - middle) for end in ends)
+        free = min(below, above) > 0 and not {*ends} & {axis.low, axis.high}
+        below, above = _stretched(below, above, ratio) if free else (ratio * below, ratio * above)
+        lower = None if lower is None else axis.limit(middle - below)
+        upper = None if upper is None else axis.limit(middle + above)
     return replace(
         found, lower=lower, upper=upper, status=status_of(axis, lower, upper, found.bound)
     )

@@ -114,14 +114,18 @@ class Space:
         return np.abs(self.active(x)).sum(axis=0) > 0
 
     def bounds_at(self, x: Floats) -> list[str | None]:
-        """For each parameter the constraint that x is on, if any, as an equation."""
+        """For each parameter the bound that x is on, if any, as an equation.
+
+        The order of the two memories bounds working memory.
+        """
         found: list[str | None] = [None] * len(x)
         for constraint in self.active(x)[::-1]:
-            first, *second = np.flatnonzero(constraint).tolist()
-            axis = self.axes[first]
-            end = f"{axis.high if constraint[first] > 0 else axis.low:.3g}"
-            for i in (first, *second):
-                found[i] = f"{axis.name} = {self.names[second[0]] if second else end}"
+            i, *other = sorted(
+                np.flatnonzero(constraint), key=lambda i: "working" not in self.names[i]
+            )
+            axis = self.axes[i]
+            end = f"{axis.high if constraint[i] > 0 else axis.low:.3g}"
+            found[i] = f"{axis.name} = {self.names[other[0]] if other else end}"
         return found
 
     def project(self, x: Floats) -> Floats:

@@ -129,7 +129,7 @@ class ModelSpec:
             found += [
                 f"{smaller} must not exceed {larger}, or working memory could outweigh "
                 "reference memory"
-                for smaller, larger in ordered_pairs(p.values())
+                for smaller, larger in ordered_pairs(values)
                 if values[smaller] > values[larger]
             ]
         if p.reference_learning > MAX_CONTRAST * p.baseline > 0:

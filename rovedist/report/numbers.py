@@ -4,7 +4,7 @@ import math
 
 from rovedist.inference.outcome import Estimate
 
-NOTES = {"undetermined": "not determined", "fixed": "fixed"}
+NOTES = {"at_bound": "on a bound", "undetermined": "not determined", "fixed": "fixed"}
 
 
 def _plain(value: float, digits: int) -> str:

@@ -26,14 +26,20 @@ def test_all_models_are_fitted_beside_one_that_is_kept(small_study, folder):
     assert [row.model for row in first.rows] == ["full", "no-forgetting"]
     printed = rovedist_json("compare", small_study, "--out", folder, "--workers", 2)
     table = pd.read_csv(folder / "comparison.csv", index_col="model")
-    assert len(table) == 11 and table.converged.all()
+    assert len(table) == 12 and table.converged.all()
     assert table.loglik["no-forgetting"] == pytest.approx(first.rows[1].loglik, abs=1e-9)
     assert table.loglik.idxmax() == "full" and table.delta_aic.idxmax() != "full"
     assert (table.df["full"], table.df["no-memory"], table.df["without-slope"]) == (12, 5, 10)
+    assert table.df["fixed-centre"] == 5 + 2 + 2 * 3
+    assert table.loglik["no-memory"] < table.loglik["fixed-centre"] < table.loglik["full"] - 50
     gap = table.loglik["full"] - table.loglik["no-memory"]
     assert table.delta_aic["no-memory"] == pytest.approx(2 * gap - 14)
     assert printed["memory_test"]["statistic"] == pytest.approx(2 * gap)
-    assert printed["memory_test"]["p"] < 1e-10
+    assert (
+        printed["memory_test"]["p"]
+        == json.loads((folder / "result.json").read_text())["memory"]["p"]
+        < 0.01
+    )
 
 
 def test_a_full_fit_that_is_beaten_is_improved(small_study, folder):

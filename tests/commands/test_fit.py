@@ -107,7 +107,7 @@ def test_fixed_values_bounds_and_an_absent_memory_are_obeyed(small_study, tmp_pa
     assert (estimates["step_shape"].estimate, estimates["baseline"].estimate) == (1, 1)
     decay = estimates["reference_decay"]
     assert decay.at_bound and decay.lower == decay.estimate == 0.2 < decay.upper < 0.9
-    assert "On a bound: reference_decay." in found.verdict
+    assert "On a bound: reference_decay = 0.2." in found.verdict
 
 
 def test_a_model_with_everything_fixed_has_its_likelihood(small_study, tmp_path):

@@ -8,15 +8,16 @@ import pytest
 from click.testing import CliRunner
 
 from rovedist.cli.main import main
-from rovedist.cluster import tasks as replicas
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
+from rovedist.commands.open_run import open_run
 from rovedist.commands.simulate import simulate
 from rovedist.errors import InputError
 from rovedist.inference.reduced import FULL
+from rovedist.progress import Progress
 from rovedist.report.simulation import simulation_text
 from rovedist.results.simulation import cells_of, simulation_of
-from rovedist.store.address import Address
+from rovedist.simulation.study_animals import simulate_animals
 from rovedist.store.holding import hold
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
@@ -24,13 +25,7 @@ from tests.study.conftest import Folder
 
 NAMES = ("=1+1", 'a, "b"')
 
-
-@pytest.fixture(scope="module", autouse=True)
-def no_report():
-    """Drawing takes longer than all else here, and has its own tests."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.fit.write_report", lambda run: None)
-        yield
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +58,11 @@ def test_memory_brings_back_the_revisits_of_the_data(simulated):
     seen, memory, without = (found[name] for name in ("observed", "memory", "resource_only"))
     assert memory["revisited_share"] == pytest.approx(seen["revisited_share"], abs=0.1)
     assert without["revisited_share"] < seen["revisited_share"] / 2
+    assert (
+        without["revisited_share"]
+        < found["fixed_centre"]["revisited_share"]
+        < memory["revisited_share"]
+    )
     assert memory["mean_step"] == pytest.approx(seen["mean_step"], rel=0.15)
 
 
@@ -81,8 +81,13 @@ def test_the_csv_has_the_stored_tracks_with_the_times_of_the_data(simulated):
             assert (one.x.iloc[0], one.y.iloc[0]) == (own.x.iloc[0], own.y.iloc[0])
 
 
-def test_a_resident_remembers_its_burn_in(simulated):
-    run = Run(simulated)
+def simulated_with(run, parameters, replicates):
+    simulate_animals(run, {"memory": parameters}, replicates, 1, InProcess(), Progress())
+    return simulation_of(run)
+
+
+def test_a_resident_remembers_its_burn_in(run):
+    run = Run(run, writable=True)
     track = run.study.tracks[0]
     clinging = replace(
         run.fit().parameters,
@@ -91,22 +96,20 @@ def test_a_resident_remembers_its_burn_in(simulated):
         reference_decay=0.0,
         working_learning=0.0,
     )
-    job = replicas.Replicas(Address.of(run), "memory", clinging, 0, range(1), 1)
-    visited = set(zip(*replicas.replicate(job)[0][:, 0], strict=True))
+    simulated_with(run, clinging, 1)
+    visited = set(zip(*next(cells_of(run, "memory"))[:, 0], strict=True))
     assert len(visited) > 3
     assert visited <= set(zip(track.rows[:21], track.cols[:21], strict=True))
 
 
-def test_tracks_that_meet_the_end_of_the_data_are_counted(simulated):
-    run = Run(simulated)
+def test_tracks_that_meet_the_end_of_the_data_are_counted(run):
+    run = Run(run, writable=True)
 
     def ended(step_rate):
         parameters = replace(run.fit("no-memory").parameters, step_rate=step_rate, step_shape=1.0)
-        return replicas.replicate(
-            replicas.Replicas(Address.of(run), "m", parameters, 0, range(4), 1)
-        )[1]
+        return simulated_with(run, parameters, 4).edge_share["memory"]
 
-    assert (ended(0.1), ended(0.001)) == (0, 4)
+    assert (ended(0.1), ended(0.001)) == (0, 1)
 
 
 def test_dask_workers_draw_the_same_from_the_command_line(simulated, run):
@@ -181,3 +184,27 @@ def test_classes_that_the_fit_never_saw_are_named_and_a_changed_layer_is_refused
     folder.raster("land.tif", np.where(codes == 1, 2, codes))
     with pytest.raises(InputError, match="has changed since the fit"):
         simulate(folder.path / "run", 3, compute=InProcess())
+
+
+def test_simulations_skip_a_den_and_start_again_from_the_animals_own_fix(tmp_path):
+    study = tiny_study(tmp_path, fixes=300, burn_in="0d")
+    fixes = pd.read_csv(tmp_path / "tracks.csv")
+    fixes.drop(index=range(100, 200)).to_csv(tmp_path / "tracks.csv", index=False)
+    fit(study, tmp_path / "run", compute=InProcess())
+    simulate(tmp_path / "run", 3, compute=InProcess())
+    table = pd.read_csv(tmp_path / "run/simulated-memory.csv").set_index("fix")
+    last = fixes.x.last_valid_index() + 1
+    assert set(table.index) == {*range(1, 101), *range(201, last + 1)}
+    assert (table.loc[201, ["x", "y"]] == fixes.loc[200, ["x", "y"]]).all(axis=None)
+    assert table.loc[last].x.nunique() > 1
+    assert len(open_run(tmp_path / "run").simulations) == 3 * len(table)
+
+
+def test_a_migration_that_the_simulations_never_make_is_named(tmp_path):
+    study = tiny_study(tmp_path, fixes=400, plain=True, burn_in="0d", max_step=2000)
+    fixes = pd.read_csv(tmp_path / "tracks.csv")
+    fixes["x"] += np.interp(fixes.index, [120, 140, 260, 280], [0, 14_000, 14_000, 0])
+    fixes.to_csv(tmp_path / "tracks.csv", index=False)
+    fit(study, tmp_path / "run", compute=InProcess())
+    found = simulate(tmp_path / "run", 10, compute=InProcess())
+    assert any("displacement" in line and "migration" in line for line in found.misfits)

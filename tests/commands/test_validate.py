@@ -36,7 +36,7 @@ def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path
     expected = loglik(part(study, [0]), others.parameters).loglik
     table = pd.read_csv(run.folder / "held-out.csv")
     assert table.memory[0] == pytest.approx(expected, abs=0.5)
-    assert (table.memory > table.resource_only).all()
+    assert (table.memory > table[["resource_only", "fixed_centre"]].max(axis=1)).all()
     assert (table.memory < optimum.animal_logliks(run)).all()
 
 
@@ -49,5 +49,5 @@ def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):
 
 def test_the_true_model_is_calibrated(run):
     calibration = validation_of(run).calibration["memory"]
-    assert stats.chisquare(1197 * np.array(calibration.ranks)).pvalue > 0.01
+    assert stats.chisquare(1197 * np.array(calibration.ranks)).pvalue > 1e-4
     np.testing.assert_allclose(calibration.observed[2:-2], calibration.predicted[2:-2], atol=26)

@@ -20,8 +20,8 @@ from rovedist.errors import InputError
 from rovedist.inference.reduced import FULL
 from rovedist.model.kernels.movement import movement
 from rovedist.model.simulator import Simulator
-from rovedist.simulation.pipeline import Plan
 from rovedist.simulation.synthetic import TERMS
+from rovedist.simulation.terrain import EndOfData, Terrain, extent_around
 from rovedist.store.holding import hold
 from rovedist.store.run import Run
 
@@ -118,12 +118,14 @@ def test_end_of_data_is_where_a_twentieth_of_the_steps_would_leave(run):
     """The synthetic layers end at column 255. The share is summed cell by cell here."""
     fitted = Run(run)
     study, p = fitted.study, fitted.finished_fit().parameters
-    terrain = Plan(study.grid, study.sources, [], 1, 2, 1, None).terrain(fitted, (0, 0))
+    end = EndOfData(
+        Terrain(study, study.grid, study.sources, extent_around(study, study.grid, 0, 0)), p
+    )
     kernel = movement(p.step_rate, p.step_shape, 1200.0, 25.0, False)
     by_column = kernel.weights[0] + 2 * kernel.weights[1:].sum(axis=0)
     cols = np.arange(200, 256)
     leaving = [by_column[kernel.middle + 256 - col :].sum() / by_column.sum() for col in cols]
-    found = [terrain.at_end(np.array([150]), col[None]) for col in cols]
+    found = [end.reached(np.array([150]), col[None]) for col in cols]
     assert found == [share >= 0.05 for share in leaving] and 5 < sum(found) < 30
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rovedist.inference.derived import Curve, derive
-from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.outcome import BetweenAnimals, Estimate, Fit
 from rovedist.inference.search_space import search_space
 from rovedist.model.parameters import Scales
 from rovedist.model.spec import ModelSpec, Term
@@ -28,12 +28,15 @@ SPACE = search_space(SPEC, SCALES)
 CURVE = Curve("slope", "slope", "slope^2", center=20.0, scale=10.0, low=-2.0, high=4.0)
 
 
-def derived(errors, edges=(), **replaced):
+def derived(errors, edges=(), widening=1.0, **replaced):
     estimates = {n: Estimate(v, v * 0.99, v * 1.01, "determined") for n, v in PAPER.items()}
     covariance = np.diag([errors.get(name, 0.0) ** 2 for name in SPACE.names]).tolist()
     values = PAPER | {name: found.estimate for name, found in replaced.items()}
     ends = {name: [SPACE.point(values | {name: end}).tolist()] for name, end in dict(edges).items()}
-    fit = Fit("saturating", 0.0, True, 0.0, estimates | replaced, SPACE.axes, covariance, ends)
+    between = BetweenAnimals(9, (widening**2 * np.array(covariance)).tolist(), [widening] * 11)
+    fit = Fit(
+        "saturating", 0.0, True, 0.0, estimates | replaced, SPACE.axes, covariance, ends, between
+    )
     return {name: item.value for name, item in derive(fit, SPEC, 21600, [CURVE]).items()}
 
 
@@ -84,3 +87,14 @@ def test_a_memory_that_never_fades_has_an_infinite_half_life():
     ]
     assert (half_life.lower, half_life.estimate) == (0.25, math.inf)
     assert Estimate.from_json(half_life.to_json()) == half_life
+
+
+def test_animals_that_differ_widen_the_quantities_and_leave_the_limits_by_steps():
+    errors = {"step_rate": 0.1, "habitat.slope": 0.02}
+    alike, differing = derived(errors), derived(errors, widening=3.0)
+    for name, scale in (("mean_step", math.log), ("preferred.slope", float)):
+        one, wide = alike[name], differing[name]
+        assert (wide.step_lower, wide.step_upper) == (one.lower, one.upper)
+        assert scale(wide.upper) - scale(wide.lower) == pytest.approx(
+            3 * (scale(one.upper) - scale(one.lower))
+        )

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rovedist.inference.reduced import CENTRE_PULL
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
 from rovedist.model.spec import Factor, Term
+from tests.reference import Twin
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
 
@@ -175,3 +177,39 @@ def test_a_map_of_several_regions_agrees_with_the_twin():
     land = world(6, size=330, length=25, animals=4, max_step=200.0)
     assert len(land.likelihood().partition(None).regions) > 1
     assert_matches_twin(land, TYPICAL)
+
+
+@pytest.mark.parametrize("length", [30, 200])
+def test_a_pull_to_the_centre_and_its_gradient_agree_with_the_twin(length):
+    land = world(8, length=length, max_step=600.0)
+    p = replace(TYPICAL, centre_distance=-3.0, centre_distance_squared=-5.0)
+    evaluation = land.likelihood().at(p, gradient=True)
+    for animal, fixes in enumerate(land.fixes):
+        centre = np.mean([fix for fix in fixes if fix], axis=0)
+        km = np.hypot(*(np.indices(land.layers.shape[1:]) - centre[:, None, None])) * 0.02
+
+        def twin(linear, square, fixes=fixes, km=km):
+            found = land.twin(p)
+            found.score += linear * km + square * km**2
+            return found.logliks(fixes)
+
+        found, expected = evaluation.animal(animal), twin(-3, -5)
+        np.testing.assert_allclose(found.steps, expected, atol=1e-5)
+        for name, moved in zip(CENTRE_PULL, [(-3 + 1e-6, -5), (-3, -5 + 1e-6)], strict=True):
+            change = (twin(*moved) - expected).sum() / 1e-6
+            assert found.gradient[land.spec.names.index(name)] == pytest.approx(change, abs=1e-3)
+
+
+@pytest.mark.parametrize("length", [30, 200])
+def test_an_open_edge_is_average_habitat(length):
+    land = world(9, length=length)
+    land.corner, means = (44, 40), {"height": 0.2, "height^2": 1.1, "forest": 0.3}
+    terms = tuple(replace(term, mean=means[term.name]) for term in TERMS)
+    land.spec = replace(land.spec, edge="open", terms=terms)
+    score = np.pad(land.twin(TYPICAL).score, 20, constant_values=-np.inf)
+    score[score == -np.inf] = sum(TYPICAL.habitat[name] * mean for name, mean in means.items())
+    evaluation = land.likelihood().at(TYPICAL)
+    for animal, fixes in enumerate(land.fixes):
+        twin = Twin(score, TYPICAL, 20.0, 300.0, 150.0)
+        expected = twin.logliks([fix and (fix[0] + 20, fix[1] + 20) for fix in fixes])
+        np.testing.assert_allclose(evaluation.animal(animal).steps, expected, atol=1e-5)

@@ -14,7 +14,7 @@ from selenium import webdriver
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
-from rovedist.commands.report import write_report
+from rovedist.commands.report import reporting
 from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
@@ -41,9 +41,9 @@ def whole(tmp_path_factory):
     """A run that has had all but `compare`, and one report at the end."""
     folder = tmp_path_factory.mktemp("whole")
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
-    study = tiny_study(folder, NAMES, layers=LAYERS, learning="linear", **model)
+    study = tiny_study(folder, NAMES, 300, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.fit.write_report", lambda run: None)
+        patch.setattr("rovedist.commands.report.write_report", lambda contents, folder: ())
         fit(study, folder / "run", compute=InProcess())
         validate(folder / "run", InProcess())
     simulate(folder / "run", 3, compute=InProcess())
@@ -89,8 +89,19 @@ def test_the_page_stands_alone_and_keeps_names_as_text(whole, browser, tmp_path)
     assert browser.find_element("id", "verdict").text.splitlines() == result["verdict"]
     value, interval = rounded(Estimate.from_json(result["derived"]["reference_half_life"]))
     findings = browser.find_element("id", "findings").text
-    assert f"Memory half-life: {value} days, 95% interval {interval}." in findings
-    assert "Memory clearly improves the model" in findings
+    assert f"Memory half-life: {value} days (95% interval {interval})." in findings
+    assert result["verdict"][0].startswith("Memory is supported") and "fixed centre" in findings
+    methods = browser.find_element("id", "methods").text
+    assert all(
+        words in methods
+        for words in (
+            "from 2024-03-01",
+            "fix rate was 86",
+            "EPSG:3035",
+            "standardized slope",
+            "missed fixes",
+        )
+    )
 
 
 def test_the_preference_map_lines_up_with_the_layers(whole):
@@ -129,7 +140,7 @@ def test_memory_maps_hold_the_last_memory_under_harmless_names(whole):
 def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(whole):
     contents = contents_of(Run(whole))
     study, fitted = contents.run.study, contents.fits["memory"]
-    values, log, half = habitat_curve(study, 0, fitted, contents.spaces["memory"])
+    values, log, half = habitat_curve(study, 0, fitted)
     z, found = (
         (values - study.bands[0].center) / study.bands[0].scale,
         fitted.estimates["habitat.slope"],
@@ -147,7 +158,8 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
             for name, found in old.estimates.items()
         }
         run.save_fit(FULL, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
-        write_report(run)
+        with reporting(run):
+            pass
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}
     assert "NOT converged" in page and "Main findings" not in page
@@ -156,6 +168,7 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
     assert {path.name for path in (folder / "outdated").iterdir()} == {
         "patterns.json",
         "simulated-memory.csv",
+        "simulated-fixed-centre.csv",
         "simulated-resource-only.csv",
         *VALIDATION_FILES,
     }
@@ -176,7 +189,7 @@ def test_a_live_unfinished_run_is_reported_and_left_as_it_is(whole, tmp_path):
 def test_fit_reports_one_animal_without_memory_times_crs_or_layers(tmp_path):
     fit(tiny_study(tmp_path, plain=True, memories=[]), tmp_path / "run", compute=InProcess())
     page, figures = shown(tmp_path / "run")
-    assert figures == {"tracks", "estimates", "convergence"}
+    assert figures == {"tracks", "estimates", "convergence", "diagnostics"}
     assert "The model had no memory." in page and "half-life" not in page
 
 

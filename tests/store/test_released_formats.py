@@ -49,11 +49,17 @@ def test_a_run_of_format_1_opens_whole(tmp_path, migrate):
     found = run.result.to_json()
     for part in ("parameters", "derived"):
         for name, then in written[part].items():
-            assert {key: found[part][name][key] for key in then} == pytest.approx(then)
+            now = found[part][name]
+            assert now["lower"] is now["upper"] is None
+            now |= {"lower": now["step_lower"], "upper": now["step_upper"]}
+            if then["status"] != "undetermined" or part == "parameters":
+                assert {key: now[key] for key in then} == pytest.approx(then)
+            assert now["estimate"] == pytest.approx(then["estimate"])
+    assert found["memory"] is None
     assert len(run.by_animal) and len(run.simulations) and len(run.figures) == 10
     assert files_of(tmp_path) == before
     patterns = json.loads((tmp_path / "patterns.json").read_text())
-    assert simulation_of(Run(tmp_path)).to_json() == patterns
+    assert {key: simulation_of(Run(tmp_path)).to_json()[key] for key in patterns} == patterns
     again = api.loglik(run.study, run.result.fit.parameters)
     assert again.loglik == pytest.approx(written["loglik"], abs=1e-3)
     api.report(tmp_path)
@@ -74,6 +80,9 @@ def test_a_run_of_format_1_reports_resumes_simulates_and_forecasts(old, name):
     found = api.fit(old / "study/study.toml", run, compute=InProcess())
     assert found.fit.loglik == pytest.approx(written["loglik"], abs=0.01)
     assert found.n_steps == written["n_steps"] and Run(run).version == FORMAT_VERSION
+    decay, then = found.fit.estimates["reference_decay"], written["parameters"]["reference_decay"]
+    assert decay.lower <= decay.step_lower == pytest.approx(then["lower"], rel=0.05)
+    assert found.memory.supported and not any(found.burn_in.values()) and not found.fit.uncorrected
     assert api.simulate(run, 2, compute=InProcess()).runs == 2
     ahead = api.forecast(run, old / "plan", 5, animals=["synthetic-1"], runs=3, compute=InProcess())
     assert ahead.sites[0]["range_95_km2"] > 0
@@ -95,3 +104,17 @@ def test_unchanged_inputs_go_on_from_the_stored_study_however_they_would_be_read
     assert fingerprint(api.load_study(small_study)) != Run(small_run).fingerprint
     run = shutil.copytree(small_run, tmp_path / "run")
     assert api.fit(small_study, run, compute=InProcess()).fit == result_of(Run(small_run)).fit
+
+
+def test_a_forecast_from_format_1_tests_memory_and_leaves_the_run_as_it_is(old):
+    before, options = files_of(old / "finished"), {"runs": 3, "compute": InProcess()}
+    ahead = api.forecast(old / "finished", old / "plan", 5, animals=["synthetic-1"], **options)
+    assert ahead.about["memory"]["supported"] and files_of(old / "finished") == before
+
+
+@pytest.mark.parametrize("key", ["study/row/c/0", "study/layers/c/0/0/0", "models/full/zarr.json"])
+def test_damage_to_a_run_of_format_1_is_named(old, key):
+    file = old / "finished/run.zarr" / key
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.raises(api.InputError, match=f"is damaged: {key.partition('/')[0]}"):
+        api.report(old / "finished")
