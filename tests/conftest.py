@@ -31,8 +31,8 @@ def small_study(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def no_report():
-    """Drawing takes longer than most tests, and has tests of its own."""
+def no_report(small_run):
+    """Drawing takes longer than most tests, and has its own. `small_run` keeps its report."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rovedist.commands.report.write_report", lambda contents, folder: ())
         yield

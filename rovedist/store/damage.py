@@ -13,7 +13,7 @@ _RECOMPUTED_BY = {"simulations": "simulate", "validation": "validate"}
 
 def part_of(key: str) -> str:
     """The group that stands or falls with a file."""
-    return "/".join(key.split("/")[: 2 if key.startswith("models/") else 1])
+    return "/".join(key.split("/")[: 2 if key.count("/") > 1 and key.startswith("models/") else 1])
 
 
 def is_vital(key: str) -> bool:

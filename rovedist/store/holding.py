@@ -63,6 +63,7 @@ def _writable(folder: Path, say: Say) -> Run:
     if faults:
         say(notice(store, faults))
         run.lost = set(map(part_of, faults))
+        run.lost |= {*run.model_paths()} if "models" in run.lost else set()
         for part in run.lost:
             run.discard(part)
     run.migrate()

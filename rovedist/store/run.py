@@ -124,10 +124,8 @@ class Run:
         folder = self.store / path
         forget(self.store, path)
         (folder / "zarr.json").unlink(missing_ok=True)
-        if folder.is_dir():
+        if folder.exists():
             shutil.rmtree(folder)
-        else:
-            folder.unlink(missing_ok=True)
 
     def fit(self, model: str = FULL) -> Fit | None:
         """A model's finished fit."""

@@ -31,7 +31,7 @@ FAR = 200_000 / np.sqrt(2)
 
 
 class Cost(NamedTuple):
-    """Seconds to read and store the study, and for an evaluation with and one without slopes."""
+    """Seconds to read and store the study, and for an evaluation with and one without the gradient."""
 
     preparing: float
     seconds: float

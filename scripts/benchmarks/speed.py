@@ -72,7 +72,7 @@ def commands(subject: Subject, folder: Path) -> None:
     simulated = rovedist("simulate", run, "--workers", 2)
     _timed(subject, "simulate, with CSV files and the report", simulated.seconds)
     simulate(run, seed=2, compute=Compute(workers=2), progress=(drawing := Stopwatch()))
-    _timed(subject, "  drawing 510 tracks of each of two models", drawing.seconds, 1.5)
+    _timed(subject, "  drawing 510 tracks of each of three models", drawing.seconds, 1.5)
     forecast = _forecast(run, folder / "forecast")
     _timed(subject, "forecast, three sites for 365 days", forecast.seconds, 5)
     most = max(it.worker_megabytes for it in (two, one, compared, simulated, forecast))

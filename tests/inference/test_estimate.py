@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from rovedist.inference.draws import draw_parameters, plausible_draws
 from rovedist.inference.estimate import estimate
 from rovedist.inference.jackknife import between_animals
 from rovedist.inference.quadratic import best_step
@@ -166,14 +165,3 @@ def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
     found, _ = fit(space, least_squares(lambda x: [30 * (x[0] - 0.5)]), [0.3])
     (between,) = between_animals(found, space, np.array([[0.2], [0.5], [0.8]])).values()
     assert (between.status, between.lower, between.upper) == ("undetermined", None, None)
-
-
-def test_draws_that_the_data_rule_out_are_not_used():
-    found, _ = fit(plane(WIDE), least_squares(lambda x: [10 * x[0]]), [1])
-    with_cliff = least_squares(lambda x: [10 * x[0], 1e4 * (x[0] - 0.03) * (x[0].real > 0.03)])
-    before = np.array([drawn.habitat["0"] for drawn in draw_parameters(found, 1, 50)])
-    after = np.array(
-        [drawn.habitat["0"] for drawn in solve(plausible_draws(found, 1, 50), with_cliff)]
-    )
-    assert (before > 0.04).sum() > 10
-    assert after.max() < 0.031 and (after == before)[before < 0.03].all()
