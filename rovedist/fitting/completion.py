@@ -32,7 +32,7 @@ def _test_memory(address: Address) -> MemoryTest:
 def tested_memory(evaluator: Evaluator) -> MemoryTest:
     """The run's test of memory, or one made now."""
     stored = verdict.stored_memory_test(evaluator.run)
-    return stored or dict(evaluator.pool.map("memory test", _test_memory, [evaluator.address]))[0]
+    return stored or dict(evaluator.pool.map("memory-test", _test_memory, [evaluator.address]))[0]
 
 
 def counting_animals(evaluator: Evaluator, fit: Fit) -> Fit:

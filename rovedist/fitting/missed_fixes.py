@@ -116,6 +116,6 @@ def correct(evaluator: Evaluator, space: Space, fit: Fit, progress: Progress) ->
         progress.update("missed fixes", done, ROUNDS)
         at = space.project(x - bias)
         jobs = [_Sample(evaluator.address, space, at, it, n) for n, it in enumerate(samples)]
-        found = dict(evaluator.pool.map("missed fixes", _bias, jobs))
+        found = dict(evaluator.pool.map("missed-fixes", _bias, jobs))
         bias = np.mean([found[index] for index in range(len(jobs))], axis=0)
     return shifted(fit, -bias)

@@ -31,7 +31,7 @@ FAR = 200_000 / np.sqrt(2)
 
 
 class Cost(NamedTuple):
-    """Seconds to read and store the study, and for an evaluation with and one without the gradient."""
+    """Seconds to read and store the study, and for one value and one gradient."""
 
     preparing: float
     seconds: float

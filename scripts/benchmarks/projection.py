@@ -88,7 +88,7 @@ class _StandIns(InProcess):
 def _replay(run: Run, recording: _Recording, cores: int) -> tuple[list[float], float]:
     """Each batch's wall seconds, and the driver's processor seconds per task."""
     with connect(Compute(workers=cores), run.folder, Progress().say) as pool:
-        while pool.board.cores < cores:  # type: ignore[attr-defined]
+        while pool.status.cores < cores:  # type: ignore[attr-defined]
             time.sleep(0.5)
         list(pool.map("warming", wait, [(1.0, 0, None)] * cores))
         stand_ins = _StandIns(pool, recording)

@@ -69,8 +69,8 @@ def test_a_chosen_burn_in_and_the_correction_survive_a_stop_at_any_stage(tmp_pat
     for label, nth in [
         ("refinement", 2),
         ("intervals", 2),
-        ("missed fixes", 2),
-        ("memory test", 1),
+        ("missed-fixes", 2),
+        ("memory-test", 1),
     ]:
         with pytest.raises(InterruptedError):
             api.fit(study, tmp_path / "run", compute=Failing(label, nth))
