@@ -48,8 +48,7 @@ class Estimate:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Estimate":
         given: Any = {name: math.inf if it == "inf" else it for name, it in fields.items()}
-        del given["at_bound"]
-        return cls(**given)
+        return cls(**{name: given[name] for name in cls.__dataclass_fields__ if name in given})
 
 
 @dataclass(frozen=True)
