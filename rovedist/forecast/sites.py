@@ -10,7 +10,8 @@ from rovedist.errors import InputError
 from rovedist.model.grid import Floats
 from rovedist.study.projection import LONLAT, is_degrees
 from rovedist.study.tables.names import find, plain
-from rovedist.study.tables.reader import Table, Wanted, count_lines, read_table
+from rovedist.study.tables.reader import count_lines, read_table
+from rovedist.study.tables.table import Table, Wanted, is_blank
 from rovedist.study.tables.values import NumberAdvice, coordinates
 from rovedist.study.tracks.columns import LONGITUDE, coordinate_pair, has_coordinates
 
@@ -40,6 +41,8 @@ def read_sites(path: Path, crs: str | None = None, decimal: str | None = None) -
         raise InputError(f"{path} is too long: a forecast takes up to {MOST_SITES} sites.")
     advice = "it needs the columns site, x and y, or site, longitude and latitude."
     table = read_table(path, Wanted(has_coordinates, _pick, advice))
+    if table.starts_with_units(("x", "y")) and is_blank(table.cells["site"][0]):
+        table = table.only([index > 0 for index in range(len(table.rows))])
     lonlat = bool(LONGITUDE.fullmatch(plain(table.names["x"])))
     x, y = coordinates(table, decimal, lonlat or is_degrees(crs), _ADVICE)
     if lonlat and crs and not is_degrees(crs):

@@ -80,10 +80,12 @@ def _flat(value: Any) -> Any:
 Word = BeforeValidator(_keyword)
 Listed = BeforeValidator(_listed)
 Number = Annotated[float, BeforeValidator(_number)]
+Finite = Annotated[Number, Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0, le=1e8)]
 Count = Annotated[int, BeforeValidator(_number)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
+Value = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Moment = Annotated[str, BeforeValidator(str)]
 File = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 Crs = Annotated[str, BeforeValidator(_crs)]
@@ -104,6 +106,13 @@ class ColumnsTable(_Table):
     y: str | None = None
     time: str | bool | None = None
     date: str | bool | None = None
+    year: str | bool | None = None
+    month: str | bool | None = None
+    day: str | bool | None = None
+    day_of_year: str | bool | None = None
+    hour: str | bool | None = None
+    minute: str | bool | None = None
+    second: str | bool | None = None
     outlier: str | bool | None = None
 
     @model_validator(mode="after")
@@ -113,6 +122,28 @@ class ColumnsTable(_Table):
         if any(value is True for _, value in self):
             raise ValueError("give a column's name in quotes, or false; true means nothing")
         return self
+
+
+class FilterTable(_Table):
+    """What a column must hold for its row to be kept."""
+
+    min: Number | None = None
+    max: Number | None = None
+    keep: Annotated[list[Value], Listed] | None = None
+    drop: Annotated[list[Value], Listed] = []
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> "FilterTable":
+        if not self.model_fields_set:
+            raise ValueError("give min, max, keep or drop, as in { max = 5 }")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+Keepable = Literal[
+    "not_gps", "predeployment", "invalid_fix", "2d_fix", "placeholder", "stationary", "spike"
+]
 
 
 class TracksTable(_Table):
@@ -130,6 +161,9 @@ class TracksTable(_Table):
     exclude: Annotated[list[Text], Listed] = []
     deployments: File | None = None
     max_speed: Positive | None = None
+    formats: bool = True
+    filter: dict[str, FilterTable] = {}
+    keep: Annotated[list[Annotated[Keepable, Word]], Listed] = []
     drop: Annotated[
         list[Annotated[Literal["off_map", "no_data", "beyond_max_step"], Word]], Listed
     ] = []
@@ -144,6 +178,7 @@ class TracksTable(_Table):
 class GridTable(_Table):
     cell: Annotated[Positive, Field(ge=0.01)] | None = None
     crs: Crs | None = None
+    check_scale: bool = True
 
 
 class LayerTable(_Table):
@@ -157,6 +192,12 @@ class LayerTable(_Table):
     reference: Text | None = None
     window: Positive | None = None
     resampling: Annotated[Literal["nearest", "mode", "bilinear", "average"], Word] | None = None
+    unit: Annotated[str, Field(max_length=40)] | None = None
+    nodata: Annotated[list[Finite], Listed] = []
+    valid_range: tuple[Finite, Finite] | None = None
+    scale: Annotated[Finite, Field(gt=0)] | None = None
+    offset: Finite | None = None
+    infer: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -175,6 +216,8 @@ class LayerTable(_Table):
             raise ValueError("class codes have no mean; use window with classes = [...]")
         if (categorical or self.classes) and self.resampling in ("bilinear", "average"):
             raise ValueError('class codes have no mean; resample by "nearest" or "mode"')
+        if self.valid_range and self.valid_range[0] > self.valid_range[1]:
+            raise ValueError("valid_range must be [lowest, highest]")
         if len(codes) > len(set(codes)):
             raise ValueError("a class code is in two groups")
         return self
@@ -213,6 +256,7 @@ _TABLES: dict[str, type[_Table]] = {
     "": StudyFile,
     "tracks": TracksTable,
     "tracks.columns": ColumnsTable,
+    "tracks.filter.NAME": FilterTable,
     "grid": GridTable,
     "layers.NAME": LayerTable,
     "model": ModelTable,
@@ -235,13 +279,16 @@ def _explain(error: Mapping[str, Any]) -> str:
         return f"{'.'.join(keys[:3])} must be a column's name in quotes"
     name = ".".join(keys)
     if error["type"] == "missing":
-        pair = keys[:2] == ["model", "bounds"]
+        pair = keys[:2] == ["model", "bounds"] or keys[-1] == "valid_range"
         return f"{name} must be [lowest, highest]" if pair else f"{name} is missing"
     if error["type"] == "extra_forbidden":
         table = "layers.NAME" if keys[0] == "layers" else ".".join(keys[:-1])
+        table = "tracks.filter.NAME" if keys[:2] == ["tracks", "filter"] else table
         return f"{name} is not a known key; {_alternatives(str(error['loc'][-1]), table)}"
     if error["type"] == "value_error":
         return f"{name}: {error['ctx']['error']}"
+    if error["type"] == "model_type" and keys[:2] == ["tracks", "filter"]:
+        return f'{name} must be like {{ max = 5 }} or {{ keep = ["3D"] }}'
     wanted = {
         "model_type": f"a table, [{name}]",
         "tuple_type": "[lowest, highest]",

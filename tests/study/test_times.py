@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rovedist.durations import format_duration, parse_duration
 from rovedist.errors import InputError
-from rovedist.study.tables.reader import Table
+from rovedist.study.tables.table import Table
 from rovedist.study.tables.times import read_times
 
 

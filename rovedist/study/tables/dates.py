@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, len(name))}
+_NAMES = "january february march april may june july august september october november december"
+MONTHS = {name[:n]: i for i, name in enumerate(_NAMES.split(), 1) for n in (3, 4, len(name))}
 _EPOCH = date(1970, 1, 1).toordinal()
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -52,6 +52,11 @@ def read_dates(texts: Iterable[str], order: str | None) -> dict[str, int]:
     return first
 
 
+def full_year(year: int) -> int:
+    """A year of two digits lies between 1970 and 2069."""
+    return year if year >= 100 else year + (2000 if year < 70 else 1900)
+
+
 def _day(text: str, order: str) -> int | None:
     """A four-digit year in front, or a month's name, settles the order by itself."""
     if re.fullmatch(r"(19|20)\d{6}", text):
@@ -61,15 +66,15 @@ def _day(text: str, order: str) -> int | None:
         return None
     if len(parts[0]) == 4 and parts[0].isdecimal():
         order = "ymd"
-    elif parts[0] in _MONTH:
+    elif parts[0] in MONTHS:
         order = "mdy"
-    elif parts[1] in _MONTH and (order == "mdy" or len(parts[2]) == 4):
+    elif parts[1] in MONTHS and (order == "mdy" or len(parts[2]) == 4):
         order = "dmy"
     fields = dict(zip(order, parts, strict=True))
     try:
-        year, month = int(fields["y"]), _MONTH.get(fields["m"]) or int(fields["m"])
+        year, month = int(fields["y"]), MONTHS.get(fields["m"]) or int(fields["m"])
         if len(fields["y"]) == 2:
-            year += 2000 if year < 70 else 1900
+            year = full_year(year)
         day = date(year, month, int(fields["d"]))
     except ValueError:
         return None

@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import lru_cache
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,7 +16,7 @@ from numpy.typing import NDArray
 from rovedist.model.grid import DAY, Floats
 from rovedist.study.tables.dates import DateError, read_dates
 from rovedist.study.tables.names import zone_of
-from rovedist.study.tables.reader import Table, is_blank
+from rovedist.study.tables.table import Table, is_blank
 
 SERIAL_1970 = 25569
 """A spreadsheet's number for 1 January 1970."""
@@ -24,6 +27,10 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"\d+([.,]\d*)?(e[+-]?\d+)?", re.IGNORECASE)
+_DOTTED = re.compile(r"(?<=\d[ T_])\s*(\d\d?)[.h-](\d\d)(?:[.-](\d\d))?(?!\d)", re.IGNORECASE)
+_COMPACT = re.compile(r"(?:(?<=^\d{8}[ T_])|(?<=^(?:19|20)\d{6})(?=\d{6}$))(\d\d)(\d\d)(\d\d)?")
+_ALONE = re.compile(r"^(\d\d?)\.(\d\d)\.(\d\d)(?!\d)")
+_ISO = re.compile(r"(?:(?:19|20)\d\d-\d\d-\d\d[ T][012]\d:[0-5]\d(?::[0-5]\d(?:\.0+)?)?\n)+")
 _NO_ZONE = math.nan
 _BEFORE_CLOCK = " Tt_,"
 
@@ -44,7 +51,12 @@ def read_times(
     A time's own offset comes first, then "UTC" or "GMT" in the column's name, then `zone`.
     `later` is seconds to add on the wall clock, where a day always has 24 hours.
     """
-    seconds, offsets = _wall_clock(table, role, order, date_role)
+    cells = table.cells[role]
+    if any(":" not in text for text in _first(cells)):
+        cells = [with_colons(text, date_role is not None) for text in cells]
+        table = replace(table, cells=table.cells | {role: cells})
+    read = None if date_role else _iso(cells)
+    seconds, offsets = read or _wall_clock(table, role, order, date_role)
     seconds += later
     naive = np.isnan(offsets) & ~np.isnan(seconds)
     named = zone_of(table.names[role])
@@ -58,9 +70,59 @@ def read_times(
     return seconds - np.nan_to_num(offsets), ambiguous, assumed
 
 
+def with_colons(text: str, may_lack_date: bool = False) -> str:
+    """06.00.00 after a date, or 20240131T0600, as 06:00:00. Alone, the first may be a date."""
+    if ":" in text[:-3]:
+        return text
+    found = _DOTTED.search(text) or _COMPACT.search(text) or (may_lack_date and _ALONE.match(text))
+    if not found:
+        return text
+    date = text[: found.start()].rstrip(_BEFORE_CLOCK)
+    return f"{date} {found[1]}:{found[2]}:{found[3] or '00'}{text[found.end() :]}".lstrip()
+
+
 def is_whole_day(text: str) -> bool:
     """Whether a time is a date alone."""
-    return ":" not in text and not re.fullmatch(r"\d+[.,]\d+|\d{9,}", text)
+    return ":" not in with_colons(text) and not re.fullmatch(r"\d+[.,]\d+|\d{9,}", text)
+
+
+def has_clock(cells: Iterable[str]) -> bool:
+    """Whether a column gives the time of day. A date that was saved as its midnight does not."""
+    texts = _first(cells)
+    midnights = all(re.search(r"\d[ T]0?0:00(:00(\.0+)?)?(Z|\+00:00)?$", it) for it in texts)
+    return not midnights and any(not is_whole_day(it) or _is_dotted_clock(it) for it in texts)
+
+
+def has_date(cells: Iterable[str]) -> bool:
+    texts = _first(cells)
+    alone = r"\d\d?:.*|\d{1,4}|0[.,]\d+"
+    return not any(map(_is_dotted_clock, texts)) and any(not re.fullmatch(alone, t) for t in texts)
+
+
+def _is_dotted_clock(text: str) -> bool:
+    """No date has a day or month 00."""
+    return bool(_ALONE.match(text)) and "00" in text.split(".")[:2]
+
+
+def _first(cells: Iterable[str]) -> list[str]:
+    return list(islice((text for text in cells if not is_blank(text)), 200))
+
+
+def _iso(cells: list[str]) -> tuple[Floats, Floats] | None:
+    """The commonest spelling, all at once; None if any cell is written otherwise."""
+    zoned = bool(cells) and cells[0].endswith("Z")
+    seconds = np.empty(len(cells))
+    for start in range(0, len(cells), 10_000):
+        batch = cells[start : start + 10_000]
+        if zoned:
+            batch = [text[:-1] if text.endswith("Z") else "" for text in batch]
+        if not _ISO.fullmatch("\n".join(batch) + "\n"):
+            return None
+        try:
+            seconds[start : start + 10_000] = np.array(batch, "datetime64[s]").astype(np.int64)
+        except ValueError:
+            return None
+    return seconds, np.full(len(cells), 0.0 if zoned else _NO_ZONE)
 
 
 def _wall_clock(
@@ -135,8 +197,9 @@ def _moment(text: str) -> Moment:
         if 3e8 <= number / unit <= 4e9:
             return None, number / unit, 0.0
     raise ValueError(
-        "is not a date and time. If the rows are one interval apart and have no times, set "
-        "time = false under [tracks.columns]."
+        "is not a date and time. If the time is split over columns, name them with year, month, "
+        "day or day_of_year, hour and minute under [tracks.columns]. Only if the rows have no "
+        "times, are one interval apart and include every missed fix, set time = false there."
     )
 
 

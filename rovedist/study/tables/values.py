@@ -1,4 +1,4 @@
-"""Coordinates and flags, from the text of a table."""
+"""Coordinates, from the text of a table."""
 
 import math
 import re
@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.grid import Floats
-from rovedist.study.tables.reader import Table, is_blank
+from rovedist.study.tables.table import Table, is_blank
 
 _SPACING = str.maketrans({"\u2212": "-", **dict.fromkeys(" \u00a0\u202f\u2009'\u2019°")})
 _NUMBER = {
@@ -17,8 +16,6 @@ _NUMBER = {
     ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?", re.IGNORECASE),
 }
 _UNUSUAL = re.compile(r"[^0-9.-]")
-_TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "vero", "verdadero"})
-_FALSE = frozenset({"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"})
 
 
 class NumberAdvice(NamedTuple):
@@ -85,30 +82,3 @@ def _tidy(cell: str) -> str:
     """Without spaces between thousands, but 38 12 41 and 38°12' are not made into one number."""
     grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}(\W\d{3})*([.,]\d*)?\s?°?", cell)
     return cell.translate(_SPACING) if grouped else cell.replace("\u2212", "-")
-
-
-def outliers(table: Table) -> NDArray[np.bool_]:
-    """The rows that any of the table's flag columns rejects."""
-    flagged = np.zeros(len(table.rows), dtype=bool)
-    for role, cells in table.cells.items():
-        if role not in ("visible", "validity_code") and not role.endswith("outlier"):
-            continue
-        verdicts = {cell: _rejects(role, cell.lower()) for cell in dict.fromkeys(cells)}
-        for cell, verdict in verdicts.items():
-            if verdict is None:
-                raise table.error(
-                    role,
-                    cells.index(cell),
-                    "should be true, false or empty. Delete the row if it is not a fix, or set "
-                    "outlier = false under [tracks.columns] to ignore the flags.",
-                )
-        flagged |= np.fromiter(map(verdicts.get, cells), dtype=bool, count=len(cells))
-    return flagged
-
-
-def _rejects(role: str, word: str) -> bool | None:
-    if is_blank(word):
-        return False
-    if role == "validity_code":  # EuroDeer's codes above 10 are the kinds of wrong position
-        return int(word) > 10 if word.isdecimal() else None
-    return (word in _TRUE) != (role == "visible") if word in _TRUE | _FALSE else None

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 from rovedist.errors import InputError
-from rovedist.study.study_file import ColumnsTable
+from rovedist.study.study_file import TracksTable
 from rovedist.study.tables.names import ZONE, find, plain, zone_of
-from rovedist.study.tables.reader import Wanted
+from rovedist.study.tables.table import Wanted
+from rovedist.study.tables.time_parts import PARTS, gives_date, part_columns
+from rovedist.study.tracks.flags import FILTER, flag_columns
+from rovedist.study.tracks.formats import COLLARS, format_of
 
 ANIMAL = (
     *("animal", "animalid", "animalsid", "individuallocalidentifier", "individual", "individualid"),
@@ -24,19 +28,13 @@ LONGITUDE = re.compile(r"(location|gps|decimal)?(longitude|long|lon|lng)(dd|deg|
 LATITUDE = re.compile(r"(location|gps|decimal)?(latitude|lat)(dd|deg|wgs84)?")
 _EASTING = re.compile(r"(utm|coords?|pos|point|proj|location|gps)?(x|easting|east)(.*)")
 _SUFFIX = re.compile(r"\d*|utm\d*[ns]?|coord(inate)?|proj|m|laea|wgs84")
-FLAGS = {
-    "visible": "visible",
-    "manuallymarkedoutlier": "outlier",
-    "outlier": "outlier",
-    "isoutlier": "outlier",
-    "algorithmmarkedoutlier": "algorithm_outlier",
-    "importmarkedoutlier": "import_outlier",
-    "gpsvaliditycode": "validity_code",
-}
+PAIR = "#"
+"""In the roles of a file's further pairs of coordinates: x#1 and y#1."""
 
 
-def track_columns(spec: ColumnsTable) -> Wanted:
+def track_columns(tracks: TracksTable) -> Wanted:
     """What to look for in a track file, given the columns that the study file names."""
+    spec = tracks.columns
 
     def is_header(header: Sequence[str]) -> bool:
         if spec.x and spec.y:
@@ -47,7 +45,7 @@ def track_columns(spec: ColumnsTable) -> Wanted:
     if spec.x:
         advice = f"tracks.columns names {spec.x!r} and {spec.y!r}, but it does not have both."
     sheets = "choose one with tracks.sheet, or save each as a file of its own"
-    return Wanted(is_header, partial(_pick, spec), advice, sheets)
+    return Wanted(is_header, partial(_pick, tracks), advice, sheets)
 
 
 def has_coordinates(header: Sequence[str]) -> bool:
@@ -71,9 +69,7 @@ def _named(header: Sequence[str], name: str) -> list[int]:
 def _coordinate_pairs(header: Sequence[str]) -> list[tuple[int, int]]:
     plains = [plain(name) for name in header]
     latitudes = [j for j, name in enumerate(plains) if LATITUDE.fullmatch(name)]
-    pairs = [
-        (i, j) for i, name in enumerate(plains) if LONGITUDE.fullmatch(name) for j in latitudes
-    ]
+    pairs = _paired([i for i, name in enumerate(plains) if LONGITUDE.fullmatch(name)], latitudes)
     for i, name in enumerate(plains):
         east = _EASTING.fullmatch(name)
         # Movebank derives its UTM columns from the degrees, in a zone that can change by row.
@@ -83,6 +79,11 @@ def _coordinate_pairs(header: Sequence[str]) -> list[tuple[int, int]]:
             partner = (east[1] or "") + north + east[3]
             pairs += [(i, j) for j, other in enumerate(plains) if other == partner]
     return pairs
+
+
+def _paired(xs: list[int], ys: list[int]) -> list[tuple[int, int]]:
+    """In their order, if there are as many of each."""
+    return list(zip(xs, ys, strict=True) if len(xs) == len(ys) else product(xs, ys))
 
 
 def _time_columns(header: Sequence[str]) -> dict[str, int | None]:
@@ -102,19 +103,30 @@ def _time_columns(header: Sequence[str]) -> dict[str, int | None]:
     return {"time": next((day for day in days if day is not None), None)}
 
 
-def _pick(spec: ColumnsTable, header: Sequence[str]) -> dict[str, int]:
+def _parts(tracks: TracksTable, header: Sequence[str], time: int | None) -> dict[str, int]:
+    """The parts of a time, unless a column has the whole of it."""
+    whole = time is not None and ZONE.sub("", plain(header[time])) in STAMP
+    return part_columns(header) if tracks.formats and not whole else {}
+
+
+def _pick(tracks: TracksTable, header: Sequence[str]) -> dict[str, int]:
+    spec, others = tracks.columns, format_of(header, tracks.formats).not_times
     roles = {
         "animal": find(header, ANIMAL),
-        "collar": find(header, COLLAR),
-        **_time_columns(header),
+        "collar": find(header, COLLAR + COLLARS * (tracks.formats and spec.animal is not False)),
+        **_time_columns(["" if plain(name) in others else name for name in header]),
     }
-    if spec.x is None:
-        advice = "Choose with x and y under [tracks.columns], and give their system as tracks.crs."
-        roles["x"], roles["y"] = coordinate_pair(header, advice)
+    roles |= _parts(tracks, header, roles["time"])
+    pairs = _coordinate_pairs(header)
+    if spec.x and spec.y:
+        pairs = _paired(_named(header, spec.x), _named(header, spec.y))
+    for number, (x, y) in enumerate(pairs):
+        suffix = f"{PAIR}{number}" if number else ""
+        roles["x" + suffix], roles["y" + suffix] = x, y
     if spec.outlier is not False:
-        roles |= {FLAGS[name]: i for i, name in enumerate(map(plain, header)) if name in FLAGS}
-    if "visible" in roles:  # Movebank's verdict, in which a person may have overruled a filter
-        roles["algorithm_outlier"] = roles["import_outlier"] = None
+        roles |= flag_columns(header, tracks.formats)
+    for column in tracks.filter:
+        roles[FILTER + column] = next(iter(_named(header, column)), None)
     if spec.date and spec.time is None and roles.get("date") is None:
         clock = roles["time"] is not None and ZONE.sub("", plain(header[roles["time"]])) in CLOCK
         roles["time"] = roles["time"] if clock else None
@@ -123,7 +135,7 @@ def _pick(spec: ColumnsTable, header: Sequence[str]) -> dict[str, int]:
     for role, name in spec:
         if name is False:
             roles[role] = None
-        elif name is not None:
+        elif name is not None and role not in ("x", "y"):
             matches = _named(header, name)
             if len(matches) != 1:
                 raise InputError(
@@ -136,4 +148,11 @@ def _pick(spec: ColumnsTable, header: Sequence[str]) -> dict[str, int]:
         roles["time"] = None if spec.time is False else date
     if roles["x"] == roles["y"]:
         raise InputError("x and y under [tracks.columns] name the same column")
-    return {role: index for role, index in roles.items() if index is not None}
+    found = {role: index for role, index in roles.items() if index is not None}
+    if "hour" not in found:
+        found = {role: i for role, i in found.items() if role not in ("minute", "second")}
+    # A year or an hour alone makes no time. A column that was named as the time is no part of it.
+    usable = gives_date([*found]) or {"time", "hour"} <= found.keys()
+    if usable and spec.time and found["time"] in (found.get(part) for part in PARTS):
+        del found["time"]
+    return {role: index for role, index in found.items() if usable or role not in PARTS}

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,25 +11,35 @@ import numpy as np
 from rovedist.errors import InputError
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study.study_file import TracksTable
-from rovedist.study.tables.names import find
-from rovedist.study.tables.reader import Table, Wanted, is_blank, read_table
-from rovedist.study.tables.times import is_whole_day, read_times
+from rovedist.study.tables.names import find, plain
+from rovedist.study.tables.reader import read_table
+from rovedist.study.tables.table import Table, Wanted, is_blank
+from rovedist.study.tables.times import is_whole_day, read_times, with_colons
 from rovedist.study.tracks.columns import ANIMAL, COLLAR
 from rovedist.study.tracks.fixes import NOBODY, Fixes, name_key
+from rovedist.study.tracks.formats import COLLARS, format_of
 
 INSTANT = 1e-3
 """Seconds by which a period outlasts its end, so that it holds a fix at that very time."""
 
 _NAMES = {
-    "animal": ANIMAL,
+    "animal": (*ANIMAL, "animallocalidentifier"),
     "collar": COLLAR,
-    "start": ("start", "starttime", "startdate", "deployondate", "deployontimestamp", "from"),
-    "end": ("end", "endtime", "enddate", "deployoffdate", "deployofftimestamp", "to"),
+    "start": (
+        *("start", "starttime", "startdate", "deployondate", "deployontimestamp", "from"),
+        *("startdatetime", "deploymentstart", "deploymentdate", "capturedate"),
+    ),
+    "end": (
+        *("end", "endtime", "enddate", "deployoffdate", "deployofftimestamp", "to"),
+        *("enddatetime", "deploymentend", "stop", "stopdate", "until"),
+    ),
 }
+_DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}|^[2-7]\d{4}([.,]\d+)?$")
 
 
-def _pick(header: Sequence[str]) -> dict[str, int]:
+def _pick(formats: bool, header: Sequence[str]) -> dict[str, int]:
     found = {role: find(header, names) for role, names in _NAMES.items()}
+    found["collar"] = find(header, COLLAR + COLLARS * formats)
     for role in ("start", "end"):
         date, clock = find(header, [role + "date"]), find(header, [role + "time"])
         if date is not None and clock is not None and found[role] == clock:
@@ -35,19 +47,43 @@ def _pick(header: Sequence[str]) -> dict[str, int]:
     return {role: index for role, index in found.items() if index is not None}
 
 
-_WANTED = Wanted(
-    lambda header: _pick(header).keys() >= {"animal", "start", "end"},
-    _pick,
-    "a deployment table needs the columns animal, start and end, and may have collar.",
-)
+def _read(path: Path, spec: TracksTable) -> Table:
+    """Without a column of ends, every deployment is still open."""
+    advice = "a deployment table needs the columns animal, start and end, and may have collar."
+    pick = partial(_pick, spec.formats)
+
+    def is_header(header: Sequence[str]) -> bool:
+        return pick(header).keys() >= {"animal", "start"}
+
+    table = read_table(path, Wanted(is_header, pick, advice, date_cells=spec.formats))
+    table = table.only([i > 0 or not _is_units(table) for i in range(len(table.rows))])
+    if "end" in table.cells:
+        return table
+    for name, cells in table.sample.items():
+        if not format_of(table.header, True).utc and any(map(_DATE_LIKE.search, cells)):
+            raise InputError(
+                f"{path} has no column named end, but {name!r} may be one. If so, rename it; if "
+                "no deployment has ended, add an empty column named end."
+            )
+    return replace(table, cells=table.cells | {"end": [""] * len(table.rows)})
+
+
+def _is_units(table: Table) -> bool:
+    return table.starts_with_units(("start", "end", "collar")) and (
+        is_blank(table.cells["animal"][0]) or "yy" in table.cells["start"][0].lower()
+    )
 
 
 def _moments(table: Table, role: str) -> list[str]:
     """The starts or the ends, each joined to its time of day if that has a column of its own."""
     dates = table.cells[role]
-    clocks = table.cells.get(role + "_clock", [""] * len(dates))
+    clocks = [with_colons(it, True) for it in table.cells.get(role + "_clock", [""] * len(dates))]
     return [
-        date if is_blank(clock) else f"{date} {clock}" if re.match(r"\d\d?:", clock) else clock
+        with_colons(date)
+        if is_blank(clock)
+        else f"{date.removesuffix(' 00:00:00')} {clock}"
+        if re.match(r"\d\d?:", clock)
+        else clock
         for date, clock in zip(dates, clocks, strict=True)
     ]
 
@@ -60,7 +96,9 @@ def _periods(table: Table, spec: TracksTable) -> tuple[Floats, Floats]:
     both = Table(table.source, {"time": "the date"}, {"time": cells}, table.rows * 2, {})
     whole = np.array([is_whole_day(text) for text in cells], dtype=bool)
     later = whole * np.repeat([0.0, DAY - 1.0], n)
-    times = read_times(both, "time", spec.date_order, spec.timezone, later=later)[0]
+    utc = plain(table.names.get("start", "")) in format_of(table.header, spec.formats).utc
+    zone = "UTC" if utc else spec.timezone
+    times = read_times(both, "time", spec.date_order, zone, later=later)[0]
     ends = times[n:] + np.where(whole[n:], 1, INSTANT)
     starts, ends = np.nan_to_num(times[:n], nan=-np.inf), np.nan_to_num(ends, nan=np.inf)
     if (backwards := ends <= starts).any():
@@ -91,18 +129,17 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     """
     if fixes.time is None:
         raise InputError("tracks.deployments needs tracks with times")
-    table = read_table(path, _WANTED)
+    table = _read(path, spec)
     starts, ends = _periods(table, spec)
     by_collar = _rows_by_name(*collars)
     by_animal = _rows_by_name(fixes.animal, fixes.animals)
     codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
     wearer = np.full(len(fixes.row), NOBODY)
     worn = np.array([name_key(collar) for collar in table.cells.get("collar", [""] * len(starts))])
-    former = fixes.animal.copy()
     for index, animal in enumerate(table.cells["animal"]):
         collar = table.cells["collar"][index] if "collar" in table.cells else ""
-        if not any(cells[index] for cells in table.cells.values()):
-            continue
+        if all(is_blank(table.cells[role][index]) for role in ("animal", "start", "end")):
+            continue  # an empty row, or a spare collar
         if is_blank(animal) or "\ufffd" in animal:
             raise table.error("animal", index, "is not a name; fill it in, and save as CSV UTF-8")
         rows = (
@@ -129,7 +166,12 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
             f"{path}: no fix falls in any deployment. Check its dates and names; the track files "
             f"have the collars {', '.join(collars[1][:20])}."
         )
+    # What the track files call an animal is only a collar, unless the table names it too.
+    listed = [codes[key] for key in map(name_key, table.cells["animal"]) if key in codes]
+    former = np.where(np.isin(fixes.animal, listed), fixes.animal, NOBODY)
     fixes.animal = np.where(wearer == NOBODY, former, wearer)
+    if unworn := [n for n in collars[1] if np.all(wearer[by_collar[name_key(n)]] == NOBODY)]:
+        fixes.notes.append(f"{path.name} gives no fix of {', '.join(unworn)[:300]} to an animal.")
     fixes.drop(wearer == NOBODY, "outside_deployment")
 
 

@@ -4,24 +4,34 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Floats, Ints
+from rovedist.study.study_file import Keepable
 
 REASONS = {
     "no_coordinates": "no coordinates",
     "flagged_outlier": "flagged as an outlier",
+    "not_gps": "from another sensor than GPS",
+    "predeployment": "marked as before deployment",
+    "invalid_fix": "marked as invalid",
+    "2d_fix": "2D fix",
+    "filtered": "rejected by tracks.filter",
     "no_time": "no time",
     "ambiguous_time": "in the hour that repeats when clocks go back",
     "outside_deployment": "outside the deployments",
     "no_animal": "no animal",
     "excluded": "animal excluded",
     "outside_period": "before start or after end",
+    "placeholder": "placeholder for a failed fix",
     "repeat": "repeat of another fix",
     "conflicting": "same time as a fix elsewhere",
     "too_fast": "faster than max_speed",
+    "stationary": "collar lay still",
+    "spike": "impossible jump",
     "off_schedule": "between scheduled times",
     "off_map": "off the map",
     "no_data": "on a cell without data",
@@ -74,12 +84,27 @@ class Fixes:
         before = self.reason[rows]
         self.reason[rows] = np.where(before == KEPT, list(REASONS).index(reason), before)
 
+    def reasons(self) -> str:
+        """How many rows were dropped and why, for a message."""
+        counts = np.bincount(self.reason[~self.kept], minlength=len(REASONS))
+        found = [(why, n) for why, n in zip(REASONS, counts, strict=True) if n]
+        text = "; ".join(f"{n:,} {REASONS[why]}" for why, n in found)
+        if optional := [f'"{why}"' for why, _ in found if why in get_args(Keepable)]:
+            text += f"; keep = [{', '.join(optional)}] under [tracks] keeps those"
+        return text
+
+    def dropped_as(self, *reasons: str) -> NDArray[np.bool_]:
+        return np.isin(self.reason, [list(REASONS).index(reason) for reason in reasons])
+
     def by_animal(self, among: NDArray[np.bool_]) -> Iterator[Ints]:
         """Each animal's indices among these rows, by time, or in file order if there is none."""
         rows = np.flatnonzero(among & (self.animal != NOBODY))
-        keys = () if self.time is None else (self.y[rows], self.x[rows], self.time[rows])
-        rows = rows[np.lexsort((*keys, self.animal[rows]))]
-        return filter(len, np.split(rows, np.flatnonzero(np.diff(self.animal[rows])) + 1))
+        rows = rows[np.argsort(self.animal[rows], kind="stable")]
+        for own in filter(len, np.split(rows, np.flatnonzero(np.diff(self.animal[rows])) + 1)):
+            if self.time is None or np.all(np.diff(self.time[own]) > 0):
+                yield own
+            else:
+                yield own[np.lexsort((self.y[own], self.x[own], self.time[own]))]
 
     def where(self, index: int) -> str:
         """The file, row and animal, for a message."""

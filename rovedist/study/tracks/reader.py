@@ -2,10 +2,8 @@
 
 import glob
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +11,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rovedist.errors import InputError
-from rovedist.model.grid import Ints
+from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
 from rovedist.study.projection import is_degrees
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tables.names import plain
-from rovedist.study.tables.reader import Table, count_lines, frame_table, is_blank, read_table
+from rovedist.study.tables.reader import count_lines, frame_table, read_table
+from rovedist.study.tables.table import Table
+from rovedist.study.tables.time_parts import PARTS, join_parts, part_columns
 from rovedist.study.tables.times import read_times
-from rovedist.study.tables.values import NumberAdvice, coordinates, outliers
+from rovedist.study.tables.values import NumberAdvice, coordinates
 from rovedist.study.tracks.columns import LATITUDE, LONGITUDE, track_columns
 from rovedist.study.tracks.deployments import deploy, trim
 from rovedist.study.tracks.fixes import NOBODY, REASONS, Fixes, name_key
+from rovedist.study.tracks.flags import FILTER, FLAG, filtered, flagged, outliers
+from rovedist.study.tracks.formats import Flag, Format, format_of
+from rovedist.study.tracks.identities import Identities
+from rovedist.study.tracks.pairs import one_pair
 
 MISSED = -9999
 """Both coordinates of a missed fix, in the format of the model's authors."""
@@ -33,7 +37,6 @@ ASSUMED_UTC = "Times without a zone are read as UTC; see tracks.timezone."
 _ADVICE = NumberAdvice(
     'Set decimal = "," or decimal = "." under [tracks].', ", and leave a missed fix empty"
 )
-_ANIMAL_WORD = re.compile(r"(?i:animal|individu|^tier|[\W_](id|name)$|^id[\W_])|[a-z]I[Dd]$")
 _TIME_LIKE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d:\d\d")
 _TIME_WORD = re.compile(r"time|date|datum|zeit|fecha|hour|year|epoch")
 
@@ -43,6 +46,7 @@ def read_fixes(spec: TracksTable, folder: Path, frame: pd.DataFrame | None = Non
     reader = _Reader(spec)
     for table, label in _tables(spec, folder, frame):
         reader.add(_without_furniture(table), label)
+        del table  # before the next one is read
     fixes, collars = reader.finish()
     if spec.deployments:
         deploy(fixes, collars, folder / Path(spec.deployments).expanduser(), spec)
@@ -55,9 +59,8 @@ def read_fixes(spec: TracksTable, folder: Path, frame: pd.DataFrame | None = Non
         fixes.drop(fixes.animal == keys.index(name_key(name)), "excluded")
     trim(fixes, spec)
     if not fixes.kept.any():
-        counts = Counter(fixes.reason.tolist())
-        why = "; ".join(f"{n:,} {list(REASONS.values())[code]}" for code, n in counts.items())
-        raise InputError(f"{fixes.files[0]}: no fix is left ({why or 'there are no rows'})")
+        why = fixes.reasons() or "there are no rows"
+        raise InputError(f"{fixes.files[0]}: no fix is left ({why})")
     return fixes
 
 
@@ -81,7 +84,7 @@ def _tables(
     spec: TracksTable, folder: Path, frame: pd.DataFrame | None
 ) -> Iterator[tuple[Table, str]]:
     """Each table, with the name that its animal gets if it gives none."""
-    wanted = track_columns(spec.columns)
+    wanted = track_columns(spec)
     paths = track_files(spec, folder) if frame is None else []
     rows = 0 if frame is None else len(frame)
     for path in paths:
@@ -101,15 +104,12 @@ def _tables(
 
 def _without_furniture(table: Table) -> Table:
     """Without empty rows and a row of units. With only x and y, an empty row is a missed fix."""
-    rows = zip(*table.cells.values(), strict=True)
-    keep = [any(row) or len(row) == 2 for row in rows]
-    first = [table.cells[role][0] for role in ("x", "y", "time") if keep and role in table.cells]
-    if not all(map(is_blank, first)) and not re.search(r"\d", "".join(first)):
+    keep = [True] * len(table.rows)
+    if len([role for role in table.cells if not role.startswith(FLAG)]) > 2:
+        keep = list(map(any, zip(*table.cells.values(), strict=True)))
+    if table.starts_with_units(("x", "y", "time")):
         keep[0] = False
-    if all(keep):
-        return table
-    cells = {role: list(compress(column, keep)) for role, column in table.cells.items()}
-    return replace(table, cells=cells, rows=list(compress(table.rows, keep)))
+    return table.only(keep)
 
 
 class _Reader:
@@ -119,13 +119,18 @@ class _Reader:
         self.spec = spec
         self.parts: list[dict[str, NDArray]] = []
         self.columns: dict[str, dict[str, str]] = {}
-        self.names: dict[str, dict[str, int]] = {"animal": {}, "collar": {}}
-        self.spellings: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         self.notes: list[str] = []
+        self.identities = Identities(spec, self.notes)
         self.kinds: dict[tuple[bool, bool], str] = {}
+        self.flagged: list[tuple[Flag, Ints]] = []
+        self.standing: set[Flag] = set()
+        self.header: list[str] = []
 
     def add(self, table: Table, label: str) -> None:
-        spec, timed = self.spec, "time" in table.cells
+        spec, known = self.spec, format_of(table.header, self.spec.formats)
+        self.header = table.header
+        table = join_parts(one_pair(table, spec, _ADVICE))
+        timed = "time" in table.cells and spec.columns.time is not False
         x_name, y_name = plain(table.names["x"]), plain(table.names["y"])
         if LATITUDE.fullmatch(x_name) and LONGITUDE.fullmatch(y_name):
             raise InputError("tracks.columns: x is the longitude and y the latitude; swap them")
@@ -142,88 +147,78 @@ class _Reader:
             missed |= (x == 0) & (y == 0)
         x[missed] = y[missed] = np.nan
         part: dict[str, NDArray] = {"x": x, "y": y, "row": np.array(table.rows, dtype=np.int64)}
-        part |= {"file": np.full(len(x), len(self.parts)), "flagged": outliers(table)}
-        part["animal"], part["collar"] = self._identities(table, label)
+        part |= {"file": np.full(len(x), len(self.parts)), "flagged_outlier": outliers(table)}
+        part["filtered"] = filtered(table, spec.filter)
+        before = sum(len(each["row"]) for each in self.parts)
+        for flag, (rejected, stands) in flagged(table).items():
+            self.flagged.append((flag, before + np.flatnonzero(rejected)))
+            self.standing |= {flag} if stands else set()
+        part["animal"], part["collar"] = self.identities.read(table, label, known)
         if timed:
-            date = "date" if "date" in table.cells else None
-            part["time"], part["ambiguous"], assumed = read_times(
-                table, "time", spec.date_order, spec.timezone, date
-            )
+            part["time"], part["ambiguous_time"], assumed = self._times(table, known)
             if assumed:
                 self.notes.append(ASSUMED_UTC)
         else:
             self._check_untimed(table, part["animal"])
+            if "time" in table.cells:
+                self._check_regular(table, part["animal"], self._times(table, known)[0])
+                names = {r: name for r, name in table.names.items() if r not in ("date", "time")}
+                table = replace(table, names=names)
         self.parts.append(part)
         self.columns[table.source] = table.names
 
-    def _identities(self, table: Table, label: str) -> tuple[Ints, Ints]:
-        """The animal is named by its column, or else by the collar's, or else by the file."""
-        named = [
-            role
-            for role in ("animal", "collar")
-            if not all(map(is_blank, table.cells.get(role, ())))
-        ]
-        if not named:
-            if self.spec.columns.animal is not False:
-                self._check_single(table)
-            table = replace(table, cells={"animal": [label] * len(table.rows)})
-            named = ["animal"]
-        animals = self._codes(table, named[0], "animal")
-        if plain(table.names.get(named[0], "")) in ("id", "name") and not self.spec.columns.animal:
-            distinct = len(np.unique(animals))
-            if distinct == len(animals) > 2:
-                raise table.error(
-                    named[0],
-                    0,
-                    "numbers the rows, not the animals. Under [tracks.columns], name the right "
-                    "column with animal, or set animal = false if the file holds one animal.",
-                )
-        return animals, self._codes(table, named[-1], "collar")
-
-    def _check_single(self, table: Table) -> None:
-        """The file is taken for one animal, which must not happen by oversight."""
-        advice = "name their column with animal under [tracks.columns]"
-        for name, cells in table.sample.items():
-            repeats = len(set(cells)) < len(cells) and not all(map(is_blank, cells))
-            if repeats and _ANIMAL_WORD.search(name):
-                raise InputError(
-                    f"{table.source}: no animal column was recognised, but {name!r} may be one. "
-                    f"If there are several animals, {advice}; if not, set animal = false there."
-                )
-        self.notes.append(f"A file that names no animal is read as one. If it has more, {advice}.")
-
-    def _codes(self, table: Table, role: str, kind: str) -> Ints:
-        known, cells = self.names[kind], table.cells[role]
-        codes = {}
-        for cell, count in Counter(cells).items():
-            if "\ufffd" in cell and role in table.names:
-                raise table.error(role, cells.index(cell), 'is not UTF-8; save as "CSV UTF-8"')
-            codes[cell] = NOBODY if is_blank(cell) else known.setdefault(name_key(cell), len(known))
-            self.spellings[kind, codes[cell]][cell] += count
-        return np.fromiter(map(codes.get, cells), dtype=np.int64, count=len(cells))
+    def _times(self, table: Table, known: Format) -> tuple[Floats, NDArray[np.bool_], bool]:
+        zone = "UTC" if plain(table.names["time"]) in known.utc else self.spec.timezone
+        date = "date" if "date" in table.cells else None
+        return read_times(table, "time", self.spec.date_order, zone, date)
 
     def _check_untimed(self, table: Table, animals: Ints) -> None:
         """Rows are taken to be one interval apart, which must not happen by oversight."""
+        header = list(table.sample)
+        parts = part_columns(header) if self.spec.formats else {}
+        if parts and self.spec.columns.time is not False:
+            raise InputError(
+                f"{table.source}: no whole time was recognised, but it may be split over "
+                f"{', '.join(repr(header[index]) for index in parts.values())} and others. Under "
+                f"[tracks.columns], name its columns with {', '.join(PARTS)}, date or time. If "
+                "there is no year, add a column for it."
+            )
         for name, cells in table.sample.items():
             timelike = _TIME_WORD.search(plain(name)) or any(map(_TIME_LIKE.search, cells))
             if timelike and self.spec.columns.time is not False:
                 raise InputError(
                     f"{table.source}: no time column was recognised, but {name!r} may be one. "
-                    "Under [tracks.columns], name it with time (and date, if that is apart), or "
-                    "set time = false if consecutive rows are one interval apart."
+                    "Under [tracks.columns], name it with time (and date, if that is apart). Only "
+                    "if the rows are one interval apart and include every missed fix, set "
+                    "time = false there."
                 )
         if np.any(animals == NOBODY):
             role = "animal" if "animal" in table.cells else "collar"
             problem = "is empty; without times, every row needs its animal"
             raise table.error(role, int(animals.argmin()), problem)
 
+    def _check_regular(self, table: Table, animals: Ints, times: Floats) -> None:
+        """The study file says that the rows are one interval apart; their times must not deny it."""
+        order = np.argsort(animals, kind="stable")
+        allowed = self.spec.interval / 2 if "date" in table.cells else max(self.spec.interval, DAY)
+        off = np.abs(np.diff(times[order]) - self.spec.interval) > allowed
+        if (off := off & (np.diff(animals[order]) == 0)).any():
+            raise table.error(
+                "time",
+                int(order[off.argmax() + 1]),
+                "is not one interval after the animal's row before. Delete time = false under "
+                "[tracks.columns], so that the times are read.",
+            )
+
     def finish(self) -> tuple[Fixes, tuple[Ints, list[str]]]:
         """The fixes, and each one's collar as an index into the collars' names."""
-        joined = {key: np.concatenate([part[key] for part in self.parts]) for key in self.parts[0]}
-        columns: Sequence[dict[str, str]] = list(self.columns.values())
+        keys = list(self.parts[0])
+        joined = {key: np.concatenate([part.pop(key) for part in self.parts]) for key in keys}
+        columns = list(self.columns.values())
+        self._check_filters()
         fixes = Fixes(
             files=list(self.columns),
-            animals=self._spelt("animal"),
+            animals=self.identities.names("animal"),
             file=joined["file"],
             row=joined["row"],
             animal=joined["animal"],
@@ -231,21 +226,28 @@ class _Reader:
             x=joined["x"],
             y=joined["y"],
             lonlat=bool(LONGITUDE.fullmatch(plain(columns[0]["x"]))),
-            columns=list(columns),
+            columns=columns,
             notes=self.notes,
         )
-        fixes.drop(np.isnan(fixes.x), "no_coordinates")
-        fixes.drop(joined["flagged"], "flagged_outlier")
+        joined["no_coordinates"] = np.isnan(fixes.x)
         if fixes.time is not None:
-            fixes.drop(np.isnan(fixes.time), "no_time")
-            fixes.drop(joined["ambiguous"], "ambiguous_time")
-        return fixes, (joined["collar"], self._spelt("collar"))
+            joined["no_time"] = np.isnan(fixes.time)
+        for reason in REASONS:
+            if reason in joined:
+                fixes.drop(joined[reason], reason)
+            for flag, rows in self.flagged:
+                if flag.reason == reason and flag in self.standing and reason not in self.spec.keep:
+                    fixes.drop(rows, reason)
+        return fixes, (joined["collar"], self.identities.names("collar"))
 
-    def _spelt(self, kind: str) -> list[str]:
-        """Each name in its commonest spelling."""
-        spellings = [self.spellings[kind, code] for code in self.names[kind].values()]
-        if kind == "animal":
-            self.notes += [
-                f"{' and '.join(s)} are read as one animal." for s in spellings if len(s) > 1
-            ]
-        return [each.most_common(1)[0][0] for each in spellings]
+    def _check_filters(self) -> None:
+        for name in self.spec.filter:
+            lacking = [file for file, roles in self.columns.items() if FILTER + name not in roles]
+            if len(lacking) == len(self.columns):
+                raise InputError(
+                    f"tracks.filter: no track file has a column {name!r}. {lacking[-1]} has "
+                    f"{', '.join(self.header)[:1000]}."
+                )
+            if lacking:
+                files = ", ".join(Path(file).name for file in lacking)[:300]
+                self.notes.append(f"tracks.filter: there is no column {name} in {files}.")
