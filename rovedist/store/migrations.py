@@ -17,7 +17,12 @@ Attributes = dict[str, Any]
 FORMAT_VERSION = 2
 
 STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {"model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False}},
+    1: {
+        "tracks": {"formats": False, "keep": ["placeholder", "stationary", "spike"]},
+        "grid": {"check_scale": False},
+        "layers": {"infer": False},
+        "model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False},
+    },
 }
 """By format: what its release took keys of the study file to be, where the default has changed."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from rovedist.model.grid import BLOCK, Floats, Track, blocks_of
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import Footprint
+from rovedist.study.layers.source import Footprint
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
 from rovedist.study.tracks.fixes import KEPT, NOBODY, REASONS, Fixes

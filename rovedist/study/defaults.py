@@ -13,7 +13,7 @@ import pyproj
 
 from rovedist.model.grid import Floats
 from rovedist.study import placement
-from rovedist.study.layers.bands import class_codes
+from rovedist.study.layers.survey import class_codes
 from rovedist.study.load import all_steps, locate, metres
 from rovedist.study.projection import LONLAT, crs_name, transform
 from rovedist.study.screening import Screen

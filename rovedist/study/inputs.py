@@ -4,13 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rovedist.study.left_out import LeftOut
 from rovedist.study.study_file import StudyFile, parse_study_file
 from rovedist.study.tracks.reader import track_files
 from rovedist.tomlfile import read_toml
@@ -18,11 +19,15 @@ from rovedist.tomlfile import read_toml
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A study file's path and content. `frame` stands in for its track files."""
+    """A study file's path and content. `frame` stands in for its track files.
+
+    Those of a prepared study also have `left_out`, the places of the rows that were dropped.
+    """
 
     path: Path
     table: Mapping[str, Any]
     frame: pd.DataFrame | None = None
+    left_out: LeftOut = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path | str, frame: pd.DataFrame | None = None) -> "Inputs":
@@ -33,8 +38,14 @@ class Inputs:
         return parse_study_file(self.table, str(self.path))
 
     def with_defaults(self, defaults: Mapping[str, Mapping[str, Any]]) -> "Inputs":
-        """With these values for the keys that the file leaves out."""
+        """With these values for the keys that the file leaves out. Those of `layers` are for
+        each layer."""
         tables = {name: {**keys, **self.table.get(name, {})} for name, keys in defaults.items()}
+        if "layers" in defaults:
+            tables["layers"] = {
+                name: {**defaults["layers"], **({"file": it} if isinstance(it, str) else it)}
+                for name, it in self.table.get("layers", {}).items()
+            }
         return replace(self, table={**self.table, **tables})
 
     def file(self, name: str) -> Path:

@@ -20,3 +20,9 @@ HELD_VALUES = 300_000_000
 
 CLASSES = 50
 """Classes of one categorical layer."""
+
+TERMS = 100
+"""Habitat terms."""
+
+STEPS_PER_TERM, ALWAYS_ALLOWED_TERMS = 10, 20
+"""Beyond the second number of terms, each needs the first number of steps."""

@@ -10,26 +10,30 @@ import pandas as pd
 
 from rovedist.durations import format_duration
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, MISSING, Grid, Ints, Track, blocks_near, blocks_of, reach_of
+from rovedist.model.grid import BLOCK, MISSING, Floats, Grid, Ints, Track, blocks_near, reach_of
 from rovedist.model.parameters import HABITAT
-from rovedist.study import placement
-from rovedist.study.data_summary import count_rows, summarise
+from rovedist.study import limits, placement
+from rovedist.study.data_summary import summarise
 from rovedist.study.inputs import Inputs
-from rovedist.study.layers.bands import build_bands, class_codes, make_transform
+from rovedist.study.left_out import left_out
+from rovedist.study.layers.bands import build_bands
 from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import Footprint, Source, footprint
-from rovedist.study.layers.terms import check_terms, make_terms, wanted_terms, with_means
-from rovedist.study.model_spec import check_reach, distances, make_model_spec
-from rovedist.study.projection import transform
+from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.survey import class_codes, make_transform, with_stray_codes
+from rovedist.study.layers.terms import check_count, check_terms, make_terms, wanted_terms, with_means
+from rovedist.study.model_spec import STEP_MARGIN, check_reach, distances, make_model_spec
+from rovedist.study.projection import is_degrees, transform
 from rovedist.study.screening import Screen
 from rovedist.study.study import Optimiser, Study
-from rovedist.study.study_file import StudyFile
-from rovedist.study.tracks.filters import filter_fixes
-from rovedist.study.tracks.fixes import REASONS, Fixes
+from rovedist.study.study_file import LayerTable, StudyFile
+from rovedist.study.tracks.filters import drop_placeholders, filter_fixes
+from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.reader import read_fixes
 from rovedist.study.tracks.schedule import TOLERANCE, Schedule, schedule_fixes
+from rovedist.study.true_scale import true_to_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,7 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
 def prepare(inputs: Inputs) -> Study:
     spec, folder, tracks = inputs.keys, inputs.path.parent, inputs.frame
     wanted = wanted_terms(spec)
+    check_count(wanted, {}, limits.ROWS)
     site = locate(spec, folder, read_fixes(spec.tracks, folder, tracks))
     fixes, interval, tolerance = site.fixes, spec.tracks.interval, spec.tracks.tolerance
     tolerance = TOLERANCE * interval if tolerance is None else tolerance
@@ -62,6 +67,7 @@ def prepare(inputs: Inputs) -> Study:
     cell = spec.grid.cell or placement.shared_cell(site.layers, site.crs)
     cell = cell or placement.suggest_cell(metres(fixes, starts, ends))
     check_reach(spec, cell)
+    check_count(wanted, {}, len(starts))
 
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
     transforms = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
@@ -72,49 +78,79 @@ def prepare(inputs: Inputs) -> Study:
 
     kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
     grid, rows, cols = _window(screen, kept, reach)
-    near_blocks = blocks_near(rows[kept], cols[kept], reach)
-    check_size(len(near_blocks), max(1, len(transforms)), cell)
-    near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
+    made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
+
+    def check_bands(bands: Mapping[str, int]) -> None:
+        check_count(wanted, bands, sum(int(track.scored.sum()) for track in made))
+        count = sum(bands.get(name, 1) for name in spec.layers)
+        check_size(rows[kept], cols[kept], reach, max(1, count), cell)
+
     factors = [r for r in transforms if spec.layers[r.source.layer].kind == "categorical"]
     used = {
         layer_transform.source.layer: screen.values(layer_transform, kept)
         for layer_transform in factors
     }
-    landscape, blocks, references = build_bands(spec, transforms, grid, near, used)
+    check_bands({name: _fewest_bands(spec.layers[name], codes) for name, codes in used.items()})
+    near_blocks = blocks_near(rows[kept], cols[kept], reach)
+    near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
+    landscape, blocks, references = build_bands(spec, transforms, grid, near, used, check_bands)
     terms = with_means(make_terms(wanted, landscape.bands), blocks, near)
     model = make_model_spec(spec.model, cell, reaches, terms)
     free = [term for term in terms if HABITAT + term.name not in model.fixed]
     fixes.notes += check_terms(free, landscape.bands, blocks, near)
-    made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
     sources = sources_of(landscape.transforms)
     optimiser = Optimiser(**spec.optimiser.model_dump())
     study = Study(grid, interval, made, landscape.bands, model, optimiser, blocks, sources, {})
     data_summary = summarise(study, fixes, site.layers, references, tolerance, burn_in * interval)
     study = replace(study, data_summary=data_summary)
-    object.__setattr__(study, "inputs", inputs)
+    object.__setattr__(study, "inputs", replace(inputs, left_out=left_out(fixes, grid)))
     return study
 
 
 def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
-    """Settle the reference systems, project the fixes, and drop repeats and spikes."""
-    sources = [
-        Source(name, str((folder / Path(v.file).expanduser()).resolve()), v.band, v.variable, v.crs)
-        for name, v in spec.layers.items()
-    ]
+    """Settle the reference systems, project the fixes, and drop those that are wrong."""
+    sources = [_source(name, layer, folder) for name, layer in spec.layers.items()]
     own = {source.layer: footprint(source) for source in sources}
     tracks_crs = placement.tracks_crs(fixes, spec.tracks.crs, own)
     sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes.notes)
+    if is_degrees(tracks_crs) and "placeholder" not in spec.tracks.keep:
+        drop_placeholders(fixes)
+    fixes.refuse_if_none()
     crs = placement.grid_crs(fixes, tracks_crs, spec.grid.crs, layers)
-    fixes.x, fixes.y = transform(fixes.x, fixes.y, tracks_crs, crs)
+    x, y = fixes.x, fixes.y
+    fixes.x, fixes.y = transform(x, y, tracks_crs, crs)
+    unfiltered = fixes.reason.copy()
     filter_fixes(fixes, spec.tracks)
+    if tracks_crs and crs and spec.grid.check_scale:
+        first = crs
+        crs = true_to_scale(fixes, (x, y, tracks_crs), first, bool(spec.grid.crs), layers)
+        if crs != first:
+            fixes.x, fixes.y = transform(x, y, tracks_crs, crs)
+            fixes.reason = unfiltered
+            filter_fixes(fixes, spec.tracks)
+    fixes.refuse_if_none()
     return Site(fixes, tracks_crs, crs, sources, layers)
+
+
+def _source(name: str, layer: LayerTable, folder: Path) -> Source:
+    file = str((folder / Path(layer.file).expanduser()).resolve())
+    keys = {"band", "variable", "crs", "infer", "nodata", "valid_range", "scale", "offset"}
+    return Source(name, file, **layer.model_dump(mode="json", include=keys))
+
+
+def _fewest_bands(layer: LayerTable, codes: Floats) -> int:
+    """Of a categorical layer with these codes at the fixes."""
+    present = set(np.unique(codes).tolist())
+    groups = [own for own in (layer.groups or {}).values() if present.intersection(own)]
+    classes = len(groups) if layer.groups else len(present)
+    return max(1, classes - 1) if classes <= limits.CLASSES else 1  # that has a message of its own
 
 
 def all_steps(fixes: Fixes, schedules: Sequence[Schedule], interval: float) -> tuple[Ints, Ints]:
     """The rows at the two ends of every step, of which there must be one."""
     steps = [schedule.kept(fixes).steps() for schedule in schedules]
     if not any(len(starts) for starts, _ in steps):
-        dropped = "; ".join(f"{n:,} {REASONS[why]}" for why, n in count_rows(fixes, [])[1].items())
+        dropped = fixes.reasons()
         raise InputError(
             f"No animal has two fixes {format_duration(interval)} apart, so there is no step to "
             f"fit. Check tracks.interval and tracks.tolerance. Rows dropped: {dropped or 'none'}."
@@ -132,19 +168,43 @@ def _screen(
     """Settle how each layer is read, and find the fixes that cannot be scored."""
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[site.fixes.kept], screen.cols[site.fixes.kept]
-    check_size(len(blocks_of(rows, cols)), max(1, len(site.sources)), screen.grid.cell)
+    _check_land(spec, screen, schedules)
     transforms = []
     for source in site.sources:
         layer = spec.layers[source.layer]
         codes = (
             None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
         )
+        measured = layer.kind in ("continuous", "slope") or not (layer.kind or layer.classes or codes)
+        if layer.infer and measured:
+            source = with_stray_codes(source, screen.grid, rows, cols)
+            if found := source.nodata[len(layer.nodata) :]:
+                site.fixes.notes.append(
+                    f"Layer {source.layer} holds {', '.join(f'{code:g}' for code in found)}, far "
+                    "from all its other values, which is read as no data. If it is a measurement, "
+                    "give the layer infer = false."
+                )
         transforms.append(make_transform(source, layer, codes, source.layer in used))
     screen.no_data(transforms)
     if spec.model.max_step:
         screen.long_steps(schedules, spec.model.max_step)
     screen.stop_at_problems()
     return transforms
+
+
+def _check_land(spec: StudyFile, screen: Screen, schedules: Sequence[Schedule]) -> None:
+    """Refuse too much land before any is read, by a reach that the final one will not be below."""
+    steps = [schedule.kept(screen.fixes).steps() for schedule in schedules]
+    starts, ends = (np.concatenate(each) for each in zip(*steps, strict=True))
+    if not len(starts):
+        return
+    cell, lengths = screen.grid.cell, screen.lengths(starts, ends)
+    longest = np.quantile(lengths, 0.9 if spec.tracks.drop else 1, method="lower")
+    reach = spec.model.max_step or STEP_MARGIN * longest
+    if reach <= limits.STEP_CELLS * cell:  # or else the step is what to complain about
+        reach = max(reach, spec.model.max_learning_distance or 0)
+        bands = max(1, len(spec.layers))
+        check_size(screen.rows[ends], screen.cols[ends], reach_of(reach, cell), bands, cell)
 
 
 def _reaches(spec: StudyFile, screen: Screen, starts: Ints, ends: Ints) -> tuple[float, float]:

@@ -9,7 +9,8 @@ import pyproj
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
-from rovedist.study.layers.raster import Footprint, Source, footprint
+from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.projection import (
     LONLAT,
     crs_name,

@@ -14,6 +14,8 @@ LONLAT = "EPSG:4326"
 MAX_DISTORTION = 0.05
 """National and continental projections stay within it; Web Mercator, outside the tropics, not."""
 
+_EARTH = pyproj.Geod(ellps="WGS84")
+
 
 @cache
 def same_crs(first: str | None, second: str | None) -> bool:
@@ -54,12 +56,38 @@ def transform(
 
 def measures_metres(crs: str, lon: float, lat: float) -> bool:
     """Whether a unit of `crs` is a metre on the ground at this place, in every direction."""
+    return bool(distortion(crs, np.array([lon]), np.array([lat]))[0] <= MAX_DISTORTION)
+
+
+def distortion(crs: str, lon: Floats, lat: Floats) -> Floats:
+    """At each place, the largest share by which a distance in `crs` is wrong."""
     if is_degrees(crs):
-        return False
-    bearings = np.array([0.0, 45.0, 90.0, 135.0])
-    lons, lats, _ = pyproj.Geod(ellps="WGS84").fwd([lon] * 4, [lat] * 4, bearings, [100.0] * 4)
-    x, y = transform(np.array([lon, *lons]), np.array([lat, *lats]), LONLAT, crs)
-    return bool(np.all(np.abs(np.hypot(x[1:] - x[0], y[1:] - y[0]) / 100 - 1) <= MAX_DISTORTION))
+        return np.full(len(lon), np.inf)
+    bearings = np.tile([0.0, 45.0, 90.0, 135.0], len(lon))
+    lon, lat = np.repeat(lon, 4), np.repeat(lat, 4)
+    lons, lats, _ = _EARTH.fwd(lon, lat, bearings, np.full(len(lon), 100.0))
+    (x0, y0), (x1, y1) = transform(lon, lat, LONLAT, crs), transform(lons, lats, LONLAT, crs)
+    errors = np.abs(np.hypot(x1 - x0, y1 - y0) / 100 - 1)
+    return np.nan_to_num(errors, nan=np.inf).reshape(-1, 4).max(axis=1)
+
+
+def centred_systems(lon: Floats, lat: Floats) -> list[str]:
+    """Projections made for places that are far apart: one that is true along the line between the
+    farthest two, and one that is true around its middle."""
+
+    def farthest(index: int) -> tuple[int, float, float]:
+        bearings, _, metres = _EARTH.inv(0 * lon + lon[index], 0 * lat + lat[index], lon, lat)
+        return int(metres.argmax()), bearings[metres.argmax()], metres.max()
+
+    first = farthest(0)[0]
+    _, bearing, metres = farthest(first)
+    middle_lon, middle_lat, back = _EARTH.fwd(lon[first], lat[first], bearing, metres / 2)
+    angle = np.clip((back + 90) % 180 - 90, -89.9, 89.9)
+    rest = f"+lat_0={np.clip(middle_lat, -89, 89):.2f} +datum=WGS84 +units=m +type=crs"
+    return [
+        f"+proj=omerc +lonc={middle_lon:.2f} +alpha={angle:.1f} +gamma={angle:.1f} {rest}",
+        f"+proj=aeqd +lon_0={middle_lon:.2f} {rest}",
+    ]
 
 
 def utm_zone(lon: float, lat: float) -> str:

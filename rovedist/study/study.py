@@ -22,7 +22,8 @@ class Band:
     """One map of the landscape. A categorical layer gives one band for each class but the first.
 
     The model sees `(value - center) / scale`. `low`, `high` and `spread` (a standard deviation)
-    describe what the model sees, over the cells near the tracks.
+    describe what the model sees, over the cells near the tracks. `unit` is that of the value,
+    or empty if it is not known.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Band:
     low: float
     high: float
     spread: float
+    unit: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,61 +1,22 @@
 """From the layers of the study file to scaled bands on the blocks near the tracks."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints, blocks_of
+from rovedist.model.grid import Block, Floats, Grid
 from rovedist.study import limits
-from rovedist.study.layers.extent import check_size
 from rovedist.study.layers.landscape import BATCH, Landscape, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import Source
+from rovedist.study.layers.raster import open_raster
 from rovedist.study.study import Band
 from rovedist.study.study_file import LayerTable, StudyFile
 
-PROBED_BLOCKS = 16
-
 Masks = Mapping[Block, NDArray[np.bool_]]
-
-
-def class_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> list[float] | None:
-    """The layer's values around these cells, if they look like class codes."""
-    blocks = list(blocks_of(rows, cols))
-    blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS) or 1]
-    probe = LayerTransform(source, resampling="nearest").read(grid, blocks)
-    cells = np.array(list(probe.values())).reshape(-1, BLOCK)
-    values = np.unique(cells[~np.isnan(cells)])
-    if not 0 < len(values) <= limits.CLASSES or np.any(values != np.round(values)):
-        return None
-    # A rounded quantity, such as the height of flat land, passes through each value in turn.
-    changes = np.abs(np.diff(cells))
-    graded = len(values) > 8 and np.sum(changes == 1) > 0.7 * np.sum(changes > 0)
-    return None if graded else values.tolist()
-
-
-def make_transform(
-    source: Source, layer: LayerTable, codes: list[float] | None, used: bool
-) -> LayerTransform:
-    """`codes` is what `class_codes` found in a layer whose kind is not given."""
-    if used and codes and len(codes) > 2:
-        listed = ", ".join(f"{code:.0f}" for code in codes)
-        raise InputError(
-            f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "
-            f'codes. Say which, as in {source.layer} = {{ file = "...", kind = "categorical" }}, '
-            'or kind = "continuous" for a measured quantity.'
-        )
-    return LayerTransform(
-        source,
-        codes=bool(codes or layer.classes or layer.kind == "categorical"),
-        resampling=layer.resampling,
-        classes=layer.classes,
-        slope=layer.kind == "slope",
-        window=layer.window,
-    )
 
 
 @dataclass
@@ -100,12 +61,13 @@ def build_bands(
     grid: Grid,
     near: Masks,
     used: Mapping[str, Floats],
+    check_bands: Callable[[Mapping[str, int]], None],
 ) -> tuple[Landscape, dict[Block, NDArray[np.float32]], dict[str, str]]:
     """The landscape, its blocks near the tracks, and each categorical layer's reference class.
 
-    `used` holds each categorical layer's codes at the fixes.
+    `used` holds each categorical layer's codes at the fixes. `check_bands` may refuse the number
+    of bands of each layer, before they are made.
     """
-    check_size(len(near), max(1, len(transforms)), grid.cell)
     tallies = [_Tally(Counter() if r.source.layer in used else None) for r in transforms]
     held = {}
     for block, layers in _read(transforms, grid, list(near)):
@@ -119,7 +81,8 @@ def build_bands(
     for layer_transform, tally in zip(transforms, tallies, strict=True):
         name = layer_transform.source.layer
         if tally.classes is None:
-            bands.append(tally.band(name, spec.model.standardize))
+            band = tally.band(name, spec.model.standardize)
+            bands.append(replace(band, unit=_unit(layer_transform, spec.layers[name])))
             final.append(layer_transform)
             continue
         levels = _levels(name, spec.layers[name], tally.classes, used[name])
@@ -132,10 +95,19 @@ def build_bands(
     bands = bands or [Band("flat", "", "indicator", 0.0, 1.0, 0.0, 0.0, 0.0)]
     if twice := [name for name, n in Counter(band.name for band in bands).items() if n > 1]:
         raise InputError(f"layers: {twice[0]} names both a layer and a class; rename the layer")
-    check_size(len(near), len(bands), grid.cell)
+    check_bands(Counter(band.layer for band in bands))
     landscape = Landscape(grid, bands, sources_of(final))
     blocks = {block: landscape.scaled(held.pop(block)) for block in list(held)}
     return landscape, blocks or landscape.read(list(near)), references
+
+
+def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
+    if layer.unit is not None or layer.classes:
+        return layer.unit or ""
+    if layer_transform.slope:
+        return "degrees"
+    with open_raster(layer_transform.source) as raster:
+        return raster.encoding.unit
 
 
 def _read(

@@ -1,6 +1,7 @@
 """The cells near the tracks: what scaling, classes and checks of the terms are taken over."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,12 +36,17 @@ def cells_near(
     return masks
 
 
-def check_size(blocks: int, bands: int, cell: float) -> None:
-    """Refuse a landscape that would not fit in memory, before it is read."""
-    cells = blocks * BLOCK**2
-    if cells * bands > limits.HELD_VALUES:
-        raise InputError(
-            f"The land near the tracks has {cells:,} cells of {cell:g} m in {bands} bands; the "
-            f"limit is {limits.HELD_VALUES:,} values. Set a coarser cell under [grid], lower "
-            "model.max_step, or use fewer layers or classes."
-        )
+def check_size(rows: Ints, cols: Ints, reach: int, bands: int, cell: float) -> None:
+    """Refuse a landscape that would not fit in memory. It counts no further than the limit."""
+    most = limits.HELD_VALUES // (bands * BLOCK**2)
+    spans = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], axis=1) // BLOCK
+    spans = spans[np.any(np.diff(spans, axis=0, prepend=spans[:1] - 1), axis=1)]
+    blocks: set[Block] = set()
+    for top, bottom, left, right in np.unique(spans, axis=0).tolist():
+        blocks.update(product(range(top, bottom + 1), range(left, right + 1)))
+        if len(blocks) > most:
+            raise InputError(
+                f"The land near the tracks has more than {most * BLOCK**2:,} cells of {cell:g} m "
+                f"in {bands} bands; the limit is {limits.HELD_VALUES:,} values. Set a coarser cell "
+                "under [grid], lower model.max_step, or use fewer layers or classes."
+            )

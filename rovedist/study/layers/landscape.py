@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import Source, footprint
+from rovedist.study.layers.raster import footprint
 from rovedist.study.study import Band
 
 BATCH = 256
@@ -100,7 +100,7 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
         if name not in transforms:
             raise InputError(f"{name} is not a layer of this fit, which has {[*transforms]}")
         old = transforms[name].source
-        new = Source(name, str(Path(file).resolve()), None, old.variable)
+        new = replace(old, file=str(Path(file).resolve()), band=None, crs=None)
         new = replace(new, assumed_crs=old.crs or old.assumed_crs)
         try:
             footprint(new)

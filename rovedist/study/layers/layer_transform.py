@@ -9,7 +9,8 @@ import numpy as np
 from scipy.ndimage import correlate1d
 
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
-from rovedist.study.layers.raster import Raster, Source, open_raster
+from rovedist.study.layers.raster import Raster, open_raster
+from rovedist.study.layers.source import Source
 
 
 @dataclass(frozen=True)

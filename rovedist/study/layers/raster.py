@@ -3,15 +3,14 @@
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyproj
 import rasterio
-from numpy.typing import NDArray
-from rasterio.enums import Resampling
+from rasterio.enums import MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.transform import Affine
 from rasterio.vrt import WarpedVRT
@@ -19,7 +18,9 @@ from rasterio.windows import Window
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
-from rovedist.study.projection import same_crs, transform
+from rovedist.study.layers.encoding import FILLERS, encoding_of
+from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.projection import is_degrees, same_crs, transform
 
 CACHE_BYTES = 128 * 2**20
 """GDAL would otherwise keep up to 5% of the machine's memory in every process."""
@@ -27,66 +28,19 @@ CACHE_BYTES = 128 * 2**20
 PIECE = 2048
 """The side, in the file's cells, of the most that is warped at once, since GDAL holds all of it."""
 
-FILLERS = (-9999, -99999, -32767, -32768)
-"""What programs write for missing data. A file may have lost the note that says so."""
-
 _ANY_METRES = "EPSG:3857"
 """Given to both sides of a warp that changes cells but not the reference system."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where a layer's values are. `crs` overrides the file's own; `assumed_crs` fills in for it."""
-
-    layer: str
-    file: str
-    band: int | None = None
-    variable: str | None = None
-    crs: str | None = None
-    assumed_crs: str | None = None
+_HDF4 = b"\x0e\x03\x13\x01"
 
 
-@dataclass(frozen=True)
-class Footprint:
-    """A raster's cells and where they lie."""
+class Cells(NamedTuple):
+    """A window of a file's own cells, NaN without data. `plain` says that GDAL reads it so too."""
 
-    crs: str | None
+    stored: Floats
     affine: Affine
-    rows: int
-    cols: int
-
-    @property
-    def square_cell(self) -> float | None:
-        """The side of the cells, if they are squares with north up."""
-        a = self.affine
-        square = a.b == a.d == 0 and a.a > 0 and math.isclose(a.a, -a.e, rel_tol=1e-9)
-        return a.a if square else None
-
-    def pixels(self, x: Floats, y: Floats, crs: str | None) -> tuple[Floats, Floats]:
-        """Fractional rows and columns of points given in `crs`."""
-        x, y = transform(x, y, crs, self.crs)
-        a = ~self.affine
-        return a.d * x + a.e * y + a.f, a.a * x + a.b * y + a.c
-
-    def holds(self, x: Floats, y: Floats, crs: str | None) -> NDArray[np.bool_]:
-        rows, cols = self.pixels(x, y, crs)
-        return (rows >= 0) & (rows < self.rows) & (cols >= 0) & (cols < self.cols)
-
-    def resolution(self, x: float, y: float, crs: str | None) -> float:
-        """The side of a square as large as the raster's cells are at this point of `crs`."""
-        rows, cols = self.pixels(x + np.array([0.0, 1, 0]), y + np.array([0.0, 0, 1]), crs)
-        down, across = rows[1:] - rows[0], cols[1:] - cols[0]
-        density = abs(down[0] * across[1] - down[1] * across[0])
-        return float(density**-0.5) if density > 0 else math.inf
-
-    def offset(self, grid: Grid) -> tuple[int, int] | None:
-        """The raster's row and column at the grid's corner, if both have the same cells."""
-        cell = self.square_cell
-        if cell is None or not math.isclose(cell, grid.cell, rel_tol=1e-9):
-            return None
-        row, col = (self.affine.f - grid.top) / cell, (grid.left - self.affine.c) / cell
-        whole = abs(row - round(row)) < 1e-4 and abs(col - round(col)) < 1e-4
-        return (round(row), round(col)) if whole and same_crs(self.crs, grid.crs) else None
+    plain: bool
 
 
 class Raster:
@@ -106,29 +60,73 @@ class Raster:
         named = own.to_wkt() if own and (own.is_projected or own.is_geographic) else None
         crs = source.crs or named or source.assumed_crs
         self.dataset, self.where = dataset, where
-        self.footprint = Footprint(crs, dataset.transform, dataset.height, dataset.width)
+        affine = dataset.transform
+        wraps = source.infer and is_degrees(crs) and affine.b == affine.d == 0 and affine.a > 0
+        self.footprint = Footprint(crs, affine, dataset.height, dataset.width, wraps)
+        self.encoding = encoding_of(dataset, self.band, source)
+        self.has_codes = bool(source.infer or source.nodata or source.valid_range)
 
     def read(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
         """The square of cells that starts at (row, col) of the grid; NaN where there is no data."""
         offset = self.footprint.offset(grid)
         if offset:
-            values = self._copy(row + offset[0], col + offset[1], side)
+            values = self._window(row + offset[0], col + offset[1], side, side)
+            if self.has_codes:
+                values[self.encoding.invalid(values)] = np.nan
         else:
             values = self._warp_in_pieces(grid, row, col, side, resampling)
         # Some programs mark missing data with the largest float without declaring it.
         values[~(np.abs(values) < 1e38)] = np.nan
         lowest = np.fmin.reduce(values, axis=None)
-        if np.isclose(lowest, FILLERS, rtol=1e-9).any():
+        if not self.has_codes and np.isclose(lowest, FILLERS, rtol=1e-9).any():
             raise InputError(
                 f"{self.where} holds {lowest:.0f}, which usually means no data, but the file does "
-                "not say so. Make those cells NA, or set its NoData value, and save it again."
+                f"not say so. Give the layer nodata = {lowest:.0f}."
             )
-        return values * self.dataset.scales[self.band - 1] + self.dataset.offsets[self.band - 1]
+        return values * self.encoding.scale + self.encoding.offset
 
-    def _copy(self, row: int, col: int, side: int) -> Floats:
-        values = np.full((side, side), np.nan)
-        top, bottom = max(row, 0), min(row + side, self.footprint.rows)
-        left, right = max(col, 0), min(col + side, self.footprint.cols)
+    def cells_under(self, grid: Grid, row: int, col: int, side: int) -> Cells | None:
+        """The file's cells that resampling to this square can draw on; None if there are none."""
+        own, along = self.footprint, np.linspace(0, side, 9)
+        x, y = np.meshgrid(grid.left + (col + along) * grid.cell, grid.top - (row + along) * grid.cell)
+        x, y = transform(x.ravel(), y.ravel(), grid.crs, own.crs)
+        if not (shown := np.isfinite(x)).any():
+            return None
+        x, y, turn = x[shown], y[shown], 0.0
+        if own.wraps:  # by whole turns, the square is brought into one piece and onto the raster
+            x = x - 360 * np.round((x - x[0]) / 360)
+            turn = 360.0 * round((own.affine.c + own.affine.a * own.cols / 2 - x.mean()) / 360)
+        a = ~own.affine
+        rows, cols = a.d * x + a.e * y + a.f, a.a * (x + turn) + a.b * y + a.c
+        pad = 4 + math.ceil(2 * max(np.ptp(rows), np.ptp(cols)) / side)
+        top, bottom = max(int(rows.min()) - pad, 0), min(int(rows.max()) + pad, own.rows)
+        left, right = int(cols.min()) - pad, int(cols.max()) + pad
+        around = round(360 / own.affine.a)
+        closed = own.wraps and own.cols >= around and abs(around - 360 / own.affine.a) < 0.1
+        if not closed:
+            left, right = max(left, 0), min(right, own.cols)
+        if top >= bottom or left >= right:
+            return None
+        stored = self._window(top, left, bottom - top, right - left)
+        # GDAL's warper heeds a mask or a no-data value, but not both.
+        masked = MaskFlags.per_dataset in self.dataset.mask_flag_enums[self.band - 1]
+        seam = left < 0 or right > own.cols
+        for shift in (-around, around) if seam else ():
+            beyond = self._window(top, left + shift, bottom - top, right - left)
+            stored = np.where(np.isnan(stored), beyond, stored)
+        invalid = self.encoding.invalid(stored)
+        declared = MaskFlags.nodata in self.dataset.mask_flag_enums[self.band - 1]
+        hidden = invalid & ~np.isnan(stored) if declared and not masked else invalid
+        stored[invalid] = np.nan
+        corner = own.affine.c + own.affine.a * left + own.affine.b * top - turn
+        corner_y = own.affine.f + own.affine.d * left + own.affine.e * top
+        affine = Affine(own.affine.a, own.affine.b, corner, own.affine.d, own.affine.e, corner_y)
+        return Cells(stored, affine, not (hidden.any() or turn or seam))
+
+    def _window(self, row: int, col: int, height: int, width: int) -> Floats:
+        values = np.full((height, width), np.nan)
+        top, bottom = max(row, 0), min(row + height, self.footprint.rows)
+        left, right = max(col, 0), min(col + width, self.footprint.cols)
         if top < bottom and left < right:
             window = Window(left, top, right - left, bottom - top)
             part = self.dataset.read(self.band, window=window, masked=True, out_dtype="float64")
@@ -151,10 +149,31 @@ class Raster:
         return np.block(pieces)[:side, :side]
 
     def _warp(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
+        """Codes are taken out first, or resampling would blend them into their neighbours."""
+        cells = self.cells_under(grid, row, col, side) if self.has_codes else None
+        if cells is None or cells.plain:
+            return self._warped(self.dataset, self.band, grid, (row, col, side), resampling)
+        height, width = cells.stored.shape
+        profile = {"width": width, "height": height, "count": 1, "transform": cells.affine}
+        with rasterio.MemoryFile() as file, warnings.catch_warnings(action="ignore"):
+            with file.open(driver="GTiff", dtype="float64", nodata=np.nan, **profile) as copy:
+                copy.write(cells.stored, 1)
+            with file.open() as copy:
+                return self._warped(copy, 1, grid, (row, col, side), resampling)
+
+    def _warped(
+        self,
+        dataset: rasterio.DatasetReader,
+        band: int,
+        grid: Grid,
+        square: tuple[int, int, int],
+        resampling: str,
+    ) -> Floats:
+        row, col, side = square
         left, top = grid.left + col * grid.cell, grid.top - row * grid.cell
         same = same_crs(self.footprint.crs, grid.crs) or not (self.footprint.crs and grid.crs)
         with WarpedVRT(
-            self.dataset,
+            dataset,
             src_crs=_ANY_METRES if same else self.footprint.crs,
             crs=_ANY_METRES if same else grid.crs,
             transform=Affine(grid.cell, 0, left, 0, -grid.cell, top),
@@ -165,7 +184,7 @@ class Raster:
             dtype="float64",
             tolerance=0.001,
         ) as warped:
-            return warped.read(self.band)
+            return warped.read(band)
 
 
 @contextmanager
@@ -178,9 +197,21 @@ def open_raster(source: Source) -> Iterator[Raster]:
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), _open(source, where) as dataset:
             yield Raster(source, dataset)
     except RasterioError as error:
+        if _is_hdf4(Path(source.file)):
+            raise InputError(
+                f"{where} is in the HDF4 format, which cannot be read here. Convert the map that "
+                "you need to GeoTIFF: open it in QGIS and export it, or list its maps with "
+                "gdalinfo and run gdal_translate on one. NASA's AppEEARS serves MODIS as GeoTIFF."
+            ) from None
         raise InputError(
             f"{where} cannot be read as a raster ({error.__cause__ or error})"
         ) from None
+
+
+def _is_hdf4(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_HDF4)) == _HDF4
+    return False
 
 
 def _open(source: Source, where: str) -> rasterio.DatasetReader:

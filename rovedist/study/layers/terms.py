@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import Block
 from rovedist.model.spec import Term
+from rovedist.study import limits
 from rovedist.study.study import Band
 from rovedist.study.study_file import StudyFile
 
@@ -35,6 +36,20 @@ def wanted_terms(spec: StudyFile) -> list[tuple[str, int]]:
             raise InputError(f"model.habitat lists {entry!r} twice")
         wanted.append((name, int(power or 1)))
     return wanted
+
+
+def check_count(wanted: Sequence[tuple[str, int]], bands: Mapping[str, int], steps: int) -> None:
+    """Refuse too many terms. `bands` counts those of each layer that has more than one."""
+    count = sum(bands.get(layer, 1) for layer, _ in wanted)
+    supported = max(limits.ALWAYS_ALLOWED_TERMS, steps // limits.STEPS_PER_TERM)
+    if count > min(limits.TERMS, supported):
+        limit = f"{limits.TERMS}"
+        if supported < limits.TERMS:
+            limit = f"{supported} for {steps:,} steps (one per {limits.STEPS_PER_TERM} steps)"
+        raise InputError(
+            f"model.habitat gives at least {count:,} terms; the limit is {limit}. List fewer "
+            "layers or powers there, or merge a layer's classes with groups."
+        )
 
 
 def make_terms(wanted: Sequence[tuple[str, int]], bands: Sequence[Band]) -> tuple[Term, ...]:

@@ -1,6 +1,7 @@
-"""Repeats, contradictions and spikes in each animal's fixes, before they are scheduled."""
+"""Fixes that are not where the living animal was, found before they are scheduled."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Ints
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tracks.fixes import Fixes
+from rovedist.study.tracks.spikes import LONGEST_SPIKE, spikes
+from rovedist.study.tracks.stationary import Places, first_stretch, still_fixes, usual_steps
 
 SAME_PLACE = 100.0
 """Metres within which two fixes at one time are the same fix, give or take the GPS error."""
@@ -15,8 +18,14 @@ SAME_PLACE = 100.0
 IMPOSSIBLE_SPEED = 50.0
 """Metres a second."""
 
-LONGEST_SPIKE = 3
-"""Wrong fixes in a row that are still taken for an error, and not for a real move."""
+ROUNDS = 4
+
+
+
+def drop_placeholders(fixes: Fixes) -> None:
+    """Collars write a pole, 0° 0°, or more degrees than there are, for a failed fix."""
+    x, y = fixes.x, fixes.y
+    fixes.drop((np.abs(y) >= 90) | (np.abs(x) > 360) | ((x == 0) & (y == 0)), "placeholder")
 
 
 def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
@@ -30,8 +39,43 @@ def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
             _refuse_mixed_animals(fixes, rows, times[rows])
             rows = _drop_repeats(fixes, rows, times[rows])
         if spec.max_speed and len(rows):
-            spikes = too_fast(times[rows], fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
-            fixes.drop(rows[spikes], "too_fast")
+            fast = too_fast(times[rows], fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
+            fixes.drop(rows[fast], "too_fast")
+    _drop_not_the_animal(fixes, times, spec.keep)
+
+
+def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> None:
+    # A fix that the projection cannot show is as far away as any can be.
+    places = np.nan_to_num(fixes.x, nan=1e8) + 1j * np.nan_to_num(fixes.y, nan=1e8)
+    tracks = [rows for rows in fixes.by_animal(fixes.kept) if np.isfinite(fixes.x[rows]).any()]
+    others = _others_steps([(times[rows], places[rows]) for rows in tracks])
+    for rows in tracks:
+        # A collar may lie in the field, be carried off, and lie in an office.
+        for _ in range(ROUNDS):
+            before = len(rows)
+            for direction in () if "stationary" in keep else (-1, 1):
+                ordered = rows[::direction]
+                count = len(rows) and still_fixes(times[ordered], places[ordered], others)
+                fixes.drop(ordered[:count], "stationary")
+                rows = ordered[count:][::direction]
+            if "spike" not in keep:
+                wrong = spikes(times[rows], places[rows])
+                fixes.drop(rows[wrong], "spike")
+                rows = np.delete(rows, wrong)
+            if len(rows) == before:
+                break
+
+
+def _others_steps(tracks: Sequence[tuple[Floats, Places]]) -> Floats | None:
+    """The usual steps of the animals that do move, away from their still ends."""
+    found = []
+    for times, places in tracks:
+        head = first_stretch(times - times[0], places)
+        tail = first_stretch(times[-1] - times[::-1], places[::-1])
+        moving = slice(head.fixes if head else 0, len(times) - (tail.fixes if tail else 0))
+        if (steps := usual_steps(times[moving], places[moving])) is not None:
+            found.append(steps)
+    return np.median(found, axis=0) if found else None
 
 
 def _refuse_mixed_animals(fixes: Fixes, rows: Ints, times: Floats) -> None:

@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Ints
 from rovedist.study.study_file import Keepable
 
@@ -92,6 +93,11 @@ class Fixes:
         if optional := [f'"{why}"' for why, _ in found if why in get_args(Keepable)]:
             text += f"; keep = [{', '.join(optional)}] under [tracks] keeps those"
         return text
+
+    def refuse_if_none(self) -> None:
+        if not self.kept.any():
+            why = self.reasons() or "there are no rows"
+            raise InputError(f"{self.files[0]}: no fix is left ({why})")
 
     def dropped_as(self, *reasons: str) -> NDArray[np.bool_]:
         return np.isin(self.reason, [list(REASONS).index(reason) for reason in reasons])

@@ -58,9 +58,7 @@ def read_fixes(spec: TracksTable, folder: Path, frame: pd.DataFrame | None = Non
             raise InputError(f"tracks.exclude: there is no animal {name!r}, only {known}")
         fixes.drop(fixes.animal == keys.index(name_key(name)), "excluded")
     trim(fixes, spec)
-    if not fixes.kept.any():
-        why = fixes.reasons() or "there are no rows"
-        raise InputError(f"{fixes.files[0]}: no fix is left ({why})")
+    fixes.refuse_if_none()
     return fixes
 
 

@@ -1,0 +1,79 @@
+"""A layer's file, and where its cells lie."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.transform import Affine
+
+from rovedist.model.grid import Floats, Grid
+from rovedist.study.projection import same_crs, transform
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a layer's values are. `crs` overrides the file's own; `assumed_crs` fills in for it.
+
+    The fields after those are the layer's keys on what the stored numbers mean.
+    """
+
+    layer: str
+    file: str
+    band: int | None = None
+    variable: str | None = None
+    crs: str | None = None
+    assumed_crs: str | None = None
+    infer: bool = False
+    nodata: list[float] = field(default_factory=list)
+    valid_range: list[float] | None = None
+    scale: float | None = None
+    offset: float | None = None
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A raster's cells and where they lie. If it `wraps`, x and x + 360 are one longitude."""
+
+    crs: str | None
+    affine: Affine
+    rows: int
+    cols: int
+    wraps: bool = False
+
+    @property
+    def square_cell(self) -> float | None:
+        """The side of the cells, if they are squares with north up."""
+        a = self.affine
+        square = a.b == a.d == 0 and a.a > 0 and math.isclose(a.a, -a.e, rel_tol=1e-9)
+        return a.a if square else None
+
+    def pixels(self, x: Floats, y: Floats, crs: str | None) -> tuple[Floats, Floats]:
+        """Fractional rows and columns of points given in `crs`."""
+        x, y = transform(x, y, crs, self.crs)
+        if self.wraps:
+            x = x + 360 * np.round((self.affine.c + self.affine.a * self.cols / 2 - x) / 360)
+        a = ~self.affine
+        return a.d * x + a.e * y + a.f, a.a * x + a.b * y + a.c
+
+    def holds(self, x: Floats, y: Floats, crs: str | None) -> NDArray[np.bool_]:
+        rows, cols = self.pixels(x, y, crs)
+        return (rows >= 0) & (rows < self.rows) & (cols >= 0) & (cols < self.cols)
+
+    def resolution(self, x: float, y: float, crs: str | None) -> float:
+        """The side of a square as large as the raster's cells are at this point of `crs`."""
+        rows, cols = self.pixels(x + np.array([0.0, 1, 0]), y + np.array([0.0, 0, 1]), crs)
+        down, across = rows[1:] - rows[0], cols[1:] - cols[0]
+        if self.wraps:  # the three points may lie on both sides of the raster's seam
+            across -= np.round(across * self.affine.a / 360) * 360 / self.affine.a
+        density = abs(down[0] * across[1] - down[1] * across[0])
+        return float(density**-0.5) if density > 0 else math.inf
+
+    def offset(self, grid: Grid) -> tuple[int, int] | None:
+        """The raster's row and column at the grid's corner, if both have the same cells."""
+        cell = self.square_cell
+        if cell is None or not math.isclose(cell, grid.cell, rel_tol=1e-9):
+            return None
+        row, col = (self.affine.f - grid.top) / cell, (grid.left - self.affine.c) / cell
+        whole = abs(row - round(row)) < 1e-4 and abs(col - round(col)) < 1e-4
+        return (round(row), round(col)) if whole and same_crs(self.crs, grid.crs) else None
