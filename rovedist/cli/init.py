@@ -16,6 +16,7 @@ _OPTIONS = {
     r"tracks\.columns": "--column ROLE=NAME",
     r"tracks\.crs": "--crs",
     r"tracks\.interval": "--interval",
+    r"tracks\.deployments": "--deployments",
     "timezone": "--timezone",
     "date_order": "--date-order",
     "decimal =": "--decimal",
@@ -39,6 +40,11 @@ _OPTIONS = {
     show_default=True,
     metavar="STUDY",
 )
+@click.option(
+    "--deployments",
+    metavar="FILE",
+    help="A table of who wore which collar when: animal, collar, start, end.",
+)
 @click.option("--interval", help="Time between the fixes to fit, such as 6h.")
 @click.option("--crs", help="The coordinates' reference system, such as EPSG:32633.")
 @click.option(
@@ -47,7 +53,7 @@ _OPTIONS = {
     multiple=True,
     callback=named_values,
     metavar="ROLE=NAME",
-    help="The column of animal, collar, x, y, time, date or outlier; false for none.",
+    help="The column of animal, collar, x, y, time, date, year, hour and so on; false for none.",
 )
 @click.option("--timezone", help="The zone of times that give none, such as Europe/Rome.")
 @click.option("--date-order", metavar="dmy|mdy|ymd", help="The order in a date like 01/02/2024.")

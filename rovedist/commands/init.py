@@ -24,7 +24,7 @@ def init(
 
     A layer is a file, or a table of the study file such as `{"file": ..., "band": 2}`. `keys`
     are keys of [tracks], for what the files do not show: `interval`, `crs`, `columns`,
-    `timezone`, `date_order`, `decimal` or `sheet`.
+    `timezone`, `date_order`, `decimal`, `sheet` or `deployments`.
     """
     out = Path(out)
     if os.path.lexists(out):
@@ -34,8 +34,9 @@ def init(
     given = {key: value for key, value in keys.items() if value}
 
     def study(base: Path | None) -> dict[str, Any]:
+        worn = {"deployments": _path(given["deployments"], base)} if "deployments" in given else {}
         return {
-            "tracks": {"files": [_path(file, base) for file in tracks], **given},
+            "tracks": {"files": [_path(file, base) for file in tracks], **given, **worn},
             "layers": {n: {**v, "file": _path(v["file"], base)} for n, v in tables.items()},
         }
 

@@ -2,9 +2,10 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from rovedist.durations import format_duration
+from rovedist.study.study_file import Keepable
 from rovedist.study.tracks.fixes import REASONS
 
 WIDTH = 100
@@ -51,7 +52,10 @@ def dropped_table(summary: Mapping[str, Any]) -> list[list[str]]:
 
 def _dropped(summary: Mapping[str, Any]) -> list[str]:
     rows = dropped_table(summary)[1:]
-    return [line for why, count, who in rows for line in _wrap(f"Dropped {count}, {why} ({who})")]
+    lines = [f"Dropped {count}, {why} ({who})" for why, count, who in rows]
+    if optional := [f'"{why}"' for why in summary["dropped"] if why in get_args(Keepable)]:
+        lines.append(f"To keep such rows, list under [tracks]: keep = [{', '.join(optional)}]")
+    return [part for line in lines for part in _wrap(line)]
 
 
 def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -63,12 +67,18 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if summary["burn_in"]:
         schedule += f"; the first {format_duration(summary['burn_in'])} only build memory"
     columns = {
-        ", ".join(f"{role} = {name}" for role, name in file["columns"].items()): None
+        ", ".join(f"{role.split()[0]} = {name}" for role, name in file["columns"].items()): None
         for file in summary["files"]
     }
     return [
         *(("Columns", each) for each in columns),
         ("Schedule", schedule),
+        *_gaps(summary),
+        *(
+            ("No steps", f"{_dates(it)}, mostly {format_duration(it['usual_gap'])} apart")
+            for it in summary.get("without_steps", ())
+        ),
+        *(("Lay still", _dates(it)) for it in summary.get("stationary", ())),
         (
             "Steps",
             ", ".join(f"{k} {metres:,.0f} m" for k, metres in summary["step_length"].items()),
@@ -82,6 +92,19 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
         *(("Layer", f"{name}: {making}") for name, making in summary["layers"].items()),
         ("Habitat", ", ".join(summary["terms"]) or "no terms"),
     ]
+
+
+def _gaps(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if not summary.get("gaps"):
+        return []
+    longest = summary["longest_gap"]
+    length = f"{longest / 86400:,.1f} days" if longest > 86400 else format_duration(longest)
+    return [("Gaps", f"{summary['gaps']:,}; the longest is {length} from fix to fix")]
+
+
+def _dates(stretch: Mapping[str, Any]) -> str:
+    first, last = stretch["first"][:10], stretch["last"][:10]
+    return f"{stretch['animal']}, {first} to {last}: {stretch['fixes']:,} fixes"
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> list[str]:

@@ -1,7 +1,7 @@
 """The shape of `Study.data_summary`, and how it is counted."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TypedDict
 
@@ -10,17 +10,21 @@ import numpy as np
 from rovedist.model.grid import BLOCK, Floats, Track, blocks_of
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.raster import open_raster
 from rovedist.study.layers.source import Footprint
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
+from rovedist.study.tracks.coverage import Stretch, usual_gap, without_steps
 from rovedist.study.tracks.fixes import KEPT, NOBODY, REASONS, Fixes
+from rovedist.study.tracks.schedule import Schedule
 
 LONG_GAP = 30 * 86400
 
 
 class AnimalSummary(TypedDict):
     """`animal` is None for rows that belong to none. `scheduled` counts the times of its track,
-    and `fix_rate` the share of them with a fix. `first` and `last` are UTC; None without times."""
+    and `fix_rate` the share of them with a fix. `first` and `last` are UTC; None without times.
+    `gaps` counts the runs of missed fixes, and `longest_gap` is seconds from fix to fix."""
 
     animal: str | None
     rows: int
@@ -31,6 +35,18 @@ class AnimalSummary(TypedDict):
     fix_rate: float | None
     first: str | None
     last: str | None
+    gaps: int
+    longest_gap: float
+
+
+class StretchSummary(TypedDict):
+    """Fixes of one animal in a row, from `first` to `last` in UTC."""
+
+    animal: str
+    first: str
+    last: str
+    fixes: int
+    usual_gap: float
 
 
 class FileSummary(TypedDict):
@@ -47,7 +63,9 @@ class DataSummary(TypedDict):
     values of `dropped` add up to `rows`; `fixes.REASONS` has the words for its keys. Durations
     are seconds and distances metres. `layers` says
     how each layer was made, `reference_classes` what each categorical layer's terms are compared
-    with, and `notes` what was assumed or deserves a look, as sentences.
+    with, and `notes` what was assumed or deserves a look, as sentences. `first`, `last`,
+    `fix_rate`, `gaps` and `longest_gap` are over all the fitted animals. `without_steps` has the
+    stretches whose fixes do not suit the interval, and `stationary` those of a still collar.
     """
 
     animals: int
@@ -55,12 +73,20 @@ class DataSummary(TypedDict):
     fixes: int
     steps: int
     dropped: dict[str, int]
+    first: str | None
+    last: str | None
+    fix_rate: float
+    gaps: int
+    longest_gap: float
+    without_steps: list[StretchSummary]
+    stationary: list[StretchSummary]
     by_animal: list[AnimalSummary]
     files: list[FileSummary]
     interval: float
     tolerance: float | None
     burn_in: float
     crs: str
+    tracks_crs: str
     cell: float
     max_step: float
     max_learning_distance: float
@@ -78,17 +104,56 @@ def _dropped(counts: Sequence[int]) -> dict[str, int]:
 def _stamp(track: Track | None, index: int) -> str | None:
     if track is None or track.times is None:
         return None
-    return datetime.fromtimestamp(track.times[index].astype(int), UTC).strftime("%Y-%m-%d %H:%M")
+    return _moment(track.times[index].astype(int))
 
 
-def count_rows(fixes: Fixes, tracks: Sequence[Track]) -> tuple[list[AnimalSummary], dict[str, int]]:
+def _moment(seconds: float) -> str:
+    return (datetime(1970, 1, 1) + timedelta(seconds=float(seconds))).strftime("%Y-%m-%d %H:%M")
+
+
+def _stretch(animal: str, it: Stretch) -> StretchSummary:
+    first, last = _moment(it.first), _moment(it.last)
+    return {"animal": animal, "first": first, "last": last, "fixes": it.fixes, "usual_gap": it.gap}
+
+
+def stretches_without_steps(
+    fixes: Fixes, schedules: Sequence[Schedule], interval: float
+) -> list[StretchSummary]:
+    """Of the fixes that were scheduled, before any is dropped for where it lies."""
+    if fixes.time is None:
+        return []
+    in_step = np.zeros(len(fixes.row), dtype=bool)
+    for schedule in schedules:
+        in_step[np.concatenate(schedule.steps())] = True
+    return [
+        _stretch(fixes.animals[fixes.animal[rows[0]]], stretch)
+        for rows in fixes.by_animal(fixes.kept | fixes.dropped_as("off_schedule"))
+        for stretch in without_steps(fixes.time[rows], in_step[rows], interval)
+    ]
+
+
+def _stationary(fixes: Fixes) -> list[StretchSummary]:
+    still, found = fixes.dropped_as("stationary"), []
+    if fixes.time is None or not still.any():
+        return []
+    for rows in fixes.by_animal(still | fixes.kept | fixes.dropped_as("off_schedule", "no_steps")):
+        for run in np.split(rows, np.flatnonzero(np.diff(still[rows])) + 1):
+            if still[run[0]] and len(times := fixes.time[run]) > 1:
+                stretch = Stretch(times[0], times[-1], len(run), usual_gap(np.diff(times)))
+                found.append(_stretch(fixes.animals[fixes.animal[run[0]]], stretch))
+    return found
+
+
+def _count_rows(fixes: Fixes, study: Study) -> tuple[list[AnimalSummary], dict[str, int]]:
     """Each animal's summary, and the dropped rows of all."""
     counts = np.zeros((len(fixes.animals) + 1, len(REASONS) + 1), dtype=np.int64)
     np.add.at(counts, (fixes.animal, fixes.reason), 1)
-    fitted = {track.animal: track for track in tracks}
+    fitted = {track.animal: track for track in study.tracks}
     animals: list[AnimalSummary] = []
     for index, name in [*enumerate(fixes.animals), (NOBODY, None)]:
         track = None if name is None else fitted.get(name)
+        spans = np.diff(np.flatnonzero(track.observed)) if track else np.empty(0)
+        gaps = spans[spans > 1] * study.interval
         if counts[index].any():
             animals.append(
                 {
@@ -101,6 +166,8 @@ def count_rows(fixes: Fixes, tracks: Sequence[Track]) -> tuple[list[AnimalSummar
                     "fix_rate": float(track.observed.mean()) if track else None,
                     "first": _stamp(track, 0),
                     "last": _stamp(track, -1),
+                    "gaps": len(gaps),
+                    "longest_gap": float(gaps.max(initial=0)),
                 }
             )
     return animals, _dropped(counts[:, :KEPT].sum(axis=0).tolist())
@@ -148,6 +215,10 @@ def _describe(
     name, grid = layer_transform.source.layer, study.grid
     band = next(band for band in study.bands if band.layer == name)
     parts = [Path(layer_transform.source.file).name]
+    with open_raster(layer_transform.source) as raster:
+        scale, offset = raster.encoding.scale, raster.encoding.offset
+    if (scale, offset) != (1, 0):
+        parts.append(f"stored values × {scale:g}" + (f" {offset:+g}" if offset else ""))
     if not layer.offset(grid):
         x, y = grid.centres(study.tracks[0].rows.max(), study.tracks[0].cols.max())
         resolution = layer.resolution(float(x), float(y), grid.crs)
@@ -175,8 +246,10 @@ def summarise(
     references: Mapping[str, str],
     tolerance: float,
     burn_in: float,
+    tracks_crs: str | None,
+    stepless: list[StretchSummary],
 ) -> DataSummary:
-    by_animal, dropped = count_rows(fixes, study.tracks)
+    by_animal, dropped = _count_rows(fixes, study)
     lengths = _step_lengths(study)
     return {
         "animals": len(study.tracks),
@@ -184,6 +257,13 @@ def summarise(
         "fixes": int(fixes.kept.sum()),
         "steps": len(lengths),
         "dropped": dropped,
+        "first": min((it["first"] for it in by_animal if it["first"]), default=None),
+        "last": max((it["last"] for it in by_animal if it["last"]), default=None),
+        "fix_rate": int(fixes.kept.sum()) / sum(it["scheduled"] for it in by_animal),
+        "gaps": sum(it["gaps"] for it in by_animal),
+        "longest_gap": max(it["longest_gap"] for it in by_animal),
+        "without_steps": stepless,
+        "stationary": _stationary(fixes),
         "by_animal": by_animal,
         "files": [
             {"name": Path(file).name, "columns": columns}
@@ -193,6 +273,7 @@ def summarise(
         "tolerance": None if fixes.time is None else tolerance,
         "burn_in": burn_in,
         "crs": crs_name(study.grid.crs),
+        "tracks_crs": crs_name(tracks_crs),
         "cell": study.grid.cell,
         "max_step": study.model.max_step,
         "max_learning_distance": study.model.max_learning_distance,

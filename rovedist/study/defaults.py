@@ -1,8 +1,6 @@
 """A first look at raw files, to propose the keys of a study file."""
 
-import math
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +9,28 @@ from typing import Any
 import numpy as np
 import pyproj
 
-from rovedist.model.grid import Floats
-from rovedist.study import placement
+from rovedist.errors import InputError
+from rovedist.model.grid import Ints, blocks_near, reach_of
+from rovedist.study import limits, placement
+from rovedist.study.data_summary import StretchSummary, stretches_without_steps
+from rovedist.study.layers.bands import read_layers
+from rovedist.study.layers.extent import cells_near, check_size
+from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.rare_classes import own_classes
+from rovedist.study.layers.source import Source
 from rovedist.study.layers.survey import class_codes
 from rovedist.study.load import all_steps, locate, metres
+from rovedist.study.model_spec import STEP_MARGIN
 from rovedist.study.projection import LONLAT, crs_name, transform
 from rovedist.study.screening import Screen
 from rovedist.study.study_file import parse_study_file
+from rovedist.study.tracks.coverage import common_interval, rhythms_of
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.reader import ASSUMED_UTC, read_fixes
 from rovedist.study.tracks.schedule import TOLERANCE, schedule_fixes
+
+_TIMES = ("date", "time")
+"""If one is joined from several columns, neither has a name to write."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,8 @@ class Defaults:
     """What the files show. `interval` is None if they have no times and none was given.
 
     `columns` are those that all the files share. `rhythms` counts the animals by their usual
-    seconds between fixes. `codes` has each layer's values, if they look like class codes.
+    seconds between fixes. `codes` has each layer's values, if they look like class codes, and
+    `own_classes` those that keep a term if the layer's other classes are to be merged.
     `assumed_crs` says that the coordinates' system was inferred from where they lie, and
     `assumed_utc` that nothing gave the zone of some times.
     """
@@ -39,11 +50,13 @@ class Defaults:
     assumed_crs: bool
     assumed_utc: bool
     interval: float | None
-    rhythms: dict[float, int]
+    rhythms: dict[float, float]
     cell: float
     usual_step: float
     longest_step: float
     codes: dict[str, list[float] | None]
+    own_classes: dict[str, list[float] | None]
+    without_steps: list[StretchSummary]
     off_map: int
 
 
@@ -57,21 +70,28 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
         spec = parse_study_file({**table, "tracks": {**keys, "crs": LONLAT}}, "init")
         fixes = read_fixes(spec.tracks, folder)
     site = locate(spec, folder, fixes)
-    rhythms = _rhythms(fixes)
+    times = fixes.time
+    rhythms = {} if times is None else rhythms_of([times[r] for r in fixes.by_animal(fixes.kept)])
     given = "interval" in table["tracks"]
     interval = common_interval(rhythms) if rhythms and not given else spec.tracks.interval
     schedules = schedule_fixes(fixes, interval, TOLERANCE * interval)
     lengths = metres(fixes, *all_steps(fixes, schedules, interval))
+    without_steps = stretches_without_steps(fixes, schedules, interval)
     cell = placement.suggest_cell(lengths, placement.shared_cell(site.layers, site.crs))
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), ["off_map"])
     scheduled = fixes.kept.sum()
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[fixes.kept], screen.cols[fixes.kept]
+    codes = {each.layer: class_codes(each, screen.grid, rows, cols) for each in site.sources}
+    ends = np.concatenate([each.kept(fixes).steps()[1] for each in schedules])
+    reach = min(max(reach_of(STEP_MARGIN * lengths.max(), cell), 10) + 1, limits.STEP_CELLS)
+    classed = [each for each in site.sources if len(codes[each.layer] or ()) > 2]
     return Defaults(
         columns={
             role: name
             for role, name in fixes.columns[0].items()
             if all(other.get(role) == name for other in fixes.columns)
+            and not any(" + " in fixes.columns[0].get(it, "") for it in _TIMES if role in _TIMES)
         },
         timed=fixes.time is not None,
         crs=spec.tracks.crs or (site.tracks_crs and _shortest(site.tracks_crs, fixes, site.crs)),
@@ -82,7 +102,9 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
         cell=cell,
         usual_step=placement.usual_step(lengths),
         longest_step=float(lengths.max()),
-        codes={each.layer: class_codes(each, screen.grid, rows, cols) for each in site.sources},
+        codes=codes,
+        own_classes={each.layer: _own_classes(each, screen, ends, reach) for each in classed},
+        without_steps=without_steps,
         off_map=int(scheduled - fixes.kept.sum()),
     )
 
@@ -103,25 +125,15 @@ def _shortest(crs: str, fixes: Fixes, grid_crs: str | None) -> str:
     return system.to_wkt()
 
 
-def _rhythms(fixes: Fixes) -> dict[float, int]:
-    if fixes.time is None:
-        return {}
-    gaps = [np.diff(fixes.time[rows]) for rows in fixes.by_animal(fixes.kept) if len(rows) > 1]
-    telling = [each for each in gaps if len(each) >= 10] or gaps
-    return dict(sorted(Counter(map(usual_gap, telling)).items()))
-
-
-def usual_gap(gaps: Floats) -> float:
-    """The round gap between fixes that fills the most time, among those that are common."""
-    unit = np.select([gaps < 45, gaps < 1050, gaps < 6300, gaps < 72000], [1, 60, 300, 1800], 3600)
-    values, counts = np.unique(np.maximum(np.round(gaps / unit), 1) * unit, return_counts=True)
-    common = counts >= max(min(2, counts.max()), 0.25 * counts.max())
-    return float(values[np.argmax(values * counts * common)])
-
-
-def common_interval(rhythms: Mapping[float, int]) -> float:
-    """The interval that the most animals can supply; a longer one must bring more of them."""
-    longest = max(rhythms, key=lambda gap: (rhythms[gap], gap))
-    pairs = {float(math.lcm(int(a), int(b))) for a in rhythms for b in rhythms}
-    choices = sorted(gap for gap in pairs if gap <= max(4 * longest, 3600))
-    return max(choices, key=lambda gap: sum(n for own, n in rhythms.items() if gap % own == 0))
+def _own_classes(source: Source, screen: Screen, ends: Ints, reach: int) -> list[float] | None:
+    """See `own_classes`; the classes are those that a fit would find near the tracks."""
+    rows, cols = screen.rows[screen.fixes.kept], screen.cols[screen.fixes.kept]
+    try:
+        check_size(rows, cols, reach, 1, screen.grid.cell)
+    except InputError:  # `check` will say so
+        return None
+    layer, present = LayerTransform(source, codes=True), set()
+    near = cells_near(rows, cols, reach, blocks_near(rows, cols, reach))
+    for block, (values,) in read_layers([layer], screen.grid, list(near)):
+        present.update(np.unique(values[near[block] & ~np.isnan(values)]).tolist())
+    return own_classes(present, screen.values(layer, ends))

@@ -13,9 +13,8 @@ from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, MISSING, Floats, Grid, Ints, Track, blocks_near, reach_of
 from rovedist.model.parameters import HABITAT
 from rovedist.study import limits, placement
-from rovedist.study.data_summary import summarise
+from rovedist.study.data_summary import stretches_without_steps, summarise
 from rovedist.study.inputs import Inputs
-from rovedist.study.left_out import left_out
 from rovedist.study.layers.bands import build_bands
 from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.landscape import sources_of
@@ -23,7 +22,14 @@ from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import footprint
 from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.layers.survey import class_codes, make_transform, with_stray_codes
-from rovedist.study.layers.terms import check_count, check_terms, make_terms, wanted_terms, with_means
+from rovedist.study.layers.terms import (
+    check_count,
+    check_terms,
+    make_terms,
+    wanted_terms,
+    with_means,
+)
+from rovedist.study.left_out import left_out
 from rovedist.study.model_spec import STEP_MARGIN, check_reach, distances, make_model_spec
 from rovedist.study.projection import is_degrees, transform
 from rovedist.study.screening import Screen
@@ -64,6 +70,7 @@ def prepare(inputs: Inputs) -> Study:
     tolerance = TOLERANCE * interval if tolerance is None else tolerance
     schedules = schedule_fixes(fixes, interval, tolerance)
     starts, ends = all_steps(fixes, schedules, interval)
+    stepless = stretches_without_steps(fixes, schedules, interval)
     cell = spec.grid.cell or placement.shared_cell(site.layers, site.crs)
     cell = cell or placement.suggest_cell(metres(fixes, starts, ends))
     check_reach(spec, cell)
@@ -101,7 +108,16 @@ def prepare(inputs: Inputs) -> Study:
     sources = sources_of(landscape.transforms)
     optimiser = Optimiser(**spec.optimiser.model_dump())
     study = Study(grid, interval, made, landscape.bands, model, optimiser, blocks, sources, {})
-    data_summary = summarise(study, fixes, site.layers, references, tolerance, burn_in * interval)
+    data_summary = summarise(
+        study,
+        fixes,
+        site.layers,
+        references,
+        tolerance,
+        burn_in * interval,
+        site.tracks_crs,
+        stepless,
+    )
     study = replace(study, data_summary=data_summary)
     object.__setattr__(study, "inputs", replace(inputs, left_out=left_out(fixes, grid)))
     return study
@@ -175,7 +191,9 @@ def _screen(
         codes = (
             None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
         )
-        measured = layer.kind in ("continuous", "slope") or not (layer.kind or layer.classes or codes)
+        measured = layer.kind in ("continuous", "slope") or not (
+            layer.kind or layer.classes or codes
+        )
         if layer.infer and measured:
             source = with_stray_codes(source, screen.grid, rows, cols)
             if found := source.nodata[len(layer.nodata) :]:

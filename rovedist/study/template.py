@@ -7,6 +7,7 @@ import tomli_w
 
 from rovedist.durations import format_duration
 from rovedist.study.defaults import Defaults
+from rovedist.study.layers.rare_classes import FEWEST_STEPS
 from rovedist.study.study_file import ColumnsTable
 from rovedist.study.tracks.schedule import TOLERANCE
 
@@ -53,17 +54,26 @@ def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
     if found.interval is None:
         lines.append('# interval = "6h"  # CHECK: set the time between rows; the files lack it')
     else:
-        usual = ", ".join(f"{format_duration(gap)} ({n})" for gap, n in found.rhythms.items())
+        usual = ", ".join(f"{format_duration(gap)} ({n:g})" for gap, n in found.rhythms.items())
         comment = usual and f"usual time between fixes (animals): {usual}"
         lines.append(_key("interval", format_duration(found.interval), comment))
-    lines += [_key(key, given[key]) for key in ("sheet", "decimal", "date_order") if key in given]
+    if lost := found.without_steps:
+        gaps = " or ".join(map(format_duration, sorted({each["usual_gap"] for each in lost})))
+        lines.append(
+            f"# CHECK: {sum(each['fixes'] for each in lost):,} fixes, mostly {gaps} apart, give no "
+            "steps at this interval; `check` gives the dates."
+        )
+    passed = ("sheet", "decimal", "date_order", "deployments")
+    lines += [_key(key, given[key]) for key in passed if key in given]
     if found.timed:
         tolerance = format_duration(round(TOLERANCE * (found.interval or 3600)))
         lines += [
             _timezone(given.get("timezone"), found.assumed_utc),
             f'# tolerance = "{tolerance}"  # how far a fix may be from its scheduled time',
-            '# deployments = "deployments.csv"  # columns: animal, collar, start, end',
         ]
+        if "deployments" not in given:
+            lines.append('# deployments = "deployments.csv"  # columns: animal, collar, start, end')
+    lines.append("# filter = { DOP = { max = 10 } }  # keeps the rows that pass, by any column")
     lines.append("# max_speed = 10  # km/h; fixes that need a faster move are dropped")
     if found.off_map:
         lines.append(f"# CHECK: {found.off_map:,} fixes are off the layers. To leave them out:")
@@ -101,7 +111,14 @@ def _layers(files: Mapping[str, Any], found: Defaults) -> list[str]:
         else:
             listed = ", ".join(f"{code:.0f}" for code in codes)
             lines.append(f'# CHECK: {listed} look like classes; if not, set kind = "continuous".')
-            lines.append(_key(name, {**given, "kind": "categorical"}))
+            layer = {**given, "kind": "categorical"}
+            if own := found.own_classes.get(name):
+                lines.append(
+                    f"# CHECK: classes that fewer than {FEWEST_STEPS} steps end in are merged as "
+                    '"other". Group them by meaning if you can.'
+                )
+                layer["groups"] = {f"{code:.0f}".replace("-", "minus"): [int(code)] for code in own}
+            lines.append(_key(name, layer))
     return [
         *lines,
         "# Other ways to make a layer:",

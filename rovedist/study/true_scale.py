@@ -31,7 +31,8 @@ def true_to_scale(
     for layer in layers.values():  # the others will be off the map
         rows = rows[layer.holds(x[rows], y[rows], own)]
     lon, lat = transform(x[rows], y[rows], own, LONLAT)
-    rows, lon, lat = (each[np.abs(lat) <= 90] for each in (rows, lon, lat))
+    on_earth = np.abs(lat) <= 90
+    rows, lon, lat = rows[on_earth], lon[on_earth], lat[on_earth]
     if not len(rows):
         return crs
     errors, known = distortion(crs, lon, lat), [it.crs for it in layers.values() if it.crs] + [own]

@@ -11,9 +11,9 @@ from rovedist.commands.check import check
 from rovedist.commands.init import init
 from rovedist.report.data_summary import data_summary_text
 from rovedist.report.figures.overview import overview
-from rovedist.study.defaults import common_interval
 from rovedist.study.load import load_study
 from rovedist.study.placement import suggest_cell
+from rovedist.study.tracks.coverage import common_interval
 
 WALK = [(20, 20), (22, 25), (28, 31), (28, 35), (25, 30)]
 
@@ -36,7 +36,7 @@ def test_from_raw_files_to_an_account(folder, run, noise):
     assert keys["tracks"]["files"] == ["../tracks.csv"]
     assert (keys["tracks"]["interval"], keys["tracks"]["crs"]) == ("4h", folder.crs)
     assert (keys["grid"]["cell"], keys["layers"]["land use"]["kind"]) == (10, "categorical")
-    assert "released" in text and "resident" in text
+    assert "released" in text and "burn_in" not in keys["model"]
     data_summary = json.loads(run("check", "a/s.toml", "--json").stdout)
     counts = [data_summary[key] for key in ("animals", "rows", "fixes", "steps", "dropped")]
     assert counts == [1, 5, 4, 3, {"off_schedule": 1}]

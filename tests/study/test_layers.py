@@ -234,6 +234,8 @@ def test_an_undeclared_no_data_value_is_not_taken_for_a_measurement(folder, nois
     folder.walk([(10, col) for col in range(10, 22)])
     noise[:, 30:] = -9999
     tables = {"layers": {"a": folder.raster("a.tif", noise)}, "grid": {"cell": cell}}
+    found = folder.load(**tables)
+    tables["layers"] = {"a": {"file": "a.tif", "infer": False}}
     assert "holds -9999, which usually means no data" in folder.refusal(**tables)
     folder.raster("a.tif", noise, nodata=-9999)
-    assert abs(folder.load(**tables).bands[0].center) < 1
+    assert folder.load(**tables).bands[0].center == pytest.approx(found.bands[0].center)

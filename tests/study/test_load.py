@@ -38,8 +38,9 @@ def test_a_step_of_exactly_max_step_is_kept(folder):
 def test_a_stray_fix_on_another_continent(folder, noise):
     rows = ["-73.9,42.7", "15.0013,45.1525", "15.0023,45.1521", "15.0031,45.1511"]
     folder.write("\n".join(["lon,lat", *rows]))
-    keys = {"crs": None, "drop": ["off_map", "beyond_max_step"]}
-    assert "row 2" in folder.refusal({"crs": None})
+    assert folder.load({"crs": None}).data_summary["dropped"] == {"spike": 1}
+    keys = {"crs": None, "keep": "spike", "drop": ["off_map", "beyond_max_step"]}
+    assert "row 2" in folder.refusal({"crs": None, "keep": "spike"})
     for tables in ({"model": {"max_step": 500}}, {"layers": {"a": folder.raster("a.tif", noise)}}):
         study = folder.load(keys, **tables)
         assert study.tracks[0].observed.tolist() == [False, True, True, True]
@@ -48,8 +49,10 @@ def test_a_stray_fix_on_another_continent(folder, noise):
 
 def test_a_stray_fix_does_not_set_the_cell(folder):
     folder.walk([*WALK, (20, 90_000), *WALK])
-    assert "row 6" in folder.refusal(grid={})
-    study = folder.load({"drop": "beyond_max_step"}, grid={}, model={"max_step": 500})
+    assert "row 6" in folder.refusal({"keep": "spike"}, grid={})
+    study = folder.load(
+        {"keep": "spike", "drop": "beyond_max_step"}, grid={}, model={"max_step": 500}
+    )
     assert (study.grid.cell, study.data_summary["steps"]) == (10, 6)
 
 

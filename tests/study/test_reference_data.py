@@ -42,7 +42,8 @@ def test_the_format_of_the_authors_gives_the_same_study(reference_data, folder):
 def test_degrees_and_metres_of_a_database_export_give_the_same_cells(reference_data, folder):
     file = reference_data / "aspromonte/published/regularized_data_final.csv"
     layers = {"slope": str(reference_data / "aspromonte/landscape/slope.tif")}
-    assert "x_3035 and y_3035" in folder.refusal({"files": str(file)}, layers=layers)
+    chosen = folder.load({"files": str(file), "crs": 3035}, layers=layers)
+    assert chosen.data_summary["files"][0]["columns"]["x"] == "x_3035"
     degrees, metres = (
         folder.load({"files": str(file), "crs": None, "columns": {"x": x, "y": y}}, layers=layers)
         for x, y in (("x", "y"), ("x_3035", "y_3035"))

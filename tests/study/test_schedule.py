@@ -86,7 +86,7 @@ def test_the_speed_limit_drops_the_spike_and_not_its_neighbours(x, dropped):
 
 def test_max_speed_is_in_kilometres_an_hour(folder):
     folder.walk([(0, 0), (0, 1), (0, 590), (0, 2), (0, 3), (0, 620), (0, 4), (0, 5)])
-    study = folder.load({"max_speed": 1})
+    study = folder.load({"max_speed": 1, "keep": "spike"})
     assert folder.cells(study)[2:6] == [(0, 590), (0, 2), (0, 3), None]
     assert study.data_summary["dropped"] == {"too_fast": 1}
 

@@ -166,7 +166,10 @@ def test_named_columns_exclusion_and_period(folder):
         ("", ["is empty"]),
         (HEADER, ["no rows"]),
         (f"animal,time,rechts,hoch\n{BODY}", ["[tracks.columns]", "rechts, hoch"]),
-        (CLEAN.replace("x,y", "x,y,lon,lat"), ["x and y", "lon and lat", "[tracks.columns]"]),
+        (
+            CLEAN.replace("x,y", "x,y,lon,lat").replace("5\n", "5,15.0,45.1\n"),
+            ["x and y", "lon and lat", "[tracks.columns]"],
+        ),
         (CLEAN.replace("time", "wann"), ["'wann'", "time = false"]),
         (CLEAN.replace("animal", "deer_id"), ["'deer_id'", "animal = false"]),
         (CLEAN.replace("500125.5", "ca. 500125"), ["row 3 (animal a)", "x is not a number"]),

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -16,10 +18,12 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK
 from rovedist.report.figures.style import COLOURS, label, scale_bar
 from rovedist.study.study import Study
+from rovedist.study.tracks.fixes import REASONS
 
 MARKERS = "os^Dv"
 GREYS = LinearSegmentedColormap.from_list("greys", ["#f7f7f7", "#777777"])
 NO_DATA = "#f3e6c4"
+LEFT_OUT, LEFT_OUT_MARKERS = "#c00000", "x+osD^v<>p*h"
 PIXELS = 900
 MOST_LAYERS = 9
 
@@ -49,15 +53,16 @@ def overview(study: Study) -> Figure:
             axes = figure.add_subplot(down, across, number)
             _draw_layer(axes, study, layer, view)
             handles = _draw_tracks(axes, study)
+            marks = _draw_left_out(axes, study, view)
             _frame(axes, study, view)
         if len(handles) > len(COLOURS) * len(MARKERS):
             handles = []
         labels = [label(track.animal) for track in study.tracks][: len(handles)]
         figure.legend(
-            [*handles, Patch(color=NO_DATA)],
-            [*labels, "no data, or out of reach"],
+            [*handles, Patch(color=NO_DATA), *marks.values()],
+            [*labels, "no data, or out of reach", *marks],
             loc="outside lower center",
-            ncols=4 * across,
+            ncols=(2 if marks else 4) * across,
             frameon=False,
             fontsize=8,
         )
@@ -129,6 +134,28 @@ def _draw_tracks(axes: Axes, study: Study) -> list[Line2D]:
         start = int(track.observed.argmax())
         handles += axes.plot(x[start], y[start], marker, ms=6, mfc=colour, mec="white", zorder=3)
     return handles
+
+
+def _draw_left_out(axes: Axes, study: Study, view: _View) -> dict[str, Line2D]:
+    """By legend entry. A row beyond the frame is drawn on it, in the direction where it lies."""
+    marks = {}
+    half = complex(view.cols, view.rows) / 2
+    centre = complex(view.left, view.top) + half
+    left_out = study.inputs.left_out if study.inputs else {}
+    for (reason, cells), marker in zip(left_out.items(), cycle(LEFT_OUT_MARKERS)):
+        offsets = cells + (0.5 + 0.5j) - centre
+        beyond = np.maximum(np.abs(offsets.real) / half.real, np.abs(offsets.imag) / half.imag)
+        places = centre + offsets / np.maximum(beyond, 1)
+        words = f"dropped: {REASONS[reason]}"
+        words += " (on the frame if beyond it)" if np.any(beyond > 1) else ""
+        style: dict[str, Any] = {"marker": marker, "ms": 6, "color": LEFT_OUT, "zorder": 4}
+        if reason == "off_schedule":  # these are many, and nothing is wrong with them
+            style = {"marker": ".", "ms": 1.5, "color": "#444444", "zorder": 1.5}
+        [marks[words]] = axes.plot(
+            places.real, places.imag, ls="", mfc="none", mew=0.8, clip_on=False, **style
+        )
+        marks[words].set_in_layout(False)
+    return marks
 
 
 def _frame(axes: Axes, study: Study, view: _View) -> None:

@@ -70,7 +70,7 @@ def build_bands(
     """
     tallies = [_Tally(Counter() if r.source.layer in used else None) for r in transforms]
     held = {}
-    for block, layers in _read(transforms, grid, list(near)):
+    for block, layers in read_layers(transforms, grid, list(near)):
         counted = near[block] & ~np.any(np.isnan(layers), axis=0)
         for tally, values in zip(tallies, layers, strict=True):
             tally.add(values[counted])
@@ -110,7 +110,7 @@ def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
         return raster.encoding.unit
 
 
-def _read(
+def read_layers(
     transforms: Sequence[LayerTransform], grid: Grid, blocks: Sequence[Block]
 ) -> Iterable[tuple[Block, list[Floats]]]:
     for start in range(0, len(blocks), BATCH):

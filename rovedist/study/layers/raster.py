@@ -88,7 +88,9 @@ class Raster:
     def cells_under(self, grid: Grid, row: int, col: int, side: int) -> Cells | None:
         """The file's cells that resampling to this square can draw on; None if there are none."""
         own, along = self.footprint, np.linspace(0, side, 9)
-        x, y = np.meshgrid(grid.left + (col + along) * grid.cell, grid.top - (row + along) * grid.cell)
+        x, y = np.meshgrid(
+            grid.left + (col + along) * grid.cell, grid.top - (row + along) * grid.cell
+        )
         x, y = transform(x.ravel(), y.ravel(), grid.crs, own.crs)
         if not (shown := np.isfinite(x)).any():
             return None

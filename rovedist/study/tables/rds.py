@@ -22,7 +22,9 @@ def read_rds(path: Path) -> pd.DataFrame:
     constructors = {
         **rdata.conversion.DEFAULT_CLASS_MAP,
         "data.frame": _frame,
-        "POSIXct": lambda values, _: pd.to_datetime(_floats(values), unit="s", utc=True).round("ms"),
+        "POSIXct": lambda values, _: pd.to_datetime(_floats(values), unit="s", utc=True).round(
+            "ms"
+        ),
         "Date": lambda values, _: pd.to_datetime(_floats(values), unit="D").date,
         "hms": lambda values, _: pd.to_datetime(_floats(values), unit="s").strftime("%H:%M:%S"),
         "integer64": _integer64,

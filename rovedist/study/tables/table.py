@@ -15,7 +15,7 @@ SAMPLE = 50
 
 BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "."})
 
-RULE = re.compile(r"[\s|+:]*[-=_]{2}[-=_\s|+:]*")
+RULE = re.compile(r"[\s|+:]*+[-=_]{2}[-=_\s|+:]*")
 """A line drawn under a header."""
 
 _UNIT = re.compile(r"\D*((wgs|epsg|utm|etrs|nad|iso|gmt|utc)\D{0,6}\d+\D*)*", re.IGNORECASE)
@@ -103,13 +103,15 @@ def collect(source: str, header: list[str], rows: Iterable[Row], wanted: Wanted)
     cells: dict[str, list[str]] = {role: [] for role in roles}
     varied = [(cells[role].append, i) for role, i in roles.items() if role in ("x", "y", "time")]
     # Names and flags repeat, so each is held once.
-    others = [(cells[role].append, i) for role, i in roles.items() if role not in ("x", "y", "time")]
+    others = [
+        (cells[role].append, i) for role, i in roles.items() if role not in ("x", "y", "time")
+    ]
     sample: list[list[str]] = []
     numbers, width, intern = [], len(header), sys.intern
     for number, row in rows:
         if len(row) < 2 and not "".join(row).strip():
             continue
-        if len(sample) < 2 and RULE.fullmatch("".join(row)[:1000]):
+        if len(sample) < 2 and RULE.fullmatch(" ".join(row)[:1000]):
             continue
         if len(row) != width:
             if "".join(row[width:]).strip():

@@ -21,7 +21,6 @@ IMPOSSIBLE_SPEED = 50.0
 ROUNDS = 4
 
 
-
 def drop_placeholders(fixes: Fixes) -> None:
     """Collars write a pole, 0° 0°, or more degrees than there are, for a failed fix."""
     x, y = fixes.x, fixes.y

@@ -41,7 +41,8 @@ def flag_columns(header: Sequence[str], formats: bool) -> dict[str, int]:
     if formats:
         known = {name for flag in FLAGS for name in flag.columns}
         roles |= {FLAG + name: i for i, name in enumerate(plains) if name in known}
-        roles |= {"valid": i for i, name in enumerate(plains) if name == "manuallymarkedvalid"}
+        if "manuallymarkedvalid" in plains:
+            roles["valid"] = plains.index("manuallymarkedvalid")
     return roles
 
 

@@ -79,7 +79,9 @@ class Identities:
             )
         if plain(table.names["animal"]) == "devicename":
             fill |= {c: min(own) for c, own in names.items() if len(own) == 1 and not is_blank(c)}
-        filled = [fill.get(c, a) if a in blanks else a for a, c in zip(animals, collars, strict=True)]
+        filled = [
+            fill.get(c, a) if a in blanks else a for a, c in zip(animals, collars, strict=True)
+        ]
         return replace(table, cells=table.cells | {"animal": filled})
 
     def _check_single(self, table: Table, known: Format) -> None:

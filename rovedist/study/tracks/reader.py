@@ -174,7 +174,7 @@ class _Reader:
         """Rows are taken to be one interval apart, which must not happen by oversight."""
         header = list(table.sample)
         parts = part_columns(header) if self.spec.formats else {}
-        if parts and self.spec.columns.time is not False:
+        if parts.keys() & {"day_of_year", "hour"} and self.spec.columns.time is not False:
             raise InputError(
                 f"{table.source}: no whole time was recognised, but it may be split over "
                 f"{', '.join(repr(header[index]) for index in parts.values())} and others. Under "
@@ -196,7 +196,7 @@ class _Reader:
             raise table.error(role, int(animals.argmin()), problem)
 
     def _check_regular(self, table: Table, animals: Ints, times: Floats) -> None:
-        """The study file says that the rows are one interval apart; their times must not deny it."""
+        """The study file says that the rows are one interval apart; their times must agree."""
         order = np.argsort(animals, kind="stable")
         allowed = self.spec.interval / 2 if "date" in table.cells else max(self.spec.interval, DAY)
         off = np.abs(np.diff(times[order]) - self.spec.interval) > allowed
