@@ -1,5 +1,6 @@
 """Coordinate reference systems, each as text that pyproj reads, or None for plain metres."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -88,6 +89,13 @@ def centred_systems(lon: Floats, lat: Floats) -> list[str]:
         f"+proj=omerc +lonc={middle_lon:.2f} +alpha={angle:.1f} +gamma={angle:.1f} {rest}",
         f"+proj=aeqd +lon_0={middle_lon:.2f} {rest}",
     ]
+
+
+@cache
+def from_0_to_360(crs: str | None) -> str:
+    """A system of degrees, with its longitudes counted so."""
+    with warnings.catch_warnings(action="ignore"):  # about what a PROJ string loses
+        return pyproj.CRS(crs).to_proj4() + " +lon_wrap=180"
 
 
 def utm_zone(lon: float, lat: float) -> str:

@@ -126,3 +126,49 @@ def test_init_does_not_hide_that_utc_was_assumed(folder):
     study = init([tracks], {}, folder.path / "new.toml", crs=folder.crs)
     assert "CHECK: the times name no zone" in study.read_text()
     assert any("read as UTC" in note for note in load_study(study).data_summary["notes"])
+
+
+def test_a_season_on_another_schedule_is_weighed_and_named(folder):
+    hours = np.cumsum([8] * 300 + [3] * 600 + [8] * 300)
+    cells = np.cumsum(np.random.default_rng(1).integers(-9, 10, (len(hours), 2)), axis=0)
+    tracks = folder.path / folder.walk(cells, hours=hours)
+    study = load_study(init([tracks], {}, folder.path / "a.toml"))
+    assert (study.interval, study.data_summary["without_steps"]) == (86400, [])
+    path = init([tracks], {}, folder.path / "b.toml", interval="8h")
+    assert "mostly 3h apart, give no steps" in path.read_text()
+    text = data_summary_text(load_study(path).data_summary)
+    assert "No steps  a, 2020-04-22 to 2020-07-05: 599 fixes, mostly 3h apart" in text
+
+
+def test_a_few_days_on_another_schedule_do_not_set_the_interval(folder):
+    hours = np.cumsum([8] * 600 + [3] * 60)
+    tracks = folder.path / folder.walk([(0, 9 * i) for i in range(660)], hours=hours)
+    assert 'interval = "8h"' in init([tracks], {}, folder.path / "a.toml").read_text()
+
+
+def test_init_takes_deployments_and_split_times(folder, run):
+    rows = [f"7,2020,13,{6 * i},{500105 + 50 * i},4999895" for i in range(4)]
+    folder.write("\n".join(["collar,year,doy,hour,x,y", *rows]))
+    folder.write("animal,collar,start,end\nAda,7,2020-01-13 05:00,", "d.csv")
+    assert run("init", "tracks.csv", "--deployments", "d.csv", "--out", "a/s.toml").exit_code == 0
+    study = load_study("a/s.toml")
+    assert (study.tracks[0].animal, study.data_summary["fixes"]) == ("Ada", 3)
+
+
+def test_init_merges_the_classes_that_few_steps_end_in(folder):
+    land = np.tile(np.repeat([111, 211, 311, 312, 411, 512], 10), (60, 1)).astype("int16")
+    cols = [15] * 30 + [25] * 20 + [35] * 12 + [45] * 3
+    tracks = folder.path / folder.walk([(10 + i % 2 * 30, col) for i, col in enumerate(cols)])
+    layers = {"land": folder.path / folder.raster("c.tif", land)}
+    summary = load_study(init([tracks], layers, folder.path / "s.toml")).data_summary
+    assert summary["terms"] == ["land_311", "land_other"]
+    assert not any("No step ends" in note for note in summary["notes"])
+
+
+def test_the_summary_has_what_a_paper_needs_and_prints_without_it(folder):
+    folder.walk(WALK, hours=[0, 6, 18, 24, 48])
+    summary = dict(folder.load().data_summary)
+    new = {"first": "2020-01-13 00:00", "last": "2020-01-15 00:00", "fix_rate": 5 / 9, "gaps": 2}
+    new |= {"longest_gap": 86400, "without_steps": [], "stationary": [], "tracks_crs": folder.crs}
+    assert {key: summary.pop(key) for key in new} == new
+    assert "Gaps" not in data_summary_text(summary)

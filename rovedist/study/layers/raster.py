@@ -20,7 +20,7 @@ from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
 from rovedist.study.layers.encoding import FILLERS, encoding_of
 from rovedist.study.layers.source import Footprint, Source
-from rovedist.study.projection import is_degrees, same_crs, transform
+from rovedist.study.projection import from_0_to_360, is_degrees, same_crs, transform
 
 CACHE_BYTES = 128 * 2**20
 """GDAL would otherwise keep up to 5% of the machine's memory in every process."""
@@ -32,6 +32,12 @@ _ANY_METRES = "EPSG:3857"
 """Given to both sides of a warp that changes cells but not the reference system."""
 
 
+PAD = 4
+"""The file's cells beyond a square's outline that are read with it."""
+
+Square = tuple[int, int, int]
+"""The first row and column of a square of the grid's cells, and its side."""
+
 _HDF4 = b"\x0e\x03\x13\x01"
 
 
@@ -40,6 +46,7 @@ class Cells(NamedTuple):
 
     stored: Floats
     affine: Affine
+    crs: str | None
     plain: bool
 
 
@@ -85,45 +92,42 @@ class Raster:
             )
         return values * self.encoding.scale + self.encoding.offset
 
-    def cells_under(self, grid: Grid, row: int, col: int, side: int) -> Cells | None:
-        """The file's cells that resampling to this square can draw on; None if there are none."""
-        own, along = self.footprint, np.linspace(0, side, 9)
-        x, y = np.meshgrid(
-            grid.left + (col + along) * grid.cell, grid.top - (row + along) * grid.cell
-        )
-        x, y = transform(x.ravel(), y.ravel(), grid.crs, own.crs)
+    def cells_under(self, grid: Grid, square: Square, margin: int) -> Cells | None:
+        """The file's cells under a square and `margin` cells around it; None if there are none."""
+        (row, col, side), own = square, self.footprint
+        along = np.linspace(-margin, side + margin, 9)
+        x, y = np.meshgrid(col + along, row + along)
+        x, y = grid.left + x.ravel() * grid.cell, grid.top - y.ravel() * grid.cell
+        x, y = transform(x, y, grid.crs, own.crs)
         if not (shown := np.isfinite(x)).any():
             return None
-        x, y, turn = x[shown], y[shown], 0.0
-        if own.wraps:  # by whole turns, the square is brought into one piece and onto the raster
-            x = x - 360 * np.round((x - x[0]) / 360)
+        x, y, turn, crs = x[shown], y[shown], 0.0, own.crs
+        if own.wraps:
+            if np.ptp(x) > 180:  # across the 180th meridian
+                x, crs = x % 360, from_0_to_360(crs)
             turn = 360.0 * round((own.affine.c + own.affine.a * own.cols / 2 - x.mean()) / 360)
-        a = ~own.affine
-        rows, cols = a.d * x + a.e * y + a.f, a.a * (x + turn) + a.b * y + a.c
-        pad = 4 + math.ceil(2 * max(np.ptp(rows), np.ptp(cols)) / side)
-        top, bottom = max(int(rows.min()) - pad, 0), min(int(rows.max()) + pad, own.rows)
-        left, right = int(cols.min()) - pad, int(cols.max()) + pad
-        around = round(360 / own.affine.a)
-        closed = own.wraps and own.cols >= around and abs(around - 360 / own.affine.a) < 0.1
-        if not closed:
+        a, inverse = own.affine, ~own.affine
+        rows = inverse.d * x + inverse.e * y + inverse.f
+        cols = inverse.a * (x + turn) + inverse.b * y + inverse.c
+        top, bottom = max(int(rows.min()) - PAD, 0), min(int(rows.max()) + PAD, own.rows)
+        left, right = int(cols.min()) - PAD, int(cols.max()) + PAD
+        if not own.world_cols:
             left, right = max(left, 0), min(right, own.cols)
         if top >= bottom or left >= right:
             return None
         stored = self._window(top, left, bottom - top, right - left)
-        # GDAL's warper heeds a mask or a no-data value, but not both.
-        masked = MaskFlags.per_dataset in self.dataset.mask_flag_enums[self.band - 1]
         seam = left < 0 or right > own.cols
-        for shift in (-around, around) if seam else ():
+        for shift in (-own.world_cols, own.world_cols) if seam else ():
             beyond = self._window(top, left + shift, bottom - top, right - left)
             stored = np.where(np.isnan(stored), beyond, stored)
         invalid = self.encoding.invalid(stored)
-        declared = MaskFlags.nodata in self.dataset.mask_flag_enums[self.band - 1]
-        hidden = invalid & ~np.isnan(stored) if declared and not masked else invalid
+        # GDAL's warper heeds a mask or a no-data value, but not both.
+        declared = self.dataset.mask_flag_enums[self.band - 1] == [MaskFlags.nodata]
+        hidden = invalid & ~np.isnan(stored) if declared else invalid
         stored[invalid] = np.nan
-        corner = own.affine.c + own.affine.a * left + own.affine.b * top - turn
-        corner_y = own.affine.f + own.affine.d * left + own.affine.e * top
-        affine = Affine(own.affine.a, own.affine.b, corner, own.affine.d, own.affine.e, corner_y)
-        return Cells(stored, affine, not (hidden.any() or turn or seam))
+        x0, y0 = a.c + a.a * left + a.b * top - turn, a.f + a.d * left + a.e * top
+        plain = not (hidden.any() or turn or seam or crs != own.crs)
+        return Cells(stored, Affine(a.a, a.b, x0, a.d, a.e, y0), crs, plain)
 
     def _window(self, row: int, col: int, height: int, width: int) -> Floats:
         values = np.full((height, width), np.nan)
@@ -152,41 +156,43 @@ class Raster:
 
     def _warp(self, grid: Grid, row: int, col: int, side: int, resampling: str) -> Floats:
         """Codes are taken out first, or resampling would blend them into their neighbours."""
-        cells = self.cells_under(grid, row, col, side) if self.has_codes else None
+        square, margin = (row, col, side), 2 if resampling == "bilinear" else 0
+        cells = self.cells_under(grid, square, margin) if self.has_codes else None
         if cells is None or cells.plain:
-            return self._warped(self.dataset, self.band, grid, (row, col, side), resampling)
+            return _warped(self.dataset, self.band, self.footprint.crs, grid, square, resampling)
         height, width = cells.stored.shape
         profile = {"width": width, "height": height, "count": 1, "transform": cells.affine}
         with rasterio.MemoryFile() as file, warnings.catch_warnings(action="ignore"):
             with file.open(driver="GTiff", dtype="float64", nodata=np.nan, **profile) as copy:
                 copy.write(cells.stored, 1)
             with file.open() as copy:
-                return self._warped(copy, 1, grid, (row, col, side), resampling)
+                return _warped(copy, 1, cells.crs, grid, square, resampling)
 
-    def _warped(
-        self,
-        dataset: rasterio.DatasetReader,
-        band: int,
-        grid: Grid,
-        square: tuple[int, int, int],
-        resampling: str,
-    ) -> Floats:
-        row, col, side = square
-        left, top = grid.left + col * grid.cell, grid.top - row * grid.cell
-        same = same_crs(self.footprint.crs, grid.crs) or not (self.footprint.crs and grid.crs)
-        with WarpedVRT(
-            dataset,
-            src_crs=_ANY_METRES if same else self.footprint.crs,
-            crs=_ANY_METRES if same else grid.crs,
-            transform=Affine(grid.cell, 0, left, 0, -grid.cell, top),
-            width=side,
-            height=side,
-            resampling=Resampling[resampling],
-            nodata=np.nan,
-            dtype="float64",
-            tolerance=0.001,
-        ) as warped:
-            return warped.read(band)
+
+def _warped(
+    dataset: rasterio.DatasetReader,
+    band: int,
+    crs: str | None,
+    grid: Grid,
+    square: Square,
+    resampling: str,
+) -> Floats:
+    row, col, side = square
+    left, top = grid.left + col * grid.cell, grid.top - row * grid.cell
+    same = same_crs(crs, grid.crs) or not (crs and grid.crs)
+    with WarpedVRT(
+        dataset,
+        src_crs=_ANY_METRES if same else crs,
+        crs=_ANY_METRES if same else grid.crs,
+        transform=Affine(grid.cell, 0, left, 0, -grid.cell, top),
+        width=side,
+        height=side,
+        resampling=Resampling[resampling],
+        nodata=np.nan,
+        dtype="float64",
+        tolerance=0.001,
+    ) as warped:
+        return warped.read(band)
 
 
 @contextmanager

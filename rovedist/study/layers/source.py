@@ -48,6 +48,13 @@ class Footprint:
         square = a.b == a.d == 0 and a.a > 0 and math.isclose(a.a, -a.e, rel_tol=1e-9)
         return a.a if square else None
 
+    @property
+    def world_cols(self) -> int:
+        """The columns in 360 degrees, if the raster goes all the way round; else 0."""
+        around = 360 / self.affine.a if self.wraps else 0.0
+        closed = self.cols >= round(around) and abs(around - round(around)) < 0.1
+        return round(around) if closed else 0
+
     def pixels(self, x: Floats, y: Floats, crs: str | None) -> tuple[Floats, Floats]:
         """Fractional rows and columns of points given in `crs`."""
         x, y = transform(x, y, crs, self.crs)

@@ -25,7 +25,7 @@ def with_stray_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> Sour
         for i, j in blocks[:: -(-len(blocks) // SEARCHED_BLOCKS) or 1]:
             fine = raster.resolution(grid, i * BLOCK, j * BLOCK) / grid.cell
             side = max(1, int(min(BLOCK, fine * PIECE / 4)))
-            if cells := raster.cells_under(grid, i * BLOCK, j * BLOCK, side):
+            if cells := raster.cells_under(grid, (i * BLOCK, j * BLOCK, side), 0):
                 found.append(np.unique(cells.stored[~np.isnan(cells.stored)]))
     codes = stray_codes(np.unique(np.concatenate([[], *found])))
     return replace(source, nodata=[*source.nodata, *codes])

@@ -9,6 +9,8 @@ import numpy as np
 WIDEST = 5000
 """Characters of a line that are looked at."""
 
+_ROW_NUMBER = re.compile(r"\s*\d{1,7} ")
+
 
 def column_spans(header: str, lines: Iterable[str]) -> list[slice]:
     """Columns part where every line has a space.
@@ -17,7 +19,9 @@ def column_spans(header: str, lines: Iterable[str]) -> list[slice]:
     the column that is one space away: `Fix Status` over `3D`, or `time` over a date and its hour.
     """
     filled, lines = np.zeros(WIDEST, dtype=bool), iter(lines)
+    numbered = True
     while batch := [line.rstrip()[:WIDEST] for line in islice(lines, 2000)]:
+        numbered = numbered and all(map(_ROW_NUMBER.match, batch))
         marks = np.array(batch).view(np.uint32).reshape(len(batch), -1)
         filled[: marks.shape[1]] |= np.any(marks > ord(" "), axis=0)
     header = header.rstrip()[:WIDEST].ljust(WIDEST)
@@ -25,7 +29,8 @@ def column_spans(header: str, lines: Iterable[str]) -> list[slice]:
     spans = [slice(*word.span()) for word in re.finditer(r"\S+", used)]
 
     def whole(span: slice) -> bool:
-        return bool(header[span].strip() and filled[span].any())
+        row_names = numbered and span.start == 0  # as R and pandas print a table
+        return bool((row_names or header[span].strip()) and filled[span].any())
 
     for step in (1, -1):  # to the right first, since most such tables are aligned to the right
         joined: list[slice] = []

@@ -25,6 +25,7 @@ def read_rds(path: Path) -> pd.DataFrame:
         "POSIXct": lambda values, _: pd.to_datetime(_floats(values), unit="s", utc=True).round(
             "ms"
         ),
+        "POSIXlt": _posixlt,
         "Date": lambda values, _: pd.to_datetime(_floats(values), unit="D").date,
         "hms": lambda values, _: pd.to_datetime(_floats(values), unit="s").strftime("%H:%M:%S"),
         "integer64": _integer64,
@@ -49,6 +50,17 @@ def read_rds(path: Path) -> pd.DataFrame:
 
 def _floats(values: Any) -> np.ndarray:
     return np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
+
+
+def _posixlt(fields: Mapping[str, Any], attributes: Attributes) -> pd.Series:
+    """What strptime gives: the wall clock of a zone, named unless it was the computer's."""
+    names = {"year": "year", "month": "mon", "day": "mday", "hour": "hour", "minute": "min"}
+    parts = pd.DataFrame({part: _floats(fields[name]) for part, name in names.items()})
+    times = pd.to_datetime(parts + [1900, 1, 0, 0, 0])
+    times += pd.to_timedelta(_floats(fields["sec"]), unit="s")
+    zone = str(attributes.get("tzone", [""])[0])
+    summer = _floats(fields["isdst"]) > 0
+    return times.dt.tz_localize(zone, ambiguous=summer, nonexistent="NaT") if zone else times
 
 
 def _integer64(values: Any, _: Attributes) -> np.ndarray:

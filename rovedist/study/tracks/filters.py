@@ -10,7 +10,7 @@ from rovedist.model.grid import Floats, Ints
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.spikes import LONGEST_SPIKE, spikes
-from rovedist.study.tracks.stationary import Places, first_stretch, still_fixes, usual_steps
+from rovedist.study.tracks.stationary import Places, first_stretch, movement_scales, still_fixes
 
 SAME_PLACE = 100.0
 """Metres within which two fixes at one time are the same fix, give or take the GPS error."""
@@ -47,7 +47,7 @@ def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> No
     # A fix that the projection cannot show is as far away as any can be.
     places = np.nan_to_num(fixes.x, nan=1e8) + 1j * np.nan_to_num(fixes.y, nan=1e8)
     tracks = [rows for rows in fixes.by_animal(fixes.kept) if np.isfinite(fixes.x[rows]).any()]
-    others = _others_steps([(times[rows], places[rows]) for rows in tracks])
+    others = _others_scales([(times[rows], places[rows]) for rows in tracks])
     for rows in tracks:
         # A collar may lie in the field, be carried off, and lie in an office.
         for _ in range(ROUNDS):
@@ -65,15 +65,15 @@ def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> No
                 break
 
 
-def _others_steps(tracks: Sequence[tuple[Floats, Places]]) -> Floats | None:
-    """The usual steps of the animals that do move, away from their still ends."""
+def _others_scales(tracks: Sequence[tuple[Floats, Places]]) -> Floats | None:
+    """The scales of the animals that do move, away from their still ends."""
     found = []
     for times, places in tracks:
         head = first_stretch(times - times[0], places)
         tail = first_stretch(times[-1] - times[::-1], places[::-1])
         moving = slice(head.fixes if head else 0, len(times) - (tail.fixes if tail else 0))
-        if (steps := usual_steps(times[moving], places[moving])) is not None:
-            found.append(steps)
+        if (scales := movement_scales(times[moving], places[moving])) is not None:
+            found.append(scales)
     return np.median(found, axis=0) if found else None
 
 

@@ -14,7 +14,7 @@ LONGEST_SPIKE = 3
 
 SHORTEST_JUMP = 500.0
 
-ONE_FIX = ((3, 50.0, 0), (10, 0.4, 0), (30, 0.0, 0))
+ONE_FIX = ((3, 50.0, 0), (10, 1.5, 0), (20, 0.4, 0), (50, 0.0, 0))
 SEVERAL_FIXES = ((3, 50.0, 0), (10, 3.0, 0), (100, 0.0, 10_000))
 """A jump is impossible if it exceeds all three of a row: times the animal's long steps, metres a
 second, and metres. A track's end, from which nothing returns, is judged like several fixes."""

@@ -30,40 +30,45 @@ HOUR = 3600.0
 class Stretch:
     """The first `fixes` of a track, which stay within `reach` metres of a point.
 
-    `error` is their median distance from it, and `steps` their median and upper quartile step.
+    `error` is their median distance from it, and `scales` their `movement_scales`. `correlation`
+    is that of each place with the next, and `independent` says that chance can explain it.
     """
 
     fixes: int
     seconds: float
     error: float
     reach: float
-    steps: Floats
+    scales: Floats
+    correlation: float
     independent: bool
 
 
 def still_fixes(times: Floats, places: Places, others: Floats | None) -> int:
     """How many of the first fixes are of a still collar. Give a tail in reverse.
 
-    `others` is `usual_steps` of the study's other animals, for a collar that never moves.
+    `others` is `movement_scales` of the study's other animals, for a collar that never moves.
     """
     times = np.abs(times - times[0])
     stretch = first_stretch(times, places)
     if stretch is None:
         return 0
     rest = slice(stretch.fixes, None)
-    own = usual_steps(times[rest], places[rest])
+    own = movement_scales(times[rest], places[rest])
     moving = others if own is None else own
     precise = stretch.error <= USUAL_ERROR
     if moving is None:
         return stretch.fixes * (precise and stretch.independent and stretch.seconds >= 7 * DAY)
-    median_ratio, upper_ratio = moving / np.maximum(stretch.steps, 3.0)
+    median_ratio, upper_ratio, spread_ratio = moving / np.maximum(stretch.scales, 3.0)
     if median_ratio >= 8 and (precise or stretch.independent):
         return stretch.fixes
-    if not stretch.independent or upper_ratio < (0 if precise else 3):
-        return 0
+    if stretch.independent:
+        differs = max(upper_ratio, spread_ratio / 2) >= (2 if precise else 3)
+    else:  # errors that last for hours, or an animal that drifts about its bed
+        differs = precise and stretch.correlation < 0.7 and upper_ratio >= 3
+    if stretch.seconds >= CONCLUSIVE:
+        return stretch.fixes * bool(differs or (precise and stretch.independent))
     longest_rest = _longest_rest(times[rest], places[rest], stretch.reach)
-    unusual = upper_ratio >= 2 and stretch.seconds >= max(2 * longest_rest, 2 * SHORTEST)
-    return stretch.fixes * bool(unusual or stretch.seconds >= CONCLUSIVE)
+    return stretch.fixes * bool(differs and stretch.seconds >= 2 * max(longest_rest, SHORTEST))
 
 
 def first_stretch(times: Floats, places: Places) -> Stretch | None:
@@ -81,7 +86,9 @@ def first_stretch(times: Floats, places: Places) -> Stretch | None:
     seconds = float(times[count - 1])
     if count < FEWEST_FIXES or seconds < SHORTEST or error > WORST_ERROR:
         return None
-    if away[:count].mean() > 0.15:
+    outermost = times[:FEWEST_FIXES][away[:FEWEST_FIXES]]
+    moved_on = len(outermost) >= 3 and np.ptp(outermost) >= DAY
+    if moved_on or away[:count].mean() > 0.15:
         return None
     near = np.flatnonzero(~away[:count])
     offsets = places[near[_hourly(times[near])]]
@@ -90,8 +97,7 @@ def first_stretch(times: Floats, places: Places) -> Stretch | None:
         return None
     correlation = np.vdot(offsets[1:], offsets[:-1]).real / (np.vdot(offsets, offsets).real + 1)
     independent = bool(correlation < 0.2 + len(offsets) ** -0.5)
-    steps = np.quantile(np.abs(np.diff(offsets)), [0.5, 0.75])
-    return Stretch(count, seconds, error, reach, steps, independent)
+    return Stretch(count, seconds, error, reach, _scales(offsets), correlation, independent)
 
 
 def scatter(places: Places) -> tuple[complex, float]:
@@ -100,10 +106,14 @@ def scatter(places: Places) -> tuple[complex, float]:
     return centre, float(np.median(np.abs(places - centre)))
 
 
-def usual_steps(times: Floats, places: Places) -> Floats | None:
-    """The median and the upper quartile, between fixes an hour or more apart."""
-    steps = np.abs(np.diff(places[_hourly(times)]))
-    return np.quantile(steps, [0.5, 0.75]) if len(steps) >= 4 else None
+def movement_scales(times: Floats, places: Places) -> Floats | None:
+    """The median step, the upper quartile step, and the median distance from the centre."""
+    hourly = places[_hourly(times)]
+    return _scales(hourly) if len(hourly) > 4 else None
+
+
+def _scales(places: Places) -> Floats:
+    return np.append(np.quantile(np.abs(np.diff(places)), [0.5, 0.75]), scatter(places)[1])
 
 
 def _hourly(times: Floats) -> NDArray[np.bool_]:
