@@ -105,8 +105,8 @@ class Screen:
         far = max(STRAY, reach) / self.grid.cell
         for schedule in schedules:
             kept = schedule.kept(self.fixes)
-            linked = np.union1d(*kept.steps())
-            lone = np.setdiff1d(kept.rows, linked)
+            in_step = np.isin(kept.rows, np.concatenate(kept.steps()))
+            linked, lone = kept.rows[in_step], kept.rows[~in_step]
             if len(lone) and len(linked):
                 tree = KDTree(np.column_stack([self.rows[linked], self.cols[linked]]))
                 distances, _ = tree.query(np.column_stack([self.rows[lone], self.cols[lone]]))

@@ -213,7 +213,7 @@ def test_an_end_under_another_name_is_not_taken_for_an_open_deployment(folder):
     [(date(2020, 1, 14), 8), (datetime(2020, 1, 14), 8), (datetime(2020, 1, 14, 7), 6)],
 )
 def test_a_date_cell_includes_its_day(folder, end, fixes):
-    folder.write(marked("collar", *"1" * 10))
+    folder.write(marked("collar", *["01"] * 10))
     book = openpyxl.Workbook()
     book.active.append(["animal", "collar", "start", "end"])
     book.active.append(["Ada", 1, date(2020, 1, 13), end])

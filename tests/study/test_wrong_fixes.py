@@ -122,6 +122,13 @@ def test_what_is_dropped_is_named_mapped_and_can_be_kept(folder):
     assert folder.load({"keep": "stationary"}).data_summary["dropped"] == {"spike": 1}
 
 
+def test_a_still_tail_without_times_is_not_counted_as_missed_fixes(folder):
+    places = np.cumsum(np.random.default_rng(1).integers(-300, 300, (60, 2)), axis=0).tolist()
+    folder.write("\n".join(["x,y", *(f"{x},{y}" for x, y in places), *["4000,4000"] * 40]))
+    summary = folder.load().data_summary
+    assert (summary["dropped"], summary["fix_rate"]) == ({"stationary": 40}, 1)
+
+
 def degrees(folder, places):
     rows = [
         f"{name},2020-01-13 {6 * i:02}:00,{lon + i / 100},{lat + i / 100}"

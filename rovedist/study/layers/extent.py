@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
@@ -40,9 +41,8 @@ def check_size(rows: Ints, cols: Ints, reach: int, bands: int, cell: float) -> N
     """Refuse a landscape that would not fit in memory. It counts no further than the limit."""
     most = limits.HELD_VALUES // (bands * BLOCK**2)
     spans = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], axis=1) // BLOCK
-    spans = spans[np.any(np.diff(spans, axis=0, prepend=spans[:1] - 1), axis=1)]
     blocks: set[Block] = set()
-    for top, bottom, left, right in np.unique(spans, axis=0).tolist():
+    for top, bottom, left, right in pd.DataFrame(spans).drop_duplicates().to_numpy().tolist():
         blocks.update(product(range(top, bottom + 1), range(left, right + 1)))
         if len(blocks) > most:
             raise InputError(

@@ -132,6 +132,8 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     table = _read(path, spec)
     starts, ends = _periods(table, spec)
     by_collar = _rows_by_name(*collars)
+    if spec.formats:  # a spreadsheet takes the zeros from the front of a serial number
+        by_collar = {key.lstrip("0"): rows for key, rows in by_collar.items()} | by_collar
     by_animal = _rows_by_name(fixes.animal, fixes.animals)
     codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
     wearer = np.full(len(fixes.row), NOBODY)

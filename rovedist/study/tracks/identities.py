@@ -58,7 +58,8 @@ class Identities:
             self.notes += [
                 f"{' and '.join(s)} are read as one animal." for s in spellings if len(s) > 1
             ]
-        return [each.most_common(1)[0][0] for each in spellings]
+        names = [each.most_common(1)[0][0] for each in spellings]
+        return [re.sub(r"^(\d+)\.0$", r"\1", it) for it in names] if self.spec.formats else names
 
     def _with_unnamed_collars(self, table: Table) -> Table:
         """A collar that never has a name is an animal under its number. A name of the device, and

@@ -8,7 +8,7 @@ import numpy as np
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Ints
 from rovedist.study import limits
-from rovedist.study.tracks.fixes import KEPT, Fixes
+from rovedist.study.tracks.fixes import KEPT, REASONS, Fixes
 
 TOLERANCE = 0.1
 """The default tolerance, as a share of the interval."""
@@ -38,7 +38,8 @@ def schedule_fixes(fixes: Fixes, interval: float, tolerance: float) -> list[Sche
     """A Schedule for each animal. Without times, every row is a scheduled time."""
     if fixes.time is None:
         everything = np.ones(len(fixes.row), dtype=bool)
-        return [Schedule(rows, np.arange(len(rows))) for rows in fixes.by_animal(everything)]
+        worn = [_while_worn(fixes, rows) for rows in fixes.by_animal(everything)]
+        return [Schedule(rows, np.arange(len(rows))) for rows in worn]
     schedules = []
     for rows in fixes.by_animal(fixes.kept):
         chosen, slots = choose(fixes.time[rows], interval, tolerance)
@@ -53,6 +54,16 @@ def schedule_fixes(fixes: Fixes, interval: float, tolerance: float) -> list[Sche
             "tracks.end if one of these dates is wrong."
         )
     return schedules
+
+
+def _while_worn(fixes: Fixes, rows: Ints) -> Ints:
+    """Without an end at which the collar lay still: its rows are not missed fixes."""
+    kept = np.flatnonzero(fixes.reason[rows] == KEPT)
+    still = np.flatnonzero(fixes.reason[rows] == list(REASONS).index("stationary"))
+    if not (len(kept) and len(still)):
+        return rows
+    start = kept[0] if still[0] < kept[0] else 0
+    return rows[start : kept[-1] + 1 if still[-1] > kept[-1] else len(rows)]
 
 
 def choose(times: Floats, interval: float, tolerance: float) -> tuple[Ints, Ints]:

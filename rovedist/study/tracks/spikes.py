@@ -88,4 +88,6 @@ class _Track:
         return np.flatnonzero(wrong)
 
     def _lay(self, places: Places) -> bool:
-        return scatter(places)[1] <= min(WORST_ERROR, float(np.median(self.metres)) / 4)
+        centre, error = scatter(places)
+        small = error <= min(WORST_ERROR, float(np.median(self.metres)) / 4)
+        return small and bool(np.mean(np.abs(places - centre) <= max(4 * error, 20)) >= 0.85)
