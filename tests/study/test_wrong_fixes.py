@@ -97,6 +97,13 @@ def test_dispersal_and_excursions_stay(animal, stay):
     assert not len(animal.dropped(track))
 
 
+def test_many_wild_fixes_are_not_taken_for_a_second_animal():
+    animal = Species(TRAITS[0], 1)
+    track = animal.walk(2)
+    track[5::12] += 900_000
+    assert animal.dropped(track).tolist() == list(range(5, len(track), 12))
+
+
 def test_a_bird_that_often_flies_from_its_nest_keeps_its_trips():
     bird = Species((6, 0, 5), 1)
     track = bird.still(40, 0j)

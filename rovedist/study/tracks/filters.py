@@ -35,7 +35,7 @@ def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
             times[rows] = np.arange(len(rows)) * spec.interval
     for rows in fixes.by_animal(fixes.kept):
         if fixes.time is not None:
-            _refuse_mixed_animals(fixes, rows, times[rows])
+            _refuse_mixed_animals(fixes, rows, times[rows], "spike" not in spec.keep)
             rows = _drop_repeats(fixes, rows, times[rows])
         if spec.max_speed and len(rows):
             fast = too_fast(times[rows], fixes.x[rows], fixes.y[rows], spec.max_speed / 3.6)
@@ -43,9 +43,13 @@ def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
     _drop_not_the_animal(fixes, times, spec.keep)
 
 
+def _places(x: Floats, y: Floats) -> Places:
+    """A fix that the projection cannot show is as far away as any can be."""
+    return np.nan_to_num(x, nan=1e8) + 1j * np.nan_to_num(y, nan=1e8)
+
+
 def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> None:
-    # A fix that the projection cannot show is as far away as any can be.
-    places = np.nan_to_num(fixes.x, nan=1e8) + 1j * np.nan_to_num(fixes.y, nan=1e8)
+    places = _places(fixes.x, fixes.y)
     tracks = [rows for rows in fixes.by_animal(fixes.kept) if np.isfinite(fixes.x[rows]).any()]
     others = _others_scales([(times[rows], places[rows]) for rows in tracks])
     for rows in tracks:
@@ -77,10 +81,15 @@ def _others_scales(tracks: Sequence[tuple[Floats, Places]]) -> Floats | None:
     return np.median(found, axis=0) if found else None
 
 
-def _refuse_mixed_animals(fixes: Fixes, rows: Ints, times: Floats) -> None:
+def _refuse_mixed_animals(fixes: Fixes, rows: Ints, times: Floats, despike: bool) -> None:
     distances = np.hypot(np.diff(fixes.x[rows]), np.diff(fixes.y[rows]))
     jumps = np.flatnonzero(distances > SAME_PLACE + IMPOSSIBLE_SPEED * np.diff(times))
-    if len(jumps) >= max(3, 0.1 * len(rows)):
+    if len(jumps) < max(3, 0.1 * len(rows)):
+        return
+    if despike and np.all(np.diff(times) > 0):  # a few wild fixes are not another animal
+        wild = spikes(times, _places(fixes.x[rows], fixes.y[rows]))
+        _refuse_mixed_animals(fixes, np.delete(rows, wild), np.delete(times, wild), False)
+    else:
         raise InputError(
             f"{fixes.where(rows[jumps[0]])} and row {fixes.row[rows[jumps[0] + 1]]} put one animal "
             f"in two places at once, as do {len(jumps) - 1:,} other pairs. If these are several "

@@ -41,14 +41,15 @@ class Format:
 
 
 _YES, _NO = "yes|y|true|t|1", "no|n|false|f|0"
-_TWO_D = r"(gps|val|valgps|succeeded|fix)?[12]d.*"
-_FAILED = (
-    r"no|no(fix|gps|sats?|satellites|signal|position|solution).*|notenoughsat.*|(gps)?timeout.*"
-    r"|fail(ed|ure)?.*|invalid.*|notvalid|bad|badfix|unresolved.*|unsuccessful"
+_TWO_D = r"(gps|val|valgps|succeeded|fix)?[12]d(v|v?fix.*|gps|only|leastsquares)?"
+_NO_FIX = (
+    r"no(fix|gps|sats?|satellites|signal|position|solution).*|notenoughsat.*|(gps)?timeout.*"
+    r"|invalid.*|notvalid|badfix"
 )
+_FAILED = _NO_FIX + r"|no|bad|fail.*|unresolved.*|unsuccessful"
 _FIX_TYPES = (
     *("fixtype", "fixstatus", "fixquality", "fix", "fixmode", "typeoffix", "gpsfix", "gpsstatus"),
-    *("gpsfixtype", "gpsfixtyperaw", "status", "nav", "navigation", "fixattempt", "gpsfixattempt"),
+    *("gpsfixtype", "gpsfixtyperaw", "nav", "navigation", "fixattempt", "gpsfixattempt"),
 )
 _DIMENSIONS = ("2d3d", "dimension", "fixdimension", "fixtype", "gpsfixtype", "eobstypeoffix")
 
@@ -57,7 +58,8 @@ FORMATS = (
         "any",
         collar=("loggerid", "logger", "deviceinfoserial", "collarserial", "collarnumber"),
         flags=(
-            Flag(_FIX_TYPES, "2d_fix", _TWO_D),
+            Flag((*_FIX_TYPES, "status"), "2d_fix", _TWO_D),
+            Flag(("status",), "invalid_fix", _NO_FIX),  # "failed" may be said of a nest there
             Flag(_FIX_TYPES, "invalid_fix", _FAILED),
             Flag(("valid", "isvalid", "validfix", "fixvalid", "gpsvalid"), "invalid_fix", _NO),
             Flag(("predeployment", "predeploymentdata"), "predeployment", _YES),
