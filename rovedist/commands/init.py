@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.errors import InputError
+from rovedist.store.files import write_text
 from rovedist.study.defaults import infer_defaults
 from rovedist.study.edge import edge_matters
 from rovedist.study.inputs import Inputs
@@ -44,8 +45,7 @@ def init(
     meets_edge = bool(layers) and _meets_edge(study_text(study(None), found))
     text = study_text(study(folder), found, meets_edge)
     folder.mkdir(parents=True, exist_ok=True)
-    with out.open("x", encoding="utf-8") as file:
-        file.write(text)
+    write_text(out, text)
     return out
 
 

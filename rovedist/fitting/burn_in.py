@@ -21,7 +21,7 @@ from rovedist.model.grid import DAY, Floats, Track
 from rovedist.study.models import has_memory
 from rovedist.study.study import Study
 
-HALF_LIVES = 2
+HALF_LIVES = 1.5
 MOST = 0.3
 """The share of an animal's steps that a burn-in may take."""
 

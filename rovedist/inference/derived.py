@@ -37,6 +37,7 @@ class Curve:
     scale: float
     low: float
     high: float
+    unit: str = ""
 
 
 Limits = tuple[float | None, float | None]
@@ -170,10 +171,9 @@ def derive(
         found["attraction_beside"] = Derived("Attraction of the cell next to it", "fold", beside)
     mean_step = _delta(fit, _log_mean_step)
     found["mean_step"] = Derived("Mean step of the movement kernel alone", "m", mean_step)
+    for name, it in found.items():
+        found[name] = replace(it, under_cell=it.unit == "m" and it.value.estimate < spec.cell)
     for curve in curves:
         if peak := _preferred(fit, curve):
-            found[f"preferred.{curve.name}"] = Derived(f"Preferred {curve.name}", "", peak)
-    return {
-        name: replace(it, under_cell=it.unit == "m" and it.value.estimate < spec.cell)
-        for name, it in found.items()
-    }
+            found[f"preferred.{curve.name}"] = Derived(f"Preferred {curve.name}", curve.unit, peak)
+    return found

@@ -64,7 +64,8 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
 def _habitat(result: Result) -> Iterator[str]:
     for name, item in result.derived.items():
         if name.startswith("preferred.") and _is_finding(item):
-            yield f"{item.label}, in the layer's units: {_stated(item.value, '')}."
+            units = "" if item.unit else ", in the layer's units"
+            yield f"{item.label}{units}: {_stated(item.value, item.unit)}."
     terms = {
         name.removeprefix(HABITAT): (found.lower, found.upper)
         for name, found in result.fit.estimates.items()

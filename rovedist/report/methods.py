@@ -65,7 +65,7 @@ def _model(study: Study) -> Iterator[str]:
             f"within {spec.max_learning_distance:,g} m of a fix."
         )
         if any(track.burn_in for track in study.tracks):
-            rule = " (two half-lives of memory, up to 30% of the steps)" * spec.choose_burn_in
+            rule = " (1.5 half-lives of memory, up to 30% of the steps)" * spec.choose_burn_in
             length = burn_in_text(study)
             yield f"The first {length} of each track built memory and were not scored{rule}."
         else:

@@ -17,8 +17,8 @@ from rovedist.study.layers.bands import read_layers
 from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.rare_classes import own_classes
+from rovedist.study.layers.sampled_values import class_codes
 from rovedist.study.layers.source import Source
-from rovedist.study.layers.survey import class_codes
 from rovedist.study.load import all_steps, locate, metres
 from rovedist.study.model_spec import STEP_MARGIN
 from rovedist.study.projection import LONLAT, crs_name, transform

@@ -20,8 +20,8 @@ from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.sampled_values import class_codes, make_transform, with_stray_codes
 from rovedist.study.layers.source import Footprint, Source
-from rovedist.study.layers.survey import class_codes, make_transform, with_stray_codes
 from rovedist.study.layers.terms import (
     check_count,
     check_terms,

@@ -102,6 +102,6 @@ def curves_of(study: Study) -> list[Curve]:
     for index, band in enumerate(study.bands):
         names = {term.power: term.name for term in study.terms if term.band == index}
         if sorted(names) == [1, 2]:
-            scaling = band.center, band.scale, band.low, band.high
+            scaling = band.center, band.scale, band.low, band.high, band.unit
             curves.append(Curve(band.name, names[1], names[2], *scaling))
     return curves

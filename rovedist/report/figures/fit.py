@@ -19,7 +19,7 @@ from rovedist.model.parameters import HABITAT, MEMORIES, Parameters
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import COLOURS, label, new_figure
 from rovedist.study.layers.landscape import layer_transforms
-from rovedist.study.study import Study
+from rovedist.study.study import Band, Study
 
 MOST_TERMS = 40
 MOST_CURVES = 12
@@ -131,20 +131,11 @@ def habitat_curve(study: Study, band: int, fit: Fit) -> tuple[Floats, Floats, Fl
     return scale.center + scale.scale * z, design @ [fit.values[name] for name in names], half
 
 
-def _layer_label(study: Study, name: str) -> str:
-    layer_transform = next(
-        layer_transform
-        for layer_transform in layer_transforms(study.sources)
-        if layer_transform.source.layer == name
-    )
-    unit = (
-        "degrees"
-        if layer_transform.slope
-        else "share"
-        if layer_transform.classes
-        else "layer's units"
-    )
-    return f"{label(name, 20)} ({unit})"
+def _layer_label(study: Study, band: Band) -> str:
+    transform = next(it for it in layer_transforms(study.sources) if it.source.layer == band.layer)
+    made = "degrees" if transform.slope else "share" if transform.classes else ""
+    unit = made or label(band.unit, 12) or "layer's units"
+    return f"{label(band.layer, 20)} ({unit})"
 
 
 def _folds(found: Estimate) -> Estimate:
@@ -177,7 +168,7 @@ def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> 
             axes.plot(values, middle, **plots.line(model))
             axes.fill_between(values, lower, upper, color=plots.COLOUR[model], alpha=0.18, lw=0)
         axes.axhline(1, color=plots.GREY, lw=0.5, zorder=0)
-        axes.set(xlabel=_layer_label(study, study.bands[band].layer), ylabel="Relative preference")
+        axes.set(xlabel=_layer_label(study, study.bands[band]), ylabel="Relative preference")
         axes.set_title("Habitat")
         if axes.get_ylim()[1] > 30:
             plots.logarithmic(axes, "y")
