@@ -39,7 +39,8 @@ def _between(
     fit: Fit, x: Floats, gradients: Floats, informations: Floats, df: float
 ) -> BetweenAnimals:
     count, active = len(gradients), fit.space.widened().active(x)
-    factor = (count - 1) / count * (stdtrit(df, 0.975) / Z95) ** 2
+    student = (stdtrit(df, 0.975) / Z95) ** 2
+    factor = (count - 1) / count * student
     free = null_space(active) if len(active) else np.eye(len(x))
     moves, total = _moves(gradients, informations, free)
     moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
@@ -49,32 +50,40 @@ def _between(
     unbounded = factor * (moves**2).sum(axis=0) / np.diag(np.linalg.inv(total))
     by_steps = np.diag(fit.matrix)
     ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
-    return BetweenAnimals(count, covariance.tolist(), np.sqrt(ratios.clip(1)).tolist())
+    # The steps' share of the variance is known, and needs no allowance for a small sample. That
+    # share is 1 over the design effect, which all the parameters together measure.
+    known = float((student - 1) / max(ratios.mean() / student, 1))
+    return BetweenAnimals(
+        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
+    )
 
 
-def _stretched(below: float, above: float, ratio: float) -> tuple[float, float]:
+def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[float, float]:
     """Widen the sides of an interval, the longer one on the Box-Cox scale that makes them equal.
 
     A lopsided profile flattens on its longer side, as it does along a ridge, so a limit there
-    recedes faster than in proportion, and may vanish.
+    recedes faster than in proportion, and may vanish. Gradients at the optimum say little about
+    how animals differ out there, so it is widened by at least the `usual` ratio of the parameters.
     """
     if below < above:
-        return _stretched(above, below, ratio)[::-1]
+        return _stretched(above, below, ratio, usual)[::-1]
     if below < 1.01 * above:
         return ratio * below, ratio * above
     power = brentq(
         lambda p: math.expm1(p * above) + math.expm1(-p * below), 1e-3 / below, 1 / above
     )
-    reach = ratio * math.expm1(power * above)
+    reach = max(ratio, usual) * math.expm1(power * above)
     return -math.log1p(-reach) / power if reach < 1 else math.inf, ratio * above
 
 
-def _widened(found: Estimate, axis: Axis, middle: float, ratio: float) -> Estimate:
+def _widened(found: Estimate, axis: Axis, middle: float, ratio: float, usual: float) -> Estimate:
     ends = lower, upper = found.step_lower, found.step_upper
-    if ratio > 1:
+    if max(ratio, usual) > 1:
         below, above = (0.0 if end is None else abs(axis.coordinate(end) - middle) for end in ends)
         free = min(below, above) > 0 and not {*ends} & {axis.low, axis.high}
-        below, above = _stretched(below, above, ratio) if free else (ratio * below, ratio * above)
+        below, above = (
+            _stretched(below, above, ratio, usual) if free else (ratio * below, ratio * above)
+        )
         lower = None if lower is None else axis.limit(middle - below)
         upper = None if upper is None else axis.limit(middle + above)
     return replace(
@@ -97,8 +106,9 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
         ]
         effective = max(steps.sum() ** 2 / (steps @ steps), FEWEST)
         between = _between(fit, x, *space.by_animal(x, value), effective - 1)
+    usual = float(np.median(between.widening or [1]))
     widened = {
-        axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio)
+        axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)
         for axis, middle, ratio in zip(space.axes, x, between.widening, strict=True)
     }
     return replace(fit, estimates={**fit.estimates, **widened}, between=between)

@@ -55,13 +55,16 @@ class Estimate:
 class BetweenAnimals:
     """How the estimates vary between samples of `animals`, on the search's scales.
 
-    `covariance` includes the correction for a small sample. `widening` is each parameter's interval
+    `covariance` includes Student's allowance for a small sample, of which `known` times the
+    steps' covariance is not needed.
+    `widening` is each parameter's interval
     over the one that treats steps as independent.
     """
 
     animals: int
     covariance: list[list[float]] = field(repr=False)
     widening: list[float] = field(repr=False)
+    known: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,8 @@ class Fit:
             return None
         between = np.reshape(self.between.covariance, self.matrix.shape)
         by_steps = gradient @ self.matrix @ gradient
-        return math.sqrt(max(gradient @ between @ gradient / by_steps, 1)) if by_steps > 0 else 1.0
+        ratio = gradient @ between @ gradient / by_steps if by_steps > 0 else 1.0
+        return math.sqrt(max(ratio - self.between.known, 1))
 
     def to_json(self) -> dict[str, Any]:
         estimates = {name: estimate.to_json() for name, estimate in self.estimates.items()}
