@@ -7,13 +7,14 @@ the observed step stays exchangeable with the controls that remain.
 import numpy as np
 
 from rovedist.memory_test.path import Path, spikes
-from rovedist.memory_test.plane import Indices, Mask, Points, dot, squared
+from rovedist.memory_test.plane import Indices, Mask, Points, dot, squared, unit
 
 ROTATIONS = 12
 FIRST_TESTED = 8
 MAX_GAP = 3
+BRIEF_RUN, WILD_RUN = 4, 20
 TRANSIT, SETTLING, DIRECTED = 24, 16, 5.0
-HULL_SIDES, HULL_DELAY, HULL_OUTERMOST = 32, 20, 6
+HULL_SIDES, HULL_DELAY, HULL_OUTERMOST = 96, 20, 6
 
 
 def testable_steps(path: Path) -> Indices:
@@ -56,12 +57,25 @@ def candidate_steps(path: Path, starts: Indices) -> Points:
 def admissible(path: Path, starts: Indices, steps: Points) -> Mask:
     """False for the candidates that an animal without memory has its own reason to take or shun."""
     ends = path.places[starts, None] + steps
-    length = abs(steps[:, :1])
-    allowed = _inside_hull(path, starts, ends) & ~_at_central_place(path, ends)
-    for lag in (1, 2):
-        returns_from_wild_fix = abs(ends - path.places[starts - lag, None]) <= 0.4 * length
-        allowed &= ~returns_from_wild_fix
-    return allowed
+    excluded = _back_from_wild_fixes(path, starts, ends) | _at_central_place(path, ends)
+    return _inside_hull(path, starts, ends) & ~excluded
+
+
+def _back_from_wild_fixes(path: Path, starts: Indices, ends: Points) -> Mask:
+    """Back at one of the last two fixes, or at a rest that ended up to WILD_RUN fixes ago.
+
+    A fix is at rest if the move to it was much shorter than this step. Further back than
+    BRIEF_RUN, three such moves are needed.
+    """
+    length = abs(ends[:, :1] - path.places[starts, None])
+    last_move = abs(np.diff(path.places, prepend=np.inf))
+    longest_of_three = np.max([np.roll(last_move, lag) for lag in range(3)], axis=0)
+    back = np.zeros(ends.shape, bool)
+    for lag in range(1, WILD_RUN + 1):
+        then = np.maximum(starts - lag, 0)[:, None]
+        at_rest = (last_move if lag <= BRIEF_RUN else longest_of_three)[then] <= 0.3 * length
+        back |= (at_rest | (lag <= 2)) & (abs(ends - path.places[then]) <= 0.4 * length)
+    return back
 
 
 def _inside_hull(path: Path, starts: Indices, ends: Points) -> Mask:
@@ -73,7 +87,7 @@ def _inside_hull(path: Path, starts: Indices, ends: Points) -> Mask:
     sound = ~spikes(path.places)
     later = np.minimum(starts + HULL_DELAY, len(path.places))
     inside = np.ones(ends.shape, bool)
-    for normal in np.exp(2j * np.pi * np.arange(HULL_SIDES) / HULL_SIDES):
+    for normal in _hull_normals(path.places[sound]):
         extent = np.append(np.where(sound, dot(path.places, normal), -np.inf), -np.inf)
         before = np.maximum.accumulate(extent)[starts - 1]
         after = np.maximum.accumulate(extent[::-1])[::-1][later]
@@ -83,12 +97,24 @@ def _inside_hull(path: Path, starts: Indices, ends: Points) -> Mask:
     return inside
 
 
+def _hull_normals(places: Points) -> Points:
+    """Evenly spaced once the range is made round, so that they follow a corridor's long sides."""
+    centred = places - places.mean()
+    elongation = np.mean(centred**2) / (squared(centred).mean() + 0.01)
+    shear = elongation / (1 + np.sqrt(1 - abs(elongation) ** 2))
+    even = np.exp(2j * np.pi * np.arange(HULL_SIDES) / HULL_SIDES)
+    return unit(even - shear * even.conj())
+
+
 def _at_central_place(path: Path, ends: Points) -> Mask:
-    """At the animal's most used spot, if one stands out as a den or nest does."""
-    sample = path.places[
-        np.linspace(0, len(path.places) - 1, min(len(path.places), 300), dtype=int)
-    ]
-    distances = squared(sample[:, None] - sample) / path.resolution**2
-    mode = ((1 + distances) ** -2).sum(axis=1).argmax()
-    stands_out = (distances[mode] < 3**2).sum() > max(10, 0.08 * len(sample))
-    return stands_out & (abs(ends - sample[mode]) < 3 * path.resolution)
+    """At the spot where most moves end, if it stands out from its surroundings as a den does."""
+    radius = 3 * path.resolution
+    arrivals = path.places[1:][abs(np.diff(path.places)) > radius]
+    sample = arrivals[:: len(arrivals) // 600 + 1]
+    if not len(sample):
+        return np.zeros(ends.shape, bool)
+    distances = squared(sample[:, None] - sample) / radius**2
+    mode = ((1 + 4 * distances) ** -2).sum(axis=1).argmax()
+    near, around = (distances[mode] < 1).sum(), (distances[mode] < 3**2).sum()
+    stands_out = near >= 5 and near > 3 * around / 3**2
+    return stands_out & (abs(ends - sample[mode]) < radius)

@@ -24,6 +24,7 @@ def movement_covariates(
         *_turning(steps, recent),
         *_recent_fixes(steps, recent, softening, path.resolution),
         *_centre(steps, home, softening),
+        *_core(steps, home, softening),
         _moving_centre(path, starts, steps),
         *_compass(steps),
         dot(unit(steps), _heading_a_day_before(path, starts, interval)),
@@ -75,6 +76,12 @@ def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
         np.log1p(squared(steps - home.median) / 10),
         np.log(squared(steps - home.median) + softening),
     ]
+
+
+def _core(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
+    """The way back from an excursion, however far it went."""
+    distances = squared(steps - home.core)
+    return [np.log(distances + width) for width in (softening, 3, 20)]
 
 
 def _moving_centre(path: Path, starts: Indices, steps: Points) -> Floats:

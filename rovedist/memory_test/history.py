@@ -9,37 +9,25 @@ from rovedist.memory_test.plane import Floats, Indices, Mask, Points, squared
 
 LAGS = np.unique(np.concatenate([np.arange(4, 256), np.geomspace(256, 4096, 132).astype(int)]))
 CHUNK = 32
+WIDTH, SPAN, FLOOR = 0.4, 80, 0.05
+STAY_STEPS, STAY_METRES, MIN_AWAY = 2.0, 100.0, 0.2
 RANGE_RADIUS = 8.0
-
-
-@dataclass(frozen=True)
-class Closeness:
-    """`log(floor + m / (1 + m / ceiling))`, where `m = Σ (1 + (d / width)²)⁻² / (1 + lag / span)`.
-
-    The sum is over earlier fixes, `d` median steps away and `lag` moves ago.
-    """
-
-    width: float
-    span: float
-    floor: float
-    ceiling: float
-
-
-FAMILIARITY = (Closeness(0.1, 30, 0.03, 2), Closeness(0.3, 10_000, 0.02, 20))
 
 
 @dataclass(frozen=True)
 class HomeRange:
     """Moments of the earlier fixes within RANGE_RADIUS of each step's start, as (step, 1).
 
-    `mean` and the geometric `median` are relative to the start. For offsets e from the mean,
-    `variance` is the mean of |e|², and `elongation` that of e² as a complex number.
+    `mean` and the robust `median` are relative to the start. For offsets e from the mean,
+    `variance` is the mean of |e|², and `elongation` that of e² as a complex number. `core`, also
+    relative to the start, is the densest part of all the earlier fixes, however far away.
     """
 
     mean: Points
     median: Points
     variance: Floats
     elongation: Points
+    core: Points
 
 
 def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Floats, HomeRange]:
@@ -50,7 +38,7 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
     lags = LAGS[: np.searchsorted(LAGS, len(path.places))]
     spacing = np.gradient(lags)
     smooth = running_median(path.places)
-    stay_radius = min(3.0, 0.5 * float(np.std(smooth)))
+    stay_radius = min(max(STAY_STEPS, STAY_METRES / path.scale), 0.5 * float(np.std(smooth)))
     familiarity, moments = [], []
     for first in range(0, len(starts), CHUNK):
         start, some = starts[first : first + CHUNK, None], steps[first : first + CHUNK]
@@ -66,40 +54,39 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
 
 
 def _before_present_stay(smooth: Points, start: Indices, earlier: Indices, radius: float) -> Mask:
-    """The earlier fixes after which the animal has been more than `radius` from where it is now.
+    """The earlier fixes since which over MIN_AWAY of the fixes were beyond `radius` from here.
 
     The others may be one rest seen with GPS error, and closeness to them is no revisit.
     """
     recent = start - np.arange(1, LAGS[0])
     away = squared(smooth[np.hstack([recent, earlier])] - smooth[start]) > radius**2
-    return np.logical_or.accumulate(away, axis=1)[:, recent.shape[1] - 1 : -1]
+    share = np.cumsum(away, axis=1) / np.arange(1, away.shape[1] + 1)
+    return share[:, recent.shape[1] - 1 : -1] > MIN_AWAY
 
 
 def _familiarity(
     steps: Points, offsets: Points, weights: Floats, lags: Indices, cell: float
 ) -> Floats:
-    """Squared distances are one float32 matrix product, in units of the step's length.
+    """`log(FLOOR + Σ (1 + (d / WIDTH)²)⁻² / (1 + lag / SPAN))`, over the earlier fixes.
 
-    No kernel is narrower than a twentieth of that length, which keeps rounding errors harmless.
+    A fix is `d` median steps from the candidate's end, and `lag` moves old. Squared distances are
+    one float32 matrix product, in units of the step's length. No kernel is narrower than a
+    twentieth of that length, which keeps rounding errors harmless.
     """
     length = abs(steps[:, :1])
     a, b = steps / length, offsets / length
     rows = np.stack([-2 * a.real, -2 * a.imag, squared(a), np.ones(a.shape)], 2, dtype=np.float32)
     b = np.where(squared(b) < 1e12, b, 1e6)
     columns = np.stack([b.real, b.imag, np.ones(b.shape), squared(b)], 1, dtype=np.float32)
-    distances = rows @ columns
-    total = np.zeros(steps.shape)
-    for term in FAMILIARITY:
-        width = ((max(term.width, cell / 2) / length[..., None]) ** 2 + 0.05**2).astype(np.float32)
-        kernel = distances + width
-        np.square(np.divide(width, kernel, out=kernel), out=kernel)
-        m = (kernel @ (weights / (1 + lags / term.span)).astype(np.float32)[..., None])[..., 0]
-        total += np.log(term.floor + m / (1 + m / term.ceiling))
-    return total
+    width = ((max(WIDTH, cell / 2) / length[..., None]) ** 2 + 0.05**2).astype(np.float32)
+    kernel = rows @ columns + width
+    np.square(np.divide(width, kernel, out=kernel), out=kernel)
+    closeness = kernel @ (weights / (1 + lags / SPAN)).astype(np.float32)[..., None]
+    return np.log(FLOOR + closeness[..., 0], dtype=float)
 
 
-def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, Points]:
-    """Outlying fixes are trimmed softly, and the median is two steps of Weiszfeld's algorithm."""
+def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, Points, Points]:
+    """Outlying fixes are trimmed softly. The median and the core are reweighted means."""
 
     def average(values: np.ndarray, weights: Floats) -> np.ndarray:
         return np.einsum("ij,ij->i", weights, values)[:, None] / weights.sum(axis=1, keepdims=True)
@@ -107,6 +94,9 @@ def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, 
     def within(distances: Floats, limit: Floats | float) -> Floats:
         return 1 / (1 + np.square(np.square(np.minimum(distances / limit, 1e6))))
 
+    core = average(offsets, weights)
+    for _ in range(4):
+        core = average(offsets, weights / (squared(offsets - core) + 0.5**2))
     weights = weights * within(squared(offsets), RANGE_RADIUS**2)
     mean = average(offsets, weights)
     for _ in range(2):
@@ -117,4 +107,5 @@ def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, 
     for _ in range(2):
         median = average(offsets, weights / (squared(offsets - median) + 0.25**2))
     centred = offsets - mean
-    return mean, median, average(squared(centred), weights) + 0.1, average(centred**2, weights)
+    variance = average(squared(centred), weights) + 0.1
+    return mean, median, variance, average(centred**2, weights), core
