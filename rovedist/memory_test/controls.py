@@ -45,12 +45,11 @@ def candidate_steps(path: Path, starts: Indices) -> Points:
     so such a step is turned by right angles only.
     """
     observed = (path.places[starts + 1] - path.places[starts])[:, None]
-    turns = np.arange(ROTATIONS) / ROTATIONS
+    steps = observed * np.exp(2j * np.pi * np.arange(ROTATIONS // 4) / ROTATIONS)
     if path.on_grid:
-        turns = np.where(abs(observed) < 3.9 * path.cell, np.floor(4 * turns) / 4, turns)
-    steps = observed * np.exp(2j * np.pi * turns)
-    if path.on_grid:
+        steps = np.where(abs(observed) < 3.9 * path.cell, observed, steps)
         steps = np.round(steps / path.cell) * path.cell
+    steps = np.concatenate([steps * right_angle for right_angle in (1, 1j, -1, -1j)], axis=1)
     return np.concatenate([steps, steps.conj()], axis=1)
 
 

@@ -1,4 +1,8 @@
-"""The reasons for a step's direction that need no memory. Each is a (step, candidate) array."""
+"""The reasons for a step's direction that need no memory.
+
+Each is a (step, candidate) array. Lengths are in median steps. Several shapes of one effect stand
+side by side, so that the fit can combine them into the shape that the animals have.
+"""
 
 from collections.abc import Callable
 
@@ -10,9 +14,10 @@ from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, un
 
 Habitat = Callable[[Points], Floats]
 
-DAY = 86_400.0
+DAY, DAYS = 86_400.0, 30
 RECENT = 6
 CENTRE_SPAN = 20
+LONG_MOVE = 3.0
 
 
 def movement_covariates(
@@ -25,9 +30,11 @@ def movement_covariates(
         *_recent_fixes(steps, recent, softening, path.resolution),
         *_centre(steps, home, softening),
         *_core(steps, home, softening),
+        _bout_centre(path, starts, steps),
         _moving_centre(path, starts, steps),
         *_compass(steps),
         dot(unit(steps), _heading_a_day_before(path, starts, interval)),
+        *_daily_centre(path, starts, steps, interval),
     ]
 
 
@@ -81,7 +88,18 @@ def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
 def _core(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
     """The way back from an excursion, however far it went."""
     distances = squared(steps - home.core)
-    return [np.log(distances + width) for width in (softening, 3, 20)]
+    widths = (0.01 * (squared(steps[:, :1]) + 1), softening, 3, 20)
+    return [np.exp(-distances / 4), *(np.log(distances + width) for width in widths)]
+
+
+def _bout_centre(path: Path, starts: Indices, steps: Points) -> Floats:
+    """Area-restricted search: a pull to the mean of the fixes since the last long move."""
+    arrived = abs(np.diff(path.places, prepend=path.places[0])) > LONG_MOVE
+    first = np.maximum.accumulate(np.where(arrived, np.arange(len(arrived)), 0))[starts]
+    count = starts + 1 - first
+    totals = np.append(0, np.cumsum(path.places))
+    centre = (totals[starts + 1] - totals[first]) / count - path.places[starts]
+    return np.log1p(squared(steps - centre[:, None]) / 10) * (count / (count + 5))[:, None]
 
 
 def _moving_centre(path: Path, starts: Indices, steps: Points) -> Floats:
@@ -105,6 +123,16 @@ def _heading_a_day_before(path: Path, starts: Indices, interval: float) -> Point
     then = path.times[starts + 1] - max(round(DAY / interval), 1)
     end = np.maximum(np.searchsorted(path.times, then), 1)
     return (unit(path.places[end] - path.places[end - 1]) * (path.times[end] == then))[:, None]
+
+
+def _daily_centre(path: Path, starts: Indices, steps: Points, interval: float) -> list[Floats]:
+    """A pull to a centre that depends on the time of day: where the animal was on earlier days."""
+    lags = np.round(np.arange(1, DAYS + 1) * max(DAY / interval, 1)).astype(int)
+    then = np.searchsorted(path.times, path.times[starts + 1, None] - lags, side="right") - 1
+    weights = (then >= 0) + 1e-9
+    centre = np.average(path.places[np.maximum(then, 0)], axis=1, weights=weights)
+    distances = squared(steps - (centre - path.places[starts])[:, None])
+    return [np.log(distances + width) for width in (1, 10)]
 
 
 def habitat_covariates(habitat: Habitat, ends: Points, cell: float) -> Floats:

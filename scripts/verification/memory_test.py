@@ -1,0 +1,190 @@
+"""The error rate and power of the test of memory, without the rest of the fit.
+
+python -m scripts.verification.memory_test
+"""
+
+import csv
+import json
+import os
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import rasterio
+from numpy.random import Generator
+
+from rovedist.memory_test import assess_memory
+from rovedist.simulation.synthetic import CELL, TRUTH, Design, write_synthetic
+from rovedist.study.load import load_study
+from scripts.verification import memoryless
+from scripts.verification.memoryless import Kind, Landscape, Sample, Track, flawed
+from scripts.verification.scenarios import FORGETFUL, RELEASE, RESIDENT
+
+MAX_OVERALL, MAX_PER_KIND = 0.03, 0.10
+MIN_POWER = {"example": 1.0, "releases": 0.9, "residents": 0.8, "the paper's deer": 1.0}
+
+Results = dict[str, list[dict[str, Any]]]
+
+
+def read_tracks(path: Path) -> list[Track]:
+    tracks: dict[str, list[complex]] = {}
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            place = complex(float(row["x"] or "nan"), float(row["y"] or "nan"))
+            tracks.setdefault(row["animal"], []).append(place)
+    return [np.array(track) for track in tracks.values()]
+
+
+def simulated(design: Design, rng: Generator) -> Sample:
+    """A synthetic study from the model itself."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = write_synthetic(Path(name), design, int(rng.integers(2**31))).parent
+        with (
+            rasterio.open(folder / "slope.tif") as slope,
+            rasterio.open(folder / "forest.tif") as forest,
+        ):
+            terms = np.stack([slope.read(1), slope.read(1) ** 2, forest.read(1)])
+            corner = complex(slope.bounds.left, slope.bounds.top)
+        return Sample(read_tracks(folder / "tracks.csv"), CELL, Landscape(terms, corner))
+
+
+def _deer(reference: str) -> Sample:
+    """Without the habitat, since the layers that come with these tracks are stand-ins."""
+    study = load_study(Path(reference, "aspromonte", "study.toml"))
+    tracks = [study.positions(track) for track in study.tracks]
+    return Sample(tracks, study.grid.cell, None, study.interval)
+
+
+def _releases(**truth: float) -> Kind:
+    return partial(simulated, replace(RELEASE, animals=5, fixes=500, truth=replace(TRUTH, **truth)))
+
+
+def with_memory() -> dict[str, Kind]:
+    releases, residents = (
+        partial(simulated, replace(design, animals=5, fixes=500)) for design in (RELEASE, RESIDENT)
+    )
+    return {
+        "example": partial(simulated, Design()),
+        "releases": partial(simulated, RELEASE),
+        "residents": partial(simulated, RESIDENT),
+        "releases, 5 of 500 fixes": releases,
+        "residents, 5 of 500 fixes": residents,
+        "releases, 60% of fixes": flawed(releases, memoryless.missed),
+        "residents, 60% of fixes": flawed(residents, memoryless.missed),
+        "residents, 12 m of GPS error": flawed(residents, memoryless.gps_error),
+        "releases, half the steps stay in their cell": _releases(
+            step_rate=0.009,
+            step_shape=1.0,
+            baseline=0.006,
+            reference_falloff=0.1,
+            working_learning=0.03,
+            working_falloff=0.15,
+        ),
+        "releases, 80% stay, half-life of 7 fixes": _releases(
+            step_rate=0.008,
+            step_shape=0.8,
+            baseline=0.015,
+            reference_decay=0.1,
+            reference_falloff=0.15,
+            working_learning=0.0,
+            working_falloff=0.3,
+        ),
+        "releases, memory as wide as a step": _releases(reference_falloff=0.012),
+    }
+
+
+def _rate(results: list[dict[str, Any]]) -> float:
+    return float(np.mean([one["supported"] for one in results]))
+
+
+def _pooled(results: Results) -> list[dict[str, Any]]:
+    return [one for some in results.values() for one in some]
+
+
+def _table(title: str, results: Results) -> str:
+    lines = [f"## {title}", "", "| Kind | Supported | Mean z | SD of z |", "|---|---|---|---|"]
+    for name, some in results.items():
+        z = np.array([one["z"] for one in some])
+        count = sum(one["supported"] for one in some)
+        lines.append(f"| {name} | {count} of {len(some)} | {z.mean():.1f} | {z.std():.1f} |")
+    return "\n".join(lines) + "\n"
+
+
+def failures(null: Results, power: Results) -> list[str]:
+    failed = [name for name, some in null.items() if _rate(some) > MAX_PER_KIND]
+    if _rate(_pooled(null)) > MAX_OVERALL:
+        failed.append("all memoryless kinds together")
+    return failed + [name for name, some in power.items() if _rate(some) < MIN_POWER.get(name, 0)]
+
+
+def _resumable(out: Path) -> Callable[[dict[str, Kind], range], Results]:
+    saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
+    done = {(one["kind"], one["seed"]): one for one in saved}
+
+    def assess(name: str, kind: Kind, seed: int) -> dict[str, Any]:
+        if (name, seed) not in done:
+            sample = kind(np.random.default_rng([seed, zlib.crc32(name.encode())]))
+            test = assess_memory(sample.tracks, sample.cell, sample.interval, sample.habitat, seed)
+            done[name, seed] = {"kind": name, "seed": seed} | asdict(test)
+            with out.open("a") as log:
+                print(json.dumps(done[name, seed]), file=log)
+        return done[name, seed]
+
+    def run(kinds: dict[str, Kind], seeds: range) -> Results:
+        results = {}
+        for name, kind in kinds.items():
+            print(name, file=sys.stderr)
+            results[name] = [assess(name, kind, seed) for seed in seeds]
+        return results
+
+    return run
+
+
+def check_memory_test(studies: int, first: int, out: Path) -> list[str]:
+    """Print the tables for `studies` of each kind, and return the kinds that miss their target.
+
+    Seeds count up from `first`. Each result is added to `out`, and is not computed again.
+    """
+    run, seeds = _resumable(out), range(first, first + studies)
+    kinds = memoryless.reference_kinds() | memoryless.KINDS
+    null = run(kinds | {"the model without memory": partial(simulated, FORGETFUL)}, seeds)
+    power = run(with_memory(), seeds)
+    if reference := os.environ.get("ROVEDIST_REFERENCE_DATA"):
+        power |= run({"the paper's deer": lambda rng: _deer(reference)}, seeds[:1])
+    else:
+        print("Skipped the reference walks and the deer: ROVEDIST_REFERENCE_DATA is not set.\n")
+    print(_table("No memory", null | {"**All**": _pooled(null)}))
+    print(_table("Memory", power))
+    print(_table("No memory, but hidden fixed places", run(memoryless.CONFOUNDED, seeds)))
+    return failures(null, power)
+
+
+@click.command()
+@click.option("--studies", default=50, type=click.IntRange(1), show_default=True, help="Per kind.")
+@click.option("--seed", "first", default=1000, show_default=True, help="The first study's seed.")
+@click.option(
+    "--out",
+    default="memory-test.jsonl",
+    type=Path,
+    show_default=True,
+    help="Each result is added here, and not computed again.",
+)
+def main(studies: int, first: int, out: Path) -> None:
+    """Run the test of memory on synthetic studies with and without memory, and print how it fares.
+
+    Exits with status 1 if it finds memory too often where there is none, or too seldom where there
+    is.
+    """
+    if failed := check_memory_test(studies, first, out):
+        sys.exit(f"Outside the targets: {'; '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()
