@@ -12,14 +12,20 @@ from rovedist.memory_test.plane import Indices, Mask, Points, dot, squared, unit
 ROTATIONS = 12
 FIRST_TESTED = 8
 MAX_GAP = 3
+SHORT = 0.2
 BRIEF_RUN, WILD_RUN = 4, 20
 TRANSIT, SETTLING, DIRECTED = 24, 16, 5.0
 HULL_SIDES, HULL_DELAY, HULL_OUTERMOST = 96, 20, 6
 
 
 def testable_steps(path: Path) -> Indices:
-    """The places from which the next move is longer than the resolution and follows no long gap."""
-    long_enough = abs(np.diff(path.places)) >= 1.5 * path.resolution
+    """The places from which the next move is long enough, and follows no long gap.
+
+    A move much shorter than a recent one may be GPS error at a rest that wild fixes interrupted.
+    """
+    lengths = abs(np.diff(path.places))
+    longest_recent = np.max([np.roll(lengths, lag) for lag in range(1, FIRST_TESTED + 1)], axis=0)
+    long_enough = lengths >= np.maximum(1.5 * path.resolution, SHORT * longest_recent)
     testable = long_enough & (path.gaps[1:] <= MAX_GAP) & ~_in_transit(path.places)
     testable[:FIRST_TESTED] = False
     return np.flatnonzero(testable)

@@ -10,7 +10,8 @@ from rovedist.memory_test.plane import Floats, Indices, Mask, Points, squared
 LAGS = np.unique(np.concatenate([np.arange(4, 256), np.geomspace(256, 4096, 132).astype(int)]))
 CHUNK = 32
 WIDTH, SPAN, FLOOR = 0.4, 80, 0.05
-STAY_STEPS, STAY_METRES, MIN_AWAY = 2.0, 100.0, 0.2
+STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
+MIN_AWAY, WILD_FIXES = 0.18, 2
 RANGE_RADIUS = 8.0
 
 
@@ -38,7 +39,8 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
     lags = LAGS[: np.searchsorted(LAGS, len(path.places))]
     spacing = np.gradient(lags)
     smooth = running_median(path.places)
-    stay_radius = min(max(STAY_STEPS, STAY_METRES / path.scale), 0.5 * float(np.std(smooth)))
+    stay_radius = max(STAY_STEPS, STAY_METRES / path.scale)
+    stay_radius = min(stay_radius, STAY_OF_RANGE * float(np.std(smooth)))
     familiarity, moments = [], []
     for first in range(0, len(starts), CHUNK):
         start, some = starts[first : first + CHUNK, None], steps[first : first + CHUNK]
@@ -47,20 +49,25 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
         weights = (earlier >= 0) * spacing[:known]
         earlier = np.maximum(earlier, 0)
         offsets = path.places[earlier] - path.places[start]
-        left = _before_present_stay(smooth, start, earlier, stay_radius)
+        left = _before_present_stay(path.places, smooth, start, earlier, stay_radius)
         familiarity.append(_familiarity(some, offsets, weights * left, lags[:known], path.cell))
         moments.append(_moments(offsets, weights / (1 + lags[:known] / 1000)))
     return np.concatenate(familiarity), HomeRange(*map(np.concatenate, zip(*moments, strict=True)))
 
 
-def _before_present_stay(smooth: Points, start: Indices, earlier: Indices, radius: float) -> Mask:
+def _before_present_stay(
+    places: Points, smooth: Points, start: Indices, earlier: Indices, radius: float
+) -> Mask:
     """The earlier fixes since which over MIN_AWAY of the fixes were beyond `radius` from here.
 
-    The others may be one rest seen with GPS error, and closeness to them is no revisit.
+    The others may be one rest seen with GPS error, and closeness to them is no revisit. The first
+    WILD_FIXES beyond the radius do not count. Either the start or its running median may be wild,
+    so "here" is both.
     """
     recent = start - np.arange(1, LAGS[0])
-    away = squared(smooth[np.hstack([recent, earlier])] - smooth[start]) > radius**2
-    share = np.cumsum(away, axis=1) / np.arange(1, away.shape[1] + 1)
+    past = smooth[np.hstack([recent, earlier])]
+    away = np.minimum(squared(past - smooth[start]), squared(past - places[start])) > radius**2
+    share = (np.cumsum(away, axis=1) - WILD_FIXES) / np.arange(1, away.shape[1] + 1)
     return share[:, recent.shape[1] - 1 : -1] > MIN_AWAY
 
 
@@ -97,6 +104,8 @@ def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, 
     core = average(offsets, weights)
     for _ in range(4):
         core = average(offsets, weights / (squared(offsets - core) + 0.5**2))
+    for _ in range(3):
+        core = average(offsets, weights / (squared(offsets - core) + 2) ** 2)
     weights = weights * within(squared(offsets), RANGE_RADIUS**2)
     mean = average(offsets, weights)
     for _ in range(2):

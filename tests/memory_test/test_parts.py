@@ -59,13 +59,17 @@ def test_familiarity_is_the_sum_over_earlier_fixes(rng):
     steps = controls.candidate_steps(path, starts)
     found, _ = history.summarise_history(path, starts, steps)
     smooth = running_median(path.places)
-    radius = min(max(history.STAY_STEPS, history.STAY_METRES / path.scale), smooth.std() / 2)
+    radius = max(history.STAY_STEPS, history.STAY_METRES / path.scale)
+    radius = min(radius, history.STAY_OF_RANGE * smooth.std())
     for start, some, values in zip(starts, steps, found, strict=True):
         total = np.full(len(some), history.FLOOR)
         width = np.hypot(history.WIDTH, abs(some[0]) / 20)
         for lag in range(4, start + 1):
             since = smooth[start - lag + 1 : start]
-            if np.mean(abs(since - smooth[start]) > radius) > history.MIN_AWAY:
+            away = (abs(since - smooth[start]) > radius) & (
+                abs(since - path.places[start]) > radius
+            )
+            if (away.sum() - history.WILD_FIXES) / len(since) > history.MIN_AWAY:
                 distance = abs(path.places[start] + some - path.places[start - lag])
                 total += (1 + (distance / width) ** 2) ** -2 / (1 + lag / history.SPAN)
         assert values == pytest.approx(np.log(total), abs=1e-3)
