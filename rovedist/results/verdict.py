@@ -33,9 +33,9 @@ def memory_verdict(test: MemoryTest | None) -> str:
         )
     reason = f"{p}, where {LEVEL:g} is needed" if test.steps else "too few steps can be tested"
     return (
-        f"Memory is NOT supported ({reason}). The memory parameters may only make up for how else "
-        "the animals move, so do not read them as half-lives or attraction. For habitat selection "
-        "alone, set memories = [] under [model]."
+        f"Memory is NOT supported ({reason}). That does not prove that there is none, but the "
+        "memory parameters may only make up for how else the animals move, and are not findings. "
+        "For habitat selection alone, set memories = [] under [model]."
     )
 
 

@@ -33,6 +33,9 @@ RELEASE = Design(
     optimiser={"particles": 8, "generations": 3},
 )
 RESIDENT = replace(RELEASE, unseen=600, truth=replace(TRUTH, reference_decay=0.005, baseline=0.002))
+FORGETFUL = replace(
+    RELEASE, animals=4, fixes=400, truth=Parameters(0.01, 1.1, habitat=TRUTH.habitat)
+)
 COARSE = replace(
     RELEASE,
     blocks=1,
