@@ -50,12 +50,15 @@ def choose_burn_in(
     if "chosen_burn_in" not in run.notes("study"):
         later, interval = later_steps(run.study, space), run.study.interval
         optima = yield from together([maximise(later, start, ROUGH) for start in starts])
-        x = max(optima, key=lambda optimum: optimum.loglik).x
+        best = max(optima, key=lambda optimum: optimum.loglik)
+        x = best.x
         longest = [_longest(track) for track in run.study.tracks]
         wanted = min(HALF_LIVES * halving(space.parameters(x).reference_decay), max(longest))
         # Whole days, so that the choice does not hang on the last digits of a rough fit.
         unit = DAY / interval if wanted * interval > DAY else 1
         wanted = math.ceil(math.ceil(wanted / unit) * unit - 1e-9)
-        run.save_burn_in(intervals=[min(wanted, most) for most in longest], start=x.tolist())
+        run.save_burn_in(
+            intervals=[min(wanted, most) for most in longest], start=x.tolist(), loglik=best.loglik
+        )
         evaluator.reload()
     return [np.array(run.notes("study")["chosen_burn_in"]["start"])]

@@ -102,6 +102,7 @@ def fit_model(
     if chooses:
         progress.update("choosing the burn-in", 0, 1)
         starts = yield from burn_in.choose_burn_in(evaluator, space, starts)
+        monitor = FitProgress(evaluator, model, progress, generations)  # it counts other steps now
     fit = yield from refine(evaluator, model, space, starts, monitor)
     run.note(model_path(model), refinement=monitor.history)
     run.save_fit(model, fit)

@@ -31,8 +31,8 @@ def _data(study: Study) -> Iterator[str]:
         yield f"{rate}, outside {count} of up to {gaps.max():.0f} days."
     else:
         longest = max(np.diff(np.flatnonzero(t.observed)).max() for t in tracks) * study.interval
-        yield f"{rate}, and the longest time between fixes {format_duration(longest)}."
-    reasons = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in summary["dropped"].items())
+        yield f"{rate}, and the longest time between fixes was {longest / DAY:.2g} days."
+    reasons = ", ".join(f"{n:,} ({why.replace('_', ' ')})" for why, n in summary["dropped"].items())
     yield f"Of {summary['rows']:,} rows we left out {reasons or 'none'}."
     system = crs_name(study.grid.crs) if study.grid.crs else "plain metres"
     yield f"Fixes were placed on cells of {study.grid.cell:g} m in {system}."

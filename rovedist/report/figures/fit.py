@@ -184,12 +184,19 @@ def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> 
 
 
 def convergence_figure(
-    generations: Sequence[Generation], refinement: Sequence[float], optimum: float | None
+    generations: Sequence[Generation],
+    refinement: Sequence[float],
+    optimum: float | None,
+    later: float | None,
 ) -> Figure:
-    """How far below the best log-likelihood the swarm was, and then the refinement."""
+    """How far below the best log-likelihood the swarm was, and then the refinement.
+
+    A swarm that went before the choice of a burn-in scored only `later` steps, with that optimum.
+    """
     logliks = np.array([generation.logliks for generation in generations])
     leaders = np.array([generation.best_logliks.max() for generation in generations])
-    best = max(leaders.max(), *refinement, -math.inf if optimum is None else optimum)
+    refined = max([*refinement, optimum or -math.inf])
+    best = max(leaders.max(), later or refined)
     figure, numbers = new_figure(2.5), np.arange(1, len(generations) + 1)
     axes = figure.add_subplot()
     gaps = (best - logliks).clip(CLOSEST).ravel()
@@ -198,7 +205,7 @@ def convergence_figure(
     axes.plot(numbers, (best - leaders).clip(CLOSEST), color=COLOURS[0], label="Best of the swarm")
     if refinement:
         rounds = len(generations) + np.arange(1, len(refinement) + 1)
-        gaps = (best - np.array(refinement)).clip(CLOSEST)
+        gaps = (refined - np.array(refinement)).clip(CLOSEST)
         axes.plot(rounds, gaps, "o-", ms=3, color=COLOURS[2], label="Refinement")
     axes.set(xlabel="Generation of the swarm, then round of refinement")
     axes.set(ylabel="Log-likelihood below the best")

@@ -51,7 +51,8 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
     def convergence() -> Figure:
         refinement = run.notes(model_path(FULL)).get("refinement", [])
         best = contents.result.fit.loglik if contents.result else None
-        return convergence_figure(generations.generations(), refinement, best)
+        later = run.notes("study").get("chosen_burn_in", {}).get("loglik")
+        return convergence_figure(generations.generations(), refinement, best, later)
 
     remembers = "memory" in fits and not (contents.result and contents.result.unsupported)
     found: dict[str, Draw] = {"tracks": lambda: tracks_figure(study, first(), preference())}
