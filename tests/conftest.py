@@ -25,7 +25,7 @@ def reference_data():
 def small_study(tmp_path_factory):
     """The file of a synthetic study that fits in seconds. Do not change it: tests share it."""
     design = Design(
-        3, 400, blocks=2, max_step=1200.0, max_learning_distance=300.0, model={"burn_in": "0d"}
+        3, 600, blocks=2, max_step=1200.0, max_learning_distance=300.0, model={"burn_in": "0d"}
     )
     return write_synthetic(tmp_path_factory.mktemp("small"), design, seed=1)
 

@@ -3,6 +3,7 @@
 import io
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -55,12 +56,12 @@ def check(
 
 
 def _beside(study: Path) -> Path:
-    if not os.access(study.parent, os.W_OK):
-        return Path(tempfile.mkdtemp(prefix="rovedist-")) / "map.png"
     suffixes = chain([""], (f"-{number}" for number in count(2)))
-    return next(
-        filter(_replaceable, (study.with_name(f"{study.stem}-map{it}.png") for it in suffixes))
-    )
+    names = (study.with_name(f"{study.stem}-map{suffix}.png") for suffix in suffixes)
+    with suppress(OSError):
+        if os.access(study.parent, os.W_OK):
+            return next(filter(_replaceable, names))
+    return Path(tempfile.mkdtemp(prefix="rovedist-")) / "map.png"
 
 
 def _replaceable(path: Path) -> bool:

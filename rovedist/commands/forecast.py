@@ -24,6 +24,7 @@ from rovedist.progress import Progress
 from rovedist.report.forecast_files import ForecastFiles
 from rovedist.results.verdict import stored_memory_test
 from rovedist.store.damage import is_metadata
+from rovedist.store.format_1 import checked_run
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
 from rovedist.study.layers.landscape import layer_transforms, with_layers
@@ -71,7 +72,7 @@ def forecast(
         raise InputError("Give either --sites, a table of release sites, or --animal.")
     if sites is None and (crs or decimal):
         raise InputError("--crs and --decimal say how to read --sites, so they need it.")
-    fitted = Run(run)
+    fitted = checked_run(run)
     study, fit = fitted.study, fitted.finished_fit()
     sources = with_layers(study.sources, layers)
     if not fit.converged:
@@ -88,6 +89,7 @@ def forecast(
     area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
     seed = DEFAULT_SEED if seed is None else seed
     files = ForecastFiles(starts)
+    assume_memory |= fitted.first_version == 1  # such runs keep their meaning, with a warning
     _check_memory(stored_memory_test(fitted), assume_memory)
 
     rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
@@ -96,7 +98,7 @@ def forecast(
         **{"crs": crs_name(grid.crs), "cell": grid.cell, "layers": rasters},
         "boundary": None if boundary is None else str(boundary),
         **{"run": str(fitted.folder), "loglik": fit.loglik},
-        **{"animals": len(study.tracks), "edge": study.model.edge or "barrier"},
+        "edge": study.model.edge or "barrier",
         "version": version("rovedist"),
     }
     inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
@@ -107,6 +109,7 @@ def forecast(
             _check_memory(test, assume_memory)
             about["memory"] = test and asdict(test)
             fit = counting_animals(evaluator, fit)
+            about["animals"] = fit.between and fit.between.animals
             forecaster = Forecaster(fitted, fit, starts, sources, steps, runs, seed, area)
             for site in forecaster.maps(evaluator, work, progress):
                 files.write_map(site, stage)

@@ -14,9 +14,10 @@ from rovedist.report.estimates import parameters_table
 from rovedist.report.figures.gallery import figures_of
 from rovedist.report.figures.style import styled
 from rovedist.results import tables
-from rovedist.results.comparison import fits_of
+from rovedist.results.comparison import comparison_of, fits_of
 from rovedist.results.contents import contents_of
 from rovedist.store import optimum
+from rovedist.store.format_1 import checked_run
 from rovedist.store.run import Run
 
 if TYPE_CHECKING:
@@ -45,8 +46,9 @@ class OpenRun:
 
     @property
     def comparison(self) -> pd.DataFrame | None:
-        found = self._contents.comparison
-        return found and tables.comparison(found).frame()
+        if self.result is None or not (self.folder / "comparison.csv").exists():
+            return None
+        return tables.comparison(comparison_of(self._run)).frame()
 
     @cached_property
     def simulations(self) -> pd.DataFrame | None:
@@ -117,4 +119,4 @@ class OpenRun:
 
 def open_run(path: Path | str) -> OpenRun:
     """Open a run, finished or not. Nothing is computed or written."""
-    return OpenRun(Run(path))
+    return OpenRun(checked_run(path))

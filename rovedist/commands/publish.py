@@ -21,7 +21,8 @@ def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | Non
     result = result_of(run)
     assert result is not None
     with reporting(run) as stage:
-        if not (run.folder / "regularised-fixes.csv").exists():
+        located = run.study.tracks[0].positions is not None
+        if located and not (run.folder / "regularised-fixes.csv").exists():
             write_fixes(run.study, stage / "regularised-fixes.csv")
         write_result(result, stage)
         write_csv(stage / "model-estimates.csv", *tables.model_estimates(fits_of(run)))

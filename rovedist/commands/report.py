@@ -17,6 +17,7 @@ from rovedist.results import validation
 from rovedist.results.contents import Contents, contents_of
 from rovedist.store import simulations
 from rovedist.store.files import staged, write_text
+from rovedist.store.format_1 import checked_run
 from rovedist.store.run import Run
 
 
@@ -65,6 +66,6 @@ def report(run: Path | str) -> Path:
 
     It only reads the store, so the run may be unfinished or under way.
     """
-    opened = Run(run)
+    opened = checked_run(run)
     with reporting(opened):
         return opened.folder / "report.html"

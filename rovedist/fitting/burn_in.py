@@ -2,10 +2,12 @@
 
 A resident knew its range before its first fix, and a released animal did not. Once what either knew
 has faded the two are alike, so the first steps of every animal build memory without being scored.
-How fast it fades is taken from a rough fit to the later part of the tracks.
+The same goes for what it learnt during a long gap. How fast memory fades is taken from a rough fit
+to the later part of the tracks.
 """
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,9 +28,13 @@ MOST = 0.3
 """The share of an animal's steps that a burn-in may take."""
 
 
-def _longest(track: Track) -> int:
-    steps = np.flatnonzero(track.scored)
-    return int(steps[int(MOST * len(steps))])
+def _longest(track: Track, interval: float) -> int:
+    """The longest burn-in that leaves enough of the steps."""
+    fewest = (1 - MOST) * track.scored.sum()
+    lengths = range(1, len(track.rows))
+    return bisect(
+        lengths, False, key=lambda it: track.with_burn_in(it, interval).scored.sum() < fewest
+    )
 
 
 def is_open(study: Study, space: Space) -> bool:
@@ -37,9 +43,11 @@ def is_open(study: Study, space: Space) -> bool:
 
 
 def later_steps(study: Study, space: Space) -> Space:
-    """The space over the steps that any burn-in leaves."""
-    tracks = study.as_given().tracks
-    return replace(space, spans=tuple((_longest(track), len(track.rows)) for track in tracks))
+    """The space over each animal's later steps."""
+    steps = (np.flatnonzero(track.scored) for track in study.as_given().tracks)
+    return replace(
+        space, spans=tuple((int(at[int(MOST * len(at))]), int(at[-1]) + 1) for at in steps)
+    )
 
 
 def choose_burn_in(
@@ -52,7 +60,7 @@ def choose_burn_in(
         optima = yield from together([maximise(later, start, ROUGH) for start in starts])
         best = max(optima, key=lambda optimum: optimum.loglik)
         x = best.x
-        longest = [_longest(track) for track in run.study.tracks]
+        longest = [_longest(track, interval) for track in run.study.tracks]
         wanted = min(HALF_LIVES * halving(space.parameters(x).reference_decay), max(longest))
         # Whole days, so that the choice does not hang on the last digits of a rough fit.
         unit = DAY / interval if wanted * interval > DAY else 1

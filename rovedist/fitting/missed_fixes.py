@@ -6,7 +6,7 @@ on the same steps: with memory from every fix, and from only those that the real
 difference is the bias, and it is measured once more at the corrected values.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 
 import numpy as np
@@ -77,9 +77,7 @@ def _bias(job: _Sample) -> Floats:
         known = int(track.observed.argmax()) + 1
         rows, cols = simulator.track(track.rows[:known], track.cols[:known], len(track.rows), rng)
         seen_rows, seen_cols = np.where(track.observed, [rows, cols], MISSING)
-        gappy.append(
-            Track(track.animal, seen_rows, seen_cols, burn_in=track.burn_in, levels=track.levels)
-        )
+        gappy.append(replace(track, rows=seen_rows, cols=seen_cols, positions=None))
         complete.append(
             _Complete(track.animal, rows, cols, levels=track.levels, steps=track.scored)
         )

@@ -24,6 +24,7 @@ from rovedist.model.grid import Floats
 
 FEWEST = 3
 """With fewer animals the intervals describe those animals only."""
+NEARLY_ALL = 0.97
 
 
 def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
@@ -99,8 +100,13 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
     if not fit.converged:
         return fit
     x = space.point(fit.values)
-    between = BetweenAnimals(len(steps), fit.covariance, [1.0] * fit.df)
-    if len(steps) >= FEWEST and fit.df:
+    # If two animals have nearly all the steps, the others show nothing of a population.
+    shares = np.cumsum(np.sort(steps)[::-1]) / steps.sum()
+    count = int(np.searchsorted(shares, NEARLY_ALL)) + 1
+    between = BetweenAnimals(
+        count if count < FEWEST else len(steps), fit.covariance, [1.0] * fit.df
+    )
+    if count >= FEWEST and fit.df:
         (value,) = yield [
             replace(space.request(x, FINE.tolerance, True, "intervals"), by_animal=True)
         ]

@@ -88,6 +88,15 @@ def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
     if not fit.converged or math.isinf(middle):
         return replace(bare, status="not_assessed")
     gradient = np.array([(at(axis, 1e-5) - at(axis, -1e-5)) / 2e-5 for axis in wider.axes])
+    if np.count_nonzero(gradient) == 1 and (only := wider.axes[np.abs(gradient).argmax()]):
+        source = fit.estimates[only.name]
+        if source.status == "determined" and gradient.sum() < 0:
+            return _falling(
+                source,
+                lambda it: math.exp(
+                    function(Parameters.from_values(values | {only.name: it}, fit.learning))
+                ),
+            )
     squares, seen = (
         np.full(2, Z95**2 * max(float(gradient @ fit.matrix @ gradient), 0)),
         np.zeros(2),

@@ -1,7 +1,8 @@
 """The lattice of square cells, and the tracks on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,6 +65,7 @@ class Track:
     data had none. Steps that start in the first `burn_in` intervals build memory unscored.
     `positions` are the fixes' own x + iy, NaN if missed; None if only the cells are known.
     `levels` has, for each factor, the index of the level of the step that starts at each time.
+    `unscored` has further spans of time that are treated as the burn-in is.
     """
 
     animal: str
@@ -73,6 +75,7 @@ class Track:
     burn_in: int = 0
     positions: NDArray[np.complex128] | None = None
     levels: Mapping[str, Ints] = field(default_factory=dict)
+    unscored: tuple[tuple[int, int], ...] = ()
 
     @property
     def observed(self) -> NDArray[np.bool_]:
@@ -82,7 +85,8 @@ class Track:
     def scored(self) -> NDArray[np.bool_]:
         """Whether a step of the likelihood starts at each scheduled time."""
         scored = self.observed & np.append(self.observed[1:], False)
-        scored[: self.burn_in] = False
+        for start, stop in [(0, self.burn_in), *self.unscored]:
+            scored[start:stop] = False
         return scored
 
     def bursts(self, interval: float) -> list[tuple[int, int]]:
@@ -90,6 +94,12 @@ class Track:
         fixes = np.flatnonzero(self.observed)
         gaps = np.flatnonzero(np.diff(fixes) > max(LONG_GAP / interval, LONG_GAP_INTERVALS))
         return [(int(part[0]), int(part[-1])) for part in np.split(fixes, gaps + 1)]
+
+    def with_burn_in(self, length: int, interval: float) -> "Track":
+        """At the start, and again after each long gap, though for no longer than the gap."""
+        bursts = self.bursts(interval)
+        spans = [(b[0], min(b[0] + length, 2 * b[0] - a[1], b[1])) for a, b in pairwise(bursts)]
+        return replace(self, burn_in=length, unscored=tuple(spans) if length else ())
 
     @property
     def centre(self) -> tuple[float, float]:

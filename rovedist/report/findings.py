@@ -1,5 +1,6 @@
 """The report's main findings, as sentences."""
 
+import math
 from collections.abc import Iterator
 
 from rovedist.durations import format_duration
@@ -14,6 +15,9 @@ from rovedist.study.study import Study
 
 CLEAR = 10
 """The difference in AIC from which a model is clearly the better one."""
+
+VAGUE = 100
+"""A quantity whose limits are this many times apart is no finding."""
 
 _HEADLINES = {
     "reference_half_life": "Memory half-life",
@@ -31,10 +35,11 @@ def _stated(found: Estimate, unit: str) -> str:
     return f"{value}{'-fold' if unit == 'fold' else f' {unit}'.rstrip()} (95% interval {interval})"
 
 
-def _is_finding(item: Derived) -> bool:
+def _is_finding(item: Derived, positive: bool = True) -> bool:
     found = item.value
-    bounded = found.lower is not None and found.upper is not None and found.upper < float("inf")
-    return found.status == "determined" and bounded and not item.under_cell
+    if found.status != "determined" or found.lower is None or found.upper is None:
+        return False
+    return not item.under_cell and not (positive and found.upper > VAGUE * found.lower)
 
 
 def _quantities(result: Result, study: Study) -> Iterator[str]:
@@ -43,27 +48,31 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
         item = result.derived.get(name)
         if item is None or result.unsupported or result.fit.between is None:
             continue
-        if _is_finding(item):
-            yield f"{title}: {_stated(item.value, item.unit)}."
+        found = item.value
+        if found.lower and not item.under_cell and (found.upper or math.inf) > VAGUE * found.lower:
+            least = float(f"{found.lower:.2g}")
+            yield f"{title}: not determined, but at least {least:g} {item.unit}."
+        elif _is_finding(item):
+            yield f"{title}: {_stated(found, item.unit)}."
         elif item.under_cell:
             yield f"{title}: less than one cell ({study.grid.cell:g} m), so it is not resolved."
         elif item.value.status != "fixed":
             yield f"{title}: not determined by these data."
     yield from _habitat(result)
-    if found := [
+    if stated := [
         f"{title}, {_stated(item.value, item.unit)}"
         for name, title in _BY_SCHEDULE.items()
         if (item := result.derived.get(name)) and _is_finding(item)
     ]:
         yield (
             f"For fixes every {format_duration(study.interval)} on cells of {study.grid.cell:g} m "
-            f"only: {'; '.join(found)}."
+            f"only: {'; '.join(stated)}."
         )
 
 
 def _habitat(result: Result) -> Iterator[str]:
     for name, item in result.derived.items():
-        if name.startswith("preferred.") and _is_finding(item):
+        if name.startswith("preferred.") and _is_finding(item, positive=False):
             units = "" if item.unit else ", in the layer's units"
             yield f"{item.label}{units}: {_stated(item.value, item.unit)}."
     terms = {

@@ -65,7 +65,10 @@ def _model(study: Study) -> Iterator[str]:
             f"within {spec.max_learning_distance:,g} m of a fix."
         )
         if any(track.burn_in for track in study.tracks):
-            rule = " (1.5 half-lives of memory, up to 30% of the steps)" * spec.choose_burn_in
+            rule = (
+                " (1.5 half-lives, also after long gaps, up to 30% of the steps)"
+                * spec.choose_burn_in
+            )
             length = burn_in_text(study)
             yield f"The first {length} of each track built memory and were not scored{rule}."
         else:
@@ -85,7 +88,7 @@ def _inference(result: Result) -> Iterator[str]:
         "The 95% intervals are from the normal approximation at the optimum or, where the table "
         "says so, from the profile likelihood."
     )
-    if result.fit.between and result.n_animals >= FEWEST:
+    if result.fit.between and result.fit.between.animals >= FEWEST:
         yield (
             "They were widened to the cluster-robust (CR3) standard errors between animals, with "
             "Student's t."

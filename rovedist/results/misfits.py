@@ -71,17 +71,17 @@ def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
             yield f"{check.label}: {observed} observed, {predicted} predicted. {advice}"
 
 
-def _displacement(observed: Patterns, simulated: Patterns) -> Iterator[str]:
-    """A misfit is beyond the simulations' band by a factor of 2, for a tenth of the time."""
+def _displacement(observed: Patterns, simulated: Patterns, factor: float) -> Iterator[str]:
+    """A misfit is beyond the simulations' band by this factor, for a tenth of the time."""
     real, model = np.array(observed.displacement), np.array(simulated.displacement)
     further = (
-        "The animals travel further than the model lets them, as in a migration or a dispersal. "
-        "The half-life does not describe that: fit each seasonal range on its own."
+        "The animals travel further than the model's do. If that is a migration or a dispersal, "
+        "which memory does not describe, fit each seasonal range on its own."
     )
     nearer = "The model's animals drift further than the real ones: distrust long forecasts."
     for outside, advice in (
-        (real > 2 * np.array(simulated.upper), further),
-        (real < np.array(simulated.lower) / 2, nearer),
+        (real > factor * np.array(simulated.upper), further),
+        (real < np.array(simulated.lower) / factor, nearer),
     ):
         if outside.mean() >= 0.1:
             at = int(np.where(outside, np.abs(real - model), 0).argmax())
@@ -91,7 +91,7 @@ def _displacement(observed: Patterns, simulated: Patterns) -> Iterator[str]:
             )
 
 
-def pattern_misfits(observed: Patterns, simulated: Patterns) -> Iterator[str]:
+def pattern_misfits(observed: Patterns, simulated: Patterns, replicates: int) -> Iterator[str]:
     real, model = observed.summary(), simulated.summary()
     steps, shares = ((real[name], model[name]) for name in ("mean_step", "revisited_share"))
     if abs(steps[0] - steps[1]) > 0.15 * steps[0]:
@@ -103,4 +103,4 @@ def pattern_misfits(observed: Patterns, simulated: Patterns) -> Iterator[str]:
             f"{'diffuse' if shares[0] > shares[1] else 'concentrated'}. Add a layer for any "
             "resource that draws the animals, and try another cell."
         )
-    yield from _displacement(observed, simulated)
+    yield from _displacement(observed, simulated, 3 if replicates >= 10 else 10)

@@ -32,7 +32,7 @@ class Simulation:
     @property
     def misfits(self) -> list[str]:
         """Where the study's own model clearly differs from the data."""
-        return [*pattern_misfits(self.patterns[OBSERVED], self.patterns[self.models[0]])]
+        return [*pattern_misfits(self.patterns[OBSERVED], self.patterns[self.models[0]], self.runs)]
 
     @property
     def models(self) -> list[str]:

@@ -57,7 +57,7 @@ def _search(fit: Fit) -> Iterator[str]:
         yield f"The data determine every {'other ' * bool(bounds)}parameter."
 
 
-def _intervals(fit: Fit) -> str:
+def _intervals(fit: Fit, tracked: int) -> str:
     if fit.between is None:
         return (
             "This run has intervals by steps only. Run `rovedist fit` on it again for the others."
@@ -65,6 +65,9 @@ def _intervals(fit: Fit) -> str:
     if (count := fit.between.animals) >= FEWEST:
         return f"The intervals take each of the {count} animals as one sample of the population."
     animals = "this one animal" if count == 1 else "these two animals"
+    if count < tracked:
+        which = "animal that has" if count == 1 else "two animals that have"
+        animals = f"the {which} nearly all the steps"
     return f"The intervals describe only {animals}, and not their population."
 
 
@@ -82,6 +85,8 @@ def _burn_in(fit: Fit, study: Study) -> Iterator[str]:
     yield (
         f"Burn-in chosen: the first {burn_in_text(study)} of each track build memory and are not "
         "scored, in case the animals knew their range before their first fix."
+        + " The same holds after each long gap."
+        * any(track.unscored for track in study.tracks)
     )
     if longest < halving(fit.parameters.reference_decay):
         yield (
@@ -107,7 +112,11 @@ def _limits(fit: Fit, study: Study) -> Iterator[str]:
 
 def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
     remembers = fit.parameters.reference_learning > 0
-    lines = [memory_verdict(test)] * remembers + [*_search(fit)] + [_intervals(fit)] * fit.converged
+    lines = (
+        [memory_verdict(test)] * remembers
+        + [*_search(fit)]
+        + [_intervals(fit, len(study.tracks))] * fit.converged
+    )
     if remembers and study.model.choose_burn_in:
         lines += _burn_in(fit, study)
     if fit.uncorrected:

@@ -14,6 +14,7 @@ from rovedist.store.checksums import LIST, adopt
 from rovedist.store.damage import faults_of, is_vital, notice, part_of
 from rovedist.store.files import staged, sweep
 from rovedist.store.fingerprint import fingerprint
+from rovedist.store.format_1 import unreadable_parts
 from rovedist.store.lock import exclusive
 from rovedist.store.run import DEFAULT_SEED, STORE, Run, versions
 from rovedist.store.studies import write_positions, write_study
@@ -54,6 +55,7 @@ def _writable(folder: Path, say: Say) -> Run:
     """In the present format, without its damaged parts and what a killed command left."""
     store = folder.resolve() / STORE
     faults = faults_of(store, lambda key: not is_vital(key))
+    faults = unreadable_parts(Run(folder, checked=None)) | faults
     for leftover in store.rglob("*.partial"):  # zarr's own
         leftover.unlink(missing_ok=True)
     if not (store / LIST).exists():

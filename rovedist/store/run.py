@@ -23,6 +23,8 @@ from rovedist.study.study import Study
 
 STORE = "run.zarr"
 DEFAULT_SEED = 1
+UNREADABLE = (ValueError, KeyError, TypeError, IndexError, RuntimeError)
+"""What zarr and its codecs raise for a damaged file."""
 
 
 class Run:
@@ -69,7 +71,7 @@ class Run:
         """Without checksums, against the digests that it was stored with."""
         try:
             now = fingerprint(self.study)
-        except (ValueError, KeyError, TypeError, IndexError, RuntimeError):
+        except UNREADABLE:
             now = {}
         if any(now.get(part) != digests[part] for part in ("tracks", "layers")):
             raise refusal(self.store, {"study": "is not as it was stored"})

@@ -110,7 +110,9 @@ class Study:
 
     def with_burn_in(self, intervals: Sequence[int]) -> "Study":
         tracks = zip(self.tracks, intervals, strict=True)
-        return replace(self, tracks=tuple(replace(t, burn_in=count) for t, count in tracks))
+        return replace(
+            self, tracks=tuple(t.with_burn_in(count, self.interval) for t, count in tracks)
+        )
 
     def as_given(self) -> "Study":
         """Without the burn-in that a fit has chosen."""

@@ -38,9 +38,9 @@ def fitted(folder, design, **model):
     return api.fit(study, folder / "run", compute=InProcess())
 
 
-def keep_fixes(folder, share):
+def keep_fixes(folder, share, run=1):
     fixes = pd.read_csv(folder / "tracks.csv")
-    fixes[np.random.default_rng(1).random(len(fixes)) < share].to_csv(
+    fixes[np.random.default_rng(1).random(len(fixes)).repeat(run)[: len(fixes)] < share].to_csv(
         folder / "tracks.csv", index=False
     )
 
@@ -81,19 +81,9 @@ def test_a_chosen_burn_in_and_the_correction_survive_a_stop_at_any_stage(tmp_pat
 
 
 def test_the_correction_for_missed_fixes_leads_to_the_fit_with_every_fix(tmp_path):
-    sedentary = replace(
-        TRUTH,
-        step_rate=0.036,
-        baseline=0.01,
-        reference_decay=0.04,
-        reference_falloff=0.06,
-        working_falloff=0.09,
-    )
-    design = replace(
-        SMALL, animals=20, truth=sedentary, max_step=400.0, max_learning_distance=100.0
-    )
+    design = replace(SMALL, animals=20)
     complete = fitted(tmp_path, design, burn_in="0d").fit
-    keep_fixes(tmp_path, 0.6)
+    keep_fixes(tmp_path, 0.6, run=8)
     found = api.fit(tmp_path / "study.toml", tmp_path / "gappy", compute=InProcess())
     assert complete.uncorrected is None and any(
         "corrected for missed" in it for it in found.verdict
@@ -200,3 +190,21 @@ def test_a_cropped_raster_stops_the_fit_until_the_edge_is_named(tmp_path):
         for edge in ("open", "barrier")
     ]
     assert errors[0] < errors[1] / 2
+
+
+def test_the_burn_in_is_repeated_after_a_long_gap(tmp_path):
+    study = write_synthetic(tmp_path, replace(SMALL, animals=2, fixes=700), seed=1)
+    fixes = pd.read_csv(tmp_path / "tracks.csv")
+    fixes[~(fixes.index % 700).isin(range(3, 300))].to_csv(tmp_path / "tracks.csv", index=False)
+    api.fit(study, tmp_path / "run", compute=InProcess())
+    for track in Run(tmp_path / "run").study.tracks:
+        assert track.burn_in > 15 and np.flatnonzero(track.scored)[0] == 300 + track.burn_in
+
+
+def test_stubs_of_tracks_do_not_make_one_animal_a_population(tmp_path):
+    study = write_synthetic(tmp_path, replace(SMALL, animals=3, model={"memories": []}), seed=1)
+    pd.read_csv(tmp_path / "tracks.csv").iloc[np.r_[:403, 800:805]].to_csv(
+        tmp_path / "tracks.csv", index=False
+    )
+    result = api.fit(study, tmp_path / "run", compute=InProcess())
+    assert "describe only the animal that has nearly all the steps" in " ".join(result.verdict)

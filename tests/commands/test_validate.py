@@ -49,5 +49,5 @@ def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):
 
 def test_the_true_model_is_calibrated(run):
     calibration = validation_of(run).calibration["memory"]
-    assert stats.chisquare(1197 * np.array(calibration.ranks)).pvalue > 1e-4
+    assert stats.chisquare(run.study.n_steps * np.array(calibration.ranks)).pvalue > 1e-4
     np.testing.assert_allclose(calibration.observed[2:-2], calibration.predicted[2:-2], atol=26)

@@ -41,7 +41,7 @@ def whole(tmp_path_factory):
     """A run that has had all but `compare`, and one report at the end."""
     folder = tmp_path_factory.mktemp("whole")
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
-    study = tiny_study(folder, NAMES, 300, layers=LAYERS, learning="linear", **model)
+    study = tiny_study(folder, NAMES, 500, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rovedist.commands.report.write_report", lambda contents, folder: ())
         fit(study, folder / "run", compute=InProcess())

@@ -82,7 +82,7 @@ def test_a_run_of_format_1_reports_resumes_simulates_and_forecasts(old, name):
     assert found.n_steps == written["n_steps"] and Run(run).version == FORMAT_VERSION
     decay, then = found.fit.estimates["reference_decay"], written["parameters"]["reference_decay"]
     assert decay.lower <= decay.step_lower == pytest.approx(then["lower"], rel=0.05)
-    assert found.memory.supported and not any(found.burn_in.values()) and not found.fit.uncorrected
+    assert found.memory.steps and not any(found.burn_in.values()) and not found.fit.uncorrected
     assert api.simulate(run, 2, compute=InProcess()).runs == 2
     ahead = api.forecast(run, old / "plan", 5, animals=["synthetic-1"], runs=3, compute=InProcess())
     assert ahead.sites[0]["range_95_km2"] > 0
@@ -109,7 +109,8 @@ def test_unchanged_inputs_go_on_from_the_stored_study_however_they_would_be_read
 def test_a_forecast_from_format_1_tests_memory_and_leaves_the_run_as_it_is(old):
     before, options = files_of(old / "finished"), {"runs": 3, "compute": InProcess()}
     ahead = api.forecast(old / "finished", old / "plan", 5, animals=["synthetic-1"], **options)
-    assert ahead.about["memory"]["supported"] and files_of(old / "finished") == before
+    assert ("NOT support" in ahead.warnings[0]) != ahead.about["memory"]["supported"]
+    assert files_of(old / "finished") == before
 
 
 @pytest.mark.parametrize("key", ["study/row/c/0", "study/layers/c/0/0/0", "models/full/zarr.json"])
@@ -118,3 +119,16 @@ def test_damage_to_a_run_of_format_1_is_named(old, key):
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(api.InputError, match=f"is damaged: {key.partition('/')[0]}"):
         api.report(old / "finished")
+
+
+@pytest.mark.parametrize("lost", ["optimum/reference/c", "models/full/swarm/points/c"])
+def test_a_lost_part_of_format_1_is_named_and_computed_again(old, lost):
+    run, written = old / "finished", json.loads((old / "finished/result.json").read_text())
+    shutil.rmtree(run / "run.zarr" / lost)
+    with pytest.raises(api.InputError, match="is damaged"):
+        api.report(run)
+    api.simulate(run, 1, compute=InProcess())
+    opened = api.open_run(run)
+    assert opened.result.fit.loglik == pytest.approx(written["loglik"], abs=0.01)
+    assert opened.memory("synthetic-1").reference.max() > 0 and opened.comparison is None
+    assert not (run / "regularised-fixes.csv").exists()

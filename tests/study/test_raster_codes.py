@@ -6,6 +6,7 @@ import rasterio
 from rasterio.transform import Affine
 
 from rovedist.errors import InputError
+from rovedist.study.layers.encoding import stray_codes
 from rovedist.study.layers.unchanged import check_unchanged
 
 RAW = {"standardize": False}
@@ -148,3 +149,19 @@ def test_too_much_land_is_refused_before_a_layer_is_read(folder, monkeypatch):
     layers = {"a": folder.raster("a.tif", VALUES.astype("float32"), cell=30_000)}
     monkeypatch.delattr("rovedist.study.layers.raster.Raster.read")
     assert "coarser cell" in folder.refusal(layers=layers, grid={"cell": 10})
+
+
+@pytest.mark.parametrize(
+    ("values", "code", "stray"),
+    [
+        (np.arange(-5, 2500), -999, True),
+        (np.arange(-500, 8500, 7), -3000, True),
+        ([0, 1], -999, True),
+        (np.arange(0, 101, 20), 255, True),
+        (np.arange(-4000, 500, 3), -999, False),
+        (np.arange(0, 251, 50), 255, False),
+        ([0], 255, False),
+    ],
+)
+def test_a_usual_code_is_no_value_if_it_lies_far_from_the_rest(values, code, stray):
+    assert stray_codes(np.union1d(values, [code]).astype(float)) == [code] * stray

@@ -170,3 +170,23 @@ def test_animals_that_no_map_holds_are_refused(folder):
         folder, {"Mali": (-2, 15), "Alaska": (-150, 65), "Chile": (-72, -45), "Laos": (103, 19)}
     )
     assert "too far apart" in folder.refusal({"crs": None})
+
+
+@few
+@given(species, st.integers(1, 14), st.booleans())
+def test_a_short_stay_in_an_office_does_not_make_a_den_of_a_dead_month(animal, office, head):
+    walk = animal.walk(40)
+    track = np.concatenate([walk, animal.still(30, walk[-1]), np.full(office, walk[-1] + 5000)])
+    dropped = animal.dropped(track[::-1] if head else track)
+    assert abs(len(dropped) - animal.fixes(30) - office) <= 4 + animal.fixes(0.25)
+
+
+@pytest.mark.parametrize("share", [0.03, 0.12, 0.4])
+def test_a_default_position_is_dropped_however_often_it_comes(share):
+    rng, time = np.random.default_rng(1), np.arange(400) * 3600.0
+    x, y = np.cumsum(rng.normal(0, 100, (2, 400)), axis=1)
+    failed, zeros = rng.random(400) < share, np.zeros(400, int)
+    x[failed], y[failed] = 4e5, -2e5
+    fixes = Fixes(["f"], ["a"], zeros, np.arange(400), zeros, time, x, y, False, [], [])
+    filter_fixes(fixes, TracksTable(interval="1h"))
+    assert np.array_equal(~fixes.kept, failed)

@@ -79,17 +79,18 @@ def encoding_of(dataset: rasterio.DatasetReader, band: int, source: Source) -> E
 
 
 def stray_codes(stored: Floats) -> list[float]:
-    """Those of a continuous layer's distinct values that are usual codes and lie further from all
-    the others than these do from each other, like 255 in a cover of 0 to 100."""
+    """Those of a continuous layer's distinct, sorted values that are usual codes and lie far from
+    all the others, like 255 in a cover of 0 to 100, or -999 in heights of -5 to 2,500."""
     usual = np.isin(stored.astype(np.float32), np.array(DOUBTFUL, dtype=np.float32))
     others = stored[~usual]
-    if len(others) < 10:
+    if len(others) < 2:
         return []
     low, high = others.min(), others.max()
+    far = min(high - low, 10 * np.diff(others).max())
     return [
         code
         for code in stored[usual].tolist()
-        if max(low - code, code - high) >= max(high - low, abs(code) / 2)
+        if max(low - code, code - high) >= max(far, abs(code) / 2)
         or (code < 0 <= low and high < abs(code) * 10 and -code >= 999)
     ]
 

@@ -10,13 +10,16 @@ from rovedist.model.grid import Floats, Ints
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.spikes import LONGEST_SPIKE, spikes
-from rovedist.study.tracks.stationary import Places, first_stretch, movement_scales, still_fixes
+from rovedist.study.tracks.stationary import Places, first_stretch, movement_scales, still_end
 
 SAME_PLACE = 100.0
 """Metres within which two fixes at one time are the same fix, give or take the GPS error."""
 
 IMPOSSIBLE_SPEED = 50.0
 """Metres a second."""
+
+FAR = 20_000.0
+"""Metres that no animal covers between two fixes, time and again to the very same coordinates."""
 
 ROUNDS = 4
 
@@ -33,6 +36,9 @@ def filter_fixes(fixes: Fixes, spec: TracksTable) -> None:
     if fixes.time is None:
         for rows in fixes.by_animal(np.ones(len(times), dtype=bool)):
             times[rows] = np.arange(len(rows)) * spec.interval
+    if "placeholder" not in spec.keep:
+        for rows in fixes.by_animal(fixes.kept):
+            fixes.drop(rows[_far_repeats(_places(fixes.x[rows], fixes.y[rows]))], "placeholder")
     for rows in fixes.by_animal(fixes.kept):
         if fixes.time is not None:
             _refuse_mixed_animals(fixes, rows, times[rows], "spike" not in spec.keep)
@@ -48,6 +54,17 @@ def _places(x: Floats, y: Floats) -> Places:
     return np.nan_to_num(x, nan=1e8) + 1j * np.nan_to_num(y, nan=1e8)
 
 
+def _far_repeats(places: Places) -> Ints:
+    """Copies of one far place that a track keeps jumping to, as a collar's default position is."""
+    jumps = np.flatnonzero(np.abs(np.diff(places)) > FAR)
+    ends, counts = np.unique(np.append(places[jumps], places[jumps + 1]), return_counts=True)
+    for end in ends[counts >= max(6, len(jumps) / 4)]:
+        others = places[places != end]
+        if len(np.unique(others)) > len(others) / 10 and np.median(np.abs(others - end)) > FAR:
+            return np.flatnonzero(places == end)
+    return np.empty(0, np.int64)
+
+
 def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> None:
     places = _places(fixes.x, fixes.y)
     tracks = [rows for rows in fixes.by_animal(fixes.kept) if np.isfinite(fixes.x[rows]).any()]
@@ -58,7 +75,7 @@ def _drop_not_the_animal(fixes: Fixes, times: Floats, keep: Sequence[str]) -> No
             before = len(rows)
             for direction in () if "stationary" in keep else (-1, 1):
                 ordered = rows[::direction]
-                count = len(rows) and still_fixes(times[ordered], places[ordered], others)
+                count = len(rows) and still_end(times[ordered], places[ordered], others)
                 fixes.drop(ordered[:count], "stationary")
                 rows = ordered[count:][::direction]
             if "spike" not in keep:

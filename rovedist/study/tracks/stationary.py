@@ -22,6 +22,9 @@ FEWEST_FIXES = 8
 SHORTEST, CONCLUSIVE = 2 * DAY, 21 * DAY
 """A stretch of the first length may count; one of the second needs nothing to be compared with."""
 
+CARRIED = 300.0
+"""Metres between two places at which a collar lay."""
+
 HOUR = 3600.0
 """Fixes are compared at least this far apart, where their errors are nearly independent."""
 
@@ -41,6 +44,19 @@ class Stretch:
     scales: Floats
     correlation: float
     independent: bool
+
+
+def still_end(times: Floats, places: Places, others: Floats | None) -> int:
+    """As `still_fixes`, also behind a few fixes from an office to which the collar was carried."""
+    if count := still_fixes(times, places, others):
+        return count
+    first = places[: max(2 * FEWEST_FIXES, int(np.sum(np.abs(times - times[0]) < SHORTEST)) + 1)]
+    away = np.abs(first - first[0]) > CARRIED
+    office = int(away.argmax())
+    if office < 2 or scatter(first[:office])[1] > WORST_ERROR or len(times) < office + FEWEST_FIXES:
+        return 0
+    count = still_fixes(times[office:], places[office:], others)
+    return count and office + count
 
 
 def still_fixes(times: Floats, places: Places, others: Floats | None) -> int:
