@@ -27,6 +27,6 @@ def test_the_command_writes_a_row_per_scheduled_time(small_study, small_run, tmp
     out = tmp_path / "steps.csv"
     printed = rovedist_json("loglik", small_study, small_run / "params.toml", "--steps", out)
     steps = pd.read_csv(out)
-    assert len(steps) == 1200 and steps.loglik.count() == printed["n_steps"] == 1197
+    assert len(steps) == 1800 and steps.loglik.count() == printed["n_steps"] == 1797
     assert steps.loglik.sum() == pytest.approx(printed["loglik"])
     assert steps.groupby("animal").tail(1).loglik.isna().all()

@@ -174,6 +174,7 @@ def test_classes_that_the_fit_never_saw_are_named_and_a_changed_layer_is_refused
     folder.walk(np.random.default_rng(2).integers(10, 16, (60, 2)))
     study = folder.study(
         layers={"land": {"file": folder.raster("land.tif", codes), "kind": "categorical"}},
+        tracks={"keep": ["stationary"]},
         model={"memories": [], "max_step": 100},
         optimiser={"particles": 4, "generations": 1},
     )
@@ -201,9 +202,9 @@ def test_simulations_skip_a_den_and_start_again_from_the_animals_own_fix(tmp_pat
 
 
 def test_a_migration_that_the_simulations_never_make_is_named(tmp_path):
-    study = tiny_study(tmp_path, fixes=400, plain=True, burn_in="0d", max_step=2000)
+    study = tiny_study(tmp_path, fixes=1000, plain=True, burn_in="0d", max_step=2000)
     fixes = pd.read_csv(tmp_path / "tracks.csv")
-    fixes["x"] += np.interp(fixes.index, [120, 140, 260, 280], [0, 14_000, 14_000, 0])
+    fixes["x"] += np.interp(fixes.index, [200, 270, 700, 770], [0, 35_000, 35_000, 0])
     fixes.to_csv(tmp_path / "tracks.csv", index=False)
     fit(study, tmp_path / "run", compute=InProcess())
     found = simulate(tmp_path / "run", 10, compute=InProcess())

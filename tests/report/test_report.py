@@ -96,7 +96,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(whole, browser, tmp_path)
         words in methods
         for words in (
             "from 2024-03-01",
-            "fix rate was 86",
+            "fix rate was 85.8%",
             "EPSG:3035",
             "standardized slope",
             "missed fixes",
