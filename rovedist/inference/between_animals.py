@@ -25,6 +25,8 @@ from rovedist.model.grid import Floats
 FEWEST = 3
 """With fewer animals the intervals describe those animals only."""
 NEARLY_ALL = 0.97
+LOPSIDED = 1.2
+"""The ratio of an interval's sides from which its shape is carried beyond its limits."""
 
 
 def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
@@ -53,7 +55,8 @@ def _between(
     ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
     # The steps' share of the variance is known, and needs no allowance for a small sample. That
     # share is 1 over the design effect, which all the parameters together measure.
-    known = float((student - 1) / max(ratios.mean() / student, 1))
+    effect = max(float(ratios.mean() / student), 1.0)
+    known = float(student - 1) / effect
     return BetweenAnimals(
         count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
     )
@@ -64,11 +67,11 @@ def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[
 
     A lopsided profile flattens on its longer side, as it does along a ridge, so a limit there
     recedes faster than in proportion, and may vanish. Gradients at the optimum say little about
-    how animals differ out there, so it is widened by at least the `usual` ratio of the parameters.
+    how animals differ out there, so it is widened by at least the `usual` ratio of all parameters.
     """
     if below < above:
         return _stretched(above, below, ratio, usual)[::-1]
-    if below < 1.01 * above:
+    if below < LOPSIDED * above:
         return ratio * below, ratio * above
     power = brentq(
         lambda p: math.expm1(p * above) + math.expm1(-p * below), 1e-3 / below, 1 / above
@@ -112,7 +115,7 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
         ]
         effective = max(steps.sum() ** 2 / (steps @ steps), FEWEST)
         between = _between(fit, x, *space.by_animal(x, value), effective - 1)
-    usual = float(np.median(between.widening or [1]))
+    usual = math.sqrt(between.design_effect)
     widened = {
         axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)
         for axis, middle, ratio in zip(space.axes, x, between.widening, strict=True)

@@ -44,7 +44,8 @@ class Design:
     """`fixes` are kept per animal, after `unseen` intervals that passed before the collar went on.
 
     `truth` and `unseen` may have a value for each animal, which are used in turn. The map has
-    `blocks` by `blocks` blocks. `model` adds to the study file's [model] table.
+    `blocks` by `blocks` blocks. `landscape` is its seed, if not the
+    animals'. `model` adds to the study file's [model] table.
     """
 
     animals: int = 10
@@ -54,6 +55,7 @@ class Design:
     max_step: float = 2000.0
     max_learning_distance: float = 500.0
     truth: Parameters | tuple[Parameters, ...] = TRUTH
+    landscape: int | None = None
     model: dict[str, Any] = field(default_factory=dict)
     optimiser: dict[str, int] = field(default_factory=dict)
 
@@ -95,7 +97,10 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
     """Write layers, tracks and, last, the study file, whose path is returned."""
     folder.mkdir(parents=True, exist_ok=True)
     rng, size = np.random.default_rng(seed), design.blocks * BLOCK
-    grid, layers = Grid(4_300_000.0, 3_000_000.0, CELL, size, size, CRS), _layers(size, rng)
+    grid, layers = (
+        Grid(4_300_000.0, 3_000_000.0, CELL, size, size, CRS),
+        _layers(size, rng if design.landscape is None else np.random.default_rng(design.landscape)),
+    )
     place = {"crs": CRS, "transform": rasterio.Affine(CELL, 0, grid.left, 0, -CELL, grid.top)}
     for name, values in zip(LAYERS, layers, strict=True):
         with new_geotiff(

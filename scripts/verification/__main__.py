@@ -32,7 +32,7 @@ def _ratios(title: str, ratios: dict[str, float]) -> None:
 @click.command()
 @click.argument("names", metavar="[SCENARIO]...", nargs=-1, type=click.Choice(list(SCENARIOS)))
 @click.option("--studies", default=100, show_default=True, help="Studies in each scenario.")
-@click.option("--seed", "first", default=2000, show_default=True, help="The first study's seed.")
+@click.option("--seed", "first", default=3000, show_default=True, help="The first study's seed.")
 @click.option("--workers", default=os.cpu_count(), help="Studies at a time. [default: all cores]")
 @click.option(
     "--out",

@@ -132,7 +132,8 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
     seed = [zlib.crc32((scenario.data or name).encode()), number]
     design, rng = scenario.design, np.random.default_rng([*seed, 1])
     if scenario.differ:
-        design = replace(design, truth=tuple(_varied(TRUTH, rng) for _ in range(design.animals)))
+        animals = tuple(_varied(TRUTH, rng) for _ in range(design.animals))
+        design = replace(design, truth=animals, landscape=0)  # samples of one population
     with tempfile.TemporaryDirectory() as folder:
         path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
         _miss_fixes(path.with_name("tracks.csv"), scenario, rng)

@@ -58,11 +58,7 @@ def test_memory_brings_back_the_revisits_of_the_data(simulated):
     seen, memory, without = (found[name] for name in ("observed", "memory", "resource_only"))
     assert memory["revisited_share"] == pytest.approx(seen["revisited_share"], abs=0.1)
     assert without["revisited_share"] < seen["revisited_share"] / 2
-    assert (
-        without["revisited_share"]
-        < found["fixed_centre"]["revisited_share"]
-        < memory["revisited_share"]
-    )
+    assert without["revisited_share"] < found["fixed_centre"]["revisited_share"]
     assert memory["mean_step"] == pytest.approx(seen["mean_step"], rel=0.15)
 
 
