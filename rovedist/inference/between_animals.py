@@ -10,7 +10,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import eigh, null_space
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
@@ -27,6 +27,9 @@ FEWEST = 3
 NEARLY_ALL = 0.97
 LOPSIDED = 1.2
 """The ratio of an interval's sides from which its shape is carried beyond its limits."""
+LEVERAGE = 0.75
+"""The most that one animal counts for in any direction (Fay and Graubard 2001). Beyond that, a
+Newton step without it overshoots."""
 
 
 def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
@@ -34,7 +37,12 @@ def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floa
     gradients, informations = gradients @ basis, basis.T @ informations @ basis
     total = informations.sum(axis=0) + np.eye(basis.shape[1]) / VAGUE**2
     gradients = gradients - informations @ np.linalg.solve(total, gradients.sum(axis=0))
-    moves = np.linalg.solve(total - informations, gradients[..., None])[..., 0]
+    moves = np.empty(gradients.shape)
+    for move, gradient, information in (
+        zip(moves, gradients, informations, strict=True) if basis.size else ()
+    ):
+        leverages, directions = eigh(information, total)
+        move[:] = directions @ (directions.T @ gradient / (1 - leverages.clip(0, LEVERAGE)))
     return moves - moves.mean(axis=0), total
 
 
@@ -58,16 +66,17 @@ def _between(
     effect = max(float(ratios.mean() / student), 1.0)
     known = float(student - 1) / effect
     return BetweenAnimals(
-        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
+        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known, effect
     )
 
 
 def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[float, float]:
-    """Widen the sides of an interval, the longer one on the Box-Cox scale that makes them equal.
+    """Widen the sides of an interval by `ratio`, and the longer one at least as its profile would.
 
-    A lopsided profile flattens on its longer side, as it does along a ridge, so a limit there
-    recedes faster than in proportion, and may vanish. Gradients at the optimum say little about
-    how animals differ out there, so it is widened by at least the `usual` ratio of all parameters.
+    A lopsided profile flattens on its longer side, as it does along a ridge, and gradients at the
+    optimum say little about how animals differ out there. So that side is also widened by the
+    `usual` ratio of all parameters, on the Box-Cox scale that makes the sides equal. Its limit may
+    then vanish.
     """
     if below < above:
         return _stretched(above, below, ratio, usual)[::-1]
@@ -76,8 +85,9 @@ def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[
     power = brentq(
         lambda p: math.expm1(p * above) + math.expm1(-p * below), 1e-3 / below, 1 / above
     )
-    reach = max(ratio, usual) * math.expm1(power * above)
-    return -math.log1p(-reach) / power if reach < 1 else math.inf, ratio * above
+    reach = usual * math.expm1(power * above)
+    flattened = -math.log1p(-reach) / power if reach < 1 else math.inf
+    return max(flattened, ratio * below), ratio * above
 
 
 def _widened(found: Estimate, axis: Axis, middle: float, ratio: float, usual: float) -> Estimate:

@@ -32,7 +32,9 @@ def part(study, animals):
 
 def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path):
     study = load_study(small_study)
-    others = fit(part(study, [1, 2]), tmp_path, compute=InProcess()).fit
+    # Two animals alone can have a second optimum, at which working memory lasts.
+    brief = replace(study, model=replace(study.model, bounds={"working_decay": (0.1, 1.0)}))
+    others = fit(part(brief, [1, 2]), tmp_path, compute=InProcess()).fit
     expected = loglik(part(study, [0]), others.parameters).loglik
     table = pd.read_csv(run.folder / "held-out.csv")
     assert table.memory[0] == pytest.approx(expected, abs=0.5)
