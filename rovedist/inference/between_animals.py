@@ -66,7 +66,7 @@ def _between(
     effect = max(float(ratios.mean() / student), 1.0)
     known = float(student - 1) / effect
     return BetweenAnimals(
-        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known, effect
+        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
     )
 
 
@@ -125,7 +125,7 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
         ]
         effective = max(steps.sum() ** 2 / (steps @ steps), FEWEST)
         between = _between(fit, x, *space.by_animal(x, value), effective - 1)
-    usual = math.sqrt(between.design_effect)
+    usual = math.sqrt(np.mean(np.square(between.widening or [1.0])))
     widened = {
         axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)
         for axis, middle, ratio in zip(space.axes, x, between.widening, strict=True)

@@ -65,7 +65,6 @@ class BetweenAnimals:
     covariance: list[list[float]] = field(repr=False)
     widening: list[float] = field(repr=False)
     known: float = 0.0
-    design_effect: float = 1.0
 
 
 @dataclass(frozen=True)
