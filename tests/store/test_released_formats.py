@@ -2,13 +2,15 @@
 
 format-N.tar.gz is a synthetic study after `fit`, `validate` and `simulate`, with files that they
 wrote. format-1-with-inputs.tar.gz has a synthetic study's files, its finished fit, and two fits
-that were killed: one in the swarm and one in the refinement.
+that were killed: one in the swarm and one in the refinement. format-2.tar.gz has its study's files
+too, a chosen burn-in, a long gap and a correction for missed fixes.
 """
 
 import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from rovedist import api
@@ -132,3 +134,20 @@ def test_a_lost_part_of_format_1_is_named_and_computed_again(old, lost):
     assert opened.result.fit.loglik == pytest.approx(written["loglik"], abs=0.01)
     assert opened.memory("synthetic-1").reference.max() > 0 and opened.comparison is None
     assert not (run / "regularised-fixes.csv").exists()
+
+
+def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
+    folder = unpacked("format-2", tmp_path) / "run"
+    written, run = json.loads((folder / "result.json").read_text()), api.open_run(folder)
+    found = run.result.to_json()
+    for part in ("parameters", "derived"):
+        for name, then in written[part].items():
+            assert {key: found[part][name][key] for key in then} == pytest.approx(then)
+    assert all(found[key] == written[key] for key in ("memory", "burn_in_days", "uncorrected"))
+    again = api.loglik(run.study, run.result.fit.at_maximum)
+    assert (again.loglik, again.n_steps) == pytest.approx((written["loglik"], written["n_steps"]))
+    for name, table in (("comparison", run.comparison), ("held-out", run.held_out)):
+        pd.testing.assert_frame_equal(table, pd.read_csv(folder / f"{name}.csv"))
+    assert run.simulations.model.nunique() == 3 and "diagnostics" in run.figures
+    assert api.fit(tmp_path / "study.toml", folder, compute=InProcess()).fit == run.result.fit
+    assert api.simulate(folder, 1, compute=InProcess()).runs == 1
