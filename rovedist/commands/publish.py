@@ -8,7 +8,8 @@ from rovedist.report.estimates import write_result
 from rovedist.report.fixes import write_fixes
 from rovedist.results import tables
 from rovedist.results.comparison import comparison_of, fits_of
-from rovedist.results.estimates import Result, result_of
+from rovedist.results.contents import contents_of
+from rovedist.results.estimates import Result
 from rovedist.store.files import write_csv
 from rovedist.store.run import Run
 
@@ -18,9 +19,10 @@ def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | Non
 
     The comparison is kept up once it is there.
     """
-    result = result_of(run)
+    contents = contents_of(run)
+    result = contents.result
     assert result is not None
-    with reporting(run) as stage:
+    with reporting(contents) as stage:
         located = run.study.tracks[0].positions is not None
         if located and not (run.folder / "regularised-fixes.csv").exists():
             write_fixes(run.study, stage / "regularised-fixes.csv")

@@ -47,9 +47,9 @@ def write_report(contents: Contents, folder: Path) -> Collection[str]:
 
 
 @contextmanager
-def reporting(run: Run) -> Iterator[Path]:
+def reporting(contents: Contents) -> Iterator[Path]:
     """Yields a folder for files that go into the run's together with a new report."""
-    contents = contents_of(run)
+    run = contents.run
     with staged(run.folder) as stage:
         yield stage
         drawn = write_report(contents, stage)
@@ -67,5 +67,5 @@ def report(run: Path | str) -> Path:
     It only reads the store, so the run may be unfinished or under way.
     """
     opened = checked_run(run)
-    with reporting(opened):
+    with reporting(contents_of(opened)):
         return opened.folder / "report.html"

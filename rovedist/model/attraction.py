@@ -14,6 +14,7 @@ def attraction(p: Parameters, cell: float, limit: float, visits: int = 1, cells:
     It is taken one interval after the animal has left for a distant place. The distances run from
     0 to `cells`; `cell` and `limit`, the max_learning_distance, are in metres.
     """
+    limit = min(limit, cells * cell)
     rules = [rule(p, memory, limit, cell, visits + 1, 1e-12) for memory in MEMORIES]
     found = np.zeros((2, visits, cells + 1))
     for remembered, each in zip(found, rules, strict=True):

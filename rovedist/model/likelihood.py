@@ -116,8 +116,9 @@ class Evaluation:
         strata = np.zeros(len(wanted), np.int64)
         for factor in spec.factors:
             strata = strata * len(factor.levels) + track.levels[factor.name]
-        steps, scores = np.empty(wanted.sum()), np.zeros((wanted.sum(), size))
-        for stratum in np.unique(strata[wanted]).tolist():
+        count = np.count_nonzero(wanted)
+        steps, scores = np.empty(count), np.zeros((count, size))
+        for stratum in np.flatnonzero(np.bincount(strata[wanted])).tolist():
             own = np.flatnonzero(strata[wanted] == stratum)
             steps[own], found = self._stratum(animal, stratum, wanted & (strata == stratum))
             if self._gradient:

@@ -158,7 +158,7 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
             for name, found in old.estimates.items()
         }
         run.save_fit(FULL, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
-        with reporting(run):
+        with reporting(contents_of(run)):
             pass
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}
