@@ -135,4 +135,4 @@ def example_study(out: Path) -> Path:
     if (out / STORE).exists():
         raise InputError(f"{out} holds the run of another study. Choose another --out.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return write_synthetic(path.parent, Design(), seed=1)
+    return write_synthetic(path.parent, Design(), seed=2)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rovedist.durations import format_duration
@@ -15,6 +14,8 @@ from rovedist.model.grid import Block, Floats, Grid, Track
 from rovedist.model.spec import ModelSpec, Term
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from rovedist.study.inputs import Inputs
 
 
@@ -93,11 +94,13 @@ class Study:
         return fixes / sum(last - first + 1 for first, last in bursts)
 
     @property
-    def fixes(self) -> pd.DataFrame:
+    def fixes(self) -> "pd.DataFrame":
         """The regularised fixes, in the grid's system: `animal`, `time` (UTC), `x`, `y` and `fix`.
 
         `fix` counts an animal's scheduled times from 1, so consecutive numbers make a step.
         """
+        import pandas as pd  # which workers and `status` then go without
+
         parts = []
         for track in self.tracks:
             at, places = np.flatnonzero(track.observed), self.positions(track)[track.observed]
