@@ -168,7 +168,7 @@ def check_memory_test(studies: int, first: int, out: Path) -> list[str]:
 
 @click.command()
 @click.option("--studies", default=50, type=click.IntRange(1), show_default=True, help="Per kind.")
-@click.option("--seed", "first", default=2000, show_default=True, help="The first study's seed.")
+@click.option("--seed", "first", default=3000, show_default=True, help="The first study's seed.")
 @click.option(
     "--out",
     default="memory-test.jsonl",
