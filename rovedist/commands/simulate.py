@@ -10,14 +10,13 @@ from rovedist.commands.publish import publish
 from rovedist.errors import InputError
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
-from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
 from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
 from rovedist.store.holding import hold
-from rovedist.store.run import Run, model_path
+from rovedist.store.run import Run
 from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.models import compared_models
 
@@ -59,8 +58,7 @@ def simulate(
     """
     progress = progress or Progress()
     with hold(run, progress.say) as held:
-        if model_path(FULL) not in held.lost:
-            held.finished_fit()
+        held.refuse_if_unfinished()
         _check(held, runs)
         seed = held.seed if seed is None else seed
         found = simulation_of(held)

@@ -10,12 +10,10 @@ from rovedist.commands.publish import publish
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.fitting.validation import cross_validate
-from rovedist.inference.reduced import FULL
 from rovedist.progress import Progress
 from rovedist.report.validation import write_validation
 from rovedist.results.validation import PATH, Validation, validation_of
 from rovedist.store.holding import hold
-from rovedist.store.run import model_path
 from rovedist.study.models import compared_models
 
 
@@ -25,8 +23,7 @@ def validate(
     """Fit each animal alone, and all but each animal; write the tables and the report."""
     progress = progress or Progress()
     with hold(run, progress.say) as held:
-        if model_path(FULL) not in held.lost:
-            held.finished_fit()
+        held.refuse_if_unfinished()
         validation = validation_of(held)
         models = compared_models(held.study)
         if validation is None or [*validation.calibration] != [*models]:

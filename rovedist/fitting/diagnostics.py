@@ -9,13 +9,12 @@ from rovedist.fitting.calibration import LEVELS
 from rovedist.fitting.predictions import Predicted
 from rovedist.model.grid import DAY, Floats
 from rovedist.results.diagnostics import Diagnostics, Statistic
+from rovedist.results.patterns import SECTORS
 
 DRAWS = 4
 FEWEST = 30
 """Values from which a statistic is computed."""
 TAIL = 0.99
-SECTORS = 8
-"""Of turning angles. Short steps on a lattice turn by multiples of 45 degrees: their centres."""
 MOST_LAGS = 3000
 
 

@@ -67,10 +67,8 @@ def _refit(likelihood: Likelihood, space: Space, x: Floats) -> Floats:
 
 
 def _bias(job: _Sample) -> Floats:
-    real, rng = (
-        open_likelihood(job.address),
-        np.random.default_rng([open_at(job.address).seed, job.number]),
-    )
+    real = open_likelihood(job.address)
+    rng = np.random.default_rng([open_at(job.address).seed, job.number])
     simulator = Simulator(real.block_cache, real.spec, job.space.parameters(job.x), real.length)
     gappy, complete = [], []
     for track in (real.tracks[animal] for animal in job.animals):

@@ -84,10 +84,8 @@ def fit_model(
     monitor = FitProgress(evaluator, model, progress, generations)
     chooses = model == FULL and burn_in.is_open(run.study, space)
     if generations:
-        log, searched = (
-            SwarmLog(run, model),
-            burn_in.later_steps(run.study, space) if chooses else space,
-        )
+        log = SwarmLog(run, model)
+        searched = burn_in.later_steps(run.study, space) if chooses else space
 
         def save(generation: Generation) -> None:
             log.save(generation, space.names, generations)

@@ -56,9 +56,8 @@ class BetweenAnimals:
     """How the estimates vary between samples of `animals`, on the search's scales.
 
     `covariance` includes Student's allowance for a small sample, of which `known` times the
-    steps' covariance is not needed.
-    `widening` is each parameter's interval
-    over the one that treats steps as independent.
+    steps' covariance is not needed. `widening` is each parameter's interval over the one that
+    treats steps as independent.
     """
 
     animals: int

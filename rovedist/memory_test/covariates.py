@@ -11,10 +11,11 @@ import numpy as np
 from rovedist.memory_test.history import HomeRange
 from rovedist.memory_test.path import Path
 from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, unit
+from rovedist.model.grid import DAY
 
 Habitat = Callable[[Points], Floats]
 
-DAY, DAYS = 86_400.0, 30
+DAYS = 30
 RECENT = 6
 CENTRE_SPAN = 20
 LONG_MOVE = 3.0

@@ -2,6 +2,7 @@
 
 from rovedist.report.text import aligned, wrapped
 from rovedist.results.comparison import Comparison, MemoryEvidence
+from rovedist.results.verdict import p_text
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
@@ -20,7 +21,7 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
 
 
 def memory_test_text(test: MemoryEvidence) -> str:
-    p = "p < 0.0001" if test.p < 1e-4 else f"p = {test.p:.2g}"
+    p = p_text(test.p)
     if test.supported:
         return (
             f"Memory is supported by its own test ({p}). Delta AIC cannot show that, since memory "

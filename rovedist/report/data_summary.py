@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from rovedist.durations import format_duration
+from rovedist.model.grid import DAY
 from rovedist.study.study_file import Keepable
 from rovedist.study.tracks.fixes import REASONS
 
@@ -98,7 +99,7 @@ def _gaps(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if not summary.get("gaps"):
         return []
     longest = summary["longest_gap"]
-    length = f"{longest / 86400:,.1f} days" if longest > 86400 else format_duration(longest)
+    length = f"{longest / DAY:,.1f} days" if longest > DAY else format_duration(longest)
     return [("Gaps", f"{summary['gaps']:,}; the longest is {length} from fix to fix")]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rovedist.durations import format_duration
+from rovedist.fitting.burn_in import HALF_LIVES, MOST
 from rovedist.inference.between_animals import FEWEST
 from rovedist.model.grid import DAY
 from rovedist.results.contents import Contents
@@ -65,10 +66,8 @@ def _model(study: Study) -> Iterator[str]:
             f"within {spec.max_learning_distance:,g} m of a fix."
         )
         if any(track.burn_in for track in study.tracks):
-            rule = (
-                " (1.5 half-lives, also after long gaps, up to 30% of the steps)"
-                * spec.choose_burn_in
-            )
+            how = f"{HALF_LIVES:g} half-lives, also after long gaps, up to {MOST:.0%} of the steps"
+            rule = f" ({how})" * spec.choose_burn_in
             length = burn_in_text(study)
             yield f"The first {length} of each track built memory and were not scored{rule}."
         else:

@@ -30,7 +30,7 @@ class Contents:
     simulation: Simulation | None
     validation: Validation | None
     has_memory_maps: bool
-    diagnostics: Diagnostics | None = None
+    diagnostics: Diagnostics | None
 
     @property
     def followed(self) -> int:
@@ -42,7 +42,7 @@ class Contents:
 def contents_of(run: Run) -> Contents:
     result, spaces = result_of(run), spaces_of(run.study)
     if result is None:
-        return Contents(run, None, {}, None, [*spaces][1:], None, None, False)
+        return Contents(run, None, {}, None, [*spaces][1:], None, None, False, None)
     remembers = result.fit.parameters.reference_learning > 0
     models = {name: it for name, it in compared_models(run.study).items() if it != FIXED_CENTRE}
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from rovedist.model.grid import Ints, Track
 
+SECTORS = 8
+"""Of turning angles. Short steps on a lattice turn by multiples of 45 degrees: their centres."""
+
 
 def start_of(track: Track) -> int:
     """The first fix after the burn-in, or the last fix if there is none after it."""

@@ -22,10 +22,14 @@ def stored_memory_test(run: Run) -> MemoryTest | None:
     return MemoryTest(**notes) if notes else None
 
 
+def p_text(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
+
+
 def memory_verdict(test: MemoryTest | None) -> str:
     if test is None:
         return "Memory has not been tested in this run. Run `rovedist fit` on it again to add that."
-    p = "p < 0.0001" if test.p < 1e-4 else f"p = {test.p:.2g}"
+    p = p_text(test.p)
     if test.supported:
         return (
             f"Memory is supported ({p}): the animals return to places that they have used more "

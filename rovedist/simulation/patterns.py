@@ -12,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import DAY, Floats, Ints, Track
-from rovedist.results.patterns import Patterns, Tally, compared
+from rovedist.results.patterns import SECTORS, Patterns, Tally, compared
 
 WINDOW = 5 * DAY
 RESAMPLES = 1000
 POINTS = 400
 """The most times at which displacement is reported."""
-SECTORS = 8
-"""Of turning angles. Short steps on a lattice turn by multiples of 45 degrees: their centres."""
 
 
 def squared_steps(cells: Ints, seen: NDArray[np.bool_]) -> Ints:

@@ -144,6 +144,11 @@ class Run:
             )
         return fit
 
+    def refuse_if_unfinished(self) -> None:
+        """A fit that was lost to damage counts as finished, since it is computed again."""
+        if model_path(FULL) not in self.lost:
+            self.finished_fit()
+
     def save_burn_in(self, **chosen: Any) -> None:
         self.note("study", chosen_burn_in=chosen)
         self.forget_study()
