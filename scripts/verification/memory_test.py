@@ -26,6 +26,7 @@ from rovedist.study.load import load_study
 from scripts.verification import memoryless
 from scripts.verification.memoryless import Kind, Landscape, Sample, Track, flawed
 from scripts.verification.scenarios import FORGETFUL, RELEASE, RESIDENT
+from scripts.verification.tables import markdown
 
 MAX_OVERALL, MAX_PER_KIND = 0.03, 0.10
 MIN_POWER = {"example": 1.0, "releases": 0.9, "residents": 0.8, "the paper's deer": 1.0}
@@ -109,12 +110,12 @@ def _pooled(results: Results) -> list[dict[str, Any]]:
 
 
 def _table(title: str, results: Results) -> str:
-    lines = [f"## {title}", "", "| Kind | Supported | Mean z | SD of z |", "|---|---|---|---|"]
+    rows = []
     for name, some in results.items():
         z = np.array([one["z"] for one in some])
         count = sum(one["supported"] for one in some)
-        lines.append(f"| {name} | {count} of {len(some)} | {z.mean():.1f} | {z.std():.1f} |")
-    return "\n".join(lines) + "\n"
+        rows.append([name, f"{count} of {len(some)}", f"{z.mean():.1f}", f"{z.std():.1f}"])
+    return f"## {title}\n\n{markdown(['Kind', 'Supported', 'Mean z', 'SD of z'], rows)}\n"
 
 
 def failures(null: Results, power: Results) -> list[str]:
