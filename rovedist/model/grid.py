@@ -117,10 +117,13 @@ def blocks_near(rows: Ints, cols: Ints, reach: int) -> list[Block]:
     seen = rows != MISSING
     rows, cols = rows[seen], cols[seen]
     spans = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], axis=1) // BLOCK
+    spans = spans[np.lexsort(spans.T)]  # np.unique(axis=0) is several times slower
+    distinct = np.ones(len(spans), dtype=bool)
+    distinct[1:] = (spans[1:] != spans[:-1]).any(axis=1)
     return sorted(
         {
             (i, j)
-            for top, bottom, left, right in np.unique(spans, axis=0).tolist()
+            for top, bottom, left, right in spans[distinct].tolist()
             for i in range(top, bottom + 1)
             for j in range(left, right + 1)
         }
