@@ -12,6 +12,14 @@ def _radii():
     return np.unique(np.hypot(points[:, None], points), return_counts=True)
 
 
+@cache
+def _stay(rate, shape, cell):
+    radii, counts = _radii()
+    log_f = (shape - 1) * np.log(radii * cell) - (rate * radii * cell) ** shape
+    weights = counts * np.exp(log_f - log_f.max())
+    return cell * weights.sum() / (weights / radii).sum()
+
+
 class Twin:
     """One animal on a map of habitat scores (NaN without data). `p` has the parameters."""
 
@@ -20,10 +28,7 @@ class Twin:
         self.p, self.cell = p, cell
         self.max_step, self.max_learning_distance = max_step, max_learning_distance
         self.maps = {"reference": np.zeros(score.shape), "working": np.zeros(score.shape)}
-        radii, counts = _radii()
-        log_f = self._log_density(radii * cell)
-        weights = counts * np.exp(log_f - log_f.max())
-        self.stay = cell * weights.sum() / (weights / radii).sum()
+        self.stay = _stay(p.step_rate, p.step_shape, cell)
 
     def _log_density(self, d):
         return (self.p.step_shape - 1) * np.log(d) - (self.p.step_rate * d) ** self.p.step_shape
@@ -46,12 +51,18 @@ class Twin:
             room = 1 - m if self.p.learning == "saturating" else 1
             m += near * rate * room - (1 - near) * decay * m
 
-    def log_probabilities(self, fix):
+    def log_probabilities(self, fix, before=None):
         d = self._distances(fix)
         within = d <= self.max_step
         d[fix] = self.stay
         known = np.maximum(self.maps["reference"] - self.maps["working"], 0)
         logs = self._log_density(d) - np.log(d) + self.score + np.log(self.p.baseline + known)
+        if self.p.persistence and before not in (None, fix):
+            rows, cols = np.indices(self.score.shape)
+            last = np.arctan2(fix[0] - before[0], fix[1] - before[1])
+            cosine = np.cos(np.arctan2(rows - fix[0], cols - fix[1]) - last)
+            cosine[fix] = 0
+            logs += self.p.persistence * cosine
         logs[~within] = -np.inf
         return logs - logsumexp(logs)
 
@@ -63,3 +74,37 @@ class Twin:
             if fix is not None and following is not None:
                 out.append(self.log_probabilities(fix)[following])
         return np.array(out)
+
+
+def changing_logliks(twin, fixes, situation, states=1):
+    """(state, time) log-likelihoods, NaN without a step, where `situation(time, state)` gives each
+    step its own parameters and map of scores."""
+    out = np.full((states, len(fixes)), np.nan)
+    for time, fix in enumerate(fixes[:-1]):
+        twin.learn(fix)
+        for state in range(states if fix and fixes[time + 1] else 0):
+            logs = at_step(twin, *situation(time, state)).log_probabilities(
+                fix, fixes[time - 1] if time else None
+            )
+            out[state, time] = logs[fixes[time + 1]]
+    return out
+
+
+def at_step(twin, p, score):
+    """With the same memory maps."""
+    now = Twin(score, p, twin.cell, twin.max_step, twin.max_learning_distance)
+    now.maps = twin.maps
+    return now
+
+
+def hidden_markov(logs, stay):
+    """Each step's log-likelihood given those before it, from `changing_logliks` of two states."""
+    moves = np.array([[stay[0], 1 - stay[0]], [1 - stay[1], stay[1]]])
+    with np.errstate(divide="ignore"):
+        chances, out = np.log([1 - stay[1], 1 - stay[0]]) - np.log(2 - sum(stay)), []
+        for both in logs.T:
+            if not np.isnan(both[0]):
+                out.append(logsumexp(chances + both))
+                chances = chances + both - out[-1]
+            chances = logsumexp(chances[:, None] + np.log(moves), axis=0)
+    return np.array(out)

@@ -25,20 +25,25 @@ class World:
     fixes: list
     spec: ModelSpec
 
-    def block_cache(self):
-        bands, height, width = self.layers.shape
+    def reader(self, layers):
+        """A function that reads blocks of these layers, and the first and last block."""
+        bands, height, width = layers.shape
         top, left = self.corner
         first = top // BLOCK, left // BLOCK
         last = (top + height) // BLOCK, (left + width) // BLOCK
         shape = [(b - a + 1) * BLOCK for a, b in zip(first, last, strict=True)]
         whole = np.full((bands, *shape), np.nan, np.float32)
-        whole[:, top % BLOCK :, left % BLOCK :][:, :height, :width] = self.layers
+        whole[:, top % BLOCK :, left % BLOCK :][:, :height, :width] = layers
 
         def read(blocks):
             starts = {b: ((b[0] - first[0]) * BLOCK, (b[1] - first[1]) * BLOCK) for b in blocks}
             return {b: whole[:, i : i + BLOCK, j : j + BLOCK] for b, (i, j) in starts.items()}
 
-        return BlockCache(read, bands, first, last, 1, self.spec.edge == "open")
+        return read, first, last
+
+    def block_cache(self, dated=None):
+        read, first, last = self.reader(self.layers)
+        return BlockCache(read, len(self.layers), first, last, 1, self.spec.edge == "open", dated)
 
     def tracks(self):
         def cells(fixes):

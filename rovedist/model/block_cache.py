@@ -2,15 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, Block
+from rovedist.model.conditions import Maps
+from rovedist.model.grid import BLOCK, Block, Floats
 from rovedist.model.kernels.habitat import HabitatBlocks
 
 ReadBlocks = Callable[[Sequence[Block]], Mapping[Block, NDArray[np.float32]]]
+ReadDated = Callable[[Maps, Sequence[Block]], Mapping[Block, NDArray[np.float32]]]
 
+DATED_BUDGET = 800 * 2**20
 BUDGET = 300 * 2**20
 """Bytes, above which the blocks that have gone unused for longest are dropped."""
 
@@ -20,7 +24,8 @@ class BlockCache:
 
     It spans the blocks from `first` to `last`; beyond them there is no data. `read` may leave out
     blocks that have none. Room for `capacity` blocks is reserved, and is never taken away. With
-    `open_edge`, blocks without data get a slot too, so that animals can enter them.
+    `open_edge`, blocks without data get a slot too, so that animals can enter them. `dated` has the
+    maps of the dated bands, if there are any.
     """
 
     def __init__(
@@ -31,6 +36,7 @@ class BlockCache:
         last: Block,
         capacity: int,
         open_edge: bool = False,
+        dated: "tuple[ReadDated, Sequence[Sequence[float]]] | None" = None,
     ):
         slots = np.full((last[0] - first[0] + 1, last[1] - first[1] + 1), -1, np.int32)
         values = np.empty((capacity + 1, bands, BLOCK, BLOCK), np.float32)
@@ -40,6 +46,13 @@ class BlockCache:
         self._most = max(capacity, BUDGET // values[0].nbytes)
         self._last_use: dict[Block, int] = {}
         self._clock, self._lock = 0, threading.Lock()
+        self._ranges: dict[Block, Floats] = {}
+        self.extent, self.open_edge = (first, last), open_edge
+        self.dated = dated and DatedCache(self, *dated)
+
+    @property
+    def nbytes(self) -> int:
+        return self._used * self._held.values[0].nbytes + self._held.slots.nbytes
 
     def spans(self, block: Block) -> bool:
         top, left, slots, _ = self._held
@@ -68,6 +81,17 @@ class BlockCache:
         own[rows - rows.min(), cols - cols.min()] = slots[rows - top, cols - left]
         return HabitatBlocks(int(rows.min()), int(cols.min()), own, values)
 
+    def ranges(self, blocks: Sequence[Block]) -> Floats:
+        """(band, lowest or highest) values in these blocks."""
+        top, left, slots, values = self.require(blocks)
+        blocks = list(filter(self.spans, blocks))
+        for i, j in blocks:
+            if (i, j) not in self._ranges:
+                cells = values[max(slots[i - top, j - left], 0)].reshape(values.shape[1], -1)
+                self._ranges[i, j] = np.array([np.fmin.reduce(cells, 1), -np.fmax.reduce(cells, 1)])
+        lowest = np.fmin.reduce([self._ranges[block] for block in blocks], dtype=float)
+        return np.nan_to_num(lowest.T * [1, -1])
+
     def _add(self, block: Block, bands: NDArray[np.float32] | None) -> None:
         top, left, slots, values = self._held
         slot = self._empty
@@ -91,3 +115,40 @@ class BlockCache:
             if last_use[block] == self._clock or self._used <= self._most // 2:
                 self._add(block, values[max(slots[block[0] - top, block[1] - left], 0)])
                 self._last_use[block] = last_use[block]
+
+
+class DatedCache:
+    """The dated bands: a BlockCache for each set of maps that is asked for.
+
+    At an open edge, a cell without data has its map's value among the bands' `means`.
+    """
+
+    def __init__(self, static: BlockCache, read: ReadDated, means: Sequence[Sequence[float]]):
+        self._static, self._read, self._means = static, read, means
+        self._caches: dict[Maps, BlockCache] = {}
+        self._lock = threading.Lock()
+
+    def at(self, maps: Maps) -> BlockCache:
+        with self._lock:
+            if maps not in self._caches:
+                read, extent = partial(self._blocks, maps), self._static.extent
+                self._caches[maps] = BlockCache(read, len(maps), *extent, 32)
+            return self._caches[maps]
+
+    def _blocks(self, maps: Maps, blocks: Sequence[Block]) -> Mapping[Block, NDArray[np.float32]]:
+        self._make_room(maps)
+        found = self._read(maps, blocks)
+        if not self._static.open_edge:
+            return found
+        top, left, slots, values = self._static.require(blocks)
+        means = np.array([own[map_] for own, map_ in zip(self._means, maps, strict=True)], "f4")
+        empty = {(i, j): np.isnan(values[slots[i - top, j - left], 0]) for i, j in blocks}
+        return {b: np.where(empty[b], means[:, None, None], found.get(b, np.nan)) for b in blocks}
+
+    def _make_room(self, kept: Maps) -> None:
+        """The latest go first: dates come round in a cycle, so the oldest is needed next."""
+        with self._lock:
+            held = sum(cache.nbytes for cache in self._caches.values())
+            for maps in reversed([maps for maps in self._caches if maps != kept]):
+                if held > DATED_BUDGET:
+                    held -= self._caches.pop(maps).nbytes

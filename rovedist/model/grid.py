@@ -1,11 +1,12 @@
 """The lattice of square cells, and the tracks on it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from rovedist.model.conditions import UNCHANGING, Conditions
 
 DAY = 86400
 """Seconds."""
@@ -64,7 +65,6 @@ class Track:
     `times` are UTC: the fix's own time, or the scheduled one where it was missed; None if the
     data had none. Steps that start in the first `burn_in` intervals build memory unscored.
     `positions` are the fixes' own x + iy, NaN if missed; None if only the cells are known.
-    `levels` has, for each factor, the index of the level of the step that starts at each time.
     `unscored` has further spans of time that are treated as the burn-in is.
     """
 
@@ -74,7 +74,7 @@ class Track:
     times: NDArray[np.datetime64] | None = None
     burn_in: int = 0
     positions: NDArray[np.complex128] | None = None
-    levels: Mapping[str, Ints] = field(default_factory=dict)
+    conditions: Conditions = UNCHANGING
     unscored: tuple[tuple[int, int], ...] = ()
 
     @property

@@ -1,16 +1,19 @@
 """The habitat's terms and score as plain arrays, for maps and summaries."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
+from rovedist.model.conditions import Conditions
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, blocks_of
 from rovedist.model.kernels.habitat import Habitat, terms_at_cells
 from rovedist.model.kernels.window import block_scores
-from rovedist.model.parameters import Parameters
+from rovedist.model.parameters import HABITAT, Parameters, base_of, levels_of, value_at
 from rovedist.model.spec import ModelSpec
+from rovedist.model.varying import dated_blocks, multipliers
 
 _NO_SELECTION = Parameters(1.0, 1.0)
 
@@ -26,11 +29,67 @@ def scores_in(
     }
 
 
-def terms_at(block_cache: BlockCache, spec: ModelSpec, rows: Ints, cols: Ints) -> Floats:
-    """(term, cell) values of the study's terms; NaN where an animal cannot go."""
-    maps, found = block_cache.require(blocks_of(rows, cols)), np.empty((len(spec.terms), len(rows)))
-    terms_at_cells(maps, Habitat.of(spec, _NO_SELECTION), np.array([rows, cols], np.int64), found)
-    return found
+def habitat_names(spec: ModelSpec) -> list[str]:
+    """The flat names of the coefficients that `terms_at` has a row for."""
+    return [name for name in spec.names if name.startswith(HABITAT)]
+
+
+def design_of(spec: ModelSpec, conditions: Conditions, length: int) -> tuple[Ints, Floats]:
+    """Each habitat coefficient's term, and (coefficient, time) what that is multiplied by."""
+    factors, indices = (
+        multipliers(spec.terms, conditions, length),
+        {f.name: f for f in spec.factors},
+    )
+    terms, rows = [], []
+    for index, term in enumerate(spec.terms):
+        for name in spec.names_of(HABITAT + term.name):
+            row = factors[:, index]
+            for factor, level in [*levels_of(name).items(), *filter(None, [term.when])]:
+                row = row * (conditions.levels[factor] == indices[factor].levels.index(level))
+            terms.append(index)
+            rows.append(row)
+    return np.array(terms, np.int64), np.reshape(rows, (len(terms), length))
+
+
+def coefficients_of(spec: ModelSpec, parameters: Parameters) -> Floats:
+    """In the order of `habitat_names`."""
+    values = parameters.values()
+    found = (value_at(values, base_of(name), levels_of(name)) for name in habitat_names(spec))
+    return np.array([value or 0.0 for value in found])
+
+
+def averaged(
+    spec: ModelSpec, parameters: Parameters, steps: Sequence[tuple[Conditions, int]]
+) -> Parameters:
+    """With one coefficient for each term: its mean over so many steps under each of these."""
+    designs = [design_of(spec, *each) for each in steps]
+    means = np.hstack([rows for _, rows in designs]).mean(axis=1) * coefficients_of(
+        spec, parameters
+    )
+    by_term = np.bincount(designs[0][0], means, len(spec.terms)).tolist()
+    habitat = {term.name: value for term, value in zip(spec.terms, by_term, strict=True)}
+    return replace(parameters, habitat=habitat, by_level={})
+
+
+def terms_at(
+    block_cache: BlockCache, spec: ModelSpec, rows: Ints, cols: Ints, conditions: Conditions
+) -> Floats:
+    """(coefficient, cell): what each is multiplied by; NaN where an animal cannot go.
+
+    `conditions` has an entry for each cell.
+    """
+    habitat, found = (
+        Habitat.of(spec, _NO_SELECTION, dated=True),
+        np.empty((len(spec.terms), len(rows))),
+    )
+    for start, stop, maps in conditions.stretches(len(rows)):
+        cells = np.array([rows[start:stop], cols[start:stop]], np.int64)
+        blocks, some = list(blocks_of(*cells)), np.empty((len(found), stop - start))
+        dated = dated_blocks(block_cache, maps, blocks)
+        terms_at_cells(block_cache.require(blocks), dated, habitat, cells, some)
+        found[:, start:stop] = some
+    terms, factors = design_of(spec, conditions, len(rows))
+    return found[terms] * factors
 
 
 def bands_at(block_cache: BlockCache, rows: Ints, cols: Ints) -> NDArray[np.float32]:

@@ -3,12 +3,13 @@
 A step's probability is `chosen / (baseline * sum(k Q) + sum(k Q memory))`. The last sum follows the
 animal along its track. The first does not depend on it, so animals with the same parameters share
 one FFT for each region of the map. The regions are fixed by the tracks, so an animal's value does
-not depend on which others are computed with it.
+not depend on which others are computed with it. With turning, dated layers or covariates no two
+steps have the same `k Q`, and each is summed on its own.
 """
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
+from rovedist.model.conditions import UNCHANGING
 from rovedist.model.grid import Block, Floats, Track, blocks_near
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import Habitat, terms_of
@@ -27,6 +29,9 @@ from rovedist.model.normaliser_fft import habitat_sums
 from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
 from rovedist.model.regions import Partition
 from rovedist.model.spec import ModelSpec
+from rovedist.model.states import Decoded, decoded, filtered, stay_of
+from rovedist.model.stepwise import Stepwise, is_stepwise
+from rovedist.model.varying import Stretch, term_ranges
 
 Span = tuple[int, int]
 """The steps that start from one scheduled time up to another."""
@@ -51,7 +56,8 @@ class Likelihood:
         self.length = max(len(track.rows) for track in tracks)
         self.partition = cache(self._partition)
         self.region_blocks = cache(self._region_blocks)
-        self._track_blocks = cache(self._blocks_near_track)
+        self.track_blocks = cache(self._blocks_near_track)
+        self.stretches = cache(self._stretches)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # evaluation's temporary arrays would fault all their pages in again.
         np.empty(31 * 2**20, np.uint8)
@@ -70,7 +76,7 @@ class Likelihood:
         self, inputs: KernelInputs, animal: int, scored: NDArray[np.bool_]
     ) -> tuple[TrackEvaluator, MemoryMaps]:
         """An animal at the start of its track, and its empty memory maps."""
-        track, blocks = self.tracks[animal], self._track_blocks(animal)
+        track, blocks = self.tracks[animal], self.track_blocks(animal, self.spec.learning_reach)
         maps = self.block_cache.require(blocks)
         memories = MemoryMaps(maps, blocks, len(inputs.habitat.bands), inputs.with_gradient)
         cells, index = np.array([track.rows, track.cols], np.int64), np.cumsum(scored) - 1
@@ -84,9 +90,35 @@ class Likelihood:
         rows, cols, _ = self.partition(alone).regions[region]
         return blocks_near(rows, cols, self.spec.step_reach)
 
-    def _blocks_near_track(self, animal: int) -> list[Block]:
+    def _blocks_near_track(self, animal: int, reach: int) -> list[Block]:
         track = self.tracks[animal]
-        return blocks_near(track.rows, track.cols, self.spec.learning_reach)
+        return list(filter(self.block_cache.spans, blocks_near(track.rows, track.cols, reach)))
+
+    def _stretches(self, animal: int, dated: bool) -> list[Stretch]:
+        track, spec, found = self.tracks[animal], self.spec, []
+        conditions = track.conditions if dated else UNCHANGING
+        for start, stop, maps in conditions.stretches(len(track.rows)):
+            rows, cols = (
+                cells[start:stop][track.scored[start:stop]] for cells in (track.rows, track.cols)
+            )
+            blocks = blocks_near(rows, cols, spec.step_reach) if len(rows) else []
+            ranges = (
+                term_ranges(self.block_cache, spec, maps, blocks)
+                if blocks
+                else np.zeros((len(spec.terms), 2))
+            )
+            found.append(Stretch(start, stop, maps, blocks, ranges))
+        return found
+
+
+class _Stratum(NamedTuple):
+    """`present` are the kernels' derivatives that count in it, and `columns` their places."""
+
+    parameters: Parameters
+    inputs: KernelInputs
+    stepwise: Stepwise | None
+    present: list[int]
+    columns: list[int]
 
 
 class Evaluation:
@@ -103,56 +135,84 @@ class Evaluation:
         self._likelihood, self._spec, self._parameters = likelihood, likelihood.spec, parameters
         self._tolerance, self._gradient = tolerance, gradient
         self._shared = shared and not needs_centre(self._spec, parameters)
-        self._inputs: dict[int, KernelInputs] = {}
-        self._sums: dict[tuple[int, int], HabitatSums] = {}
+        self._stay = stay_of(parameters)
+        self._at: dict[int, _Stratum] = {}
+        self._sums: dict[tuple[Hashable, int], HabitatSums] = {}
         self.shared_seconds = 0.0
 
     def animal(self, animal: int, span: Span | None = None) -> AnimalValue:
         """All the animal's scored steps, or those of them in `span`."""
-        spec, track = self._spec, self._likelihood.tracks[animal]
-        wanted, size = track.scored, len(spec.names) * self._gradient
+        wanted = self._likelihood.tracks[animal].scored
         if span:
             wanted[: span[0]] = wanted[span[1] :] = False
-        strata = np.zeros(len(wanted), np.int64)
-        for factor in spec.factors:
-            strata = strata * len(factor.levels) + track.levels[factor.name]
-        count = np.count_nonzero(wanted)
-        steps, scores = np.empty(count), np.zeros((count, size))
-        for stratum in np.flatnonzero(np.bincount(strata[wanted])).tolist():
-            own = np.flatnonzero(strata[wanted] == stratum)
-            steps[own], found = self._stratum(animal, stratum, wanted & (strata == stratum))
-            if self._gradient:
-                present, columns = self._columns(stratum)
-                scores[own[:, None], columns] = found[:, present]
+        logs, by_state = self._by_state(animal, wanted)
+        steps, scores = logs[0], by_state[0]
+        if self._stay:
+            first, second = map(self._spec.names.index, self._spec.names_of("stay"))
+            times = np.flatnonzero(wanted)
+            steps, scores, _ = filtered(logs, by_state, times, self._stay, (first, second))
         with np.errstate(over="ignore", invalid="ignore"):
             return AnimalValue(steps, scores.sum(axis=0), np.einsum("si,sj->ij", scores, scores))
 
-    def inputs(self, animal: int, stratum: int = 0) -> KernelInputs:
-        spec, likelihood = self._spec, self._likelihood
-        parameters = spec.parameters_at(self._parameters, spec.strata[stratum])
-        if stratum not in self._inputs:
-            start, options = time.perf_counter(), (self._tolerance, self._gradient)
-            self._inputs[stratum] = tabulate(parameters, spec, likelihood.length, *options)
-            self.shared_seconds += time.perf_counter() - start
+    def states(self, animal: int) -> Decoded | None:
+        """None if there is one state."""
+        scored = self._likelihood.tracks[animal].scored
+        return self._stay and decoded(
+            self._by_state(animal, scored)[0], np.flatnonzero(scored), self._stay
+        )
+
+    def inputs(self, animal: int, stratum: int | None = None) -> KernelInputs:
+        """By default at the animal's first time, which serves for its memory."""
+        spec, track = self._spec, self._likelihood.tracks[animal]
+        if stratum is None:
+            stratum = int(spec.strata_of(track.conditions[:1], 1)[0])
+        parameters, inputs, *_ = self._stratum(stratum)
         if self._shared:
-            return self._inputs[stratum]
-        habitat = Habitat.of(spec, parameters, likelihood.tracks[animal].centre)
-        return self._inputs[stratum]._replace(habitat=habitat)
+            return inputs
+        return inputs._replace(habitat=Habitat.of(spec, parameters, track.centre))
 
-    def _columns(self, stratum: int) -> tuple[list[int], list[int]]:
-        """Which of the kernels' derivatives count in a stratum, and their places in the model's."""
-        spec, levels = self._spec, self._spec.strata[stratum]
-        absent = {HABITAT + term.name for term in set(spec.terms) - set(spec.terms_at(levels))}
-        names = kernel_names(spec, self._parameters)
-        present = [i for i, name in enumerate(names) if name not in absent]
-        return present, [spec.names.index(spec.name_at(names[i], levels)) for i in present]
+    def _stratum(self, stratum: int) -> "_Stratum":
+        if stratum not in self._at:
+            spec, levels, start = self._spec, self._spec.strata[stratum], time.perf_counter()
+            p, active = spec.parameters_at(self._parameters, levels), spec.terms_at(levels)
+            inputs = tabulate(p, spec, self._likelihood.length, self._tolerance, self._gradient)
+            stepwise = Stepwise(spec, p, inputs, active) if is_stepwise(spec, p) else None
+            absent = {HABITAT + term.name for term in set(spec.terms) - set(active)}
+            names = kernel_names(spec, p) * self._gradient
+            present = [i for i, name in enumerate(names) if name not in absent]
+            columns = [spec.names.index(spec.name_at(names[i], levels)) for i in present]
+            self._at[stratum] = _Stratum(p, inputs, stepwise, present, columns)
+            self.shared_seconds += time.perf_counter() - start
+        return self._at[stratum]
 
-    def _stratum(
-        self, animal: int, stratum: int, wanted: NDArray[np.bool_]
-    ) -> tuple[Floats, Floats]:
-        inputs, track = self.inputs(animal, stratum), self._likelihood.tracks[animal]
+    def _by_state(self, animal: int, wanted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """(state, step) log-likelihoods, and (state, step, parameter) derivatives."""
+        spec, track = self._spec, self._likelihood.tracks[animal]
+        strata = spec.strata_of(track.conditions, len(wanted))
+        logs = np.empty((2 if self._stay else 1, np.count_nonzero(wanted)))
+        scores = np.zeros((*logs.shape, len(spec.names) * self._gradient))
+        for first in np.flatnonzero(np.bincount(strata[wanted])).tolist():
+            own, among = np.flatnonzero(strata[wanted] == first), wanted & (strata == first)
+            for state in range(len(logs)):
+                logs[state, own], found = self._steps(animal, first + state, among)
+                if self._gradient:
+                    at = self._stratum(first + state)
+                    scores[state, own[:, None], at.columns] = found[:, at.present]
+        return logs, scores
+
+    def _steps(self, animal: int, stratum: int, wanted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        likelihood, spec, track = self._likelihood, self._spec, self._likelihood.tracks[animal]
+        if stepwise := self._stratum(stratum).stepwise:
+            stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
+            near = (
+                likelihood.track_blocks(animal, it) for it in (spec.step_reach, spec.learning_reach)
+            )
+            return stepwise.steps(
+                likelihood.block_cache, track, wanted, stretches, (next(near), next(near))
+            )
+        inputs = self.inputs(animal, stratum)
         shared, among = self._habitat_sums(animal, stratum, inputs), wanted[track.scored]
-        evaluator, _ = self._likelihood.track_evaluator(inputs, animal, wanted)
+        evaluator, _ = likelihood.track_evaluator(inputs, animal, wanted)
         own = evaluator.advance(int(np.flatnonzero(wanted)[-1]) + 1)
         steps, scores = np.empty(len(own.share)), np.empty(own.share_gradient.shape)
         shared = HabitatSums(shared.logs[among], shared.gradient[among])
@@ -165,15 +225,17 @@ class Evaluation:
         partition, count = likelihood.partition(alone), likelihood.tracks[animal].scored.sum()
         columns = (2 + len(inputs.habitat.bands)) * self._gradient
         found = HabitatSums(np.empty(count), np.empty((count, columns), np.float32))
+        p = self._stratum(stratum).parameters
+        key = p.step_rate, p.step_shape, inputs.habitat.coefficients.tobytes()
         for region, (steps, cells) in partition.steps[animal if self._shared else 0].items():
-            sums = self._sums.get((stratum, region))
+            sums = self._sums.get((key, region))
             if sums is None:
                 start = time.perf_counter()
                 # Only the region's own blocks, so that rounding does not depend on what is in RAM.
                 maps = likelihood.block_cache.only(likelihood.region_blocks(alone, region))
                 sums = habitat_sums(maps, inputs, partition.regions[region])
                 if self._shared:
-                    self._sums[stratum, region] = sums
+                    self._sums[key, region] = sums
                     self.shared_seconds += time.perf_counter() - start
             found.logs[steps], found.gradient[steps] = sums.logs[cells], sums.gradient[cells]
         return found

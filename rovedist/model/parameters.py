@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 Learning = Literal["saturating", "linear"]
-Scale = Literal["log", "shifted_log", "linear"]
+Scale = Literal["log", "shifted_log", "linear", "logit"]
 MEMORIES = ("reference", "working")
 TRAITS = ("learning", "decay", "falloff")
 HABITAT = "habitat."
@@ -18,6 +19,10 @@ ORDERED = (
     ("reference_falloff", "working_falloff"),
 )
 """(smaller, larger) pairs. They keep reference memory at or above working memory."""
+
+STATE = "state"
+BY_STATE = ("step_rate", "step_shape", "baseline", "persistence", "stay")
+"""The factor of the hidden states, and the parameters that they differ in."""
 
 MAX_COEFFICIENT = 1e6
 MAX_CONTRAST = 1e9
@@ -65,7 +70,7 @@ class Parameter:
     The likelihood's gradient is by the logarithm of a parameter on the "log" scale, and by the
     value of any other. `term` makes it the coefficient of a (band, power) in the habitat score,
     where a negative band is one that kernels/habitat.py computes. An `optional` one is only in
-    the models that ask for it.
+    the rival models that ask for it, and one with `needs` only in a ModelSpec that has that option.
     """
 
     name: str
@@ -76,6 +81,7 @@ class Parameter:
     bounds: Callable[[Scales], Bounds]
     term: tuple[int, int] | None = None
     optional: bool = False
+    needs: str | None = None
 
 
 def _row(default: Any, *columns: Any, **more: Any) -> Any:
@@ -128,7 +134,7 @@ class Parameters:
 
     A memory whose learning rate is 0 is absent. `habitat` maps a term's name to its coefficient,
     and a term that is left out is 0. `by_level` has the values that hold for one level of a factor,
-    under names such as `reference_decay[sex=f]`.
+    under names such as `reference_decay[sex=f]`. Without `stay` there is one state.
     """
 
     # fmt: off
@@ -163,13 +169,23 @@ class Parameters:
     centre_distance_squared: float | None = _row(
         None, "Selection for the square of that distance", "per km²", "linear", _PULL,
         _pull(2), term=(TO_CENTRE, 2), optional=True)
+    persistence: float | None = _row(
+        None, "Selection for the cosine of the turning angle", "", "linear", (-100.0, 100.0),
+        lambda s: Bounds(-15.0, 15.0, 0.0, 0.3, 1.0), needs="turning")
+    stay: float | None = _row(
+        None, "The chance of keeping a state for one interval", "", "logit", _SHARE,
+        lambda s: Bounds(1e-3, 1 - 1e-5, 0.9, 0.7), needs="two_states")
+    mean_maps: float | None = _row(
+        None, "1 if each dated layer is replaced by its mean", "", "linear", _SHARE,
+        lambda s: Bounds(0.0, 1.0, 1.0, 0.0, 1.0), optional=True, needs="dated")
     by_level: Mapping[str, float] = field(default_factory=dict)
     # fmt: on
 
     @classmethod
     def from_values(cls, values: Mapping[str, float], learning: Learning) -> "Parameters":
         """From flat names such as `step_rate`, `habitat.slope` and `step_rate[night=true]`."""
-        by_level = {name: float(value) for name, value in values.items() if levels_of(name)}
+        varying = {base_of(name) for name in values if "[" in name}
+        by_level = {n: float(value) for n, value in values.items() if base_of(n) in varying}
         plain: dict[str, Any] = {base_of(name): float(value) for name, value in values.items()}
         habitat = {n.removeprefix(HABITAT): v for n, v in plain.items() if n.startswith(HABITAT)}
         rows = {name: value for name, value in plain.items() if name in TABLE}
@@ -183,6 +199,11 @@ class Parameters:
         varying = set(map(base_of, self.by_level))
         common = {n: v for n, v in plain.items() if v is not None and n not in varying}
         return common | dict(self.by_level)
+
+    def each(self, base: str) -> list[float]:
+        """A parameter's values at all its levels."""
+        found = [value for name, value in self.by_level.items() if base_of(name) == base]
+        return found or [getattr(self, base)]
 
     def memory(self, memory: str) -> tuple[float, float, float]:
         """The learning rate, decay rate and falloff of "reference" or "working" memory."""
@@ -216,24 +237,48 @@ def domain(name: str, learning: Learning) -> tuple[float, float]:
     return _SHARE if found == _RATE and learning == "saturating" else found
 
 
+@cache
 def base_of(name: str) -> str:
     """`reference_decay`, of `reference_decay[sex=f]`."""
     return name.partition("[")[0]
 
 
-def levels_of(name: str) -> dict[str, str]:
+@cache
+def levels_of(name: str) -> Mapping[str, str]:
     """`{"sex": "f"}`, of `reference_decay[sex=f]`."""
     inside = name.partition("[")[2].removesuffix("]")
     return dict(pair.split("=", 1) for pair in inside.split(",") if "=" in pair)
 
 
+def with_levels(base: str, levels: Mapping[str, str]) -> str:
+    """`reference_decay[sex=f]`, with the factors in alphabetical order."""
+    inside = ",".join(f"{name}={levels[name]}" for name in sorted(levels, key=str.casefold))
+    return f"{base}[{inside}]" if inside else base
+
+
+def agree(levels: Mapping[str, str], others: Mapping[str, str]) -> bool:
+    """Whether a step can be at both."""
+    return all(others.get(factor, level) == level for factor, level in levels.items())
+
+
+def value_at(values: Mapping[str, float], base: str, levels: Mapping[str, str]) -> float | None:
+    """A parameter's value at these levels: that under the name which shares most of them."""
+    names = [n for n in values if base_of(n) == base and agree(levels_of(n), levels)]
+    return values[max(names, key=lambda name: len(levels_of(name)))] if names else None
+
+
+def log_mean_step(p: Parameters) -> float:
+    """Of the movement kernel alone, in metres."""
+    return math.lgamma(1 + 1 / p.step_shape) - math.log(p.step_rate) if p.step_rate else math.inf
+
+
 def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
     """The (smaller, larger) pairs among these names, within each level."""
-    levels = {name: levels_of(name) for name in names}
+    names = list(names)
     return [
         (a, b)
         for pair in ORDERED
-        for a in levels
-        for b in levels
-        if (base_of(a), base_of(b)) == pair and levels[a] | levels[b] == levels[b] | levels[a]
+        for a in names
+        for b in names
+        if (base_of(a), base_of(b)) == pair and agree(levels_of(a), levels_of(b))
     ]

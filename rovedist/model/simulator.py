@@ -1,23 +1,44 @@
 """Simulated tracks: an animal learns from each fix and draws its next cell."""
 
 from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from rovedist.model.block_cache import BlockCache
-from rovedist.model.grid import BLOCK, MISSING, Block, Floats, Ints
-from rovedist.model.kernels.habitat import HabitatBlocks
-from rovedist.model.kernels.inputs import tabulate
+from rovedist.model.conditions import UNCHANGING, Conditions
+from rovedist.model.grid import BLOCK, MISSING, Block, Floats, Ints, Track
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
+from rovedist.model.kernels.inputs import KernelInputs, tabulate
 from rovedist.model.kernels.memory import MemoryMaps
-from rovedist.model.kernels.sampler import Offsets
+from rovedist.model.kernels.movement import movement
+from rovedist.model.kernels.sampler import Changing
 from rovedist.model.kernels.tile_search import empty_tile_list
-from rovedist.model.kernels.walk import Itinerary, restore, walk
+from rovedist.model.kernels.walk import Itinerary, Moves, restore, walk
 from rovedist.model.kernels.window import block_scores
 from rovedist.model.parameters import Parameters
 from rovedist.model.spec import ModelSpec
+from rovedist.model.states import draw_states, stay_of
+from rovedist.model.varying import bounds_of, dated_blocks, multipliers, term_ranges
 
 TOLERANCE = 1e-8
 """The relative error in a cell's weight from memory that is too faint to keep."""
+
+
+class _Tables(NamedTuple):
+    """For the strata of one track. `inputs` has the habitat that is the same in all of them.
+
+    `changing` has the study's other `terms`, with (stratum, term) `coefficients`. `best`
+    collects each block's best score.
+    """
+
+    inputs: KernelInputs
+    moves: Moves
+    changing: Habitat
+    terms: Ints
+    coefficients: Floats
+    best: dict[Block, float]
 
 
 class Simulator:
@@ -36,9 +57,8 @@ class Simulator:
         centre: tuple[float, float] = (0.0, 0.0),
     ):
         self._block_cache, self._spec, self._length = block_cache, spec, length
-        self._inputs = tabulate(parameters, spec, length, TOLERANCE, centre=centre)
-        self._offsets = Offsets.of(self._inputs.movement)
-        self._best: dict[Block, float] = {}
+        self._parameters, self._centre, self._stay = parameters, centre, stay_of(parameters)
+        self._tables = lru_cache(maxsize=4)(self._tabulate)
 
     def track(
         self,
@@ -47,63 +67,127 @@ class Simulator:
         length: int,
         rng: np.random.Generator,
         memory: Mapping[Block, Floats] | None = None,
+        conditions: Conditions = UNCHANGING,
+        chance: float | None = None,
     ) -> tuple[Ints, Ints]:
         """A track of `length` fixes that starts with the given ones, of which the last is observed.
 
-        `memory` holds the maps at the first fix, with that fix learnt, as `MemoryMaps.chunks` gives
-        them. Without it the animal starts naive. The given cells must have data.
+        `memory` holds the maps at that fix, with it learnt, as `MemoryMaps.chunks` gives them.
+        Without it the animal starts naive. The given cells must have data. `chance` is that of the
+        second state in the first step that is drawn, if it is known.
         """
-        track = np.full((2, length), MISSING, np.int64)
+        track, states = np.full((2, length), MISSING, np.int64), np.zeros((length, 1), np.int64)
         track[:, : len(rows)] = rows, cols
-        no_options = np.empty((length, 0, 2), np.int64)
+        if self._stay:
+            states[len(rows) - 1 :, 0] = draw_states(
+                self._stay, length - len(rows) + 1, rng, chance
+            )
+        no_options, learnt = np.empty((length, 0, 2), np.int64), len(rows) * (memory is not None)
         self._run(
-            Itinerary(track, len(rows), int(memory is not None), no_options), rng, memory or {}
+            Itinerary(track, len(rows), learnt, no_options, states), rng, memory or {}, conditions
         )
         return track[0], track[1]
 
-    def options(self, rows: Ints, cols: Ints, count: int, rng: np.random.Generator) -> Ints:
-        """(time, draw, row or column): next cells that the model draws along a given track."""
-        options = np.full((len(rows), count, 2), MISSING, np.int64)
-        self._run(Itinerary(np.array([rows, cols], np.int64), len(rows), 0, options), rng, {})
+    def options(
+        self, track: Track, count: int, rng: np.random.Generator, chances: Floats | None = None
+    ) -> Ints:
+        """(time, draw, row or column): next cells that the model draws along a given track.
+
+        With two states, `chances` has that of the second at each scored step.
+        """
+        cells = np.array([track.rows, track.cols], np.int64)
+        options = np.full((len(track.rows), count, 2), MISSING, np.int64)
+        states = np.zeros(options.shape[:2], np.int64)
+        if chances is not None:
+            states[track.scored] = rng.random((len(chances), count)) < chances[:, None]
+        self._run(Itinerary(cells, len(track.rows), 0, options, states), rng, {}, track.conditions)
         return options
 
+    def _tabulate(self, strata: tuple[int, ...]) -> _Tables:
+        spec = self._spec
+        each = [spec.parameters_at(self._parameters, spec.strata[stratum]) for stratum in strata]
+        habitats = [Habitat.of(spec, p, self._centre, not self._parameters.mean_maps) for p in each]
+        coefficients = np.array([habitat.coefficients for habitat in habitats])
+        changes = np.ptp(coefficients, axis=0) > 0
+        changes[: len(spec.terms)] |= np.array([spec.varies(t, each[0]) for t in spec.terms], bool)
+        inputs = tabulate(min(each, key=lambda p: p.baseline), spec, self._length, TOLERANCE)
+        table = cache(lambda *both: movement(*both, float(spec.max_step), float(spec.cell), False))
+        return _Tables(
+            inputs._replace(habitat=habitats[0].only(~changes)),
+            Moves.of([(table(p.step_rate, p.step_shape), p) for p in each]),
+            habitats[0].only(changes),
+            np.flatnonzero(changes),
+            coefficients[:, changes],
+            {},
+        )
+
     def _run(
-        self, plan: Itinerary, rng: np.random.Generator, memory: Mapping[Block, Floats]
+        self,
+        plan: Itinerary,
+        rng: np.random.Generator,
+        memory: Mapping[Block, Floats],
+        conditions: Conditions,
     ) -> None:
-        if plan.track.shape[1] > self._length:
+        """The plan's `moves` are its states as yet."""
+        spec, length = self._spec, plan.track.shape[1]
+        if length > self._length:
             raise ValueError("The track is longer than the length that the simulator was given.")
+        firsts, index = np.unique(spec.strata_of(conditions, length), return_inverse=True)
+        states = 2 if self._stay else 1
+        tables = self._tables(tuple((firsts[:, None] + np.arange(states)).ravel().tolist()))
+        plan = plan._replace(moves=states * index[:, None] + plan.moves)
+        factors = multipliers(spec.terms, conditions, length)[:, tables.terms]
+        coefficients = np.ascontiguousarray(tables.coefficients[states * index] * factors)
+        most = np.zeros(length)
         maps = self._block_cache.require(memory)
         memories = MemoryMaps(maps, memory, 0, gradient=False)
-        ceilings = np.full(maps.slots.shape, np.nan)
-        time, unrestored = int(np.argmax(plan.track[0] != MISSING)), list(memories.blocks)
-        while time < plan.track.shape[1]:
-            row, col = plan.track[:, time].tolist()
-            block, slots = (row // BLOCK, col // BLOCK), maps.slots
-            maps, ceiling = self._open(block, memories, unrestored)
-            if maps.slots is not slots:  # the cache may have dropped blocks that were ready
-                ceilings[:] = np.nan
-            ceilings[block[0] - maps.top, block[1] - maps.left] = ceiling
-            both = memories.reference, memories.working
-            state = maps, self._inputs, memories.tile_habitat, both
-            if unrestored:
-                memories.tile_habitat.level[0] = self._best[block]
-                for known in unrestored:
-                    restore(*state, *known, np.array(memory[known], np.float64, order="C"))
-                unrestored = []
-            scratch = empty_tile_list(memories), np.empty(len(memories.tile_habitat.ready))
-            time = walk(*state, self._offsets, ceilings, scratch, plan, time, rng)
+        ceilings, unrestored = np.full(maps.slots.shape, np.nan), list(memories.blocks)
+        time = max(int(np.argmax(plan.track[0] != MISSING)), plan.learn_from - 1)
+        for start, stop, dates in (
+            UNCHANGING if self._parameters.mean_maps else conditions
+        ).stretches(length):
+            ceilings[:], near = np.nan, set[Block]()
+            while time < stop:
+                if plan.track[0, time] == MISSING:
+                    time += 1
+                    continue
+                row, col = plan.track[:, time].tolist()
+                block, slots = (row // BLOCK, col // BLOCK), maps.slots
+                maps, ceiling = self._open(tables, block, memories, unrestored)
+                if maps.slots is not slots:  # the cache may have dropped blocks that were ready
+                    ceilings[:], near = np.nan, set()
+                ceilings[block[0] - maps.top, block[1] - maps.left] = ceiling
+                both, dated = (memories.reference, memories.working), maps
+                state = maps, tables.inputs, memories.tile_habitat, both
+                if len(tables.terms):
+                    near.update(_around(block, spec.step_reach))
+                    ranges = term_ranges(self._block_cache, spec, dates, sorted(near))
+                    most[start:stop] = bounds_of(coefficients[start:stop], ranges[tables.terms])[0]
+                    dated = dated_blocks(self._block_cache, dates, sorted(near))
+                if unrestored:
+                    memories.tile_habitat.level[0] = tables.best[block]
+                    for known in unrestored:
+                        restore(
+                            *state, *known, np.array(memory[known], np.float64, order="C"), time
+                        )
+                    unrestored = []
+                scratch = empty_tile_list(memories), np.empty(len(memories.tile_habitat.ready))
+                changing = Changing(dated, tables.changing, coefficients, most)
+                time = walk(
+                    *state, tables.moves, changing, ceilings, scratch, plan, (time, stop), rng
+                )
 
     def _open(
-        self, block: Block, memories: MemoryMaps, also: list[Block]
+        self, tables: _Tables, block: Block, memories: MemoryMaps, also: list[Block]
     ) -> tuple[HabitatBlocks, float]:
         """Make ready for steps from a block; returns the best score within their reach."""
         reach, learning = self._spec.step_reach, self._spec.learning_reach
         maps = self._block_cache.require(_around(block, max(reach, learning)) + also)
         memories.cover(maps, _around(block, learning))
         for near in _around(block, reach):
-            if near not in self._best:
-                self._best[near] = block_scores(maps, self._inputs.habitat, near).best
-        return maps, max(self._best[near] for near in _around(block, reach))
+            if near not in tables.best:
+                tables.best[near] = block_scores(maps, tables.inputs.habitat, near).best
+        return maps, max(tables.best[near] for near in _around(block, reach))
 
 
 def _around(block: Block, reach: int) -> list[Block]:

@@ -1,24 +1,31 @@
 """The one description of a model. Searches, gradients, files, tables and figures follow from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Literal
 
+import numpy as np
+
 from rovedist.errors import InputError
-from rovedist.model.grid import reach_of
+from rovedist.model.conditions import Conditions
+from rovedist.model.grid import Ints, reach_of
 from rovedist.model.parameters import (
     HABITAT,
     MAX_CONTRAST,
     MEMORIES,
+    ORDERED,
+    STATE,
     TABLE,
     Learning,
     Parameters,
     base_of,
     domain,
-    ordered_pairs,
+    levels_of,
     row_of,
+    value_at,
+    with_levels,
 )
 
 Edge = Literal["barrier", "open"]
@@ -28,7 +35,8 @@ Edge = Literal["barrier", "open"]
 class Term:
     """A habitat term: one band of the landscape raised to a whole power, such as `slope^2`.
 
-    `mean` is its average near the tracks, which stands for land without data at an open edge. With
+    It is multiplied by the `others` bands, and by a track's `covariate`. `mean` is the average of
+    the bands' product near the tracks, which stands for land without data at an open edge. With
     `when`, a factor and one of its levels, it counts only for the steps at that level.
     """
 
@@ -37,11 +45,18 @@ class Term:
     power: int = 1
     mean: float = 0.0
     when: tuple[str, str] | None = None
+    covariate: str | None = None
+    others: tuple[int, ...] = ()
+
+    @property
+    def bands(self) -> tuple[int, ...]:
+        """Each band as often as it is multiplied."""
+        return (self.band,) * self.power + self.others
 
 
 @dataclass(frozen=True)
 class Factor:
-    """Sorts steps into `levels`, by animal or by time; `Track.levels` has each step's index.
+    """Sorts steps into `levels`, by animal or by time; `Conditions.levels` has each step's index.
 
     Each of `parameters` has a value for each level. Those of the memories may vary only by animal.
     """
@@ -57,7 +72,8 @@ class ModelSpec:
 
     Land without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit
     corrects its estimates for missed fixes. For both, None says that the user did not choose. With
-    `choose_burn_in`, a fit chooses the burn-in.
+    `choose_burn_in`, a fit chooses the burn-in. The `dated` bands have a map for each date. Two
+    hidden states are the last of the `factors`.
     """
 
     cell: float
@@ -72,6 +88,16 @@ class ModelSpec:
     edge: Edge | None = None
     bias_correction: bool | None = None
     choose_burn_in: bool = False
+    turning: bool = False
+    dated: tuple[int, ...] = ()
+
+    @property
+    def two_states(self) -> bool:
+        return any(factor.name == STATE for factor in self.factors)
+
+    @property
+    def observed_factors(self) -> list[Factor]:
+        return [factor for factor in self.factors if factor.name != STATE]
 
     @property
     def step_reach(self) -> int:
@@ -84,19 +110,35 @@ class ModelSpec:
     @cached_property
     def names(self) -> list[str]:
         """Every parameter's flat name, in the order of gradients and of tables."""
-        bases = [*TABLE, *(HABITAT + term.name for term in self.terms)]
-        return list(dict.fromkeys(self.name_at(base, at) for base in bases for at in self.strata))
+        return [name for base in self.bases for name in self.names_of(base)]
+
+    @cached_property
+    def bases(self) -> list[str]:
+        rows = [name for name, row in TABLE.items() if not row.needs or getattr(self, row.needs)]
+        return [*rows, *(HABITAT + term.name for term in self.terms)]
+
+    def names_of(self, base: str) -> list[str]:
+        return [with_levels(base, at) for at in combinations(self.factors_of(base))]
+
+    def factors_of(self, *bases: str) -> list[Factor]:
+        return [factor for factor in self.factors if set(bases) & set(factor.parameters)]
 
     @cached_property
     def strata(self) -> list[dict[str, str]]:
         """Each combination of the factors' levels; one empty one if there are no factors."""
-        combinations = product(*(factor.levels for factor in self.factors))
-        return [dict(zip((f.name for f in self.factors), at, strict=True)) for at in combinations]
+        return combinations(self.factors)
 
     def name_at(self, base: str, stratum: Mapping[str, str]) -> str:
         """The flat name under which a parameter holds for the steps of a stratum."""
-        factors = sorted(factor.name for factor in self.factors if base in factor.parameters)
-        return f"{base}[{','.join(f'{f}={stratum[f]}' for f in factors)}]" if factors else base
+        return with_levels(base, {it.name: stratum[it.name] for it in self.factors_of(base)})
+
+    def strata_of(self, conditions: Conditions, length: int) -> Ints:
+        """Each time's index in `strata`, in the first state. That of the second is one more."""
+        found = np.zeros(length, np.int64)
+        for factor in self.factors:
+            found *= len(factor.levels)
+            found += 0 if factor.name == STATE else conditions.levels[factor.name]
+        return found
 
     def terms_at(self, stratum: Mapping[str, str]) -> list[Term]:
         return [term for term in self.terms if not term.when or term.when in stratum.items()]
@@ -107,14 +149,27 @@ class ModelSpec:
             return parameters
         values = parameters.values()
         bases = [*TABLE, *(HABITAT + term.name for term in self.terms_at(stratum))]
-        found = {base: values.get(self.name_at(base, stratum), values.get(base)) for base in bases}
+        found = {
+            base: value_at(parameters.by_level, base, stratum)
+            if base not in values or base in parameters.by_level
+            else values[base]
+            for base in bases
+        }
         given = {base: value for base, value in found.items() if value is not None}
         return Parameters.from_values(given, parameters.learning)
+
+    def varies(self, term: Term, parameters: Parameters) -> bool:
+        """Whether a term differs between the steps of one stratum."""
+        is_dated = not parameters.mean_maps and not set(term.bands).isdisjoint(self.dated)
+        return bool(term.covariate or is_dated)
 
     def domain_error(self, name: str, value: float, learning: Learning) -> str | None:
         """Why `name` cannot take `value`, if it cannot."""
         known = [each for each in self.names if not row_of(each).optional]
-        if name not in known and name not in map(base_of, known):
+        levels = levels_of(name).items()
+        if name != with_levels(base_of(name), dict(levels)) or not any(
+            base_of(each) == base_of(name) and levels <= levels_of(each).items() for each in known
+        ):
             return f"{name} is not a parameter of this study; choose from {', '.join(known)}"
         low, high = domain(name, learning)
         if not low <= value <= high:
@@ -123,16 +178,29 @@ class ModelSpec:
 
     def check(self, p: Parameters) -> None:
         """Raise an InputError that lists each value which the model cannot take."""
-        values = {n: getattr(p, n) for n, row in TABLE.items() if not row.optional} | p.values()
-        found = [self.domain_error(name, value, p.learning) for name, value in values.items()]
-        if p.working_learning > 0:
+        found = []
+        for stratum in self.strata:
+            at = self.parameters_at(p, stratum)
+            plain = {n: getattr(at, n) for n, row in TABLE.items() if not row.optional}
+            where = "".join(f", at {factor}={level}" for factor, level in stratum.items())
             found += [
-                f"{smaller} must not exceed {larger}, or working memory could outweigh "
-                "reference memory"
-                for smaller, larger in ordered_pairs(values)
-                if values[smaller] > values[larger]
+                self.domain_error(name, value, p.learning)
+                for name, value in (plain | p.values()).items()
+                if value is not None
             ]
-        if p.reference_learning > MAX_CONTRAST * p.baseline > 0:
-            found.append(f"reference_learning must not exceed {MAX_CONTRAST:g} times baseline")
+            found += [
+                f"{smaller} must not exceed {larger}{where}, or working memory could outweigh "
+                "reference memory"
+                for smaller, larger in ORDERED
+                if at.working_learning > 0 and plain[smaller] > plain[larger]
+            ]
+            if at.reference_learning > MAX_CONTRAST * at.baseline > 0:
+                found.append(f"reference_learning must not exceed {MAX_CONTRAST:g} times baseline")
         if any(found):
-            raise InputError("\n".join(filter(None, found)))
+            raise InputError("\n".join(dict.fromkeys(filter(None, found))))
+
+
+def combinations(factors: Sequence[Factor]) -> list[dict[str, str]]:
+    """Of the factors' levels, with the last factor's changing fastest."""
+    names = [factor.name for factor in factors]
+    return [dict(zip(names, at, strict=True)) for at in product(*(it.levels for it in factors))]

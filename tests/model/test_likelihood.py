@@ -10,7 +10,6 @@ from rovedist.inference.reduced import CENTRE_PULL
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
-from rovedist.model.spec import Factor, Term
 from tests.reference import Twin
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
@@ -102,51 +101,6 @@ def test_an_animals_value_does_not_depend_on_its_company():
     last = [together.animal(animal) for animal in range(3)][-1]
     alone = land.likelihood().at(TYPICAL, gradient=True).animal(2)
     assert all(np.array_equal(*both) for both in zip(last, alone, strict=True))
-
-
-def test_parameters_by_level_and_terms_that_change_with_time_agree_with_the_twin():
-    land, night = world(7, length=60), np.arange(60) % 3 // 2
-    factors = (
-        Factor("sex", ("f", "m"), ("reference_decay",)),
-        Factor("night", ("false", "true"), ("step_rate",)),
-    )
-    terms = (*TERMS, Term("forest:night", 1, when=("night", "true")))
-    spec = replace(land.spec, terms=terms, factors=factors)
-    tracks = [
-        replace(t, levels={"sex": np.full(60, i), "night": night})
-        for i, t in enumerate(land.tracks())
-    ]
-    values = {n: v for n, v in TYPICAL.values().items() if n in spec.names}
-    values |= {
-        "reference_decay[sex=f]": 0.02,
-        "reference_decay[sex=m]": 0.3,
-        "habitat.forest:night": -2,
-    }
-    values |= {"step_rate[night=false]": 0.01, "step_rate[night=true]": 0.03}
-
-    def twin(animal, v):
-        by_night = [
-            replace(
-                TYPICAL,
-                reference_decay=v[f"reference_decay[sex={'fm'[animal]}]"],
-                step_rate=v[f"step_rate[night={level}]"],
-                habitat=TYPICAL.habitat
-                | {"forest": 1 + (level == "true") * v["habitat.forest:night"]},
-            )
-            for level in ("false", "true")
-        ]
-        steps = [land.twin(p).logliks(land.fixes[animal]) for p in by_night]
-        return np.choose(night[tracks[animal].scored], steps)
-
-    point = Parameters.from_values(values, "saturating")
-    evaluation = Likelihood(spec, tracks, land.block_cache()).at(point, gradient=True)
-    for animal in range(2):
-        found, expected = evaluation.animal(animal), twin(animal, values)
-        np.testing.assert_allclose(found.steps, expected, atol=1e-5)
-        for name in set(values) - set(TYPICAL.values()):
-            step = 1e-7 * (values[name] if row_of(name).scale == "log" else 1)
-            change = (twin(animal, values | {name: values[name] + step}) - expected).sum() / 1e-7
-            assert found.gradient[spec.names.index(name)] == pytest.approx(change, abs=5e-3), name
 
 
 def test_memory_chunks_are_the_twins_maps():

@@ -56,7 +56,7 @@ def test_draws_follow_the_twins_probabilities(p, far_peak):
     land.layers[:, -1, -1] = far_peak, 0
     (track,) = land.tracks()
     simulator = Simulator(land.block_cache(), land.spec, p, len(land.fixes[0]))
-    cells = simulator.options(track.rows, track.cols, 60_000, np.random.default_rng(1))[-1]
+    cells = simulator.options(track, 60_000, np.random.default_rng(1))[-1]
     assert fit_p_value(land, cells, last_step(land, p)) > 1e-3
     assert fit_p_value(land, cells, last_step(land, replace(p, step_rate=0.011))) < 1e-3
 

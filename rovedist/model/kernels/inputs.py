@@ -16,7 +16,7 @@ MEMORY_SHARE = 0.1
 """For each of the two memories."""
 
 
-_CORE = [name for name, row in TABLE.items() if not row.term]
+_CORE = [name for name, row in TABLE.items() if not row.term and not row.needs]
 BASELINE, REFERENCE, WORKING = map(
     _CORE.index, ("baseline", "reference_learning", "working_learning")
 )
@@ -26,7 +26,7 @@ TERMS = len(_CORE)
 
 def kernel_names(spec: ModelSpec, parameters: Parameters) -> list[str]:
     """What the kernels' derivatives are by, in their order."""
-    return [*_CORE, *terms_of(spec, parameters)]
+    return [*_CORE, *terms_of(spec, parameters), *["persistence"] * spec.turning]
 
 
 class KernelInputs(NamedTuple):
@@ -48,9 +48,8 @@ def tabulate(
     length: int,
     tolerance: float = TOLERANCE,
     gradient: bool = False,
-    centre: tuple[float, float] = (0.0, 0.0),
 ) -> KernelInputs:
-    """For tracks of up to `length` intervals. `centre` is the animal's, if the point needs it."""
+    """For tracks of up to `length` intervals."""
     cell, limit = float(spec.cell), float(spec.max_learning_distance)
     reference, working = (
         rule(parameters, memory, limit, cell, length, MEMORY_SHARE * tolerance)
@@ -58,7 +57,7 @@ def tabulate(
     )
     return KernelInputs(
         movement(parameters.step_rate, parameters.step_shape, float(spec.max_step), cell, gradient),
-        Habitat.of(spec, parameters, centre),
+        Habitat.of(spec, parameters),
         reference,
         working,
         float(parameters.baseline),

@@ -20,6 +20,7 @@ from rovedist.model.kernels.habitat import (
 )
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import (
+    ACROSS,
     HIGHEST,
     LOWEST,
     TILE,
@@ -85,10 +86,10 @@ def record_mass(memory: Memory, rule: LearningRule, tile: int, mass: float, time
     if age:
         left, floor = peek(rule.limits, (age,)), splat(1e-150)  # far from slow subnormals
         for first in range(0, TILES, TILE):
-            faded = left * load(memory.loads, (page, first))
-            store(memory.loads, (page, first), larger(floor, faded))
+            faded = left * load(memory.loads, (page, 0, first))
+            store(memory.loads, (page, 0, first), larger(floor, faded))
         memory.page_stamps[page] = time
-    memory.masses[tile] = memory.loads[page, tile % TILES] = mass
+    memory.masses[tile] = memory.loads[page, tile % TILES // ACROSS, tile % ACROSS] = mass
     memory.stamps[tile] = time
 
 

@@ -110,7 +110,7 @@ def rule(
     return LearningRule(learning, decay, saturation, radius, size - 1, inputs, fades, limits)
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An empty array that starts on a cache line, so that no row of a tile straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
@@ -135,16 +135,16 @@ class MemoryMaps:
             pages,
             np.array([np.nan, -np.inf]),
             np.zeros(tiles, np.bool_),
-            _aligned((tiles, CELLS)),
-            _aligned((tiles, CELLS)),
-            _aligned((tiles, self._terms, CELLS), np.float32),
+            aligned((tiles, CELLS)),
+            aligned((tiles, CELLS)),
+            aligned((tiles, self._terms, CELLS), np.float32),
         )
         reference, working = (
             Memory(
-                _aligned((tiles, self._planes, CELLS)),
+                aligned((tiles, self._planes, CELLS)),
                 np.full(tiles, UNKNOWN, np.int32),
                 np.empty(tiles),
-                np.full((count, TILES), np.nan),
+                np.full((count, ACROSS, ACROSS), np.nan),
                 np.zeros(count, np.int32),
                 np.zeros(count, np.int32),
                 np.zeros(1, np.int32),

@@ -120,10 +120,14 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
     if gradient:
         derivatives = _density_gradient(rate, shape, log_d, power)
         derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
-    gaps = np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
-    by_tile = np.maximum.reduceat(np.maximum.reduceat(weights, gaps), gaps, axis=1)
-    by_tile = np.pad(largest_beyond(by_tile), (0, BLOCK // LANES), constant_values=np.nan)
+    by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
     return Movement(reach, len(logs) - 1, *map(mirrored, (logs, weights, derivatives, by_tile)))
+
+
+def largest_by_tile(quadrant: Floats, reach: int) -> Floats:
+    """The largest entry between any two cells of tiles that are at least so many tiles apart."""
+    gaps = np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
+    return largest_beyond(np.maximum.reduceat(np.maximum.reduceat(quadrant, gaps), gaps, axis=1))
 
 
 def largest_beyond(quadrant: Floats) -> Floats:

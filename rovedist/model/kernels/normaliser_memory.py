@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import MISSING, Floats, Ints
-from rovedist.model.kernels.habitat import HabitatBlocks, score_at, slot_of, term_at
+from rovedist.model.kernels.habitat import HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import (
     BASELINE,
     REFERENCE,
@@ -134,7 +134,7 @@ def _memory_sum(
 
 
 @part
-def _chosen(
+def weigh_chosen(
     maps: HabitatBlocks,
     inputs: KernelInputs,
     tile_habitat: TileHabitat,
@@ -160,8 +160,7 @@ def _chosen(
     gradient[index, 1] = inputs.movement.gradient[1, down, across]
     gradient[index, BASELINE] = inputs.baseline / pull
     for term in range(len(inputs.habitat.bands)):
-        value = term_at(maps, inputs.habitat, term, slot_of(maps, row, col), row, col)
-        gradient[index, TERMS + term] = value
+        gradient[index, TERMS + term] = term_at(maps, None, inputs.habitat, term, row, col)
     for which in range(2):
         memory, first, sign = memories[which], (REFERENCE, WORKING)[which], 1 - 2 * which
         if tile >= 0 and memory.stamps[tile] != UNKNOWN:
@@ -197,6 +196,6 @@ def _follow(
             learn(maps, inputs.habitat, tile_habitat, memories[which], rules[which], row, col, time)
         if index >= 0:
             step, to = Step(row, col, time, np.nan), (track[0, time + 1], track[1, time + 1])
-            _chosen(maps, inputs, tile_habitat, memories, step, to, out, index)
+            weigh_chosen(maps, inputs, tile_habitat, memories, step, to, out, index)
             if inputs.reference.learning > 0:
                 _memory_sum(maps, inputs, tile_habitat, memories, step, scratch, out, index)

@@ -3,7 +3,8 @@
 A step's weight `k Q (baseline + reference - working)` lies under an envelope that is easy to draw
 from: `baseline * k * (the best Q in reach)`, plus, for each tile, `Q * reference * (the largest k
 in the tile)`. A draw from the envelope is accepted in proportion to the true weight. After too
-many refusals the cells are enumerated instead, which is just as exact.
+many refusals the cells are enumerated instead, which is just as exact. Q here is the part of the
+habitat that never changes; what does, and turning, has a bound and one more chance of refusal.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import MISSING, Floats
-from rovedist.model.kernels.habitat import HabitatBlocks, score_at
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import KernelInputs
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import (
@@ -26,6 +27,7 @@ from rovedist.model.kernels.memory import (
     tile_at,
 )
 from rovedist.model.kernels.movement import Movement, largest_beyond
+from rovedist.model.kernels.step_weights import Heading, cosine_at
 from rovedist.model.kernels.tile_search import TileList, list_tiles, place_of
 
 NEGLIGIBLE = -90.0
@@ -51,6 +53,16 @@ class Offsets(NamedTuple):
         return cls(np.cumsum(both_sides), -movement.highest_outside()[1:], beyond)
 
 
+class Changing(NamedTuple):
+    """The habitat terms that change with time: their (time, term) `coefficients`, and the most that
+    they add to a score at each time."""
+
+    dated: HabitatBlocks
+    habitat: Habitat
+    coefficients: Floats
+    ceilings: Floats
+
+
 class Situation(NamedTuple):
     """An animal in its cell at `time`; `ceiling` is at least the best score in reach."""
 
@@ -62,6 +74,19 @@ class Situation(NamedTuple):
     col: int
     time: int
     ceiling: float
+    changing: Changing
+    heading: Heading
+    persistence: float
+
+
+@part
+def _own_part(now: Situation, row: int, col: int) -> float:
+    """What this step adds to the log weight of a cell with data, less the most that it can."""
+    dated, habitat, coefficients, ceilings = now.changing
+    log = now.persistence * cosine_at(now.heading, row, col) - abs(now.persistence)
+    for term in range(coefficients.shape[1]):
+        log += coefficients[now.time, term] * term_at(now.maps, dated, habitat, term, row, col)
+    return log - ceilings[now.time]
 
 
 @part
@@ -129,6 +154,7 @@ def _enumerate(now: Situation, radius: int, rng: np.random.Generator) -> tuple[i
             log += score_at(now.maps, now.inputs.habitat, row, col)
             if log <= peak + NEGLIGIBLE:
                 continue
+            log += _own_part(now, row, col)
             if log > peak:
                 mass, peak = mass * math.exp(peak - log), log
             reference, working = _memories_at(now, row, col)
@@ -144,9 +170,11 @@ def draw(
     now: Situation, offsets: Offsets, listed: TileList, running: Floats, rng: np.random.Generator
 ) -> tuple[int, int]:
     """The next cell, once the maps have learnt from this one. The two arrays are scratch."""
-    maps, inputs, tile_habitat, memories, row, col, time, ceiling = now
+    maps, inputs, tile_habitat, memories, row, col, time, ceiling = now[:8]
+    changes = now.persistence != 0 or now.changing.coefficients.shape[1] > 0
     movement = inputs.movement
     own = movement.logs[0, movement.middle] + score_at(maps, inputs.habitat, row, col)
+    own += _own_part(now, row, col)
     radius = _first_above(offsets.falls, movement.reach + 1, ceiling - own - NEGLIGIBLE)
 
     count, level = 0, ceiling
@@ -168,6 +196,8 @@ def draw(
                 cell = _try_anywhere(now, offsets, rng)
             else:
                 cell = _try_tile(now, offsets, listed, _first_above(running, count, choice), rng)
-            if cell[0] != MISSING:
+            if cell[0] != MISSING and (
+                not changes or rng.random() < math.exp(_own_part(now, cell[0], cell[1]))
+            ):
                 return cell
     return _enumerate(now, radius, rng)

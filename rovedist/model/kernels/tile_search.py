@@ -54,7 +54,7 @@ def _list_page(
         chosen = np.uint64(0)
         for bit in range(0, WORD, TILE):
             i, j = first // ACROSS + bit // ACROSS, bit % ACROSS
-            bounds = load(memory.loads, (page, first + bit))
+            bounds = load(memory.loads, (page, i, j))
             bounds *= load(by_tile, (abs(rows_away + i), start + j))
             chosen |= above(bounds, least) << np.uint64(bit)
         while chosen:

@@ -1,7 +1,8 @@
-"""Eight doubles as one value in kernels.
+"""Several cells as one value in kernels: a run of eight doubles, or a tile of eight such rows.
 
-`+`, `-`, `*` and `/` work lane by lane, also with a scalar. The type is LLVM's generic vector,
-which it maps to whatever the processor has: SSE2, AVX2, AVX-512 or NEON.
+`+`, `-`, `*` and `/` work lane by lane, also with a scalar. A tile has single or double precision.
+The types are LLVM's generic vectors, which it maps to whatever the processor has: SSE2, AVX2,
+AVX-512 or NEON. A function that takes `like` gives a vector of that one's type.
 """
 
 import math
@@ -14,58 +15,75 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
-FLUSH = -300.0
+FLUSH, FLUSH_SINGLE = -300.0, -80.0
 """`exp` gives 0 below this, so that the product of two weights is never a slow subnormal."""
 
 Vector = Any
 intrinsic: Any = extending.intrinsic  # callers do not pass the first argument
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _FUSE = ("contract",)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Vector")
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.llvm = ir.VectorType(_element_type(dtype), lanes)
+        super().__init__(name=f"Vector({dtype}, {lanes})")
 
 
-_vector = _VectorType()
+def _element_type(dtype: Any) -> Any:
+    return ir.FloatType() if dtype == types.float32 else ir.DoubleType()
+
+
+_run = _VectorType(types.float64, LANES)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _DOUBLES)
+        super().__init__(manager, numba_type, numba_type.llvm)
 
 
-def _constant(value: float) -> Any:
-    return ir.Constant(_DOUBLES, [value] * LANES)
+def _constant(kind: Any, value: float) -> Any:
+    return ir.Constant(kind, [value] * kind.count)
 
 
-def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
-    order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
-    return builder.shuffle_vector(value, value, order)
+def _shuffle(builder: Any, value: Any, other: Any, lanes: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(value, other, order)
 
 
-def _widen(builder: Any, value: Any) -> Any:
-    if value.type == _DOUBLES:
+def _cast(builder: Any, value: Any, kind: Any) -> Any:
+    """To the other precision, if need be."""
+    if value.type == kind:
         return value
-    first = builder.insert_element(_constant(0.0), value, ir.Constant(ir.IntType(32), 0))
-    return _shuffle(builder, first, [0] * LANES)
+    single = getattr(kind, "element", kind) == ir.FloatType()
+    return (builder.fptrunc if single else builder.fpext)(value, kind)
+
+
+def _widen(builder: Any, value: Any, kind: Any) -> Any:
+    if value.type == kind:
+        return value
+    scalar, first = _cast(builder, value, kind.element), ir.Constant(ir.IntType(32), 0)
+    vector = builder.insert_element(_constant(kind, 0.0), scalar, first)
+    return _shuffle(builder, vector, vector, [0] * kind.count)
 
 
 def _larger(builder: Any, value: Any, other: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", value, other), value, other)
 
 
+def _result(a: Any, b: Any) -> Any:
+    vectors = {operand for operand in (a, b) if operand != types.float64}
+    return kind if len(vectors) == 1 and isinstance(kind := vectors.pop(), _VectorType) else None
+
+
 def _define(operation: Any, instruction: str) -> None:
-    operands = [(_vector, _vector), (_vector, types.float64), (types.float64, _vector)]
-
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, instruction)(*(_widen(builder, v) for v in values), flags=_FUSE)
+        operands = (_widen(builder, value, signature.return_type.llvm) for value in values)
+        return getattr(builder, instruction)(*operands, flags=_FUSE)
 
-    type_callable(operation)(lambda _: lambda a, b: _vector if (a, b) in operands else None)
-    for pair in operands:
+    type_callable(operation)(lambda _: _result)
+    for pair in (_VectorType,) * 2, (_VectorType, types.float64), (types.float64, _VectorType):
         lower_builtin(operation, *pair)(lower)
 
 
@@ -84,10 +102,8 @@ def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    first = _element(context, builder, signature, values)
-    lanes = ir.VectorType(context.get_value_type(signature.args[0].dtype), LANES)
-    return builder.bitcast(first, lanes.as_pointer()), lanes
+def _lanes_at(builder: Any, first: Any, array: Any, lanes: int) -> Any:
+    return builder.bitcast(first, ir.VectorType(_element_type(array.dtype), lanes).as_pointer())
 
 
 def _indexes(array: Any, index: Any) -> bool:
@@ -104,41 +120,78 @@ def peek(typing: Any, array: Any, index: Any) -> Any:
     return (array.dtype(array, index), lower) if _indexes(array, index) else None
 
 
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first, kind = _element(context, builder, signature, values), signature.return_type
+    address = _lanes_at(builder, first, signature.args[0], kind.lanes)
+    return _cast(builder, builder.load(address, align=4), kind.llvm)
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """`load(array, (i, j))` is `array[i, j : j + 8]`, from float32 or float64."""
+    return (_run(array, index), _load) if _indexes(array, index) else None
+
+
+@intrinsic
+def load_flat(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """As many values as `like` has, from the index on."""
+    return (like(array, index, like), _load) if _indexes(array, index) else None
+
+
+@intrinsic
+def load_cells(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """The run or tile whose first cell is at the index, in a map of the last two dimensions."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, lanes = _address(context, builder, signature, values)
-        value = builder.load(address, align=4)
-        return value if lanes == _DOUBLES else builder.fpext(value, _DOUBLES)
+        first = _element(context, builder, signature, values)
+        shape = context.make_array(array)(context, builder, values[0]).shape
+        width, rows = cgutils.unpack_tuple(builder, shape)[-1], []
+        for row in range(like.lanes // LANES):
+            start = builder.gep(first, [builder.mul(width, width.type(row))])
+            rows.append(builder.load(_lanes_at(builder, start, array, LANES), align=4))
+        while len(rows) > 1:
+            both = list(range(2 * rows[0].type.count))
+            rows = [_shuffle(builder, *rows[i : i + 2], both) for i in range(0, len(rows), 2)]
+        return _cast(builder, rows[0], like.llvm)
 
-    return (_vector(array, index), lower) if _indexes(array, index) else None
+    return (like(array, index, like), lower) if _indexes(array, index) else None
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """`store(array, (i, j), v)` is `array[i, j : j + 8] = v`."""
+    """`store(array, (i, j), run)` is `array[i, j : j + 8] = run`. A tile is stored flat."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, lanes = _address(context, builder, signature, values)
-        value = values[2] if lanes == _DOUBLES else builder.fptrunc(values[2], lanes)
-        builder.store(value, address, align=4)
+        first = _element(context, builder, signature, values)
+        address = _lanes_at(builder, first, array, value.lanes)
+        builder.store(_cast(builder, values[2], address.type.pointee), address, align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, index, _vector), lower) if _indexes(array, index) else None
+    return (types.none(array, index, value), lower) if _indexes(array, index) else None
 
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    """The same value in each lane."""
-    return _vector(types.float64), lambda context, builder, _, values: _widen(builder, values[0])
+    """A run with the same value in each lane."""
+    return _run(types.float64), lambda _, builder, __, values: _widen(builder, values[0], _run.llvm)
+
+
+@intrinsic
+def blank(typing: Any, array: Any) -> Any:
+    """A tile of zeros, with the array's precision."""
+    kind = _VectorType(array.dtype, LANES * LANES)
+    return kind(array), lambda *_: _constant(kind.llvm, 0.0)
+
+
+@intrinsic
+def convert(typing: Any, value: Any, like: Any) -> Any:
+    return like(value, like), lambda _, builder, __, values: _cast(builder, values[0], like.llvm)
 
 
 @intrinsic
 def larger(typing: Any, value: Any, other: Any) -> Any:
     """The larger in each lane, and `other` where `value` is NaN."""
-    return _vector(_vector, _vector), lambda context, builder, _, values: _larger(builder, *values)
+    return value(value, value), lambda context, builder, _, values: _larger(builder, *values)
 
 
 @intrinsic
@@ -146,23 +199,39 @@ def known(typing: Any, value: Any, otherwise: Any) -> Any:
     """The scalar `otherwise` in the lanes that are NaN."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, other = values[0], _widen(builder, values[1])
-        return builder.select(builder.fcmp_ordered("ord", value, value), value, other)
+        given, other = values[0], _widen(builder, values[1], value.llvm)
+        return builder.select(builder.fcmp_ordered("ord", given, given), given, other)
 
-    return _vector(_vector, types.float64), lower
+    return value(value, types.float64), lower
+
+
+@intrinsic
+def up_to(typing: Any, value: Any, most: Any) -> Any:
+    """0 in the lanes that exceed the scalar `most`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        beyond = builder.fcmp_ordered(">", values[0], _widen(builder, values[1], value.llvm))
+        return builder.select(beyond, _constant(value.llvm, 0.0), values[0])
+
+    return value(value, types.float64), lower
 
 
 @intrinsic
 def lane(typing: Any, value: Any, index: Any) -> Any:
-    """The value in one lane."""
-    signature = types.float64(_vector, types.int64)
+    """The value in one lane of a run."""
+    signature = types.float64(_run, types.int64)
     return signature, lambda context, builder, _, values: builder.extract_element(*values)
 
 
 @intrinsic
-def counting(typing: Any) -> Any:
-    """0 to 7."""
-    return _vector(), lambda *_: ir.Constant(_DOUBLES, [float(i) for i in range(LANES)])
+def rows_of(typing: Any, like: Any) -> Any:
+    """Each lane's row within the run or tile."""
+    return like(like), lambda *_: ir.Constant(like.llvm, [i // LANES for i in range(like.lanes)])
+
+
+@intrinsic
+def columns_of(typing: Any, like: Any) -> Any:
+    return like(like), lambda *_: ir.Constant(like.llvm, [i % LANES for i in range(like.lanes)])
 
 
 @intrinsic
@@ -170,10 +239,11 @@ def root(typing: Any, value: Any) -> Any:
     """The square root of each lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, name = ir.FunctionType(_DOUBLES, [_DOUBLES]), f"llvm.sqrt.v{LANES}f64"
+        kind = ir.FunctionType(value.llvm, [value.llvm])
+        name = f"llvm.sqrt.v{value.lanes}f{value.dtype.bitwidth}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
-    return _vector(_vector), lower
+    return value(value), lower
 
 
 @intrinsic
@@ -181,53 +251,58 @@ def above(typing: Any, value: Any, least: Any) -> Any:
     """An unsigned integer with bit i set if lane i exceeds `least`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = builder.fcmp_ordered(">", values[0], _widen(builder, values[1]))
-        return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), ir.IntType(64))
+        lanes = builder.fcmp_ordered(">", values[0], _widen(builder, values[1], value.llvm))
+        return builder.zext(builder.bitcast(lanes, ir.IntType(value.lanes)), ir.IntType(64))
 
-    return types.uint64(_vector, types.float64), lower
+    return types.uint64(value, types.float64), lower
 
 
-def _reduction(combine: Any) -> Any:
+def _reduction(kind: Any, combine: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
-        for shift in (4, 2, 1):
-            other = _shuffle(builder, value, [lane ^ shift for lane in range(LANES)])
-            value = combine(builder, value, other)
-        return builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
+        while half := value.type.count // 2:
+            halves = (_shuffle(builder, value, value, [*range(i, i + half)]) for i in (0, half))
+            value = combine(builder, *halves)
+        first = builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
+        return _cast(builder, first, ir.DoubleType())
 
-    return types.float64(_vector), lower
+    return types.float64(kind), lower
 
 
 @intrinsic
 def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes."""
-    return _reduction(lambda builder, value, other: builder.fadd(value, other))
+    return _reduction(value, lambda builder, value, other: builder.fadd(value, other))
 
 
 @intrinsic
 def largest(typing: Any, value: Any) -> Any:
     """The largest lane."""
-    return _reduction(_larger)
+    return _reduction(value, _larger)
 
 
 @intrinsic
 def exp(typing: Any, value: Any) -> Any:
-    """e to the power of each lane (at most 700), to a relative 1e-13; 0 below FLUSH or for NaN."""
+    """e to the power of each lane, to a relative 1e-13 (up to 700) or in single precision 3e-7 (up
+    to 80); 0 below FLUSH or for NaN."""
+    kind, single = value.llvm, value.dtype == types.float32
+    digits, bias, degree, flush = (23, 127, 6, FLUSH_SINGLE) if single else (52, 1023, 11, FLUSH)
+    integers = ir.VectorType(ir.IntType(value.dtype.bitwidth), value.lanes)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def multiply_add(a: Any, b: Any, c: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
-        # x = n ln 2 + rest. Adding 1.5 * 2^52 rounds to a whole n and leaves it in the low bits.
-        x, rounder = values[0], _constant(1.5 * 2.0**52 + 1023)
-        biased = multiply_add(x, _constant(1 / math.log(2)), rounder)
-        rest = multiply_add(builder.fsub(biased, rounder), _constant(-math.log(2)), x)
-        series = _constant(1 / math.factorial(11))
-        for order in range(10, -1, -1):
-            series = multiply_add(series, rest, _constant(1 / math.factorial(order)))
-        bits = builder.shl(builder.bitcast(biased, _INTEGERS), ir.Constant(_INTEGERS, [52] * LANES))
-        result = builder.fmul(series, builder.bitcast(bits, _DOUBLES))
-        in_range = builder.fcmp_ordered(">", x, _constant(FLUSH))
-        return builder.select(in_range, result, _constant(0.0))
+        # x = n ln 2 + rest. Adding 1.5 * 2^digits rounds to a whole n, left in the low bits.
+        x, rounder = values[0], _constant(kind, 1.5 * 2.0**digits + bias)
+        biased = multiply_add(x, _constant(kind, 1 / math.log(2)), rounder)
+        rest = multiply_add(builder.fsub(biased, rounder), _constant(kind, -math.log(2)), x)
+        series = _constant(kind, 1 / math.factorial(degree))
+        for order in range(degree - 1, -1, -1):
+            series = multiply_add(series, rest, _constant(kind, 1 / math.factorial(order)))
+        bits = builder.shl(builder.bitcast(biased, integers), _constant(integers, digits))
+        result = builder.fmul(series, builder.bitcast(bits, kind))
+        in_range = builder.fcmp_ordered(">", x, _constant(kind, flush))
+        return builder.select(in_range, result, _constant(kind, 0.0))
 
-    return _vector(_vector), lower
+    return value(value), lower

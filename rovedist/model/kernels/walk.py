@@ -1,5 +1,6 @@
 """An animal's walk through the blocks that are ready for it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,24 +8,60 @@ import numpy as np
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import KernelInputs
-from rovedist.model.kernels.jit import kernel
+from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn, open_tile, record_mass, score_tile
 from rovedist.model.kernels.memory import TILE, Memory, TileHabitat, tile_at
-from rovedist.model.kernels.sampler import Offsets, Situation, draw
+from rovedist.model.kernels.movement import Movement
+from rovedist.model.kernels.sampler import Changing, Offsets, Situation, draw
+from rovedist.model.kernels.step_weights import heading_at
 from rovedist.model.kernels.tile_search import TileList
+from rovedist.model.parameters import Parameters
 
 
 class Itinerary(NamedTuple):
     """Cells before `known` are given and the rest are drawn; `track` has rows, then columns.
 
     `options[time]` takes further draws that the animal does not follow. Fixes before
-    `learn_from` are in its memory already.
+    `learn_from` are in its memory already. `moves[time, draw]` is the row of `Moves` for each draw.
     """
 
     track: Ints
     known: int
     learn_from: int
     options: Ints
+    moves: Ints
+
+
+class Moves(NamedTuple):
+    """How an animal moves in each stratum: the tables of its Movement and Offsets, stacked."""
+
+    logs: Floats
+    weights: Floats
+    by_tile: Floats
+    running: Floats
+    falls: Floats
+    beyond: Floats
+    baselines: Floats
+    persistences: Floats
+
+    @classmethod
+    def of(cls, strata: Sequence[tuple[Movement, Parameters]]) -> "Moves":
+        rows = [
+            (it.logs, it.weights, it.by_tile, *Offsets.of(it), p.baseline, p.persistence or 0)
+            for it, p in strata
+        ]
+        return cls(*(np.array(column, float) for column in zip(*rows, strict=True)))
+
+
+@part
+def _moving(inputs: KernelInputs, moves: Moves, i: int) -> tuple[KernelInputs, Offsets]:
+    reach, middle, _, _, gradient, _ = inputs.movement
+    table = Movement(reach, middle, moves.logs[i], moves.weights[i], gradient, moves.by_tile[i])
+    _, habitat, reference, working, _, tolerance = inputs
+    return (
+        KernelInputs(table, habitat, reference, working, moves.baselines[i], tolerance),
+        Offsets(moves.running[i], moves.falls[i], moves.beyond[i]),
+    )
 
 
 @kernel
@@ -36,8 +73,9 @@ def restore(
     block_row: int,
     block_col: int,
     chunk: Floats,
+    time: int,
 ) -> None:
-    """Fill a page of both maps, as of time 0."""
+    """Fill a page of both maps, as of `time`."""
     for top in range(0, BLOCK, TILE):
         for left in range(0, BLOCK, TILE):
             row, col = block_row * BLOCK + top, block_col * BLOCK + left
@@ -48,13 +86,13 @@ def restore(
                 for cell in range(TILE * TILE):
                     most = max(most, chunk[which, top + cell // TILE, left + cell % TILE])
                 if most > 0:
-                    open_tile(memory, tile, 0)
+                    open_tile(memory, tile, time)
                     for cell in range(TILE * TILE):
                         i, j = divmod(cell, TILE)
                         value = chunk[which, top + i, left + j] * tile_habitat.quality[tile, cell]
                         memory.values[tile, 0, cell] = value
                         mass += value
-                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, 0)
+                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, time)
 
 
 @kernel
@@ -63,16 +101,17 @@ def walk(
     inputs: KernelInputs,
     tile_habitat: TileHabitat,
     memories: tuple[Memory, Memory],
-    offsets: Offsets,
+    moves: Moves,
+    changing: Changing,
     ceilings: Floats,
     scratch: tuple[TileList, Floats],
     plan: Itinerary,
-    start: int,
+    span: tuple[int, int],
     rng: np.random.Generator,
 ) -> int:
-    """Go on from `start`, and return at the end or on entering a block that is not ready."""
+    """Return at the end of a span of times, or on entering a block that is not ready."""
     track, rules, length = plan.track, (inputs.reference, inputs.working), plan.track.shape[1]
-    for time in range(start, length):
+    for time in range(span[0], span[1]):
         row, col = track[0, time], track[1, time]
         if row == MISSING:
             continue
@@ -81,12 +120,17 @@ def walk(
             return time
         for which in range(2 if time >= plan.learn_from else 0):
             learn(maps, inputs.habitat, tile_habitat, memories[which], rules[which], row, col, time)
-        now = Situation(maps, inputs, tile_habitat, memories, row, col, time, ceiling)
-        moves = plan.known <= time + 1 < length
-        for option in range(1 if moves else plan.options.shape[1]):
+        follows, heading = plan.known <= time + 1 < length, heading_at(track, time)
+        for option in range(1 if follows else plan.options.shape[1]):
+            own, offsets = _moving(inputs, moves, plan.moves[time, option])
+            persistence = moves.persistences[plan.moves[time, option]]
+            now = Situation(
+                maps, own, tile_habitat, memories, row, col, time, ceiling, changing, heading,
+                persistence,
+            )  # fmt: skip
             cell = draw(now, offsets, scratch[0], scratch[1], rng)
-            if moves:
+            if follows:
                 track[0, time + 1], track[1, time + 1] = cell
             else:
                 plan.options[time, option, 0], plan.options[time, option, 1] = cell
-    return length
+    return span[1]

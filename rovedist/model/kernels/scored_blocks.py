@@ -1,0 +1,89 @@
+"""The part of the habitat score that many steps share, tile by tile."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.grid import BLOCK, Block, Floats, Ints
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_run, slot_of
+from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.memory import ACROSS, CELLS, TILE, TILES, aligned
+from rovedist.model.kernels.vector import blank, largest, load_flat, store
+
+ROOM = 256
+"""The blocks that are kept for other animals, unless one animal needs more."""
+
+
+class ScoredBlocks(NamedTuple):
+    """`pages` is laid out like the habitat blocks' slots, and indexes the other arrays.
+
+    `scores` (page, tile, cell) and each tile's `peaks` are relative to the page's `best`.
+    """
+
+    pages: NDArray[np.int32]
+    best: Floats
+    peaks: NDArray[Any]
+    scores: NDArray[Any]
+
+
+class ScoreCache:
+    """Scores blocks as they are needed, in one precision."""
+
+    def __init__(self, habitat: Habitat, precision: Any) -> None:
+        self._habitat, self._precision = habitat, precision
+        self._held: ScoredBlocks | None = None
+        self._count = 0
+
+    def require(self, maps: HabitatBlocks, blocks: Sequence[Block]) -> ScoredBlocks:
+        """The blocks must be within the maps' extent."""
+        at = np.array(blocks).T - [[maps.top], [maps.left]]
+        at = at[:, maps.slots[*at] >= 0]
+        held = self._held
+        if held is None or self._count + np.sum(held.pages[*at] < 0) > len(held.best):
+            size, self._count = max(len(blocks), ROOM), 0
+            held = self._held = ScoredBlocks(
+                np.full(maps.slots.shape, -1, np.int32),
+                np.empty(size),
+                aligned((size, ACROSS, ACROSS), self._precision),
+                aligned((size, TILES, CELLS), self._precision),
+            )
+        at = np.ascontiguousarray(at[:, held.pages[*at] < 0])
+        held.pages[*at] = self._count + np.arange(at.shape[1])
+        self._count += at.shape[1]
+        score = _single if self._precision == np.float32 else _double
+        score(maps, self._habitat, at, np.empty((TILES, CELLS)), held)
+        return held
+
+
+@part
+def _score(maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks) -> None:
+    for block in range(at.shape[1]):
+        top, left = (at[0, block] + maps.top) * BLOCK, (at[1, block] + maps.left) * BLOCK
+        slot, page, best = slot_of(maps, top, left), out.pages[at[0, block], at[1, block]], -1e300
+        for i in range(BLOCK):
+            for j in range(ACROSS):
+                run = score_run(maps, habitat, slot, top + i, left + j * TILE)
+                store(own, (i // TILE * ACROSS + j, i % TILE * TILE), run)
+        for tile in range(TILES):
+            best = max(best, largest(load_flat(own, (tile, 0), blank(own))))
+        for tile in range(TILES):
+            scores = load_flat(own, (tile, 0), blank(own)) - best
+            store(out.scores, (page, tile, 0), scores)
+            out.peaks[page, tile // ACROSS, tile % ACROSS] = largest(scores)
+        out.best[page] = best
+
+
+@kernel
+def _single(
+    maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks
+) -> None:
+    _score(maps, habitat, at, own, out)
+
+
+@kernel
+def _double(
+    maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks
+) -> None:
+    _score(maps, habitat, at, own, out)

@@ -1,0 +1,122 @@
+"""The steps of one stratum, each summed on its own: for turning, dated layers and covariates."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.model.block_cache import BlockCache
+from rovedist.model.grid import Block, Floats, Track
+from rovedist.model.kernels.habitat import Habitat, terms_of
+from rovedist.model.kernels.inputs import TERMS, KernelInputs
+from rovedist.model.kernels.memory import MemoryMaps
+from rovedist.model.kernels.normaliser_memory import MemorySums
+from rovedist.model.kernels.scored_blocks import ScoreCache
+from rovedist.model.kernels.step_sums import Animal, Scratch, follow_double, follow_single
+from rovedist.model.kernels.step_weights import Field, Kernel
+from rovedist.model.parameters import TO_CENTRE, Parameters
+from rovedist.model.spec import ModelSpec, Term
+from rovedist.model.varying import Stretch, bounds_of, dated_blocks, multipliers
+
+
+def is_stepwise(spec: ModelSpec, parameters: Parameters) -> bool:
+    return spec.turning or any(spec.varies(term, parameters) for term in spec.terms)
+
+
+class Stepwise:
+    """What the animals share at one stratum's `parameters`, of which `inputs` are the tables.
+
+    The sums are made in single precision, and again in double for the steps that need it.
+    """
+
+    def __init__(
+        self, spec: ModelSpec, parameters: Parameters, inputs: KernelInputs, active: Sequence[Term]
+    ):
+        terms, self._spec = terms_of(spec, parameters), spec
+        self._terms, self._dated = list(terms.values()), not parameters.mean_maps
+        self._persistence = float(parameters.persistence or 0)
+        self._habitat = Habitat.of(spec, parameters, dated=self._dated)
+        self._active = np.array([t in active or t not in spec.terms for t in self._terms], bool)
+        self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
+        self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
+        self._kernel = cache(partial(Kernel.of, inputs.movement))
+        self._scores: dict[Any, ScoreCache] = {}
+
+    def steps(
+        self,
+        block_cache: BlockCache,
+        track: Track,
+        wanted: NDArray[np.bool_],
+        stretches: Sequence[Stretch],
+        blocks: tuple[list[Block], list[Block]],
+    ) -> tuple[Floats, Floats]:
+        """Log-likelihoods and their derivatives. `blocks` are those in reach of the steps, and of
+        learning."""
+        sums = partial(self._sums, block_cache, track, stretches, blocks)
+        steps, scores = sums(wanted, np.float32)
+        if (failed := np.isnan(steps)).any():
+            again = wanted.copy()
+            again[wanted] = failed
+            steps[failed], scores[failed] = sums(again, np.float64)
+        return steps, scores
+
+    def _scored(self, habitat: Habitat, precision: Any) -> ScoreCache:
+        """A pull to the centre makes the scores an animal's own."""
+        if precision not in self._scores or any(t.band == TO_CENTRE for t in self._terms):
+            self._scores[precision] = ScoreCache(
+                habitat.only(self._active & ~self._varies), precision
+            )
+        return self._scores[precision]
+
+    def _sums(
+        self,
+        block_cache: BlockCache,
+        track: Track,
+        stretches: Sequence[Stretch],
+        blocks: tuple[list[Block], list[Block]],
+        wanted: NDArray[np.bool_],
+        precision: Any,
+    ) -> tuple[Floats, Floats]:
+        inputs, spec, times = self._inputs, self._spec, np.flatnonzero(wanted)
+        habitat = self._habitat._replace(centre=(*track.centre, self._habitat.centre[2]))
+        maps = block_cache.require([*blocks[0], *blocks[1]])
+        scored = self._scored(habitat, precision).require(maps, blocks[0])
+        memories = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient)
+        cells = np.array([track.rows, track.cols], np.int64)
+        animal = Animal(
+            inputs, memories.tile_habitat, (memories.reference, memories.working), cells
+        )
+        columns = (TERMS + len(self._terms) + spec.turning) * inputs.with_gradient
+        scratch = Scratch.of(inputs.movement.reach, columns, precision)
+        gradient = np.zeros((len(times), columns), np.float32)
+        out = MemorySums(np.empty(len(times)), np.empty(0), np.empty(0), gradient, gradient[:0])
+
+        factors = multipliers(self._terms, track.conditions, len(wanted)) * self._active
+        varying = np.flatnonzero(self._varies & self._active & (habitat.coefficients != 0))
+        ranges = np.array([it.ranges[varying] for it in stretches]).repeat(
+            [it.stop - it.start for it in stretches], axis=0
+        )
+        bounds = bounds_of((factors * habitat.coefficients)[:, varying], ranges)
+        shared = scored, self._kernel(precision), habitat, varying, factors, *bounds
+        follow = follow_single if precision == np.float32 else follow_double
+        index, start = np.where(wanted, np.cumsum(wanted) - 1, -1), 0
+        for stretch in stretches:
+            if wanted[stretch.start : stretch.stop].any():
+                dated = (
+                    dated_blocks(block_cache, stretch.maps, stretch.blocks)
+                    if stretch.maps
+                    else maps
+                )
+                stop = min(stretch.stop, int(times[-1]) + 1)
+                follow(
+                    Field(maps, dated, *shared, self._persistence),
+                    animal,
+                    index,
+                    (start, stop),
+                    scratch,
+                    out,
+                )
+                start = stop
+        return out.log_chosen, gradient.astype(float)
