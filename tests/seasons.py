@@ -32,7 +32,7 @@ class Seasons:
         terms = {
             "night": Term("forest:night", 1, when=("night", "true")),
             "covariate": Term("height:warmth", 0, covariate="warmth"),
-            "product": Term("height:forest", 0, others=(1,)),
+            "product": Term("height:forest", 0, other=1),
         }
         factors = {
             "sex": Factor("sex", ("f", "m"), ("reference_decay", "habitat.height")),

@@ -61,10 +61,12 @@ class BlockCache:
     def require(self, blocks: Iterable[Block]) -> HabitatBlocks:
         """At least these blocks. What is returned stays whole, whatever is dropped later."""
         with self._lock:
-            needed = list(filter(self.spans, blocks))
-            wanted = [block for block in needed if block not in self._last_use]
-            self._clock += 1
-            self._last_use |= {block: self._clock for block in needed if block in self._last_use}
+            self._clock, wanted = self._clock + 1, []
+            for block in blocks:
+                if block in self._last_use:
+                    self._last_use[block] = self._clock
+                elif self.spans(block):
+                    wanted.append(block)
             if wanted and self._used - 1 + len(wanted) > self._most:
                 self._evict()
             for start in range(0, len(wanted), 64):

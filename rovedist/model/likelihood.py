@@ -24,6 +24,7 @@ from rovedist.model.kernels.habitat import Habitat, terms_of
 from rovedist.model.kernels.inputs import TOLERANCE, KernelInputs, kernel_names, tabulate
 from rovedist.model.kernels.memory import MemoryMaps
 from rovedist.model.kernels.normaliser_memory import TrackEvaluator
+from rovedist.model.kernels.scored_blocks import ScoreCache
 from rovedist.model.kernels.step_loglik import step_logliks
 from rovedist.model.normaliser_fft import habitat_sums
 from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
@@ -136,6 +137,7 @@ class Evaluation:
         self._tolerance, self._gradient = tolerance, gradient
         self._shared = shared and not needs_centre(self._spec, parameters)
         self._stay = stay_of(parameters)
+        self._scores: dict[Hashable, ScoreCache] = {}
         self._at: dict[int, _Stratum] = {}
         self._sums: dict[tuple[Hashable, int], HabitatSums] = {}
         self.shared_seconds = 0.0
@@ -176,7 +178,9 @@ class Evaluation:
             spec, levels, start = self._spec, self._spec.strata[stratum], time.perf_counter()
             p, active = spec.parameters_at(self._parameters, levels), spec.terms_at(levels)
             inputs = tabulate(p, spec, self._likelihood.length, self._tolerance, self._gradient)
-            stepwise = Stepwise(spec, p, inputs, active) if is_stepwise(spec, p) else None
+            stepwise = (
+                Stepwise(spec, p, inputs, active, self._scores) if is_stepwise(spec, p) else None
+            )
             absent = {HABITAT + term.name for term in set(spec.terms) - set(active)}
             names = kernel_names(spec, p) * self._gradient
             present = [i for i, name in enumerate(names) if name not in absent]

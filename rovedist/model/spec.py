@@ -35,7 +35,7 @@ Edge = Literal["barrier", "open"]
 class Term:
     """A habitat term: one band of the landscape raised to a whole power, such as `slope^2`.
 
-    It is multiplied by the `others` bands, and by a track's `covariate`. `mean` is the average of
+    It is multiplied by an `other` band, and by a track's `covariate`. `mean` is the average of
     the bands' product near the tracks, which stands for land without data at an open edge. With
     `when`, a factor and one of its levels, it counts only for the steps at that level.
     """
@@ -46,12 +46,11 @@ class Term:
     mean: float = 0.0
     when: tuple[str, str] | None = None
     covariate: str | None = None
-    others: tuple[int, ...] = ()
+    other: int | None = None
 
     @property
     def bands(self) -> tuple[int, ...]:
-        """Each band as often as it is multiplied."""
-        return (self.band,) * self.power + self.others
+        return (self.band,) if self.other is None else (self.band, self.other)
 
 
 @dataclass(frozen=True)

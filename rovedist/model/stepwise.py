@@ -1,6 +1,6 @@
 """The steps of one stratum, each summed on its own: for turning, dated layers and covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -28,11 +28,17 @@ def is_stepwise(spec: ModelSpec, parameters: Parameters) -> bool:
 class Stepwise:
     """What the animals share at one stratum's `parameters`, of which `inputs` are the tables.
 
-    The sums are made in single precision, and again in double for the steps that need it.
+    Strata with the same habitat share their `scores`. The sums are made in single precision, and
+    again in double for the steps that need it.
     """
 
     def __init__(
-        self, spec: ModelSpec, parameters: Parameters, inputs: KernelInputs, active: Sequence[Term]
+        self,
+        spec: ModelSpec,
+        parameters: Parameters,
+        inputs: KernelInputs,
+        active: Sequence[Term],
+        scores: dict[Hashable, ScoreCache],
     ):
         terms, self._spec = terms_of(spec, parameters), spec
         self._terms, self._dated = list(terms.values()), not parameters.mean_maps
@@ -42,7 +48,7 @@ class Stepwise:
         self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
         self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
         self._kernel = cache(partial(Kernel.of, inputs.movement))
-        self._scores: dict[Any, ScoreCache] = {}
+        self._scores = scores
 
     def steps(
         self,
@@ -62,14 +68,6 @@ class Stepwise:
             steps[failed], scores[failed] = sums(again, np.float64)
         return steps, scores
 
-    def _scored(self, habitat: Habitat, precision: Any) -> ScoreCache:
-        """A pull to the centre makes the scores an animal's own."""
-        if precision not in self._scores or any(t.band == TO_CENTRE for t in self._terms):
-            self._scores[precision] = ScoreCache(
-                habitat.only(self._active & ~self._varies), precision
-            )
-        return self._scores[precision]
-
     def _sums(
         self,
         block_cache: BlockCache,
@@ -82,7 +80,12 @@ class Stepwise:
         inputs, spec, times = self._inputs, self._spec, np.flatnonzero(wanted)
         habitat = self._habitat._replace(centre=(*track.centre, self._habitat.centre[2]))
         maps = block_cache.require([*blocks[0], *blocks[1]])
-        scored = self._scored(habitat, precision).require(maps, blocks[0])
+        steady = habitat.only(self._active & ~self._varies)
+        scores = ScoreCache(steady, precision)
+        if TO_CENTRE not in steady.bands:  # or else no other animal can use them
+            key = precision, steady.bands.tobytes(), steady.coefficients.tobytes()
+            scores = self._scores.setdefault(key, scores)
+        scored = scores.require(maps, blocks[0])
         memories = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient)
         cells = np.array([track.rows, track.cols], np.int64)
         animal = Animal(
@@ -99,7 +102,16 @@ class Stepwise:
             [it.stop - it.start for it in stretches], axis=0
         )
         bounds = bounds_of((factors * habitat.coefficients)[:, varying], ranges)
-        shared = scored, self._kernel(precision), habitat, varying, factors, *bounds
+        by_step = np.array([bool(self._terms[term].covariate) for term in varying], bool)
+        shared = (
+            scored,
+            self._kernel(precision),
+            habitat,
+            varying[~by_step],
+            varying[by_step],
+            factors,
+            *bounds,
+        )
         follow = follow_single if precision == np.float32 else follow_double
         index, start = np.where(wanted, np.cumsum(wanted) - 1, -1), 0
         for stretch in stretches:
@@ -109,6 +121,7 @@ class Stepwise:
                     if stretch.maps
                     else maps
                 )
+                scored.dated_rows[:] = False
                 stop = min(stretch.stop, int(times[-1]) + 1)
                 follow(
                     Field(maps, dated, *shared, self._persistence),

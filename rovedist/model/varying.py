@@ -1,6 +1,5 @@
 """The habitat terms that differ from step to step: dated ones, and those with a covariate."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,10 +45,10 @@ def term_ranges(
     if maps and block_cache.dated:
         bands[list(spec.dated)] = block_cache.dated.at(maps).ranges(blocks)
     for ends, term in zip(found, spec.terms, strict=True):
-        values = np.ones(1)
-        for band, power in Counter(term.bands).items():
-            low, high = bands[band]
-            values = np.outer(values, np.array([low, high, min(max(low, 0), high)]) ** power)
+        low, high = bands[term.band]
+        values = np.array([low, high, min(max(low, 0), high)]) ** term.power
+        if term.other is not None:
+            values = np.outer(values, bands[term.other])
         values = np.append(values, [term.mean] * (spec.edge == "open"))
         ends[:] = values.min(), values.max()
     return found

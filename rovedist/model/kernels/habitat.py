@@ -10,20 +10,19 @@ from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.vector import (
     LANES,
     Vector,
-    columns_of,
+    counting,
     known,
     lane,
     load,
-    load_cells,
+    load_flat,
     peek,
     root,
-    rows_of,
     splat,
 )
 from rovedist.model.parameters import HABITAT, TABLE, TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
 
-DATED = TO_CENTRE - 1
+NO_BAND, DATED = TO_CENTRE - 1, TO_CENTRE - 2
 
 
 class HabitatBlocks(NamedTuple):
@@ -38,14 +37,15 @@ class HabitatBlocks(NamedTuple):
 class Habitat(NamedTuple):
     """The score of a cell is the sum of `coefficients` times terms.
 
-    A term is the product of its first `counts` of `bands`. A band of DATED - n is the nth dated
-    one. Where there is no data a term takes its value in `fills`, and the score gains `outside`:
+    A term is its first band to its power, times its second unless that is NO_BAND. DATED - n is the
+    nth dated band.
+    Where there is no data a term takes its value in `fills`, and the score gains `outside`:
     minus infinity at a barrier, and 0 at an open edge. `centre` is the animal's row and column, and
     the kilometres in a cell.
     """
 
     bands: Ints
-    counts: Ints
+    powers: Ints
     coefficients: Floats
     fills: Floats
     outside: float
@@ -62,13 +62,12 @@ class Habitat(NamedTuple):
         """Without `dated`, a dated band stands for its mean over the dates."""
         terms, values = terms_of(spec, parameters), parameters.values()
         codes = {band: DATED - n for n, band in enumerate(spec.dated) if dated}
-        counts = np.array([len(term.bands) for term in terms.values()], np.int64)
-        bands = np.zeros((len(terms), counts.max(initial=1)), np.int64)
-        for own, term in zip(bands, terms.values(), strict=True):
-            own[: len(term.bands)] = [codes.get(band, band) for band in term.bands]
+        pairs = ((*term.bands, NO_BAND)[:2] for term in terms.values())
         return cls(
-            bands,
-            counts,
+            np.array([codes.get(band, band) for pair in pairs for band in pair], np.int64).reshape(
+                -1, 2
+            ),
+            np.array([term.power for term in terms.values()], np.int64),
             np.array([values.get(name, 0.0) for name in terms], np.float64),
             np.array([term.mean * (spec.edge == "open") for term in terms.values()], np.float64),
             0.0 if spec.edge == "open" else -np.inf,
@@ -76,20 +75,18 @@ class Habitat(NamedTuple):
         )
 
     def only(self, terms: NDArray[np.bool_]) -> "Habitat":
-        bands, counts, coefficients, fills = (values[terms] for values in self[:4])
-        return Habitat(bands, counts, coefficients, fills, self.outside, self.centre)
+        bands, powers, coefficients, fills = (values[terms] for values in self[:4])
+        return Habitat(bands, powers, coefficients, fills, self.outside, self.centre)
 
 
-class Cells(NamedTuple):
-    """The run or tile, as `like` is, that starts at a row and at a column divisible by eight.
+class BlockTerm(NamedTuple):
+    """A term within one block, which has its two `planes` of values."""
 
-    `slot` is its block's in the maps.
-    """
-
-    slot: int
-    row: int
-    col: int
-    like: Vector
+    bands: tuple[int, int]
+    planes: tuple[NDArray[np.float32], NDArray[np.float32]]
+    power: int
+    fill: float
+    centre: tuple[float, float, float]
 
 
 def terms_of(spec: ModelSpec, parameters: Parameters) -> dict[str, Term]:
@@ -113,29 +110,49 @@ def slot_of(maps: HabitatBlocks, row: int, col: int) -> int:
 
 
 @part
-def _band_in(
-    maps: HabitatBlocks, dated: HabitatBlocks | None, habitat: Habitat, band: int, cells: Cells
-) -> Vector:
-    slot, row, col, like = cells
-    if band >= 0:
-        return load_cells(maps.values, (slot, band, row % BLOCK, col % BLOCK), like)
-    if dated is not None:  # noqa: SIM102, since numba drops the branch only if it stands alone
-        if band <= DATED:
-            slot = max(slot_of(dated, row, col), 0)
-            return load_cells(dated.values, (slot, DATED - band, row % BLOCK, col % BLOCK), like)
-    down = rows_of(like) + (row - habitat.centre[0])
-    across = columns_of(like) + (col - habitat.centre[1])
-    return habitat.centre[2] * root(across * across + down * down)
+def block_term(
+    maps: HabitatBlocks,
+    dated: HabitatBlocks | None,
+    habitat: Habitat,
+    term: int,
+    at: tuple[int, int, int],
+) -> BlockTerm:
+    """`at` is the block's slot in the maps, and the row and column of one of its cells."""
+    bands = peek(habitat.bands, (term, 0)), peek(habitat.bands, (term, 1))
+    slot, row, col = at
+    first, second = maps.values[slot, max(bands[0], 0)], maps.values[slot, max(bands[1], 0)]
+    if dated is not None:
+        own = dated.values[max(slot_of(dated, row, col), 0)]
+        first = own[DATED - bands[0]] if bands[0] <= DATED else first
+        second = own[DATED - bands[1]] if bands[1] <= DATED else second
+    return BlockTerm(
+        bands,
+        (first, second),
+        peek(habitat.powers, (term,)),
+        peek(habitat.fills, (term,)),
+        habitat.centre,
+    )
 
 
 @part
-def term_in(
-    maps: HabitatBlocks, dated: HabitatBlocks | None, habitat: Habitat, term: int, cells: Cells
-) -> Vector:
-    result = _band_in(maps, dated, habitat, peek(habitat.bands, (term, 0)), cells)
-    for factor in range(1, peek(habitat.counts, (term,))):
-        result *= _band_in(maps, dated, habitat, peek(habitat.bands, (term, factor)), cells)
-    return known(result, peek(habitat.fills, (term,)))
+def no_term(maps: HabitatBlocks, habitat: Habitat) -> BlockTerm:
+    return BlockTerm((0, NO_BAND), (maps.values[0, 0], maps.values[0, 0]), 1, 0.0, habitat.centre)
+
+
+@part
+def term_along(term: BlockTerm, row: int, col: int, like: Vector) -> Vector:
+    """In as many cells of a row as `like` has, from a column that is divisible by their number."""
+    if term.bands[0] == TO_CENTRE:
+        down, across = row - term.centre[0], counting(like) + (col - term.centre[1])
+        value = term.centre[2] * root(across * across + down * down)
+    else:
+        value = load_flat(term.planes[0], (row % BLOCK, col % BLOCK), like)
+    result = value
+    for _ in range(1, term.power):
+        result *= value
+    if term.bands[1] != NO_BAND:
+        result *= load_flat(term.planes[1], (row % BLOCK, col % BLOCK), like)
+    return known(result, term.fill)
 
 
 @part
@@ -143,7 +160,7 @@ def term_run(
     maps: HabitatBlocks, habitat: Habitat, term: int, slot: int, row: int, col: int
 ) -> Vector:
     """A term that is not dated, in the eight cells that start at a column divisible by eight."""
-    return term_in(maps, None, habitat, term, Cells(slot, row, col, splat(0.0)))
+    return term_along(block_term(maps, None, habitat, term, (slot, row, col)), row, col, splat(0.0))
 
 
 @part
@@ -165,8 +182,8 @@ def term_at(
     col: int,
 ) -> float:
     """In a cell that an animal can enter."""
-    cells = Cells(slot_of(maps, row, col), row, col // LANES * LANES, splat(0.0))
-    return lane(term_in(maps, dated, habitat, term, cells), col % LANES)
+    own = block_term(maps, dated, habitat, term, (slot_of(maps, row, col), row, col))
+    return lane(term_along(own, row, col // LANES * LANES, splat(0.0)), col % LANES)
 
 
 @part

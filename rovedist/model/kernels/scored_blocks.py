@@ -1,4 +1,4 @@
-"""The part of the habitat score that many steps share, tile by tile."""
+"""The part of the habitat score that many steps share, block by block."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,9 +9,19 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_run, slot_of
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.memory import ACROSS, CELLS, TILE, TILES, aligned
-from rovedist.model.kernels.vector import blank, largest, load_flat, store
+from rovedist.model.kernels.memory import ACROSS, TILE, aligned
+from rovedist.model.kernels.vector import (
+    blank,
+    larger,
+    largest,
+    load,
+    load_tile,
+    splat,
+    store,
+)
 
+GROUP = TILE * TILE
+"""The side, in cells, of a group of tiles. One of its rows is a vector, and so are its tiles."""
 ROOM = 256
 """The blocks that are kept for other animals, unless one animal needs more."""
 
@@ -19,13 +29,17 @@ ROOM = 256
 class ScoredBlocks(NamedTuple):
     """`pages` is laid out like the habitat blocks' slots, and indexes the other arrays.
 
-    `scores` (page, tile, cell) and each tile's `peaks` are relative to the page's `best`.
+    `scores` (page, row, column) and each tile's `peaks` are relative to the page's `best`.
+    `with_dated` is room for the scores with the dated terms, and `dated_rows` (page, row of tiles,
+    column of groups) says which of those it has for the present maps.
     """
 
     pages: NDArray[np.int32]
     best: Floats
     peaks: NDArray[Any]
     scores: NDArray[Any]
+    with_dated: NDArray[Any]
+    dated_rows: NDArray[np.bool_]
 
 
 class ScoreCache:
@@ -47,13 +61,15 @@ class ScoreCache:
                 np.full(maps.slots.shape, -1, np.int32),
                 np.empty(size),
                 aligned((size, ACROSS, ACROSS), self._precision),
-                aligned((size, TILES, CELLS), self._precision),
+                aligned((size, BLOCK, BLOCK), self._precision),
+                aligned((size, BLOCK, BLOCK), self._precision),
+                np.zeros((size, ACROSS, BLOCK // GROUP), np.bool_),
             )
         at = np.ascontiguousarray(at[:, held.pages[*at] < 0])
         held.pages[*at] = self._count + np.arange(at.shape[1])
         self._count += at.shape[1]
         score = _single if self._precision == np.float32 else _double
-        score(maps, self._habitat, at, np.empty((TILES, CELLS)), held)
+        score(maps, self._habitat, at, np.empty((BLOCK, BLOCK)), held)
         return held
 
 
@@ -61,17 +77,22 @@ class ScoreCache:
 def _score(maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks) -> None:
     for block in range(at.shape[1]):
         top, left = (at[0, block] + maps.top) * BLOCK, (at[1, block] + maps.left) * BLOCK
-        slot, page, best = slot_of(maps, top, left), out.pages[at[0, block], at[1, block]], -1e300
+        slot, page = slot_of(maps, top, left), out.pages[at[0, block], at[1, block]]
+        highest = splat(-1e300)
         for i in range(BLOCK):
-            for j in range(ACROSS):
-                run = score_run(maps, habitat, slot, top + i, left + j * TILE)
-                store(own, (i // TILE * ACROSS + j, i % TILE * TILE), run)
-        for tile in range(TILES):
-            best = max(best, largest(load_flat(own, (tile, 0), blank(own))))
-        for tile in range(TILES):
-            scores = load_flat(own, (tile, 0), blank(own)) - best
-            store(out.scores, (page, tile, 0), scores)
-            out.peaks[page, tile // ACROSS, tile % ACROSS] = largest(scores)
+            for j in range(0, BLOCK, TILE):
+                run = score_run(maps, habitat, slot, top + i, left + j)
+                store(own, (i, j), run)
+                highest = larger(run, highest)
+        best = largest(highest)
+        for i in range(0, BLOCK, TILE):
+            for j in range(0, BLOCK, TILE):
+                out.peaks[page, i // TILE, j // TILE] = (
+                    largest(load_tile(own, (i, j), blank(own))) - best
+                )
+        for i in range(BLOCK):
+            for j in range(0, BLOCK, TILE):
+                store(out.scores, (page, i, j), load(own, (i, j)) - best)
         out.best[page] = best
 
 

@@ -1,4 +1,4 @@
-"""A step's whole normaliser, summed tile by tile, where no two steps share their weights.
+"""A step's whole normaliser, summed cell by cell, where no two steps share their weights.
 
 Each tile in reach gets an upper bound, 64 tiles at a time. The tiles with the least bounds are left
 out, as many as the tolerance allows. Memory is stored without the habitat here.
@@ -8,10 +8,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, MISSING, Ints
-from rovedist.model.kernels.habitat import Cells, look_up, slot_of, term_at, term_in
+from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
+from rovedist.model.kernels.habitat import term_along, term_at
 from rovedist.model.kernels.inputs import (
     BASELINE,
     REFERENCE,
@@ -23,6 +24,7 @@ from rovedist.model.kernels.inputs import (
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn
 from rovedist.model.kernels.memory import (
+    ACROSS,
     CELLS,
     TILE,
     TILES,
@@ -34,56 +36,60 @@ from rovedist.model.kernels.memory import (
     tile_at,
 )
 from rovedist.model.kernels.normaliser_memory import MemorySums, weigh_chosen
+from rovedist.model.kernels.scored_blocks import GROUP
 from rovedist.model.kernels.step_weights import (
     Field,
     Heading,
+    Rows,
     cosine_at,
-    cosines_in,
+    cosines_along,
     heading_at,
-    log_weights_in,
+    page_of,
     place_in,
+    term_in,
+    weigh,
 )
 from rovedist.model.kernels.tile_search import lowest_bit
 from rovedist.model.kernels.tile_sums import Step
 from rovedist.model.kernels.vector import (
-    Vector,
     above,
     blank,
     convert,
     exp,
     known,
     larger,
-    largest,
-    load_cells,
     load_flat,
+    load_tile,
     peek,
     store,
+    store_tile,
     total,
     up_to,
 )
 
-GROUP = TILE * TILE
-"""The side, in cells, of the square of tiles whose bounds are one vector."""
-LEFT_OUT_SHARE, LEFT_OUT_SHARE_OF_GRADIENT = 0.4, 0.05
-"""Of the tolerance. That error has one sign, and would set a gradient against its value."""
-SINGLE_RANGE = 25.0
-"""Single precision rounds a sum by under 0.4 of TOLERANCE if its logarithms stay within this."""
+highest_zeros: Any = leading_zeros
+LEFT_OUT_SHARE = 0.7
+MOST_LEFT_OUT_OF_GRADIENT = 2e-4
+"""That error has one sign, and any more would set a gradient against the values."""
+SINGLE_RANGE = 20.0
+"""Single precision rounds a sum by under 0.3 of TOLERANCE if its logarithms stay within this."""
 DOUBLE_RANGE = 150.0
-"""If the animal's own tile is further below the bound than this, the true peak is looked for."""
+"""If the animal's own rows are further below the bound than this, the true peak is looked for."""
 
 
 class Scratch(NamedTuple):
-    """Each group's `bounds` and first cell, and the running sums of the derivatives by lane."""
+    """Each group's `bounds` and first cell, one group's `weights`, and the derivatives' `sums`."""
 
     bounds: NDArray[Any]
     corners: Ints
-    sums: NDArray[Any]
+    weights: NDArray[Any]
+    sums: Floats
 
     @classmethod
     def of(cls, reach: int, columns: int, precision: Any) -> "Scratch":
         groups = (2 * reach // GROUP + 2) ** 2
-        bounds, sums = (aligned((rows, CELLS), precision) for rows in (groups, columns))
-        return cls(bounds, np.empty((groups, 2), np.int64), sums)
+        bounds, weights = (aligned((rows, CELLS), precision) for rows in (groups, GROUP))
+        return cls(bounds, np.empty((groups, 2), np.int64), weights, np.empty(columns))
 
 
 class Animal(NamedTuple):
@@ -96,42 +102,39 @@ class Animal(NamedTuple):
 
 
 @part
-def _add(sums: NDArray[Any], column: int, value: Vector) -> None:
-    store(sums, (column, 0), load_flat(sums, (column, 0), value) + value)
-
-
-@part
-def _page_of(field: Field, row: int, col: int) -> int:
-    return look_up(
-        field.scored.pages, row // BLOCK - field.maps.top, col // BLOCK - field.maps.left
+def _rows(field: Field, top: int, left: int, tiles: np.uint64) -> Rows:
+    """Those of a group that hold these tiles, which are bits, row by row."""
+    first, last = np.int64(lowest_bit(tiles)), CELLS - 1 - np.int64(highest_zeros(tiles))
+    return Rows(
+        top, left, page_of(field, top, left), first // TILE * TILE, last // TILE * TILE + TILE
     )
 
 
 @part
-def _tile_mass(
-    field: Field,
-    animal: Animal,
-    now: Heading,
-    top: int,
-    left: int,
-    level: float,
-    sums: NDArray[Any],
-) -> Vector:
-    """Weights times (1 + memory / baseline). `sums` takes the derivatives, if it has rows."""
-    like, inputs = blank(sums), animal.inputs
-    cells = Cells(slot_of(field.maps, top, left), top, left, like)
-    plain = weights = exp(log_weights_in(field, now, _page_of(field, top, left), cells, level))
-    tile = tile_at(field.maps, animal.tile_habitat, top, left)
-    if tile >= 0 and peek(animal.memories[0].stamps, (tile,)) != UNKNOWN:
-        recalled = wide = blank(animal.memories[0].values)
+def _remembered(
+    field: Field, animal: Animal, time: int, rows: Rows, tiles: np.uint64, scratch: Scratch
+) -> float:
+    """Return what memory over the baseline adds in these tiles. For derivatives, add it to the
+    weights too."""
+    (inputs, tile_habitat, memories, _), (_, _, weights, sums) = animal, scratch
+    corner = tile_at(field.maps, tile_habitat, rows.top, rows.left)
+    if corner < 0 or not peek(memories[0].counts, (corner // TILES,)):
+        return 0.0
+    like, wide, mass = blank(weights), blank(memories[0].values), blank(weights)
+    at = corner // TILES, rows.top % BLOCK // TILE, rows.left % BLOCK // TILE
+    tiles &= above(load_tile(memories[0].loads, at, wide), -1.0)
+    while tiles:
+        i, j = divmod(np.int64(lowest_bit(tiles)), TILE)
+        tile, plain, recalled = (
+            corner + i * ACROSS + j,
+            load_tile(weights, (i * TILE, j * TILE), like),
+            wide,
+        )
         for which in range(2):
-            memory, rule = animal.memories[which], (inputs.reference, inputs.working)[which]
+            memory, rule = memories[which], (inputs.reference, inputs.working)[which]
             if peek(memory.stamps, (tile,)) == UNKNOWN:
                 continue
-            (kept, slope), scale = (
-                fade(memory, rule, tile, now.time),
-                (1 - 2 * which) / inputs.baseline,
-            )
+            (kept, slope), scale = fade(memory, rule, tile, time), (1 - 2 * which) / inputs.baseline
             if kept or slope:
                 stored = load_flat(memory.values, (tile, 0, 0), wide)
                 recalled += (scale * kept) * stored
@@ -139,25 +142,41 @@ def _tile_mass(
                     change = (scale * kept) * load_flat(memory.values, (tile, 1 + trait, 0), wide)
                     if trait == 1:
                         change += (scale * slope) * stored
-                    _add(sums, (REFERENCE, WORKING)[which] + trait, plain * convert(change, like))
-        weights = plain + plain * larger(convert(recalled, like), like)
-    if len(sums):
-        down, across = place_in(field.kernel, now, cells)
-        for column in range(2):
-            _add(
-                sums,
-                column,
-                weights * load_cells(field.kernel.gradient, (column, down, across), like),
+                    sums[(REFERENCE, WORKING)[which] + trait] += total(
+                        plain * convert(change, like)
+                    )
+        added = plain * larger(convert(recalled, like), like)
+        if len(sums):
+            store_tile(weights, (i * TILE, j * TILE), plain + added)
+        mass += added
+        tiles &= tiles - np.uint64(1)
+    return total(mass)
+
+
+@part
+def _add_derivatives(field: Field, now: Heading, rows: Rows, scratch: Scratch) -> None:
+    """Those by the kernel's two parameters, by each term and, if there is room, by persistence."""
+    (_, _, weights, sums), kernel, like = scratch, field.kernel, blank(scratch.weights)
+    terms = len(field.habitat.powers)
+    for column in range(2):
+        change = like
+        for i in range(rows.first, rows.stop):
+            down, right = place_in(kernel, now, rows, i)
+            slopes = load_flat(kernel.gradient, (column, down, right), like)
+            change += load_flat(weights, (i, 0), like) * slopes
+        sums[column] += total(change)
+    for term in range(terms):
+        change, own = like, term_in(field, term, rows)
+        for i in range(rows.first, rows.stop if field.multipliers[now.time, term] else 0):
+            change += load_flat(weights, (i, 0), like) * term_along(
+                own, rows.top + i, rows.left, like
             )
-        _add(sums, BASELINE, plain)
-        count = len(field.habitat.counts)
-        for term in range(count):
-            if peek(field.multipliers, (now.time, term)):
-                value = term_in(field.maps, field.dated, field.habitat, term, cells)
-                _add(sums, TERMS + term, weights * value)
-        if len(sums) > TERMS + count:
-            _add(sums, TERMS + count, weights * cosines_in(field.kernel, now, cells))
-    return weights
+        sums[TERMS + term] += total(change)
+    if len(sums) > TERMS + terms:
+        change = like
+        for i in range(rows.first, rows.stop):
+            change += load_flat(weights, (i, 0), like) * cosines_along(kernel, now, rows, i, like)
+        sums[-1] += total(change)
 
 
 @part
@@ -167,20 +186,20 @@ def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: 
     memory, middle = animal.memories[0], len(field.kernel.by_tile) // 2
     for top in range((now.row - reach) // GROUP * GROUP, now.row + reach + 1, GROUP):
         for left in range((now.col - reach) // GROUP * GROUP, now.col + reach + 1, GROUP):
-            page = _page_of(field, top, left)
+            page = page_of(field, top, left)
             if page < 0:
                 continue
             i, j = top % BLOCK // TILE, left % BLOCK // TILE
             away = middle + top // TILE - now.row // TILE, middle + left // TILE - now.col // TILE
-            logs = load_cells(field.kernel.by_tile, away, like)
-            logs += load_cells(field.scored.peaks, (page, i, j), like)
+            logs = load_tile(field.kernel.by_tile, away, like)
+            logs += load_tile(field.scored.peaks, (page, i, j), like)
             logs += peek(field.scored.best, (page,)) - level
             pull = like + float(CELLS)
             own = tile_at(field.maps, animal.tile_habitat, top, left) // TILES
             if own >= 0 and peek(memory.counts, (own,)):
                 age = now.time - peek(memory.page_stamps, (own,))
                 kept = peek(animal.inputs.reference.limits, (age,)) / animal.inputs.baseline
-                pull += kept * known(load_cells(memory.loads, (own, i, j), like), 0.0)
+                pull += kept * known(load_tile(memory.loads, (own, i, j), like), 0.0)
             store(out.bounds, (count, 0), exp(0.0 - larger(0.0 - logs, like - 600.0)) * pull)
             out.corners[count, 0], out.corners[count, 1] = top, left
             count += 1
@@ -201,17 +220,19 @@ def _least_bound(bounds: NDArray[Any], count: int, allowed: float) -> float:
 
 
 @part
-def _peak(field: Field, now: Heading, reach: int, like: Vector) -> float:
-    peak = like - np.inf
-    for top in range((now.row - reach) // TILE * TILE, now.row + reach + 1, TILE):
-        for left in range((now.col - reach) // TILE * TILE, now.col + reach + 1, TILE):
-            page, cells = (
-                _page_of(field, top, left),
-                Cells(slot_of(field.maps, top, left), top, left, like),
+def _peak(field: Field, now: Heading, scratch: Scratch, count: int) -> float:
+    """The largest log weight in the groups' tiles that are in reach."""
+    like, middle = blank(scratch.weights), len(field.kernel.by_tile) // 2
+    peak = -np.inf
+    for index in range(count):
+        top, left = scratch.corners[index, 0], scratch.corners[index, 1]
+        away = middle + top // TILE - now.row // TILE, middle + left // TILE - now.col // TILE
+        tiles = above(load_tile(field.kernel.by_tile, away, like), -np.inf)
+        if tiles:
+            peak = max(
+                peak, weigh(field, now, _rows(field, top, left, tiles), 0.0, scratch.weights, True)
             )
-            if page >= 0:
-                peak = larger(log_weights_in(field, now, page, cells, 0.0), peak)
-    return largest(peak)
+    return peak
 
 
 @part
@@ -219,37 +240,39 @@ def _normaliser(
     field: Field, animal: Animal, now: Heading, scratch: Scratch, single: bool
 ) -> tuple[float, float]:
     """The log of a unit, and the sum over the baseline in it; NaN if the precision falls short."""
-    like, inputs, reach = blank(scratch.sums), animal.inputs, animal.inputs.movement.reach
+    like, inputs, reach = blank(scratch.weights), animal.inputs, animal.inputs.movement.reach
     own_part, best = field.ceilings[now.time] + abs(field.persistence), -np.inf
     for top in range((now.row - reach) // BLOCK * BLOCK, now.row + reach + 1, BLOCK):
         for left in range((now.col - reach) // BLOCK * BLOCK, now.col + reach + 1, BLOCK):
-            if _page_of(field, top, left) >= 0:
-                best = max(best, field.scored.best[_page_of(field, top, left)])
-    level, top, left = best + own_part, now.row // TILE * TILE, now.col // TILE * TILE
-    cells = Cells(slot_of(field.maps, top, left), top, left, like)
-    below = -largest(log_weights_in(field, now, _page_of(field, top, left), cells, level))
-    size = below + field.sizes[now.time] + abs(field.persistence)
+            if page_of(field, top, left) >= 0:
+                best = max(best, field.scored.best[page_of(field, top, left)])
+    level, own = best + own_part, np.uint64(255) << np.uint64(now.row % GROUP // TILE * TILE)
+    rows = _rows(field, now.row // GROUP * GROUP, now.col // GROUP * GROUP, own)
+    least_mass = weigh(field, now, rows, level, scratch.weights, False)
+    below = -math.log(least_mass + 1e-300)
+    size = max(below, 0.0) + field.sizes[now.time] + abs(field.persistence)
     if single and not (below < SINGLE_RANGE and size < SINGLE_RANGE * inputs.tolerance / TOLERANCE):
         return np.nan, np.nan
-    least_mass = 0.0
+    least_mass += _remembered(field, animal, now.time, rows, own, scratch)
+    count = _bound_tiles(field, animal, now, best, scratch)
     if not single and below > DOUBLE_RANGE:
-        level, least_mass = _peak(field, now, reach, like), 1.0
-    own = total(_tile_mass(field, animal, now, top, left, level, scratch.sums[:0]))
-    share = LEFT_OUT_SHARE_OF_GRADIENT if len(scratch.sums) else LEFT_OUT_SHARE
-    count = _bound_tiles(field, animal, now, level - own_part, scratch)
-    least = _least_bound(scratch.bounds, count, share * inputs.tolerance * max(own, least_mass))
+        level, least_mass = _peak(field, now, scratch, count), 1.0
+        _bound_tiles(field, animal, now, level - own_part, scratch)
+    share = LEFT_OUT_SHARE * inputs.tolerance
+    if len(scratch.sums):
+        share = min(share, MOST_LEFT_OUT_OF_GRADIENT)
+    least, mass = _least_bound(scratch.bounds, count, share * least_mass), 0.0
     for column in range(len(scratch.sums)):
-        store(scratch.sums, (column, 0), like)
-    mass = 0.0
-    for group in range(count):
-        chosen, some = above(load_flat(scratch.bounds, (group, 0), like), least), like
-        while chosen:
-            index = np.int64(lowest_bit(chosen))
-            top = peek(scratch.corners, (group, 0)) + index // TILE * TILE
-            left = peek(scratch.corners, (group, 1)) + index % TILE * TILE
-            some += _tile_mass(field, animal, now, top, left, level, scratch.sums)
-            chosen &= chosen - np.uint64(1)
-        mass += total(some)
+        scratch.sums[column] = 0.0
+    for index in range(count):
+        tiles = above(load_flat(scratch.bounds, (index, 0), like), least)
+        if tiles:
+            rows = _rows(field, scratch.corners[index, 0], scratch.corners[index, 1], tiles)
+            plain = weigh(field, now, rows, level, scratch.weights, False)
+            mass += plain + _remembered(field, animal, now.time, rows, tiles, scratch)
+            if len(scratch.sums):
+                scratch.sums[BASELINE] += plain
+                _add_derivatives(field, now, rows, scratch)
     return level, mass
 
 
@@ -264,7 +287,7 @@ def _follow(
     single: bool,
 ) -> None:
     (inputs, tile_habitat, memories, track), maps = animal, field.maps
-    count, gradient = len(field.habitat.counts), out.chosen_gradient
+    count, gradient = len(field.habitat.powers), out.chosen_gradient
     for time in range(span[0], span[1]):
         row, col, index = track[0, time], track[1, time], scored[time]
         if row == MISSING:
@@ -293,9 +316,7 @@ def _follow(
         if gradient.shape[1] > TERMS + count:
             gradient[index, TERMS + count] = cosine
         for column in range(gradient.shape[1]):
-            gradient[index, column] -= (
-                total(load_flat(scratch.sums, (column, 0), blank(scratch.sums))) / mass
-            )
+            gradient[index, column] -= scratch.sums[column] / mass
             if TERMS <= column < TERMS + count:
                 gradient[index, column] *= field.multipliers[time, column - TERMS]
 

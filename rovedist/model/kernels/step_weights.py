@@ -1,4 +1,4 @@
-"""The weights of a tile's cells, where each step has its own habitat or direction.
+"""The weights of the cells in some rows, where each step has its own habitat or direction.
 
 A weight is `k Q exp(persistence * cosine)`. The log of Q is a part that the steps share, which has
 been scored already, plus the terms that vary.
@@ -12,18 +12,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
-from rovedist.model.kernels.habitat import Cells, Habitat, HabitatBlocks, term_in
+from rovedist.model.kernels.habitat import (
+    BlockTerm,
+    Habitat,
+    HabitatBlocks,
+    block_term,
+    look_up,
+    no_term,
+    slot_of,
+    term_along,
+)
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import ACROSS, TILE
 from rovedist.model.kernels.movement import Movement, largest_by_tile, mirrored
-from rovedist.model.kernels.scored_blocks import ScoredBlocks
-from rovedist.model.kernels.vector import Vector, columns_of, load_cells, load_flat, peek, rows_of
+from rovedist.model.kernels.scored_blocks import GROUP, ScoredBlocks
+from rovedist.model.kernels.vector import (
+    Vector,
+    blank,
+    counting,
+    exp,
+    larger,
+    largest,
+    load_flat,
+    store,
+    total,
+)
 
 
 class Kernel(NamedTuple):
-    """A Movement's tables over the whole plane, with the animal at their middle.
+    """A Movement's tables, with a further margin of a group to each side.
 
-    `inverse` is 1 over the distance in cells, and 0 in the middle. `by_tile` is in logarithms.
+    `inverse` is 1 over the distance in cells, and 0 in the middle. `by_tile` is in logarithms, and
+    covers the whole plane.
     """
 
     logs: NDArray[Any]
@@ -33,29 +53,39 @@ class Kernel(NamedTuple):
 
     @classmethod
     def of(cls, movement: Movement, precision: Any) -> "Kernel":
-        def whole(half: Floats) -> NDArray[Any]:
-            return np.concatenate([half[..., :0:-1, :], half], axis=-2, dtype=precision)
+        def padded(table: Floats, beyond: float) -> NDArray[Any]:
+            wider = np.full((*table.shape[:-1], table.shape[-1] + 2 * GROUP), beyond, precision)
+            wider[..., GROUP:-GROUP] = table
+            return wider
 
         tiles = largest_by_tile(movement.logs[:, movement.middle :], movement.reach)
         by_tile = mirrored(np.pad(tiles, (0, ACROSS), constant_values=-np.inf))
         with np.errstate(over="ignore"):
-            logs, gradient = whole(movement.logs), whole(movement.gradient.clip(-1e30, 1e30))
-            return cls(logs, gradient, _inverse(movement.middle, precision), whole(by_tile))
+            logs, gradient = (
+                padded(movement.logs, -np.inf),
+                padded(movement.gradient.clip(-1e30, 1e30), 0.0),
+            )
+            return cls(
+                logs,
+                gradient,
+                _inverse(movement.middle, precision),
+                mirrored(by_tile.T).T.astype(precision, order="C"),
+            )
 
 
 @lru_cache(maxsize=2)
 def _inverse(middle: int, precision: Any) -> NDArray[Any]:
-    offsets = np.arange(-middle, middle + 1)
-    distances = np.hypot(offsets[:, None], offsets)
+    offsets = np.arange(-middle - GROUP, middle + GROUP + 1)
+    distances = np.hypot(np.arange(middle + 1)[:, None], offsets)
     return np.divide(1, distances, where=distances > 0, out=np.zeros(distances.shape, precision))
 
 
 class Field(NamedTuple):
     """All that the weights follow from, for the steps of one stratum and one set of dated maps.
 
-    `habitat` has every term, and `varying` lists those that `scored` lacks. At a time, a term is
-    multiplied by `multipliers[time, term]`; the varying ones then add at most `ceilings[time]` to
-    the score, and their sizes add up to at most `sizes[time]`.
+    `habitat` has every term. At a time, a term is multiplied by `multipliers[time, term]`. The two
+    lists have those that `scored` lacks, which add at most `ceilings[time]` to the score, and whose
+    sizes add up to at most `sizes[time]`.
     """
 
     maps: HabitatBlocks
@@ -63,7 +93,8 @@ class Field(NamedTuple):
     scored: ScoredBlocks
     kernel: Kernel
     habitat: Habitat
-    varying: Ints
+    dated_terms: Ints
+    covariate_terms: Ints
     multipliers: Floats
     ceilings: Floats
     sizes: Floats
@@ -95,31 +126,114 @@ def cosine_at(now: Heading, row: int, col: int) -> float:
     return (down * now.down + right * now.right) / max(math.hypot(down, right), 1.0)
 
 
-@part
-def place_in(kernel: Kernel, now: Heading, cells: Cells) -> tuple[int, int]:
-    middle = len(kernel.logs) // 2
-    return middle + cells.row - now.row, middle + cells.col - now.col
+class Rows(NamedTuple):
+    """The rows from `first` to `stop` of the group that starts at a cell, in a scored `page`."""
+
+    top: int
+    left: int
+    page: int
+    first: int
+    stop: int
 
 
 @part
-def cosines_in(kernel: Kernel, now: Heading, cells: Cells) -> Vector:
-    corner = (cells.row - now.row) * now.down + (cells.col - now.col) * now.right
-    within = rows_of(cells.like) * now.down + columns_of(cells.like) * now.right
-    return (within + corner) * load_cells(kernel.inverse, place_in(kernel, now, cells), cells.like)
+def page_of(field: Field, row: int, col: int) -> int:
+    return look_up(
+        field.scored.pages, row // BLOCK - field.maps.top, col // BLOCK - field.maps.left
+    )
 
 
 @part
-def log_weights_in(field: Field, now: Heading, page: int, cells: Cells, level: float) -> Vector:
-    """Of a tile in the scored `page`, less `level`."""
-    tile = cells.row % BLOCK // TILE * ACROSS + cells.col % BLOCK // TILE
-    logs = load_flat(field.scored.scores, (page, tile, 0), cells.like)
-    logs += peek(field.scored.best, (page,)) - level
-    for index in range(len(field.varying)):
-        term = peek(field.varying, (index,))
-        factor = peek(field.habitat.coefficients, (term,)) * peek(
-            field.multipliers, (now.time, term)
+def place_in(kernel: Kernel, now: Heading, rows: Rows, i: int) -> tuple[int, int]:
+    """Of the start of the group's row i, in the kernel's tables."""
+    return abs(rows.top + i - now.row), kernel.logs.shape[1] // 2 + rows.left - now.col
+
+
+@part
+def cosines_along(kernel: Kernel, now: Heading, rows: Rows, i: int, like: Vector) -> Vector:
+    ahead = (counting(like) + float(rows.left - now.col)) * now.right
+    ahead += (rows.top + i - now.row) * now.down
+    return ahead * load_flat(kernel.inverse, place_in(kernel, now, rows, i), like)
+
+
+@part
+def term_in(field: Field, term: int, rows: Rows) -> BlockTerm:
+    at = slot_of(field.maps, rows.top, rows.left), rows.top, rows.left
+    return block_term(field.maps, field.dated, field.habitat, term, at)
+
+
+@part
+def _factor(field: Field, now: Heading, term: int) -> float:
+    return field.habitat.coefficients[term] * field.multipliers[now.time, term]
+
+
+@part
+def _add_dated(field: Field, rows: Rows, like: Vector) -> None:
+    """Make sure that `with_dated` has these rows."""
+    (top, left, page, first, stop), scored = rows, field.scored
+    for start in range(top + first, top + stop, TILE):
+        if not scored.dated_rows[page, start % BLOCK // TILE, left % BLOCK // GROUP]:
+            scored.dated_rows[page, start % BLOCK // TILE, left % BLOCK // GROUP], before = (
+                True,
+                scored.scores,
+            )
+            for term in field.dated_terms:
+                own, factor = term_in(field, term, rows), field.habitat.coefficients[term]
+                for row in range(start, start + TILE):
+                    at = page, row % BLOCK, left % BLOCK
+                    store(
+                        scored.with_dated,
+                        at,
+                        load_flat(before, at, like) + factor * term_along(own, row, left, like),
+                    )
+                before = scored.with_dated
+
+
+@part
+def weigh(
+    field: Field, now: Heading, rows: Rows, level: float, out: NDArray[Any], peak: bool
+) -> float:
+    """Write the weights over `exp(level)` to the same rows of `out`, and return their sum; or with
+    `peak` only return the largest of their logarithms.
+
+    The last loop does all that it can, so that its arithmetic hides the wait for its maps.
+    """
+    (top, left, page, first, stop), like, count = rows, blank(out), len(field.covariate_terms)
+    scores = field.scored.scores
+    if len(field.dated_terms):
+        _add_dated(field, rows, like)
+        scores = field.scored.with_dated
+    for index in range(1, count):
+        own, factor = (
+            term_in(field, field.covariate_terms[index], rows),
+            _factor(field, now, field.covariate_terms[index]),
         )
-        logs += factor * term_in(field.maps, field.dated, field.habitat, term, cells)
-    if field.persistence:
-        logs += field.persistence * cosines_in(field.kernel, now, cells)
-    return logs + load_cells(field.kernel.logs, place_in(field.kernel, now, cells), cells.like)
+        for i in range(first, stop):
+            before = load_flat(out, (i, 0), like) if index > 1 else like
+            store(out, (i, 0), before + factor * term_along(own, top + i, left, like))
+    own = (
+        term_in(field, field.covariate_terms[0], rows)
+        if count
+        else no_term(field.maps, field.habitat)
+    )
+    factor = _factor(field, now, field.covariate_terms[0]) if count else 0.0
+    turned = Heading(
+        now.row, now.col, now.time, field.persistence * now.down, field.persistence * now.right
+    )
+    shift, found = field.scored.best[page] - level, like - np.inf if peak else like
+    for i in range(first, stop):
+        logs = load_flat(scores, (page, top % BLOCK + i, left % BLOCK), like) + shift
+        if count:
+            logs += factor * term_along(own, top + i, left, like)
+        if count > 1:
+            logs += load_flat(out, (i, 0), like)
+        if turned.down or turned.right:
+            logs += cosines_along(field.kernel, turned, rows, i, like)
+        logs += load_flat(field.kernel.logs, place_in(field.kernel, now, rows, i), like)
+        if peak:
+            found = larger(logs, found)
+        else:
+            weights = exp(logs)
+            store(out, (i, 0), weights)
+            found += weights
+    return largest(found) if peak else total(found)

@@ -1,8 +1,8 @@
-"""Several cells as one value in kernels: a run of eight doubles, or a tile of eight such rows.
+"""Several cells as one value in kernels: a run of 8 doubles, or 64 numbers of either precision.
 
-`+`, `-`, `*` and `/` work lane by lane, also with a scalar. A tile has single or double precision.
-The types are LLVM's generic vectors, which it maps to whatever the processor has: SSE2, AVX2,
-AVX-512 or NEON. A function that takes `like` gives a vector of that one's type.
+`+`, `-`, `*` and `/` work lane by lane, also with a scalar. The types are LLVM's generic vectors,
+which it maps to whatever the processor has: SSE2, AVX2, AVX-512 or NEON. A function that takes
+`like` gives a vector of that one's type.
 """
 
 import math
@@ -138,28 +138,46 @@ def load_flat(typing: Any, array: Any, index: Any, like: Any) -> Any:
     return (like(array, index, like), _load) if _indexes(array, index) else None
 
 
+def _tile_rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    first, array = _element(context, builder, signature, values), signature.args[0]
+    shape = context.make_array(array)(context, builder, values[0]).shape
+    width = cgutils.unpack_tuple(builder, shape)[-1]
+    starts = (builder.gep(first, [builder.mul(width, width.type(row))]) for row in range(LANES))
+    return [_lanes_at(builder, start, array, LANES) for start in starts]
+
+
 @intrinsic
-def load_cells(typing: Any, array: Any, index: Any, like: Any) -> Any:
-    """The run or tile whose first cell is at the index, in a map of the last two dimensions."""
+def load_tile(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """The 8 by 8 values from the index on, in the last two dimensions."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _element(context, builder, signature, values)
-        shape = context.make_array(array)(context, builder, values[0]).shape
-        width, rows = cgutils.unpack_tuple(builder, shape)[-1], []
-        for row in range(like.lanes // LANES):
-            start = builder.gep(first, [builder.mul(width, width.type(row))])
-            rows.append(builder.load(_lanes_at(builder, start, array, LANES), align=4))
+        rows = [builder.load(it, align=4) for it in _tile_rows(context, builder, signature, values)]
         while len(rows) > 1:
             both = list(range(2 * rows[0].type.count))
-            rows = [_shuffle(builder, *rows[i : i + 2], both) for i in range(0, len(rows), 2)]
+            rows = [
+                _shuffle(builder, a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)
+            ]
         return _cast(builder, rows[0], like.llvm)
 
     return (like(array, index, like), lower) if _indexes(array, index) else None
 
 
 @intrinsic
+def store_tile(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """The reverse of `load_tile`, in the array's precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for row, address in enumerate(_tile_rows(context, builder, signature, values)):
+            lanes = list(range(row * LANES, (row + 1) * LANES))
+            builder.store(_shuffle(builder, values[2], values[2], lanes), address, align=4)
+        return context.get_dummy_value()
+
+    return (types.none(array, index, value), lower) if _indexes(array, index) else None
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """`store(array, (i, j), run)` is `array[i, j : j + 8] = run`. A tile is stored flat."""
+    """`store(array, (i, j), run)` is `array[i, j : j + 8] = run`. A longer vector fills more."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = _element(context, builder, signature, values)
@@ -178,7 +196,7 @@ def splat(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def blank(typing: Any, array: Any) -> Any:
-    """A tile of zeros, with the array's precision."""
+    """64 zeros, with the array's precision."""
     kind = _VectorType(array.dtype, LANES * LANES)
     return kind(array), lambda *_: _constant(kind.llvm, 0.0)
 
@@ -224,14 +242,9 @@ def lane(typing: Any, value: Any, index: Any) -> Any:
 
 
 @intrinsic
-def rows_of(typing: Any, like: Any) -> Any:
-    """Each lane's row within the run or tile."""
-    return like(like), lambda *_: ir.Constant(like.llvm, [i // LANES for i in range(like.lanes)])
-
-
-@intrinsic
-def columns_of(typing: Any, like: Any) -> Any:
-    return like(like), lambda *_: ir.Constant(like.llvm, [i % LANES for i in range(like.lanes)])
+def counting(typing: Any, like: Any) -> Any:
+    """0, 1, 2 and so on."""
+    return like(like), lambda *_: ir.Constant(like.llvm, list(range(like.lanes)))
 
 
 @intrinsic
