@@ -3,6 +3,7 @@
 from rovedist.cluster.compute import Compute
 from rovedist.commands.check import check
 from rovedist.commands.compare import compare
+from rovedist.commands.example import example
 from rovedist.commands.fit import fit
 from rovedist.commands.forecast import forecast
 from rovedist.commands.init import init
@@ -25,6 +26,7 @@ __all__ = [
     "RovedistError",
     "check",
     "compare",
+    "example",
     "fit",
     "forecast",
     "init",

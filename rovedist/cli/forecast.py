@@ -53,7 +53,32 @@ from rovedist.report.forecast import forecast_text
     multiple=True,
     callback=named_values,
     metavar="NAME=FILE",
-    help="Another raster for one of the fit's layers, in the same units; may be repeated.",
+    help=(
+        "Another file, or dated files, for one of the fit's layers, in the same units; may be "
+        "repeated."
+    ),
+)
+@click.option(
+    "--release-date",
+    "release_dates",
+    multiple=True,
+    metavar="YYYY-MM-DD",
+    help="Repeat it to compare seasons. [default: the median start of the tracks]",
+)
+@click.option(
+    "--group",
+    multiple=True,
+    callback=named_values,
+    metavar="NAME=LEVEL",
+    help="Who is released, such as sex=f. [default: a mix like the tracked animals]",
+)
+@click.option(
+    "--covariate",
+    "covariates",
+    multiple=True,
+    callback=named_values,
+    metavar="NAME=VALUE",
+    help="Hold a covariate at this value. [default: the tracks' values in that season]",
 )
 @click.option("--crs", help="The sites' reference system. [default: the study's]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The sites' decimal mark.")

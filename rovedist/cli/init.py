@@ -23,6 +23,7 @@ _OPTIONS = {
     r"tracks\.sheet": "--sheet",
     "band = ": "--layer-key NAME.band=1",
     "set variable": "--layer-key NAME.variable=...",
+    "as in layer = ": "--layer-key NAME.layer=...",
     "names no reference system": "--layer-key NAME.crs=EPSG:...",
 }
 """The option that stands in for a key which a message asks for, while there is no study file."""
@@ -31,7 +32,12 @@ _OPTIONS = {
 @click.command("init", cls=Command)
 @click.argument("tracks", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
-    "--layer", "layers", multiple=True, callback=named_values, metavar="NAME=FILE", help="A raster."
+    "--layer",
+    "layers",
+    multiple=True,
+    callback=named_values,
+    metavar="NAME=FILE",
+    help="A raster, a vector file, or dated rasters such as 'ndvi/*.tif'.",
 )
 @click.option(
     "--out",
@@ -44,6 +50,16 @@ _OPTIONS = {
     "--deployments",
     metavar="FILE",
     help="A table of who wore which collar when: animal, collar, start, end.",
+)
+@click.option(
+    "--animals", metavar="FILE", help="A table with a row for each animal: animal, sex and so on."
+)
+@click.option(
+    "--covariate",
+    "covariates",
+    multiple=True,
+    metavar="COLUMN",
+    help="A numeric column of the tracks.",
 )
 @click.option("--interval", help="Time between the fixes to fit, such as 6h.")
 @click.option("--crs", help="The coordinates' reference system, such as EPSG:32633.")
@@ -65,7 +81,7 @@ _OPTIONS = {
     multiple=True,
     callback=named_values,
     metavar="NAME.KEY=VALUE",
-    help="A layer's band, variable or crs, such as ndvi.band=2.",
+    help="A layer's band, variable, crs, layer, field or kind, such as ndvi.band=2.",
 )
 def command(
     tracks: Sequence[Path],
@@ -73,18 +89,22 @@ def command(
     out: Path,
     columns: dict[str, str],
     layer_keys: dict[str, str],
+    covariates: Sequence[str],
     **keys: str | None,
 ) -> None:
     """Look at TRACKS and the layers, and write a study file for them."""
     tables: dict[str, dict[str, Any]] = {name: {"file": file} for name, file in layers.items()}
     for target, value in layer_keys.items():
         name, _, key = target.rpartition(".")
-        if name not in tables or key not in ("band", "variable", "crs"):
-            raise InputError(f"--layer-key {target}: give a layer's name and band, variable or crs")
-        tables[name][key] = int(value) if value.isdecimal() else value
+        if name not in tables or key not in ("band", "variable", "crs", "layer", "field", "kind"):
+            raise InputError(
+                f"--layer-key {target}: give a layer's name and band, variable, crs, "
+                "layer, field or kind"
+            )
+        tables[name][key] = int(value) if value.isdecimal() and key == "band" else value
     named = {role: name.lower() != "false" and name for role, name in columns.items()}
     try:
-        init(tracks, tables, out, columns=named, **keys)
+        init(tracks, tables, out, columns=named, covariates=list(covariates), **keys)
     except InputError as error:
         options = [option for key, option in _OPTIONS.items() if re.search(key, str(error))]
         if not options:

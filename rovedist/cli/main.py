@@ -16,6 +16,7 @@ COMMANDS = (
     "report",
     "memory-test",
     "loglik",
+    "example",
 )
 
 

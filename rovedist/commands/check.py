@@ -51,7 +51,7 @@ def check(
     with replacing(path) as partial:
         partial.write_bytes(image.getvalue())
         if fixes_file is not None:
-            write_fixes(loaded, Path(fixes_file))
+            write_fixes(loaded.fixes, Path(fixes_file))
     return Checked(loaded, path)
 
 

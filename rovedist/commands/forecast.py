@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from rovedist.fitting.completion import counting_animals, tested_memory
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.forecast.boundary import read_boundary
 from rovedist.forecast.forecaster import Forecaster
+from rovedist.forecast.outlook import outlook_of, release_times
 from rovedist.forecast.sites import read_sites
 from rovedist.forecast.starts import at_last_fixes, at_sites
 from rovedist.forecast.summary import Forecast
@@ -54,6 +56,9 @@ def forecast(
     crs: str | None = None,
     decimal: str | None = None,
     assume_memory: bool = False,
+    release_dates: Sequence[date | str] = (),
+    group: Mapping[str, str] | None = None,
+    covariates: Mapping[str, float | str] | None = None,
     compute: Compute | Pool | None = None,
     progress: Progress | None = None,
 ) -> Forecast:
@@ -65,6 +70,9 @@ def forecast(
     the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
     for it. The result depends on `seed` (1 unless given) but not on where it is computed. A fit
     whose memory is not supported is refused, unless `assume_memory` is given.
+
+    Each site has a release on each of `release_dates`. `group` has the released animals' levels, as
+    in `{"sex": "f"}`, and `covariates` values at which to hold the tracks' covariates.
     """
     progress, layers = progress or Progress(), layers or {}
     animals = [animals] if isinstance(animals, str) else animals
@@ -72,6 +80,10 @@ def forecast(
         raise InputError("Give either --sites, a table of release sites, or --animal.")
     if sites is None and (crs or decimal):
         raise InputError("--crs and --decimal say how to read --sites, so they need it.")
+    if sites is None and release_dates:
+        raise InputError(
+            "--release-date needs --sites. A tracked animal goes on from its last fix."
+        )
     fitted = checked_run(run)
     study, fit = fitted.study, fitted.finished_fit()
     sources = with_layers(study.sources, layers)
@@ -81,11 +93,16 @@ def forecast(
             "again with another --seed and --out, or with a simpler model."
         )
     check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
+    dates = [release_dates] if isinstance(release_dates, str | date) else release_dates
+    times, assumed = release_times(study, dates) if sites else ([], [])
     if sites is None:
         starts = at_last_fixes(fitted, animals, sources)
     else:
-        starts = at_sites(fitted, read_sites(Path(sites), _crs(crs), decimal), sources, layers)
+        starts = at_sites(
+            fitted, read_sites(Path(sites), _crs(crs), decimal), sources, layers, times
+        )
     grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
+    outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
     area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
     seed = DEFAULT_SEED if seed is None else seed
     files = ForecastFiles(starts)
@@ -101,6 +118,8 @@ def forecast(
         "edge": study.model.edge or "barrier",
         "version": version("rovedist"),
     }
+    if assumed or outlook.notes or group:
+        about |= {"group": dict(group or {}), "assumed": assumed + outlook.notes}
     inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
     with work_folder(Path(out)) as work, publishing(Path(out), files.names, inputs) as stage:
         with pool_for(compute, work, progress.say) as pool:
@@ -110,7 +129,7 @@ def forecast(
             about["memory"] = test and asdict(test)
             fit = counting_animals(evaluator, fit)
             about["animals"] = fit.between and fit.between.animals
-            forecaster = Forecaster(fitted, fit, starts, sources, steps, runs, seed, area)
+            forecaster = Forecaster(fitted, fit, starts, outlook, sources, steps, runs, seed, area)
             for site in forecaster.maps(evaluator, work, progress):
                 files.write_map(site, stage)
         if starts.tracked and (Run(run, checked=is_metadata).finished_fit().loglik != fit.loglik):

@@ -11,6 +11,9 @@ from rovedist.store.files import write_text
 from rovedist.study.defaults import infer_defaults
 from rovedist.study.edge import edge_matters
 from rovedist.study.inputs import Inputs
+from rovedist.study.layers.source import Source
+from rovedist.study.layers.sources import is_vector
+from rovedist.study.layers.vector import are_areas, features_of
 from rovedist.study.load import prepare
 from rovedist.study.template import study_text
 
@@ -25,20 +28,26 @@ def init(
 
     A layer is a file, or a table of the study file such as `{"file": ..., "band": 2}`. `keys`
     are keys of [tracks], for what the files do not show: `interval`, `crs`, `columns`,
-    `timezone`, `date_order`, `decimal`, `sheet` or `deployments`.
+    `timezone`, `date_order`, `decimal`, `sheet`, `deployments`, `animals` or `covariates`.
+    A folder or a pattern such as `ndvi/*.tif` is a dated layer.
     """
     out = Path(out)
     if os.path.lexists(out):
         raise InputError(f"{out} exists already; edit it, or choose another name")
     folder = out.parent.resolve()
-    tables = {n: dict(v) if isinstance(v, Mapping) else {"file": v} for n, v in layers.items()}
+    tables = {
+        n: _table(n, dict(v) if isinstance(v, Mapping) else {"file": v}) for n, v in layers.items()
+    }
     given = {key: value for key, value in keys.items() if value}
 
     def study(base: Path | None) -> dict[str, Any]:
-        worn = {"deployments": _path(given["deployments"], base)} if "deployments" in given else {}
+        worn = {key: _path(given[key], base) for key in ("deployments", "animals") if key in given}
         return {
             "tracks": {"files": [_path(file, base) for file in tracks], **given, **worn},
-            "layers": {n: {**v, "file": _path(v["file"], base)} for n, v in tables.items()},
+            "layers": {
+                n: v | {key: _path(v[key], base) for key in ("file", "files") if key in v}
+                for n, v in tables.items()
+            },
         }
 
     found = infer_defaults(study(None), Path())
@@ -47,6 +56,22 @@ def init(
     folder.mkdir(parents=True, exist_ok=True)
     write_text(out, text)
     return out
+
+
+def _table(name: str, keys: dict[str, Any]) -> dict[str, Any]:
+    """With `files` for a dated layer, and the distance to points and lines."""
+    path = Path(keys.get("file", "")).expanduser()
+    is_folder = path.is_dir() and not any(path.glob("[hH][dD][rR].[aA][dD][fF]"))  # ArcInfo's grids
+    if "file" in keys and (is_folder or (not path.exists() and set("*?[") & set(str(path)))):
+        return {"files": keys.pop("file"), **keys}
+    source = Source(name, str(path), variable=keys.get("layer"))
+    if (
+        "kind" not in keys
+        and is_vector(source, "layer" in keys)
+        and not are_areas(features_of(source).shapes).any()
+    ):
+        return keys | {"kind": "distance"}
+    return keys
 
 
 def _meets_edge(draft: str) -> bool:

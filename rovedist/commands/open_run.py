@@ -45,6 +45,11 @@ class OpenRun:
         return self.study.fixes
 
     @property
+    def states(self) -> pd.DataFrame | None:
+        """As `states.csv`; None unless the fit has two states."""
+        return tables.states(self._run)
+
+    @property
     def comparison(self) -> pd.DataFrame | None:
         if self.result is None or not (self.folder / "comparison.csv").exists():
             return None

@@ -25,7 +25,9 @@ def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | Non
     with reporting(contents) as stage:
         located = run.study.tracks[0].positions is not None
         if located and not (run.folder / "regularised-fixes.csv").exists():
-            write_fixes(run.study, stage / "regularised-fixes.csv")
+            write_fixes(run.study.fixes, stage / "regularised-fixes.csv")
+        if (states := tables.states(run)) is not None:
+            write_fixes(states, stage / "states.csv")
         write_result(result, stage)
         write_csv(stage / "model-estimates.csv", *tables.model_estimates(fits_of(run)))
         if compared or (run.folder / "comparison.csv").exists():

@@ -61,7 +61,9 @@ def choose_burn_in(
         best = max(optima, key=lambda optimum: optimum.loglik)
         x = best.x
         longest = [_longest(track, interval) for track in run.study.tracks]
-        wanted = min(HALF_LIVES * halving(space.parameters(x).reference_decay), max(longest))
+        wanted = min(
+            HALF_LIVES * halving(min(space.parameters(x).each("reference_decay"))), max(longest)
+        )
         # Whole days, so that the choice does not hang on the last digits of a rough fit.
         unit = DAY / interval if wanted * interval > DAY else 1
         wanted = math.ceil(math.ceil(wanted / unit) * unit - 1e-9)

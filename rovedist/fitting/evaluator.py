@@ -121,7 +121,8 @@ class Evaluator:
         ]
         for _, found in self.pool.map("memory", tasks.store_memory, jobs):
             steps.update(found)
-        optimum.complete(self.run, fit.loglik, [steps[animal] for animal in sorted(steps)])
+        logliks, states = zip(*(steps[animal] for animal in sorted(steps)), strict=True)
+        optimum.complete(self.run, fit.loglik, logliks, list(filter(None, states)))
 
 
 @contextmanager

@@ -73,11 +73,17 @@ def _bias(job: _Sample) -> Floats:
     gappy, complete = [], []
     for track in (real.tracks[animal] for animal in job.animals):
         known = int(track.observed.argmax()) + 1
-        rows, cols = simulator.track(track.rows[:known], track.cols[:known], len(track.rows), rng)
+        rows, cols = simulator.track(
+            track.rows[:known],
+            track.cols[:known],
+            len(track.rows),
+            rng,
+            conditions=track.conditions,
+        )
         seen_rows, seen_cols = np.where(track.observed, [rows, cols], MISSING)
         gappy.append(replace(track, rows=seen_rows, cols=seen_cols, positions=None))
         complete.append(
-            _Complete(track.animal, rows, cols, levels=track.levels, steps=track.scored)
+            _Complete(track.animal, rows, cols, conditions=track.conditions, steps=track.scored)
         )
     with_gaps, without = (
         _refit(Likelihood(real.spec, tracks, real.block_cache), job.space, job.x)

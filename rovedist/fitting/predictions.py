@@ -40,7 +40,8 @@ def _predict(job: _Task) -> Predicted:
         likelihood.block_cache, likelihood.spec, job.parameters, likelihood.length, track.centre
     )
     cells, at = np.stack([track.rows, track.cols], axis=1), np.flatnonzero(track.scored)
-    drawn = simulator.options(track.rows, track.cols, job.draws, rng)[at]
+    states = likelihood.at(job.parameters, shared=False).states(job.animal)
+    drawn = simulator.options(track, job.draws, rng, states and states.ahead)[at]
     moves = np.concatenate([cells[at + 1, None], drawn], axis=1) - cells[at, None]
     return Predicted(at, (moves[..., 1] - 1j * moves[..., 0]).astype(np.complex64))
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.search import FitProgress, fit_model, refine
-from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_LEARNING, NO_MEMORY, is_nested
+from rovedist.inference.reduced import FULL, NO_LEARNING, NO_MEMORY, RIVALS, is_nested
 from rovedist.inference.search import Search, together
 from rovedist.progress import Progress
 from rovedist.store.run import Run
@@ -38,7 +38,7 @@ def fit_reduced(
 
 def better_starts(run: Run) -> dict[str, dict[str, float]]:
     """The values of the reduced models that beat the full one, which contains them."""
-    fits = {model: run.fit(model) for model in spaces_of(run.study) if model != FIXED_CENTRE}
+    fits = {model: run.fit(model) for model in spaces_of(run.study) if model not in RIVALS}
     if not is_nested(run.study.model, NO_LEARNING):
         fits.pop(NO_MEMORY, None)
     least = run.finished_fit().loglik + BEATEN

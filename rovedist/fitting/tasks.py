@@ -15,6 +15,7 @@ from rovedist.model.grid import Block, Floats
 from rovedist.model.likelihood import Likelihood, needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.model.spec import ModelSpec
+from rovedist.model.states import Decoded
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
 from rovedist.study.models import likelihood_of
@@ -84,8 +85,9 @@ class OptimumTask:
     animals: tuple[int, ...]
 
 
-def store_memory(job: OptimumTask) -> dict[int, Floats]:
-    """Write each animal's memory maps to the store, and return its steps' log-likelihoods."""
+def store_memory(job: OptimumTask) -> dict[int, tuple[Floats, Decoded | None]]:
+    """Write each animal's memory maps to the store, and return its steps' log-likelihoods and
+    states."""
     likelihood, run = open_likelihood(job.address), open_at(job.address)
     evaluation = likelihood.at(job.parameters)
     for animal in job.animals:
@@ -100,4 +102,4 @@ def store_memory(job: OptimumTask) -> dict[int, Floats]:
                 maps[block][:, snapshot] = chunk
         optimum.write_memory(run, animal, maps)
     best = likelihood.at(job.at_maximum)
-    return {animal: best.animal(animal).steps for animal in job.animals}
+    return {animal: (best.animal(animal).steps, best.states(animal)) for animal in job.animals}

@@ -15,6 +15,7 @@ from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.model.kernels.inputs import TOLERANCE
+from rovedist.model.parameters import levels_of
 from rovedist.progress import Progress
 from rovedist.results.validation import AnimalCheck, Validation
 from rovedist.study.models import compared_models, spaces_of
@@ -36,13 +37,21 @@ def _held_out(space: Space, pooled: Fit, animal: int, count: int) -> Search[_Hel
 
 
 def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progress) -> list[Fit]:
-    count, done = len(evaluator.run.study.tracks), []
+    study = evaluator.run.study
+    count, done = len(study.tracks), []
     if count == 1:
         return [pooled]
 
     def own(animal: int) -> Search[Fit]:
-        starts = [space.point(pooled.at_maximum.values()), space.typical()]
-        fit = yield from estimate(replace(space, animals=(animal,)), starts, True, lambda *_: None)
+        """Without the parameters of the levels that it is never at."""
+        unseen = {
+            it: pooled.values[it] for it in space.names if not study.steps_at(levels_of(it))[animal]
+        }
+        axes = tuple(axis for axis in space.axes if axis.name not in unseen)
+        alone = Space(axes, {**space.fixed, **unseen}, space.learning, (animal,))
+        starts = [alone.point(pooled.at_maximum.values()), alone.typical()]
+        fit = yield from estimate(alone, starts, True, lambda *_: None)
+        fit = replace(fit, estimates={n: it for n, it in fit.estimates.items() if n not in unseen})
         done.append(animal)
         progress.update("each animal alone", len(done), count)
         return fit

@@ -12,8 +12,9 @@ import shapely
 
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.forecast.metrics import Metrics, metrics_of
+from rovedist.forecast.outlook import Outlook
 from rovedist.forecast.ranges import range_of
-from rovedist.forecast.starts import Starts
+from rovedist.forecast.starts import Starts, day_of
 from rovedist.forecast.summary import (
     RANGES,
     RESAMPLES,
@@ -26,12 +27,15 @@ from rovedist.forecast.summary import (
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
 from rovedist.inference.draws import draws, plausible_draws
 from rovedist.inference.outcome import Fit
+from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Block, Floats, Ints
-from rovedist.model.habitat import scores_in, terms_at
-from rovedist.model.parameters import MEMORIES
+from rovedist.model.habitat import averaged, coefficients_of, scores_in, terms_at
+from rovedist.model.parameters import MEMORIES, Parameters
+from rovedist.model.states import chance_later, stay_of
 from rovedist.progress import Progress
 from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
 from rovedist.simulation.terrain import Extent, Terrain
+from rovedist.store import optimum
 from rovedist.store.run import Run
 from rovedist.study.models import block_cache_of
 from rovedist.study.study import Study
@@ -51,20 +55,27 @@ class SiteMap(NamedTuple):
 
 
 def _summarise(
-    boundary: bytes | None, terrain: Terrain, cells: Ints
+    boundary: bytes | None, terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]
 ) -> tuple[list[Metrics], Visits]:
     """On a worker. Each task has its own boundary, since threads cannot share a prepared one."""
     area = shapely.from_wkb(boundary)
     shapely.prepare(area)
-    metrics = [metrics_of(rows, cols, terrain, area) for rows, cols in cells.swapaxes(0, 1)]
+    metrics = [
+        metrics_of(rows, cols, terrain, area, own)
+        for (rows, cols), own in zip(cells.swapaxes(0, 1), conditions, strict=True)
+    ]
     rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1)
     return metrics, Visits.total([Visits(rows, cols, np.ones(len(rows), np.int64))])
 
 
 def tracked_terms(study: Study) -> Floats:
     """The mean of each habitat term at the tracked animals' fixes."""
-    cells = np.hstack([[t.rows[t.observed], t.cols[t.observed]] for t in study.tracks])
-    return terms_at(block_cache_of(study), study.model, *cells).mean(axis=1)
+    block_cache, found = block_cache_of(study), []
+    for track in study.tracks:
+        at = np.flatnonzero(track.observed)
+        conditions = track.conditions[np.maximum(at - 1, 0)]
+        found.append(terms_at(block_cache, study.model, track.rows[at], track.cols[at], conditions))
+    return np.hstack(found).mean(axis=1)
 
 
 @dataclass
@@ -77,6 +88,7 @@ class Forecaster:
     run: Run
     fit: Fit
     starts: Starts
+    outlook: Outlook
     sources: Mapping[str, Any]
     steps: int
     replicates: int
@@ -99,13 +111,19 @@ class Forecaster:
         # A tracked animal's stored maps were built with these, so they are not drawn anew for it.
         held = [name for name in fit.values if tracked and name.startswith(("baseline", *MEMORIES))]
         drawn = evaluator.solve(plausible_draws(fit, self.seed, self.replicates, held))
-        starts = [
-            Start(np.array(cell)[:, None], self.steps, memory_of=tracked[at] if tracked else None)
-            for at, cell in enumerate(self.starts.cells)
-        ]
+        starts = [self._start(at) for at in range(len(self.starts.cells))]
         summarise = partial(_summarise, shapely.to_wkb(self.boundary))
         layers = self.starts.grid, self.sources
-        plan = Plan(*layers, starts, fit.parameters, self.replicates, self.seed, summarise, drawn)
+        plan = Plan(
+            *layers,
+            starts,
+            fit.parameters,
+            self.replicates,
+            self.seed,
+            summarise,
+            drawn,
+            self.outlook.groups,
+        )
         for start, found in simulate_plan(
             self.run, plan, evaluator.pool, folder, "forecast", progress
         ):
@@ -115,15 +133,38 @@ class Forecaster:
             self._unseen |= found.unseen
             visits = Visits.total([visits for _, visits in found.summaries])
             yield self._map(
-                start, visits, partial(self._scores, plan.extent(self.run.study, start))
+                start,
+                visits,
+                partial(self._scores, self._usual(start), plan.extent(self.run.study, start)),
             )
 
-    def _scores(self, extent: Extent, blocks: list[Block]) -> Blocks:
+    def _start(self, at: int) -> Start:
+        """A tracked animal keeps its heading and, as far as that is known, its state."""
+        conditions, tracked = self.outlook.conditions[at], self.starts.tracked
+        if not tracked:
+            return Start(
+                np.array(self.starts.cells[at])[:, None], self.steps, conditions=conditions[1:]
+            )
+        track, chance = self.run.study.tracks[tracked[at]], None
+        last = np.flatnonzero(track.observed)[-1]
+        if (stay := stay_of(self.fit.parameters)) and (states := optimum.read_states(self.run)):
+            step = np.flatnonzero(track.scored)[-1]
+            chance = chance_later(stay, states[tracked[at]][1, step], int(last - step))
+        history = np.array([track.rows, track.cols])[:, last - 1 : last + 1]
+        return Start(
+            history, self.steps, memory_of=tracked[at], conditions=conditions, chance=chance
+        )
+
+    def _usual(self, at: int) -> Parameters:
+        """The estimates, with the habitat coefficients that hold on average from this start."""
+        conditions, length = self.outlook.conditions[at], self.steps + 2
+        steps = [(conditions.in_group(group, length), length) for group in self.outlook.groups[:50]]
+        return averaged(self.run.study.model, self.fit.parameters, steps)
+
+    def _scores(self, parameters: Parameters, extent: Extent, blocks: list[Block]) -> Blocks:
         terrain = self._terrain(extent)
         batches = (blocks[first : first + 256] for first in range(0, len(blocks), 256))
-        found = (
-            scores_in(terrain.block_cache, terrain.spec, self.fit.parameters, b) for b in batches
-        )
+        found = (scores_in(terrain.block_cache, terrain.spec, parameters, b) for b in batches)
         return {block: it.astype(np.float32) for some in found for block, it in some.items()}
 
     def _map(self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks]) -> SiteMap:
@@ -144,8 +185,7 @@ class Forecaster:
         study = self.run.study
         drawn = islice(draws(self.fit, self.seed), RESAMPLES)
         estimates, *others = (
-            np.array([parameters.habitat.get(term.name, 0.0) for term in study.terms])
-            for parameters in (self.fit.parameters, *drawn)
+            coefficients_of(study.model, parameters) for parameters in (self.fit.parameters, *drawn)
         )
         used = np.array([[one.terms for one in some] for _, some in sorted(self.metrics.items())])
         return ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
@@ -153,9 +193,11 @@ class Forecaster:
     def conclude(self, about: dict[str, Any], files: Sequence[str]) -> Forecast:
         """`files` names each start's map."""
         study, habitat = self.run.study, self._habitat()
+        times = () if self.starts.tracked else self.starts.times
         rows = [
             {
                 "site": name,
+                **({"release_date": day_of(times[at])} if times else {}),
                 **habitat[at],
                 **site_summary(self.metrics[at]),
                 **self._columns[at],
@@ -164,4 +206,8 @@ class Forecaster:
             for at, name in enumerate(self.starts.names)
         ]
         longest = max(len(track.rows) for track in study.tracks) * study.interval / DAY
-        return Forecast(rows, warnings_of(rows, by_layer(self._unseen), about, longest), about)
+        return Forecast(
+            rows,
+            about.get("assumed", []) + warnings_of(rows, by_layer(self._unseen), about, longest),
+            about,
+        )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from rovedist.model.conditions import Conditions
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.habitat import bands_at, terms_at
+from rovedist.model.habitat import dated_bands_at, terms_at
 from rovedist.simulation.terrain import Terrain
 
 HOME_RANGE = 0.95
@@ -43,6 +44,7 @@ def metrics_of(
     cols: Ints,
     terrain: Terrain,
     boundary: shapely.Geometry | None,
+    conditions: Conditions,
 ) -> Metrics:
     """From a track whose first cell is the start. The animal counts as settled in its last half."""
     grid, bands, terms = terrain.landscape.grid, terrain.landscape.bands, terrain.spec.terms
@@ -53,9 +55,9 @@ def metrics_of(
         stays = bool(shapely.intersects_xy(boundary, *grid.centres(rows[1:], cols[1:])).all())
         centre = grid.centres(np.median(rows[late]), np.median(cols[late]))
         settles = bool(shapely.intersects_xy(boundary, *centre))
-    values = bands_at(terrain.block_cache, rows[1:], cols[1:])
+    values = dated_bands_at(terrain.block_cache, terrain.spec, rows[1:], cols[1:], conditions)
     novel = np.zeros(len(rows) - 1, bool)
-    for index in {term.band for term in terms}:
+    for index in {band for term in terms for band in term.bands}:
         low, high = bands[index].low, bands[index].high
         novel |= np.abs(values[index] - (low + high) / 2) > 1.001 * (high - low) / 2
     return Metrics(
@@ -64,5 +66,5 @@ def metrics_of(
         stays,
         settles,
         float(novel.mean()),
-        terms_at(terrain.block_cache, terrain.spec, rows[1:], cols[1:]).mean(axis=1),
+        terms_at(terrain.block_cache, terrain.spec, rows[1:], cols[1:], conditions).mean(axis=1),
     )

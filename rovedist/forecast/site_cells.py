@@ -10,7 +10,7 @@ from rovedist.errors import InputError
 from rovedist.forecast.sites import Sites
 from rovedist.model.grid import BLOCK, Floats, Grid, Ints
 from rovedist.study.layers.landscape import Landscape, layer_transforms
-from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.sources import footprints
 from rovedist.study.placement import Layers, lattice
 from rovedist.study.projection import (
     LONLAT,
@@ -32,10 +32,8 @@ def place_sites(
 
     The cells are always of the fit's size, because the parameters belong to it.
     """
-    layers = {
-        layer_transform.source.layer: footprint(layer_transform.source)
-        for layer_transform in layer_transforms(sources)
-    }
+    layers = footprints(it.source for it in layer_transforms(sources))
+    replaced = [name for name in replaced if name in layers]
     crs = _sites_crs(sites, study.grid.crs, layers, replaced)
     reading = f"The coordinates were read as {crs_name(crs)}; if they are not, give --crs."
     faults: dict[int, str] = {}

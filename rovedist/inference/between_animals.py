@@ -21,6 +21,7 @@ from rovedist.inference.profile import Z95
 from rovedist.inference.search import Search
 from rovedist.inference.space import Axis, Space
 from rovedist.model.grid import Floats
+from rovedist.model.parameters import levels_of
 
 FEWEST = 3
 """With fewer animals the intervals describe those animals only."""
@@ -46,16 +47,26 @@ def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floa
     return moves - moves.mean(axis=0), total
 
 
+def _student(steps: Floats) -> float:
+    """The square of Student's quantile over the normal one, for animals with these steps."""
+    return float(stdtrit(max(steps.sum() ** 2 / (steps @ steps), FEWEST) - 1, 0.975) / Z95) ** 2
+
+
 def _between(
-    fit: Fit, x: Floats, gradients: Floats, informations: Floats, df: float
+    fit: Fit, x: Floats, gradients: Floats, informations: Floats, steps: Floats
 ) -> BetweenAnimals:
     count, active = len(gradients), fit.space.widened().active(x)
-    student = (stdtrit(df, 0.975) / Z95) ** 2
+    # A parameter of one level rests on that level's animals.
+    by_level = [
+        (own > 0) | (not levels_of(it.name))
+        for it, own in zip(fit.axes, np.einsum("aii->ia", informations), strict=True)
+    ]
+    student = np.array([_student(steps[own] if own.any() else steps) for own in by_level])
     factor = (count - 1) / count * student
     free = null_space(active) if len(active) else np.eye(len(x))
     moves, total = _moves(gradients, informations, free)
     moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
-    covariance = factor * moves.T @ moves
+    covariance = np.sqrt(np.outer(factor, factor)) * (moves.T @ moves)
     # A parameter on a bound has no variance, so it is judged as if it could cross the bound.
     moves, total = _moves(gradients, informations, np.eye(len(x)))
     unbounded = factor * (moves**2).sum(axis=0) / np.diag(np.linalg.inv(total))
@@ -63,8 +74,8 @@ def _between(
     ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
     # The steps' share of the variance is known, and needs no allowance for a small sample. That
     # share is 1 over the design effect, which all the parameters together measure.
-    effect = max(float(ratios.mean() / student), 1.0)
-    known = float(student - 1) / effect
+    effect = max(float((ratios / student).mean()), 1.0)
+    known = (_student(steps) - 1) / effect
     return BetweenAnimals(
         count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
     )
@@ -123,8 +134,7 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
         (value,) = yield [
             replace(space.request(x, FINE.tolerance, True, "intervals"), by_animal=True)
         ]
-        effective = max(steps.sum() ** 2 / (steps @ steps), FEWEST)
-        between = _between(fit, x, *space.by_animal(x, value), effective - 1)
+        between = _between(fit, x, *space.by_animal(x, value), steps)
     usual = math.sqrt(np.mean(np.square(between.widening or [1.0])))
     widened = {
         axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)

@@ -3,17 +3,25 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from rovedist.inference.outcome import LIMITS, Estimate, Fit, Status
 from rovedist.inference.profile import Z95
 from rovedist.inference.space import Axis
 from rovedist.model.attraction import attraction
 from rovedist.model.grid import DAY
-from rovedist.model.parameters import HABITAT, MEMORIES, Parameters
-from rovedist.model.spec import ModelSpec
+from rovedist.model.parameters import (
+    MEMORIES,
+    TRAITS,
+    Parameters,
+    levels_of,
+    log_mean_step,
+    with_levels,
+)
+from rovedist.model.spec import ModelSpec, combinations
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,14 @@ class Derived:
 
 @dataclass(frozen=True)
 class Curve:
-    """A band with a linear and a square term. Its own value is `center + scale * z`."""
+    """A band with a linear and a square term, each the sum of these coefficients.
+
+    Its own value is `center + scale * z`.
+    """
 
     name: str
-    linear: str
-    square: str
+    linear: tuple[str, ...]
+    square: tuple[str, ...]
     center: float
     scale: float
     low: float
@@ -45,7 +56,7 @@ WIDEST = 3.0
 """The widest side of an interval, as a logarithm, that counts as determined."""
 
 
-def _with_limits(
+def with_limits(
     value: float, limits: Callable[[float], Limits], widening: float | None
 ) -> Estimate:
     """`limits` takes the factor by which to widen the interval that treats steps as independent."""
@@ -114,26 +125,20 @@ def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
             return None, None
         return max(math.exp(middle - ratio * below), least), math.exp(middle + ratio * above)
 
-    found = _with_limits(bare.estimate, limits, fit.widening(gradient))
+    found = with_limits(bare.estimate, limits, fit.widening(gradient))
     return found if below + above else replace(found, status="fixed")
-
-
-def _log_mean_step(p: Parameters) -> float:
-    return gammaln(1 + 1 / p.step_shape) - math.log(p.step_rate) if p.step_rate else math.inf
 
 
 def _preferred(fit: Fit, curve: Curve) -> Estimate | None:
     """The peak of the curve, with Fieller's interval; None unless it peaks within the data."""
-    names = HABITAT + curve.linear, HABITAT + curve.square
-    linear, square = (fit.values[name] for name in names)
+    both, names = (curve.linear, curve.square), curve.linear + curve.square
+    linear, square = (sum(fit.values[name] for name in own) for own in both)
     if square >= 0 or not curve.low <= -linear / (2 * square) <= curve.high:
         return None
     peak = Estimate(curve.center - curve.scale * linear / (2 * square), status="undetermined")
     if not all(fit.estimates[name].status in ("determined", "fixed") for name in names):
         return peak
-    pick = np.array(
-        [[(axis.name == name) / (axis.unit or 1) for axis in fit.axes] for name in names]
-    )
+    pick = np.array([[(axis.name in own) / (axis.unit or 1) for axis in fit.axes] for own in both])
 
     def limits(ratio: float) -> Limits:
         """The z at which the slope, linear + 2 square z, is not told from 0."""
@@ -145,7 +150,7 @@ def _preferred(fit: Fit, curve: Curve) -> Estimate | None:
         lower, upper = (curve.center + curve.scale * (root - b) / (2 * a) for root in (-half, half))
         return lower, upper
 
-    return _with_limits(peak.estimate, limits, fit.widening(pick[0] - linear / square * pick[1]))
+    return with_limits(peak.estimate, limits, fit.widening(pick[0] - linear / square * pick[1]))
 
 
 def derive(
@@ -170,16 +175,64 @@ def derive(
             ("half_distance", "distance at which learning halves", "m", "falloff", metres),
         ]
         for key, label, unit, trait, function in rows[fit.learning == "linear" :]:
-            if source := fit.estimates.get(f"{memory}_{trait}"):
-                label = f"{memory.capitalize()} memory: {label}"
-                found[f"{memory}_{key}"] = Derived(label, unit, _falling(source, function))
-    if "reference_learning" in fit.estimates:
-        same = _delta(fit, lambda p: log_attraction(p, 0), least=1.0)
-        beside = _delta(fit, lambda p: log_attraction(p, 1), least=1.0)
-        found["attraction"] = Derived("Attraction of a cell after one visit", "fold", same)
-        found["attraction_beside"] = Derived("Attraction of the cell next to it", "fold", beside)
-    mean_step = _delta(fit, _log_mean_step)
-    found["mean_step"] = Derived("Mean step of the movement kernel alone", "m", mean_step)
+            for name in filter(fit.estimates.get, spec.names_of(f"{memory}_{trait}")):
+                title = with_levels(f"{memory.capitalize()} memory: {label} ", levels_of(name))
+                value = _falling(fit.estimates[name], function)
+                found[with_levels(f"{memory}_{key}", levels_of(name))] = Derived(
+                    title.strip(), unit, value
+                )
+
+    def add(
+        key: str,
+        label: str,
+        unit: str,
+        log: Callable[[Parameters], float],
+        least: float,
+        bases: Sequence[str],
+    ) -> None:
+        for at in combinations(spec.factors_of(*bases)):
+            value = _delta(fit, lambda p, at=at: log(spec.parameters_at(p, at)), least)  # type: ignore[misc]
+            found[with_levels(key, at)] = Derived(with_levels(label + " ", at).strip(), unit, value)
+
+    if fit.parameters.reference_learning:
+        bases = ["baseline", *(f"{memory}_{trait}" for memory in MEMORIES for trait in TRAITS)]
+        add(
+            "attraction",
+            "Attraction of a cell after one visit",
+            "fold",
+            partial(log_attraction, cells=0),
+            1.0,
+            bases,
+        )
+        add(
+            "attraction_beside",
+            "Attraction of the cell next to it",
+            "fold",
+            partial(log_attraction, cells=1),
+            1.0,
+            bases,
+        )
+    add(
+        "mean_step",
+        "Mean step of the movement kernel alone",
+        "m",
+        log_mean_step,
+        0.0,
+        ["step_rate", "step_shape"],
+    )
+    for name in filter(fit.estimates.get, spec.names_of("stay")):
+        ends = {
+            end: it
+            for end in ("estimate", *LIMITS)
+            if (it := getattr(fit.estimates[name], end)) is not None
+        }
+        hours: dict[str, Any] = {
+            end: interval / 3600 / (1 - it) if it < 1 else math.inf for end, it in ends.items()
+        }
+        title = with_levels("Mean length of a bout ", levels_of(name))
+        found[name.replace("stay", "bout")] = Derived(
+            title, "hours", replace(fit.estimates[name], **hours)
+        )
     for name, it in found.items():
         found[name] = replace(it, under_cell=it.unit == "m" and it.value.estimate < spec.cell)
     for curve in curves:

@@ -11,6 +11,7 @@ from rovedist.inference.outcome import Estimate, Fit, Status, status_of
 from rovedist.inference.profile import Z95, Limit, limit
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
+from rovedist.inference.state_order import in_order
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import TABLE, base_of
@@ -133,7 +134,9 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
     )
     x = max(optima, key=lambda optimum: optimum.loglik).x
     for _ in range(RESTARTS):
-        measured = yield from _polish(space, x, watch)
+        measured = yield from _polish(space, in_order(space, x), watch)
+        if (x := in_order(space, measured.optimum.x)) is not measured.optimum.x:
+            measured = yield from _polish(space, x, watch)
         optimum = measured.optimum
         normal: Limits = {}
         profiled: Limits = {}

@@ -136,7 +136,10 @@ class Fit:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Fit":
         estimates = {name: Estimate.from_json(item) for name, item in fields["estimates"].items()}
-        axes = tuple(Axis(**it | {"arbitrary": tuple(it["arbitrary"])}) for it in fields["axes"])
+        axes = tuple(
+            Axis(**it | {name: tuple(it.get(name, ())) for name in ("arbitrary", "also")})
+            for it in fields["axes"]
+        )
         between = BetweenAnimals(**fields["between"]) if fields.get("between") else None
         return cls(**{**fields, "estimates": estimates, "axes": axes, "between": between})
 

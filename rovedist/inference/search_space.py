@@ -9,24 +9,45 @@ from rovedist.inference.space import Axis, Space
 from rovedist.model.parameters import (
     MAX_CONTRAST,
     MEMORIES,
+    STATE,
     Scales,
+    agree,
     base_of,
+    levels_of,
     ordered_pairs,
     row_of,
+    value_at,
+    with_levels,
 )
 from rovedist.model.spec import ModelSpec
 
 
-def _default_axes(spec: ModelSpec, scales: Scales, also: Collection[str]) -> dict[str, Axis]:
-    return {
-        row.name: Axis(row.name, column, row.scale, *row.bounds(scales))
-        for column, row in enumerate(map(row_of, spec.names))
-        if not row.optional or row.name in also
-    }
+def _default_axes(
+    spec: ModelSpec, scales: Scales, adding: Collection[str], without: str | None
+) -> dict[str, Axis]:
+    columns: dict[str, list[int]] = {}
+    for column, name in enumerate(spec.names):
+        base, levels = base_of(name), {f: it for f, it in levels_of(name).items() if f != without}
+        if (base in adding or not row_of(name).optional) and (base, without) != ("stay", STATE):
+            columns.setdefault(with_levels(base, levels), []).append(column)
+    axes = {}
+    for name, (column, *also) in columns.items():
+        row = row_of(name)
+        axes[name] = axis = Axis(name, column, row.scale, *row.bounds(scales), tuple(also))
+        if base_of(name) == "step_rate" and (state := levels_of(name).get(STATE)):
+            # States that start alike would stay alike.
+            axes[name] = replace(axis, start=axis.start * (2.0 if state == "1" else 0.5))
+    return axes
 
 
 def _with_bounds(axis: Axis, low: float, high: float, cell: float) -> Axis:
     """A log scale reaches neither 0 nor infinity; there the search ends where it has no effect."""
+    if axis.scale == "logit":
+        floor, ceiling = (
+            low or min(axis.low, high / 2),
+            high if high < 1 else max(axis.high, (1 + low) / 2),
+        )
+        return replace(axis, low=floor, high=ceiling, arbitrary=(floor != low, ceiling != high))
     floor = axis.low if low == 0 and not axis.linear else low
     ceiling = max(20 / cell, 2 * low) if high == math.inf else high
     floor = floor if floor < ceiling else ceiling / 1e3
@@ -67,13 +88,20 @@ def _order(axes: dict[str, Axis], fixed: dict[str, float]) -> None:
 
 
 def search_space(
-    spec: ModelSpec, scales: Scales, fixing: Mapping[str, float] = {}, adding: Collection[str] = ()
+    spec: ModelSpec,
+    scales: Scales,
+    fixing: Mapping[str, float] = {},
+    adding: Collection[str] = (),
+    without: str | None = None,
 ) -> Space:
-    """The study's model, or one with further fixed values and with optional parameters."""
-    axes, chosen = _default_axes(spec, scales, adding), {**spec.fixed, **fixing}
-    fixed = {name: chosen[key] for name in axes for key in (base_of(name), name) if key in chosen}
+    """The study's model, or one with further fixed values, with optional parameters, or `without`
+    a factor, whose levels then share their values."""
+    axes, chosen, fixed = _default_axes(spec, scales, adding, without), {**spec.fixed, **fixing}, {}
     for name in axes:
-        if ends := spec.bounds.get(name) or spec.bounds.get(base_of(name)):
+        for given in (spec.fixed, fixing):
+            if (value := value_at(given, base_of(name), levels_of(name))) is not None:
+                fixed[name] = value
+        if ends := value_at(spec.bounds, base_of(name), levels_of(name)):
             axes[name] = _with_bounds(axes[name], *ends, scales.cell)
     absent = False
     for memory in MEMORIES:
@@ -87,8 +115,18 @@ def search_space(
         held = [value for name, value in fixed.items() if base_of(name) == base]
         return held + [end for axis in free for end in (axis.low, axis.high)]
 
-    if spec.learning == "linear" or not ends_of("reference_learning"):
-        fixed |= {name: 1.0 for name in axes if base_of(name) == "baseline"}
+    baselines = [name for name in axes if base_of(name) == "baseline"]
+    if not ends_of("reference_learning"):
+        fixed |= dict.fromkeys(baselines, 1.0)
+    elif spec.learning == "linear":
+        # Only the ratios to the learning rates count, so the first baseline of each is 1.
+        for rate in (name for name in axes if base_of(name) == "reference_learning"):
+            fixed[next(it for it in baselines if agree(levels_of(it), levels_of(rate)))] = 1.0
+        axes |= {
+            name: replace(axes[name], low=1e-3, high=1e3, start=1.0)
+            for name in baselines
+            if axes[name].arbitrary == (True, True)
+        }
     axes = {name: axis for name, axis in axes.items() if name not in fixed}
     _order(axes, fixed)
     if max(ends_of("reference_learning"), default=0) > MAX_CONTRAST * min(ends_of("baseline")):

@@ -16,7 +16,9 @@ from rovedist.model.parameters import (
     Parameters,
     Scale,
     base_of,
+    levels_of,
     ordered_pairs,
+    value_at,
 )
 
 TOUCHING = 1e-7
@@ -27,7 +29,8 @@ TOUCHING = 1e-7
 class Axis:
     """One free parameter, on the `scale` and within the `Bounds` that its row of the table gives.
 
-    `column` is its place among the likelihood's derivatives.
+    `column` is its place among the likelihood's derivatives. One that stands for several levels
+    `also` has theirs.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Axis:
     spread: float
     unit: float = 0.0
     arbitrary: tuple[bool, bool] = (False, False)
+    also: tuple[int, ...] = ()
 
     @property
     def linear(self) -> bool:
@@ -46,6 +50,8 @@ class Axis:
 
     def coordinate(self, value: float) -> float:
         value = min(max(value, self.low), self.high)
+        if self.scale == "logit":
+            return math.log(value / (1 - value))
         return value * self.unit if self.linear else math.log(value + self.unit)
 
     def value(self, coordinate: float) -> float:
@@ -53,6 +59,8 @@ class Axis:
             return self.low
         if coordinate >= self.coordinate(self.high) - 1e-12:
             return self.high
+        if self.scale == "logit":
+            return 1 / (1 + math.exp(-coordinate))
         return float(coordinate / self.unit if self.linear else math.exp(coordinate) - self.unit)
 
     def limit(self, coordinate: float) -> float | None:
@@ -65,6 +73,8 @@ class Axis:
         """What turns the likelihood's derivative into one by the coordinate."""
         if self.linear:
             return 1 / self.unit
+        if self.scale == "logit":
+            return 1 / (2 + 2 * math.cosh(coordinate))
         return math.exp(coordinate) if self.scale == "shifted_log" else 1.0
 
 
@@ -140,7 +150,8 @@ class Space:
     def point(self, values: Mapping[str, float]) -> Floats:
         """The allowed point nearest to these values; an absent memory is as weak as it can be."""
         absent = {name: 0.0 for name in self.names if base_of(name).endswith("_learning")}
-        given = absent | dict(values)
+        found = {name: value_at(values, base_of(name), levels_of(name)) for name in self.names}
+        given = absent | {name: value for name, value in found.items() if value is not None}
         x = [axis.coordinate(given.get(axis.name, axis.start)) for axis in self.axes]
         for smaller, larger in self.pairs:
             if self.names[smaller] not in given:
@@ -164,10 +175,14 @@ class Space:
 
     def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
         """Each animal's gradient and information, by the coordinates."""
+        gradients, informations = value.gradients.copy(), value.informations.copy()
+        for axis in (axis for axis in self.axes if axis.also):
+            for summed in (gradients, informations, informations.swapaxes(1, 2)):
+                summed[..., axis.column] += summed[..., list(axis.also)].sum(axis=-1)
         columns = np.array([axis.column for axis in self.axes], int)
         chain = np.array([axis.chain(at) for axis, at in zip(self.axes, x, strict=True)])
-        informations = value.informations[:, columns][:, :, columns] * np.outer(chain, chain)
-        return value.gradients[:, columns] * chain, informations
+        informations = informations[:, columns][:, :, columns] * np.outer(chain, chain)
+        return gradients[:, columns] * chain, informations
 
     def by_coordinates(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
         """The gradient and the information of all animals together."""
@@ -181,6 +196,8 @@ class Space:
             low, high = axis.low / 1.5, axis.high * 1.5
             if axis.linear:
                 low, high = axis.low - 1 / axis.unit, axis.high + 1 / axis.unit
+            if axis.scale == "logit":
+                high = 1 - (1 - axis.high) / 1.5
             low, high = np.where(axis.arbitrary, (low, high), (axis.low, axis.high)).tolist()
             return replace(axis, low=low, high=high)
 

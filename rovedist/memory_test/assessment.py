@@ -1,13 +1,13 @@
 """The pooled part of the test: a one-sided score test of familiarity, given all else."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
 
-from rovedist.memory_test.covariates import Habitat
-from rovedist.memory_test.plane import Points
+from rovedist.memory_test.plane import Floats, Indices, Points
 from rovedist.memory_test.scores import efficient_scores
 from rovedist.memory_test.strata import Strata, build_strata
 
@@ -36,17 +36,23 @@ UNTESTED = MemoryTest(supported=False, p=1.0, z=0.0, steps=0)
 
 
 def assess_memory(
-    tracks: Sequence[Points], cell: float, interval: float, habitat: Habitat | None, seed: int
+    tracks: Sequence[Points],
+    cell: float,
+    interval: float,
+    habitat: Callable[[int, Indices, Points], Floats] | None,
+    seed: int,
 ) -> MemoryTest:
     """Test whether the animals return to places they have used more than memoryless ones would.
 
     A track has one x + iy in metres for each scheduled time, `interval` seconds apart, and NaN for
-    a missed fix. `habitat(points)` gives (term, point) values, NaN where an animal cannot be.
+    a missed fix. `habitat` is a `covariates.Habitat` once it is given an animal's index.
     """
     share = sampling_share(tracks)
     return assess_strata(
         [
-            build_strata(track, cell, interval, habitat, (seed, animal), share)
+            build_strata(
+                track, cell, interval, habitat and partial(habitat, animal), (seed, animal), share
+            )
             for animal, track in enumerate(tracks)
         ]
     )

@@ -13,7 +13,8 @@ from rovedist.memory_test.path import Path
 from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, unit
 from rovedist.model.grid import DAY
 
-Habitat = Callable[[Points], Floats]
+Habitat = Callable[[Indices, Points], Floats]
+"""(term, point) values for steps that start at these times, NaN where an animal cannot be."""
 
 DAYS = 30
 RECENT = 6
@@ -136,15 +137,16 @@ def _daily_centre(path: Path, starts: Indices, steps: Points, interval: float) -
     return [np.log(distances + width) for width in (1, 10)]
 
 
-def habitat_covariates(habitat: Habitat, ends: Points, cell: float) -> Floats:
+def habitat_covariates(habitat: Habitat, times: Indices, ends: Points, cell: float) -> Floats:
     """(covariate, step, candidate), NaN where an end has no data. `ends` are in metres.
 
     GPS error may put a fix one cell from the habitat that was selected, so each term also enters
     as its mean over the four neighbouring cells, with the share of these that have no data.
     """
     shifts = 0.6 * cell * np.array([0, 1, 1j, -1, -1j])
-    points = ends + shifts[:, None, None]
-    values = np.asarray(habitat(points.ravel()), float).reshape(-1, *points.shape)
+    points = ends[:, None] + shifts[:, None]
+    found = habitat(times.repeat(points[0].size), points.ravel())
+    values = np.asarray(found, float).reshape(-1, *points.shape).swapaxes(1, 2)
     here, around = values[:, 0], values[:, 1:]
     missing = ~np.isfinite(around).all(axis=0)
     nearby = np.where(missing, here[:, None], around).mean(axis=1)

@@ -52,8 +52,9 @@ def build_strata(
     terms: Floats = np.zeros((0, *steps.shape))
     if habitat is not None:
         ends = path.origin + path.scale * (path.places[starts, None] + steps)
-        chunks = np.split(ends, range(HABITAT_CHUNK, len(ends), HABITAT_CHUNK))
-        terms = np.hstack([habitat_covariates(habitat, chunk, cell) for chunk in chunks])
+        times, cuts = path.times[starts + 1] - 1, range(HABITAT_CHUNK, len(ends), HABITAT_CHUNK)
+        chunks = zip(np.split(times, cuts), np.split(ends, cuts), strict=True)
+        terms = np.hstack([habitat_covariates(habitat, *chunk, cell) for chunk in chunks])
         allowed &= np.isfinite(terms).all(axis=0)
     kept = allowed[:, 0] & (allowed.sum(axis=1) >= MIN_CANDIDATES)
     if not kept.any():

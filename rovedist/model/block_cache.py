@@ -83,6 +83,12 @@ class BlockCache:
         own[rows - rows.min(), cols - cols.min()] = slots[rows - top, cols - left]
         return HabitatBlocks(int(rows.min()), int(cols.min()), own, values)
 
+    def with_data(self, blocks: Sequence[Block]) -> dict[Block, NDArray[np.bool_]]:
+        """The cells that have data, of those blocks that have any."""
+        top, left, slots, values = self.require(blocks)
+        found = {(i, j): slots[i - top, j - left] for i, j in filter(self.spans, blocks)}
+        return {block: ~np.isnan(values[slot, 0]) for block, slot in found.items() if slot > 0}
+
     def ranges(self, blocks: Sequence[Block]) -> Floats:
         """(band, lowest or highest) values in these blocks."""
         top, left, slots, values = self.require(blocks)
@@ -142,10 +148,12 @@ class DatedCache:
         found = self._read(maps, blocks)
         if not self._static.open_edge:
             return found
-        top, left, slots, values = self._static.require(blocks)
+        land, nowhere = self._static.with_data(blocks), np.zeros((BLOCK, BLOCK), bool)
         means = np.array([own[map_] for own, map_ in zip(self._means, maps, strict=True)], "f4")
-        empty = {(i, j): np.isnan(values[slots[i - top, j - left], 0]) for i, j in blocks}
-        return {b: np.where(empty[b], means[:, None, None], found.get(b, np.nan)) for b in blocks}
+        return {
+            b: np.where(land.get(b, nowhere), found.get(b, np.nan), means[:, None, None])
+            for b in blocks
+        }
 
     def _make_room(self, kept: Maps) -> None:
         """The latest go first: dates come round in a cycle, so the oldest is needed next."""

@@ -28,10 +28,15 @@ class Conditions:
             [values[times] for values in self.maps],
         )
 
+    def in_group(self, group: Mapping[str, int], length: int) -> "Conditions":
+        """With these levels at all times."""
+        levels = {name: np.full(length, level) for name, level in group.items()}
+        return Conditions({**self.levels, **levels}, self.covariates, self.maps)
+
     def stretches(self, length: int) -> list[tuple[int, int, Maps]]:
         """The start and stop of each stretch of times that has one set of maps."""
-        changes = np.flatnonzero(np.any(np.diff(self.maps), axis=0)) + 1 if self.maps else []
-        starts = [0, *map(int, changes)]
+        changes = np.any([np.diff(values) for values in self.maps], axis=0)
+        starts = [0, *(np.flatnonzero(changes) + 1).tolist()]
         return [
             (start, stop, tuple(int(values[start]) for values in self.maps))
             for start, stop in zip(starts, [*starts[1:], length], strict=True)

@@ -92,6 +92,19 @@ def terms_at(
     return found[terms] * factors
 
 
+def dated_bands_at(
+    block_cache: BlockCache, spec: ModelSpec, rows: Ints, cols: Ints, conditions: Conditions
+) -> NDArray[np.float32]:
+    """As `bands_at`, with each dated band at its cell's date."""
+    found = bands_at(block_cache, rows, cols)
+    for start, stop, maps in conditions.stretches(len(rows)):
+        if maps and block_cache.dated:
+            found[list(spec.dated), start:stop] = bands_at(
+                block_cache.dated.at(maps), rows[start:stop], cols[start:stop]
+            )
+    return found
+
+
 def bands_at(block_cache: BlockCache, rows: Ints, cols: Ints) -> NDArray[np.float32]:
     """(band, cell) values; NaN where there is no data."""
     members = blocks_of(rows, cols)

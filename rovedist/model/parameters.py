@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
+Held = TypeVar("Held")
 Learning = Literal["saturating", "linear"]
 Scale = Literal["log", "shifted_log", "linear", "logit"]
 MEMORIES = ("reference", "working")
@@ -261,7 +262,7 @@ def agree(levels: Mapping[str, str], others: Mapping[str, str]) -> bool:
     return all(others.get(factor, level) == level for factor, level in levels.items())
 
 
-def value_at(values: Mapping[str, float], base: str, levels: Mapping[str, str]) -> float | None:
+def value_at(values: Mapping[str, Held], base: str, levels: Mapping[str, str]) -> Held | None:
     """A parameter's value at these levels: that under the name which shares most of them."""
     names = [n for n in values if base_of(n) == base and agree(levels_of(n), levels)]
     return values[max(names, key=lambda name: len(levels_of(name)))] if names else None

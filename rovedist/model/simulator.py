@@ -1,7 +1,7 @@
 """Simulated tracks: an animal learns from each fix and draws its next cell."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +111,9 @@ class Simulator:
         changes = np.ptp(coefficients, axis=0) > 0
         changes[: len(spec.terms)] |= np.array([spec.varies(t, each[0]) for t in spec.terms], bool)
         inputs = tabulate(min(each, key=lambda p: p.baseline), spec, self._length, TOLERANCE)
-        table = cache(lambda *both: movement(*both, float(spec.max_step), float(spec.cell), False))
+        table = cache(
+            partial(movement, max_step=float(spec.max_step), cell=float(spec.cell), gradient=False)
+        )
         return _Tables(
             inputs._replace(habitat=habitats[0].only(~changes)),
             Moves.of([(table(p.step_rate, p.step_shape), p) for p in each]),

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.kernels.states import decode, forward
+from rovedist.model.kernels.states import decode, forward, later
 from rovedist.model.parameters import STATE, Parameters, value_at
 
 Stay = tuple[float, float]
@@ -43,11 +43,14 @@ def decoded(logs: Floats, times: Ints, stay: Stay) -> Decoded:
     return Decoded(path[:, 0] + 1, chances, ahead)
 
 
+def chance_later(stay: Stay, chance: float, intervals: int) -> float:
+    """Of the second state; in the long run if `intervals` is 0."""
+    return later.py_func(chance, intervals, stay)[0]  # type: ignore[attr-defined]
+
+
 def draw_states(stay: Stay, length: int, rng: np.random.Generator, chance: float | None) -> Ints:
     """A chain of 0 and 1 that starts at 1 with this chance, or else with the stationary one."""
-    leaving = 2 - sum(stay)
-    usual = (1 - stay[0]) / leaving if leaving else 0.5
-    states = [int(rng.random() < (usual if chance is None else chance))]
+    states = [int(rng.random() < (chance_later(stay, 0.0, 0) if chance is None else chance))]
     for draw in rng.random(length - 1).tolist():
         states.append(states[-1] ^ (draw >= stay[states[-1]]))
     return np.array(states)

@@ -91,7 +91,23 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
             f"max_learning_distance {summary['max_learning_distance']:,g} m",
         ),
         *(("Layer", f"{name}: {making}") for name, making in summary["layers"].items()),
+        *(
+            (
+                "Covariate",
+                f"{name}: "
+                + (
+                    "not scaled"
+                    if it == [0, 1]
+                    else "z-scored (mean {:.4g}, SD {:.4g})".format(*it)
+                ),
+            )
+            for name, it in summary.get("covariates", {}).items()
+        ),
         ("Habitat", ", ".join(summary["terms"]) or "no terms"),
+        *(
+            ("Level", f"{name}: {steps:,} steps of {animals} animal{'s' * (animals > 1)}")
+            for name, (animals, steps) in summary.get("levels", {}).items()
+        ),
     ]
 
 

@@ -1,13 +1,14 @@
 """The report's main findings, as sentences."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rovedist.durations import format_duration
 from rovedist.inference.derived import Derived
+from rovedist.inference.differences import DIFFERENCE
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FIXED_CENTRE
-from rovedist.model.parameters import HABITAT
+from rovedist.model.parameters import HABITAT, base_of, levels_of, with_levels
 from rovedist.report.numbers import rounded
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
@@ -26,6 +27,7 @@ _HEADLINES = {
 _BY_SCHEDULE = {
     "attraction": "attraction of a place after one visit, over an unknown one",
     "reference_half_learnt": "time in one place to reach half of full memory",
+    "bout": "mean length of a bout",
     "mean_step": "mean step if neither memory nor habitat had a say",
 }
 
@@ -42,11 +44,41 @@ def _is_finding(item: Derived, positive: bool = True) -> bool:
     return not item.under_cell and not (positive and found.upper > VAGUE * found.lower)
 
 
+def _by_level(result: Result, titles: Mapping[str, str]) -> Iterator[tuple[str, Derived]]:
+    for base, title in titles.items():
+        for name, item in result.derived.items():
+            if base_of(name) == base:
+                yield with_levels(title + " ", levels_of(name)).strip(), item
+
+
+def _differences(result: Result) -> Iterator[str]:
+    """Between levels, and of turning from none."""
+    found = {
+        it.label: it.value for name, it in result.derived.items() if name.startswith(DIFFERENCE)
+    }
+    turning = {
+        name: it for name, it in result.fit.estimates.items() if base_of(name) == "persistence"
+    }
+    for title, some in ("Differences between levels", found), ("Persistence of direction", turning):
+        known = {
+            name: (it.lower, it.upper)
+            for name, it in some.items()
+            if it.lower is not None and it.upper is not None
+        }
+        if clear := [
+            f"{name}, {_stated(some[name], '')}"
+            for name, (lower, upper) in known.items()
+            if not lower <= 0 <= upper
+        ]:
+            yield f"{title}, where the interval excludes 0: {'; '.join(clear)}."
+        elif known:
+            yield f"{title}: no interval excludes 0."
+
+
 def _quantities(result: Result, study: Study) -> Iterator[str]:
     """First what does not depend on the schedule."""
-    for name, title in _HEADLINES.items():
-        item = result.derived.get(name)
-        if item is None or result.unsupported or result.fit.between is None:
+    for title, item in _by_level(result, _HEADLINES):
+        if result.unsupported or result.fit.between is None:
             continue
         found = item.value
         if found.lower and not item.under_cell and (found.upper or math.inf) > VAGUE * found.lower:
@@ -59,10 +91,11 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
         elif item.value.status != "fixed":
             yield f"{title}: not determined by these data."
     yield from _habitat(result)
+    yield from _differences(result)
     if stated := [
         f"{title}, {_stated(item.value, item.unit)}"
-        for name, title in _BY_SCHEDULE.items()
-        if (item := result.derived.get(name)) and _is_finding(item)
+        for title, item in _by_level(result, _BY_SCHEDULE)
+        if _is_finding(item)
     ]:
         yield (
             f"For fixes every {format_duration(study.interval)} on cells of {study.grid.cell:g} m "

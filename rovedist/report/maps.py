@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Block
-from rovedist.model.habitat import scores_in
+from rovedist.model.habitat import averaged, scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.report.geotiff import write_geotiff
 from rovedist.store import optimum
@@ -22,8 +22,12 @@ PREFERENCE = "habitat-preference.tif"
 
 
 def preference(study: Study, parameters: Parameters) -> Blocks:
-    """Q in the blocks near the tracks, scaled to a mean of 1 there; NaN where there is no data."""
+    """Q in the blocks near the tracks, scaled to a mean of 1 there; NaN where there is no data.
+
+    What changes with time or between animals is at its mean over the tracks.
+    """
     spec = replace(study.model, edge="barrier")
+    parameters = averaged(spec, parameters, [(t.conditions, len(t.rows)) for t in study.tracks])
     scores = scores_in(block_cache_of(study), spec, parameters, sorted(study.blocks))
     best = max(np.nanmax(score) for score in scores.values())
     found = {block: np.exp(scores.pop(block) - best).astype(np.float32) for block in [*scores]}

@@ -11,6 +11,7 @@ from rovedist.model.grid import DAY
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
 from rovedist.results.verdict import burn_in_text
+from rovedist.study.calendar import NIGHT
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
 
@@ -44,7 +45,9 @@ def _habitat(study: Study) -> Iterator[str]:
         yield "It had no habitat terms."
         return
     yield f"The habitat terms were {', '.join(term.name for term in study.terms)}."
-    bands = [study.bands[band] for band in dict.fromkeys(term.band for term in study.terms)]
+    bands = [
+        study.bands[band] for band in dict.fromkeys(it for term in study.terms for it in term.bands)
+    ]
     scaled = [
         f"{b.name} (mean {b.center:.4g}, SD {b.scale:.4g})"
         for b in bands
@@ -56,6 +59,36 @@ def _habitat(study: Study) -> Iterator[str]:
         yield "The layers were used as given, without scaling."
     kind = "average habitat" if study.model.edge == "open" else "a barrier"
     yield f"Land without data was taken as {kind}."
+
+
+def _options(study: Study) -> Iterator[str]:
+    spec = study.model
+    if dated := ", ".join(study.bands[band].name for band in spec.dated):
+        yield (
+            f"For {dated}, each step used the map nearest in date, with gaps filled from the "
+            "nearest date."
+        )
+    for name, (center, scale) in study.covariates.items():
+        scaled = f", standardized (mean {center:.4g}, SD {scale:.4g})" * ((center, scale) != (0, 1))
+        yield f"The covariate {name} was taken at each step's end{scaled}."
+    for factor in spec.observed_factors:
+        if factor.name == NIGHT:
+            yield "A step was at night if it ended with the sun's centre below the horizon."
+        elif period := study.periods.get(factor.name):
+            yield (
+                f"The period {factor.name} ran from {period.first} to {period.last} (month-day, "
+                f"{period.zone})."
+            )
+        if factor.parameters:
+            yield f"We estimated {', '.join(factor.parameters)} for each level of {factor.name}."
+    if spec.turning:
+        yield "Persistence of direction was a coefficient of the cosine of the turning angle."
+    if spec.two_states:
+        yield (
+            "Animals switched between two hidden states by a Markov chain. The states differed in "
+            f"step lengths{', persistence' * spec.turning} and baseline, and shared memory and "
+            "habitat terms."
+        )
 
 
 def _model(study: Study) -> Iterator[str]:
@@ -75,6 +108,7 @@ def _model(study: Study) -> Iterator[str]:
     else:
         yield "The model had no memory."
     yield from _habitat(study)
+    yield from _options(study)
     yield f"Steps could be up to {spec.max_step:,g} m long."
     for name, value in spec.fixed.items():
         yield f"{name} was fixed at {f'{value:g}'.replace('inf', 'infinity')}."

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from rovedist.inference.derived import Derived, derive
+from rovedist.inference.differences import DIFFERENCE, differences
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
@@ -70,9 +71,12 @@ def result_of(run: Run) -> Result | None:
     if fit is None:
         return None
     test, diagnostics = stored_memory_test(run), diagnostics_of(run)
-    derived = dict(derive(fit, study.model, study.interval, curves_of(study)))
+    derived = {
+        **derive(fit, study.model, study.interval, curves_of(study)),
+        **differences(fit, study.model),
+    }
     for name, item in derived.items():
-        if test and not test.supported and name.startswith(OF_MEMORY):
+        if test and not test.supported and name.removeprefix(DIFFERENCE).startswith(OF_MEMORY):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
     return Result(
         fit,

@@ -30,8 +30,8 @@ class Check(NamedTuple):
 
 
 _MIXED = (
-    "The animals may switch between short and long steps. Fit seasons or groups of animals apart, "
-    "and check the longest steps for wild fixes."
+    "The animals may switch between short and long steps. Try states = 2, or step_rate by "
+    "period or group under [model.by], and check the longest steps for wild fixes."
 )
 CHECKS = {
     "mean_step": Check("Mean step", "{:,.0f} m", 0.0, 0.1, _MIXED, _MIXED),
@@ -41,16 +41,18 @@ CHECKS = {
         "{:.2f}",
         0.08,
         0.0,
-        "The animals keep their direction, which the model does not. Try a longer interval.",
+        "The animals keep their direction more than the model does. Try turning = true, or a "
+        "longer interval.",
         "The animals turn back more than the model does, as GPS error at rest makes them seem to. "
-        "Try a larger cell or a longer interval.",
+        "Try turning = true, a larger cell or a longer interval.",
     ),
     "autocorrelation": Check(
         "Autocorrelation of residual step length",
         "{:.2f}",
         0.1,
         0.0,
-        "The animals move in bouts, which can pass for working memory. Try a longer interval.",
+        "The animals move in bouts, which can pass for working memory. Try states = 2, or a "
+        "longer interval.",
         'Long and short steps alternate. Try interval = "24h".',
     ),
     "daily_cycle": Check(
@@ -58,7 +60,8 @@ CHECKS = {
         "{:.2f}",
         0.1,
         0.0,
-        'Animals move more at some times of day, and the model does not. Try interval = "24h".',
+        'Animals move more at some times of day, and the model does not. Try night = ["step_rate"] '
+        'under [model.by], or interval = "24h".',
     ),
 }
 

@@ -14,6 +14,7 @@ from rovedist.results.estimates import Result
 from rovedist.results.patterns import start_of
 from rovedist.results.simulation import Simulation, cells_of
 from rovedist.results.validation import Validation
+from rovedist.store import optimum
 from rovedist.store.run import Run
 
 
@@ -90,3 +91,18 @@ def simulated_tracks(run: Run, found: Simulation) -> pd.DataFrame:
             columns |= {"time": pd.to_datetime(times, utc=True), "x": x, "y": y}
             parts.append(pd.DataFrame(columns | {"compared": track.observed[at]}))
     return pd.concat(parts, ignore_index=True)
+
+
+def states(run: Run) -> pd.DataFrame | None:
+    """The fix that each scored step starts at, with the step's likeliest `state`."""
+    if (found := optimum.read_states(run)) is None:
+        return None
+    state, chance = np.hstack(
+        [it[:, t.observed] for it, t in zip(found, run.study.tracks, strict=True)]
+    )
+    scored = ~np.isnan(state)
+    return (
+        run.study.fixes[scored]
+        .assign(state=state[scored].astype(int), state_2_chance=chance[scored])
+        .reset_index(drop=True)
+    )

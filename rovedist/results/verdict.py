@@ -8,6 +8,8 @@ from rovedist.inference.derived import halving
 from rovedist.inference.outcome import Fit
 from rovedist.memory_test import LEVEL, MemoryTest
 from rovedist.model.grid import DAY
+from rovedist.model.parameters import REQUIRED
+from rovedist.model.spec import combinations
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
@@ -75,6 +77,18 @@ def _intervals(fit: Fit, tracked: int) -> str:
     return f"The intervals describe only {animals}, and not their population."
 
 
+def _small_levels(study: Study) -> Iterator[str]:
+    for factor in study.model.observed_factors:
+        for level in factor.levels:
+            count = int((study.steps_at({factor.name: level}) > 0).sum())
+            if count < FEWEST <= len(study.tracks):
+                yield (
+                    f"Only {'one animal has' if count == 1 else 'two animals have'} steps at "
+                    f"{factor.name}={level}. Its estimates and differences describe "
+                    f"{'that animal' if count == 1 else 'those two'}, and not a population."
+                )
+
+
 def burn_in_text(study: Study) -> str:
     """Its length, as in "17 days"."""
     days = sorted(track.burn_in * study.interval / DAY for track in study.tracks)
@@ -92,7 +106,7 @@ def _burn_in(fit: Fit, study: Study) -> Iterator[str]:
         + " The same holds after each long gap."
         * any(track.unscored for track in study.tracks)
     )
-    if longest < halving(fit.parameters.reference_decay):
+    if longest < halving(min(fit.parameters.each("reference_decay"))):
         yield (
             "The tracks are too short for a burn-in as long as memory lasts. If the animals were "
             "residents, what they knew before can still bias the memory parameters."
@@ -101,13 +115,16 @@ def _burn_in(fit: Fit, study: Study) -> Iterator[str]:
 
 def _limits(fit: Fit, study: Study) -> Iterator[str]:
     p, spec = fit.parameters, study.model
-    if math.exp(-((p.step_rate * spec.max_step) ** p.step_shape)) > CUT_SHORT:
+    kernels = (spec.parameters_at(p, at) for at in combinations(spec.factors_of(*REQUIRED)))
+    if any(
+        math.exp(-((it.step_rate * spec.max_step) ** it.step_shape)) > CUT_SHORT for it in kernels
+    ):
         yield (
             f"The movement kernel is cut short by max_step ({spec.max_step:g} m), so its mean "
             "step is overstated. Fit again with a larger max_step."
         )
     reach = max(spec.max_learning_distance, study.grid.cell)
-    if p.reference_learning and math.exp(-p.reference_falloff * reach) > CUT_SHORT:
+    if p.reference_learning and math.exp(-min(p.each("reference_falloff")) * reach) > CUT_SHORT:
         yield (
             f"Learning is cut short by max_learning_distance ({spec.max_learning_distance:g} "
             "m). Fit again with a larger one."
@@ -121,6 +138,7 @@ def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
         + [*_search(fit)]
         + [_intervals(fit, len(study.tracks))] * fit.converged
     )
+    lines += _small_levels(study)
     if remembers and study.model.choose_burn_in:
         lines += _burn_in(fit, study)
     if fit.uncorrected:

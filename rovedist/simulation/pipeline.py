@@ -10,7 +10,7 @@ import json
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -19,6 +19,7 @@ import numpy as np
 
 from rovedist.cluster.pool import Pool
 from rovedist.errors import RovedistError
+from rovedist.model.conditions import UNCHANGING, Conditions
 from rovedist.model.grid import Block, Floats, Grid, Ints
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
@@ -43,7 +44,8 @@ class Start:
     """An animal goes along `history`, (row or column, time), and then takes `steps` of its own.
 
     It begins naive, or with the stored last memory of the tracked animal `memory_of`. `centre` is
-    for a model with a pull to it.
+    for a model with a pull to it. `conditions` cover all its times, and `chance` is that of the
+    second state in its first own step, if known.
     """
 
     history: Ints
@@ -51,6 +53,8 @@ class Start:
     key: tuple[int, ...] = ()
     memory_of: int | None = None
     centre: tuple[float, float] = (0.0, 0.0)
+    conditions: Conditions = UNCHANGING
+    chance: float | None = None
 
     @property
     def length(self) -> int:
@@ -64,7 +68,15 @@ def replicate(
     memory: Mapping[Block, Floats] | None = None,
 ) -> Ints:
     """(row or column, time) cells, from the last one of the history."""
-    cells = simulator.track(start.history[0], start.history[1], start.length, rng, memory)
+    cells = simulator.track(
+        start.history[0],
+        start.history[1],
+        start.length,
+        rng,
+        memory,
+        start.conditions,
+        start.chance,
+    )
     return np.array(cells)[:, start.history.shape[1] - 1 :]
 
 
@@ -73,7 +85,8 @@ class Plan(Generic[Summary]):
     """`replicates` tracks from each start, with the `estimates` or each with one of `draws`.
 
     `grid` and `sources` describe the layers, as in a Study. On the worker, `summarise` turns the
-    tracks of a task, (row or column, replicate, time), into what the driver needs of them.
+    tracks of a task, (row or column, replicate, time), and the conditions of their steps into what
+    the driver needs of them. The replicates take their levels from each of `groups` in turn.
     """
 
     grid: Grid
@@ -82,8 +95,9 @@ class Plan(Generic[Summary]):
     estimates: Parameters
     replicates: int
     seed: int
-    summarise: Callable[[Terrain, Ints], Summary]
+    summarise: Callable[[Terrain, Ints, Sequence[Conditions]], Summary]
     draws: Sequence[Parameters] = ()
+    groups: Sequence[Mapping[str, int]] = ({},)
 
     def extent(self, study: Study, start: int) -> Extent:
         return extent_around(study, self.grid, *self.starts[start].history[:, -1].tolist())
@@ -159,14 +173,20 @@ def _simulate(task: _Task) -> Simulated[Any]:
     start, extent = plan.starts[task.start], plan.extent(open_at(posted.address).study, task.start)
     terrain = _terrain(posted.address, plan.grid, json.dumps(plan.sources), extent)
     memory = None if start.memory_of is None else _last_memory(posted, start.memory_of)
-    tracks = []
+    tracks, conditions = [], []
     for number in task.numbers:
         simulator = _simulator(posted, terrain, number if plan.draws else None, start.centre)
         seed = np.random.SeedSequence(plan.seed, spawn_key=(*start.key, number))
-        tracks.append(replicate(simulator, start, np.random.default_rng(seed), memory))
+        own = start.conditions.in_group(plan.groups[number % len(plan.groups)], start.length)
+        conditions.append(own[start.history.shape[1] - 1 : -1])
+        tracks.append(
+            replicate(
+                simulator, replace(start, conditions=own), np.random.default_rng(seed), memory
+            )
+        )
     cells, end = np.stack(tracks, axis=1), _end_of_data(posted, terrain)
     return Simulated(
-        [plan.summarise(terrain, cells)],
+        [plan.summarise(terrain, cells, conditions)],
         [end.reached(*track) for track in tracks],
         terrain.unseen(cells[0].ravel(), cells[1].ravel()),
     )

@@ -1,13 +1,14 @@
 """The study's own animals, moved by the fitted models, and the patterns that emerge."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.cluster.pool import Pool
 from rovedist.inference.derived import halving
+from rovedist.model.conditions import Conditions
 from rovedist.model.grid import MISSING, Ints, Track
 from rovedist.model.likelihood import needs_centre
 from rovedist.model.parameters import Parameters
@@ -25,7 +26,7 @@ FORGOTTEN = 30
 """Half-lives after which a fix no longer counts in the memory that an animal starts with."""
 
 
-def _cells(terrain: Terrain, cells: Ints) -> NDArray[np.int32]:
+def _cells(terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]) -> NDArray[np.int32]:
     return cells.astype(np.int32)
 
 
@@ -33,15 +34,23 @@ def _starts(model: str, animal: int, study: Study, parameters: Parameters) -> di
     """By scheduled time: the end of the burn-in, and the animal's first fix after each long gap."""
     track, starts = study.tracks[animal], dict[int, Start]()
     centre = track.centre if needs_centre(study.model, parameters) else (0.0, 0.0)
-    lasts = FORGOTTEN * halving(parameters.reference_decay) if parameters.reference_learning else 0
+    slowest = min(parameters.each("reference_decay"))
+    lasts = FORGOTTEN * halving(slowest) if parameters.reference_learning else 0
     for first, last in track.bursts(study.interval):
         if last >= start_of(track):
             time, key = (
                 max(first, start_of(track)),
                 (*model.encode(), animal, *[first] * bool(starts)),
             )
-            history = np.array([track.rows, track.cols])[:, int(max(time - lasts, 0)) : time + 1]
-            starts[time] = Start(history, last - time, key, centre=centre)
+            since = int(max(time - max(lasts, study.model.turning), 0))
+            history = np.array([track.rows, track.cols])[:, since : time + 1]
+            starts[time] = Start(
+                history,
+                last - time,
+                key,
+                centre=centre,
+                conditions=track.conditions[since : last + 1],
+            )
     return starts
 
 

@@ -23,6 +23,8 @@ from rovedist.store.rasters import new_geotiff
 from rovedist.store.run import STORE
 
 CELL, CRS = 25.0, "EPSG:3035"
+START = np.datetime64("2024-03-01T00:00:00")
+HEADING = "# Synthetic animals on a synthetic landscape.\n\n"
 LAYERS = ("slope", "forest")
 TERMS = (Term("slope", 0), Term("slope^2", 0, 2), Term("forest", 1))
 TRUTH = Parameters(
@@ -80,7 +82,7 @@ def _rows(
 
     spec = ModelSpec(CELL, design.max_step, design.max_learning_distance, TERMS)
     cache = BlockCache(read, len(LAYERS), (0, 0), (design.blocks - 1, design.blocks - 1), 1)
-    times = np.datetime64("2024-03-01T00:00:00") + np.timedelta64(6, "h") * np.arange(design.fixes)
+    times = START + np.timedelta64(6, "h") * np.arange(design.fixes)
     rows = []
     for animal in range(design.animals):
         unseen = _of_animal(design.unseen, animal)
@@ -93,20 +95,28 @@ def _rows(
     return rows
 
 
+def grid_of(design: Design) -> Grid:
+    size = design.blocks * BLOCK
+    return Grid(4_300_000.0, 3_000_000.0, CELL, size, size, CRS)
+
+
+def write_layer(path: Path, grid: Grid, values: NDArray[Any]) -> None:
+    corner = rasterio.Affine(grid.cell, 0, grid.left, 0, -grid.cell, grid.top)
+    with new_geotiff(
+        path, width=grid.cols, height=grid.rows, nodata=np.nan, crs=grid.crs, transform=corner
+    ) as file:
+        file.write(values.astype(np.float32), 1)
+
+
 def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
     """Write layers, tracks and, last, the study file, whose path is returned."""
     folder.mkdir(parents=True, exist_ok=True)
-    rng, size = np.random.default_rng(seed), design.blocks * BLOCK
-    grid, layers = (
-        Grid(4_300_000.0, 3_000_000.0, CELL, size, size, CRS),
-        _layers(size, rng if design.landscape is None else np.random.default_rng(design.landscape)),
+    rng, grid = np.random.default_rng(seed), grid_of(design)
+    layers = _layers(
+        grid.rows, rng if design.landscape is None else np.random.default_rng(design.landscape)
     )
-    place = {"crs": CRS, "transform": rasterio.Affine(CELL, 0, grid.left, 0, -CELL, grid.top)}
     for name, values in zip(LAYERS, layers, strict=True):
-        with new_geotiff(
-            folder / f"{name}.tif", width=size, height=size, nodata=np.nan, **place
-        ) as file:
-            file.write(values, 1)
+        write_layer(folder / f"{name}.tif", grid, values)
     write_csv(folder / "tracks.csv", ["animal", "time", "x", "y"], _rows(design, layers, grid, rng))
     model = {
         "habitat": [term.name for term in TERMS],
@@ -122,8 +132,7 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
         "model": model | design.model,
         "optimiser": design.optimiser,
     }
-    heading = "# Synthetic animals on a synthetic landscape.\n\n"
-    write_text(folder / "study.toml", heading + tomli_w.dumps(study))
+    write_text(folder / "study.toml", HEADING + tomli_w.dumps(study))
     return folder / "study.toml"
 
 

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from scipy.fft import irfft2, next_fast_len, rfft2
 
 from rovedist.model.block_cache import BlockCache
-from rovedist.model.grid import BLOCK, Block, Floats, Grid, Ints, blocks_of
+from rovedist.model.conditions import Maps
+from rovedist.model.grid import BLOCK, DAY, Block, Floats, Grid, Ints, blocks_of
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from rovedist.study.layers.landscape import Landscape, layer_transforms
-from rovedist.study.study import Study
+from rovedist.study.layers.map_dates import nearest_in_season
+from rovedist.study.study import Study, stacked
 
 MARGIN = 256
 """Blocks that an animal can roam in each direction: over 800 km in cells of 25 m."""
@@ -51,8 +53,27 @@ class Terrain:
             held = study.read_blocks(blocks) if own else {}
             return held | self.landscape.read([block for block in blocks if block not in held])
 
+        def read_dated(maps: Maps, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
+            bands = []
+            for band, series, index in zip(self.spec.dated, study.series, maps, strict=True):
+                held = series.read(index, blocks) if own else {}
+                land = self.block_cache.with_data([block for block in blocks if block not in held])
+                bands.append(held | self.landscape.read_map(band, index, land))
+            return stacked(bands)
+
+        fitted, means = Landscape(grid, study.bands, study.sources), []
+        for band, series in zip(self.spec.dated, study.series, strict=True):
+            dates = (it.dated(band).source.dates for it in (fitted, self.landscape))
+            means.append(
+                np.take(series.means, nearest_in_season(next(dates), next(dates), DAY)[0]).tolist()
+            )
         self.block_cache = BlockCache(
-            read, len(study.bands), *extent, RESERVED, self.spec.edge == "open"
+            read,
+            len(study.bands),
+            *extent,
+            RESERVED,
+            self.spec.edge == "open",
+            (read_dated, means) if means else None,
         )
         self._sources, self._unseen = sources, cache(self._unseen_in)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rovedist.store.studies import conditions_as_rows
 from rovedist.study.study import Study
 
 VERSION = 2
@@ -38,14 +39,20 @@ def fingerprint(study: Study) -> dict[str, str]:
     tracks, blocks, grid = study.as_given().tracks, sorted(study.blocks), study.grid
     times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
     scaling = [(band.name, band.center, band.scale) for band in study.bands]
+    maps = [study.blocks, *(it for series in study.series for it in series.maps)]
     terms = [_chosen(term, "mean") for term in study.terms]
     return {
         "tracks": _digest(
             [study.interval, [(t.animal, len(t.rows), t.burn_in) for t in tracks]],
-            [*(np.array([t.rows, t.cols], np.int64) for t in tracks), *times],
+            [
+                *(np.array([t.rows, t.cols], np.int64) for t in tracks),
+                *times,
+                *conditions_as_rows(study).values(),
+            ],
         ),
         "layers": _digest(
-            [grid.left, grid.top, grid.cell, blocks, scaling], (study.blocks[b] for b in blocks)
+            [grid.left, grid.top, grid.cell, blocks, scaling],
+            (it[b] for it in maps for b in blocks),
         ),
         "settings": _digest([_chosen(study.model, "terms", "cell"), terms, study.optimiser]),
     }

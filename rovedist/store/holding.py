@@ -23,7 +23,7 @@ from rovedist.study.study import Study
 OUTPUTS = (
     *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
     *("simulated-memory.csv", "simulated-resource-only.csv", "simulated-fixed-centre.csv"),
-    *("model-estimates.csv", "regularised-fixes.csv"),
+    *("model-estimates.csv", "regularised-fixes.csv", "states.csv"),
     *("by-animal.csv", "between-animals.csv", "held-out.csv"),
     *("report.html", "figures", "maps", "outdated", "cluster"),
 )

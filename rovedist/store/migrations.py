@@ -9,12 +9,13 @@ from dataclasses import asdict
 from typing import Any
 
 from rovedist.inference.reduced import FULL
+from rovedist.study.layers.landscape import layer_transforms, sources_of
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
 Attributes = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
@@ -62,7 +63,17 @@ def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attribu
     return notes
 
 
-_MIGRATIONS = {1: _from_1}
+def _from_2(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
+    """Format 2 had the paper's model only."""
+    if path != "study":
+        return notes
+    settings = {"turning": False, "dated": [], "factors": []} | notes["settings"]
+    sources = sources_of(layer_transforms(notes["sources"]))
+    plain: Attributes = {"series": [], "periods": {}, "covariates": []}
+    return plain | notes | {"settings": settings, "sources": sources}
+
+
+_MIGRATIONS = {1: _from_1, 2: _from_2}
 
 
 def migrated(version: int, path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
 from rovedist.model.parameters import MEMORIES
+from rovedist.model.states import Decoded
 from rovedist.store.arrays import (
     array,
     create_map,
@@ -57,16 +58,25 @@ def write_memory(run: Run, animal: int, maps: Mapping[Block, NDArray[np.float32]
         write_blocks(zarr.open_array(run.store / PATH / memory, mode="r+"), (animal,), blocks)
 
 
-def complete(run: Run, loglik: float, steps: Sequence[Floats]) -> None:
-    """Write each animal's log-likelihoods by scored step, and mark the group whole."""
+def complete(run: Run, loglik: float, steps: Sequence[Floats], states: Sequence[Decoded]) -> None:
+    """Write each animal's log-likelihoods and any states by scored step, and mark the group
+    whole."""
     group = run.root.require_group(PATH)
     adopt(run.store, PATH)
     put(group, "step_loglik", by_fix(run.study.tracks, steps), ["fix"])
     put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])
+    if states:
+        put(group, "state", by_fix(run.study.tracks, [it.states for it in states]), ["fix"])
+        put(
+            group,
+            "state_2_chance",
+            by_fix(run.study.tracks, [it.chances for it in states]),
+            ["fix"],
+        )
     group.update_attributes({"loglik": loglik})
 
 
-def by_fix(tracks: Sequence[Track], steps: Sequence[Floats]) -> Floats:
+def by_fix(tracks: Sequence[Track], steps: Sequence[NDArray[Any]]) -> Floats:
     """A value for each scheduled time of each track; NaN where no scored step starts."""
     scored = np.concatenate([track.scored for track in tracks])
     values = np.full(len(scored), np.nan)
@@ -76,6 +86,14 @@ def by_fix(tracks: Sequence[Track], steps: Sequence[Floats]) -> Floats:
 
 def animal_logliks(run: Run) -> Floats:
     return read(run.root, f"{PATH}/animal_loglik")
+
+
+def read_states(run: Run) -> list[Floats] | None:
+    """Each animal's (state or chance of state 2, time) values, if the fit has two states."""
+    if not (run.study.model.two_states and is_current(run)):
+        return None
+    both = np.array([read(run.root, f"{PATH}/{name}") for name in ("state", "state_2_chance")])
+    return np.split(both, np.cumsum([len(track.rows) for track in run.study.tracks])[:-1], axis=1)
 
 
 def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:

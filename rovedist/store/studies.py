@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numpy.typing import NDArray
 
-from rovedist.model.grid import MISSING, Grid, Track
-from rovedist.model.spec import ModelSpec, Term
+from rovedist.model.conditions import Conditions
+from rovedist.model.grid import MISSING, Block, Grid, Track
+from rovedist.model.spec import Factor, ModelSpec, Term
 from rovedist.store.arrays import (
     array,
     create_map,
@@ -19,7 +21,7 @@ from rovedist.store.arrays import (
     read_blocks,
     write_blocks,
 )
-from rovedist.study.study import Band, LazyBlocks, Optimiser, Study
+from rovedist.study.study import Band, LazyBlocks, Optimiser, Period, Series, Study
 
 _PLAIN_SETTINGS = (
     "max_step",
@@ -29,6 +31,8 @@ _PLAIN_SETTINGS = (
     "edge",
     "bias_correction",
     "choose_burn_in",
+    "turning",
+    "dated",
 )
 
 
@@ -38,16 +42,23 @@ def _settings_json(study: Study) -> dict[str, Any]:
     fixed = {name: repr(float(value)) for name, value in spec.fixed.items()}
     bounds = {name: [repr(float(end)) for end in ends] for name, ends in spec.bounds.items()}
     plain = {name: getattr(spec, name) for name in _PLAIN_SETTINGS}
+    plain["factors"] = [asdict(factor) for factor in spec.factors]
     return plain | {"fixed": fixed, "bounds": bounds} | asdict(study.optimiser)
 
 
 def _model(fields: Mapping[str, Any]) -> ModelSpec:
     settings = fields["settings"]
     plain: dict[str, Any] = {name: settings[name] for name in _PLAIN_SETTINGS}
-    plain["memories"] = tuple(plain["memories"])
+    plain |= {name: tuple(plain[name]) for name in ("memories", "dated")}
     return ModelSpec(
         fields["grid"]["cell"],
-        terms=tuple(Term(**term) for term in fields["terms"]),
+        terms=tuple(
+            Term(**it | {"when": it.get("when") and tuple(it["when"])}) for it in fields["terms"]
+        ),
+        factors=tuple(
+            Factor(it["name"], tuple(it["levels"]), tuple(it["parameters"]))
+            for it in settings["factors"]
+        ),
         fixed={name: float(value) for name, value in settings["fixed"].items()},
         bounds={
             name: (float(low), float(high)) for name, (low, high) in settings["bounds"].items()
@@ -70,6 +81,9 @@ def write_study(group: zarr.Group, study: Study) -> None:
         blocks=[[int(i), int(j)] for i, j in sorted(study.blocks)],
         sources=dict(study.sources),
         account=dict(study.data_summary),
+        series=[{"first": it.first, "means": list(it.means)} for it in study.series],
+        periods={name: asdict(period) for name, period in study.periods.items()},
+        covariates=[[name, *scaling] for name, scaling in study.covariates.items()],
     )
     lengths = [len(track.rows) for track in tracks]
     put(group, "animal_index", np.repeat(np.arange(len(tracks)), lengths), ["fix"])
@@ -83,6 +97,38 @@ def write_study(group: zarr.Group, study: Study) -> None:
     put_coordinates(group, study.grid)
     layers = create_map(group, "layers", {"band": len(study.bands)}, 0, np.nan)
     write_blocks(layers, (), study.blocks)
+    for name, rows in conditions_as_rows(study).items():
+        put(group, name, rows, [name + "_index", "fix"])
+    for number, series in enumerate(study.series):
+        maps = create_map(group, f"dated_{number}", {f"map_{number}": len(series.maps)}, 1, np.nan)
+        for index, blocks in enumerate(series.maps):
+            write_blocks(maps, (index,), blocks)
+
+
+def conditions_as_rows(study: Study) -> dict[str, NDArray[Any]]:
+    """Those of the arrays `level`, `covariate` and `map` that the study has rows for."""
+    each = [track.conditions for track in study.tracks]
+    found: dict[str, list[list[NDArray[Any]]]] = {
+        "level": [
+            [it.levels[factor.name] for factor in study.model.observed_factors] for it in each
+        ],
+        "covariate": [[it.covariates[name] for name in study.covariates] for it in each],
+        "map": [list(it.maps) for it in each],
+    }
+    return {name: np.hstack(parts) for name, parts in found.items() if parts[0]}
+
+
+def _conditions(group: zarr.Group, fields: Mapping[str, Any], model: ModelSpec) -> Conditions:
+    """Of all the tracks, end to end."""
+    factors, names = (
+        [it.name for it in model.observed_factors],
+        [it[0] for it in fields["covariates"]],
+    )
+    return Conditions(
+        dict(zip(factors, read(group, "level"), strict=True)) if factors else {},
+        dict(zip(names, read(group, "covariate"), strict=True)) if names else {},
+        list(read(group, "map")) if model.dated else [],
+    )
 
 
 def write_positions(group: zarr.Group, study: Study) -> None:
@@ -102,6 +148,8 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
     if fields.get("has_positions"):
         x, y = read(group, "position")
         places = np.split(x + 1j * y, cuts)
+    model, blocks = _model(fields), [(i, j) for i, j in fields["blocks"]]
+    conditions, starts = _conditions(group, fields, model), [0, *cuts]
     tracks = tuple(
         Track(
             it["name"],
@@ -110,6 +158,7 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
             times[i] if it["timed"] else None,
             it["burn_in"],
             places[i],
+            conditions[starts[i] : starts[i] + len(rows[i])],
         )
         for i, it in enumerate(fields["animals"])
     )
@@ -119,11 +168,22 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
         fields["interval"],
         tracks,
         tuple(Band(**band) for band in fields["bands"]),
-        _model(fields),
+        model,
         Optimiser(fields["settings"]["particles"], fields["settings"]["generations"]),
-        LazyBlocks(((i, j) for i, j in fields["blocks"]), layers),
+        LazyBlocks(blocks, layers),
         fields["sources"],
         fields["account"],
+        tuple(
+            _series(array(group, f"dated_{n}"), blocks, **it)
+            for n, it in enumerate(fields["series"])
+        ),
+        {name: Period(**period) for name, period in fields["periods"].items()},
+        {name: (center, scale) for name, center, scale in fields["covariates"]},
     )
     chosen = fields.get("chosen_burn_in")
     return study.with_burn_in(chosen["intervals"]) if chosen else study
+
+
+def _series(maps: zarr.Array, blocks: Sequence[Block], first: int, means: list[float]) -> Series:
+    each = [LazyBlocks(blocks, partial(read_blocks, maps, (i,))) for i in range(maps.shape[0])]
+    return Series(first, each, means)

@@ -19,6 +19,8 @@ from rovedist.study.tracks.fixes import KEPT, NOBODY, REASONS, Fixes
 from rovedist.study.tracks.schedule import Schedule
 
 LONG_GAP = 30 * 86400
+FAR = 20_000
+"""Metres."""
 
 
 class AnimalSummary(TypedDict):
@@ -66,6 +68,7 @@ class DataSummary(TypedDict):
     with, and `notes` what was assumed or deserves a look, as sentences. `first`, `last`,
     `fix_rate`, `gaps` and `longest_gap` are over all the fitted animals. `without_steps` has the
     stretches whose fixes do not suit the interval, and `stationary` those of a still collar.
+    `levels` has the animals and steps at each, and `covariates` each one's center and scale.
     """
 
     animals: int
@@ -94,6 +97,8 @@ class DataSummary(TypedDict):
     layers: dict[str, str]
     reference_classes: dict[str, str]
     terms: list[str]
+    levels: dict[str, list[int]]
+    covariates: dict[str, list[float]]
     notes: list[str]
 
 
@@ -199,6 +204,13 @@ def _advice(study: Study) -> list[str]:
         rows, cols = track.rows[ends], track.cols[ends]
         for block, inside in blocks_of(rows, cols).items():
             visits += study.blocks[block][:, rows[inside] % BLOCK, cols[inside] % BLOCK].any(axis=1)
+    for it in layer_transforms(study.sources):
+        band = next(band for band in study.bands if band.layer == it.source.layer)
+        least = band.center + band.scale * band.low
+        if it.source.vector == "distance" and least > (FAR if it.log is None else np.log(FAR)):
+            notes.append(
+                f"No feature of layer {band.layer} is near the tracks. Check its reference system."
+            )
     for term in study.terms:
         if study.bands[term.band].kind == "indicator" and not visits[term.band]:
             notes.append(
@@ -209,27 +221,54 @@ def _advice(study: Study) -> list[str]:
 
 
 def _describe(
-    layer_transform: LayerTransform, layer: Footprint, study: Study, references: Mapping[str, str]
+    layer_transform: LayerTransform,
+    layer: Footprint | None,
+    study: Study,
+    references: Mapping[str, str],
 ) -> str:
     """How a layer was made, in words."""
     name, grid = layer_transform.source.layer, study.grid
     band = next(band for band in study.bands if band.layer == name)
-    parts = [Path(layer_transform.source.file).name]
-    with open_raster(layer_transform.source) as raster:
-        scale, offset = raster.encoding.scale, raster.encoding.offset
+    source, scale, offset = layer_transform.source, 1.0, 0.0
+    parts = [Path(source.file).name]
+    if span := layer_transform.span:
+        first, last = (source.maps[index]["date"][:10] for index in span)
+        parts = [f"{span[1] + 1 - span[0]} of {len(source.maps)} dated maps, {first} to {last}"]
+    if source.vector:
+        kinds = {
+            "distance": "metres to the nearest feature",
+            "classes": "polygons",
+            "values": "polygons",
+        }
+        parts.append(kinds[source.vector] + f", by {source.column}" * bool(source.column))
+    else:
+        with open_raster(source) as raster:
+            scale, offset = raster.encoding.scale, raster.encoding.offset
     if (scale, offset) != (1, 0):
         parts.append(f"stored values × {scale:g}" + (f" {offset:+g}" if offset else ""))
-    if not layer.offset(grid):
+    if layer and not layer.offset(grid):
         x, y = grid.centres(study.tracks[0].rows.max(), study.tracks[0].cols.max())
         resolution = layer.resolution(float(x), float(y), grid.crs)
         method = layer_transform.method(grid, resolution)
         parts.append(f"resampled from {float(f'{resolution:.3g}'):,g} m ({method})")
     if layer_transform.classes:
-        parts.append(f"1 for class {', '.join(map(str, layer_transform.classes))}")
+        labels = [
+            source.labels[it - 1] if source.labels else str(it) for it in layer_transform.classes
+        ]
+        parts.append(
+            "1 inside"
+            if source.vector and not source.labels
+            else f"1 for class {', '.join(labels)}"
+        )
     if layer_transform.slope:
         parts.append("slope in degrees")
     if layer_transform.window:
         parts.append(f"mean over {layer_transform.window:g} m")
+    if layer_transform.log is not None:
+        parts.append(
+            "natural logarithm"
+            + f" after adding {layer_transform.log:g}" * bool(layer_transform.log)
+        )
     if name in references:
         parts.append(f"classes, compared with {references[name]}")
     elif (band.center, band.scale) != (0, 1):
@@ -283,10 +322,17 @@ def summarise(
             "longest": float(lengths.max()),
         },
         "layers": {
-            r.source.layer: _describe(r, layers[r.source.layer], study, references)
+            r.source.layer: _describe(r, layers.get(r.source.layer), study, references)
             for r in layer_transforms(study.sources)
         },
         "reference_classes": dict(references),
         "terms": [term.name for term in study.terms],
+        "levels": {
+            f"{factor.name}={level}": [int(np.count_nonzero(steps)), int(steps.sum())]
+            for factor in study.model.observed_factors
+            for level in factor.levels
+            for steps in [study.steps_at({factor.name: level})]
+        },
+        "covariates": {name: list(scaling) for name, scaling in study.covariates.items()},
         "notes": list(dict.fromkeys(fixes.notes + _advice(study))),
     }

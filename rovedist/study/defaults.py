@@ -38,7 +38,7 @@ class Defaults:
     """What the files show. `interval` is None if they have no times and none was given.
 
     `columns` are those that all the files share. `rhythms` counts the animals by their usual
-    seconds between fixes. `codes` has each layer's values, if they look like class codes, and
+    seconds between fixes. `codes` has each raster's values, if they look like class codes, and
     `own_classes` those that keep a term if the layer's other classes are to be merged.
     `assumed_crs` says that the coordinates' system was inferred from where they lie, and
     `assumed_utc` that nothing gave the zone of some times.
@@ -82,10 +82,12 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
     scheduled = fixes.kept.sum()
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[fixes.kept], screen.cols[fixes.kept]
-    codes = {each.layer: class_codes(each, screen.grid, rows, cols) for each in site.sources}
+    rasters = [each for each in site.sources if not each.vector]
+    codes = {each.layer: class_codes(each, screen.grid, rows, cols) for each in rasters}
+    codes |= {it.layer: None for it in rasters if it.maps and len(codes[it.layer] or ()) > 2}
     ends = np.concatenate([each.kept(fixes).steps()[1] for each in schedules])
     reach = min(max(reach_of(STEP_MARGIN * lengths.max(), cell), 10) + 1, limits.STEP_CELLS)
-    classed = [each for each in site.sources if len(codes[each.layer] or ()) > 2]
+    classed = [each for each in rasters if len(codes[each.layer] or ()) > 2]
     return Defaults(
         columns={
             role: name

@@ -6,11 +6,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rovedist.study.layers.map_dates import series_files
 from rovedist.study.left_out import LeftOut
 from rovedist.study.study_file import StudyFile, parse_study_file
 from rovedist.study.tracks.reader import track_files
@@ -52,24 +54,34 @@ class Inputs:
         return (self.path.parent / Path(name).expanduser()).resolve()
 
     def tables(self) -> list[Path]:
-        """The track files and the deployments."""
+        """The track files, the deployments and the table of animals."""
         tracks = self.keys.tracks
         files = track_files(tracks, self.path.parent) if self.frame is None else []
-        return files + ([self.file(tracks.deployments)] if tracks.deployments else [])
+        return files + [self.file(it) for it in (tracks.deployments, tracks.animals) if it]
 
-    def layers(self) -> dict[str, Path]:
-        return {name: self.file(layer.file) for name, layer in self.keys.layers.items()}
+    def layers(self) -> dict[str, list[Path]]:
+        return {
+            name: [self.file(it.file)]
+            if it.file
+            else series_files(name, it.files, self.path.parent)
+            for name, it in self.keys.layers.items()
+        }
 
     def files(self) -> list[Path]:
-        return [self.path, *self.tables(), *self.layers().values()]
+        return [self.path, *self.tables(), *chain.from_iterable(self.layers().values())]
 
     def digest(self) -> str | None:
         """Of the keys as the user gave them, but for paths, and of the tables' names and bytes."""
         if self.frame is not None:
             return None
-        paths: Any = {"tracks": {"files", "deployments"}, "layers": {"__all__": {"file"}}}
+        paths: Any = {
+            "tracks": {"files", "deployments", "animals"},
+            "layers": {"__all__": {"file", "files"}},
+        }
         given = self.keys.model_dump(exclude_unset=True, exclude=paths)
-        state = hashlib.sha256(json.dumps([given, [*self.layers()]], sort_keys=True).encode())
+        state = hashlib.sha256(
+            json.dumps([given, [*self.layers()]], sort_keys=True, default=str).encode()
+        )
         for path in filter(Path.is_file, self.tables()):
             with path.open("rb") as file:
                 state.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())

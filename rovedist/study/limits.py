@@ -26,3 +26,15 @@ TERMS = 100
 
 STEPS_PER_TERM, ALWAYS_ALLOWED_TERMS = 10, 20
 """Beyond the second number of terms, each needs the first number of steps."""
+
+DATED_VALUES = 5_000_000_000
+"""Cells near the tracks, times the maps of all dated layers: 20 GB, which stay on the disk."""
+
+MAPS = 20_000
+"""Maps in one dated layer."""
+
+FEATURE_POINTS = 20_000_000
+"""Vertices in one vector layer."""
+
+STRATA, PARAMETERS = 2000, 200
+"""Combinations of all the factors' levels, and parameters with all their levels."""

@@ -4,25 +4,28 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rovedist.durations import format_duration
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, MISSING, Floats, Grid, Ints, Track, blocks_near, reach_of
-from rovedist.model.parameters import HABITAT
 from rovedist.study import limits, placement
 from rovedist.study.data_summary import stretches_without_steps, summarise
+from rovedist.study.factors import check_levels, check_names, groups_of, with_conditions
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.bands import build_bands
-from rovedist.study.layers.extent import cells_near, check_size
+from rovedist.study.layers.extent import cells_near, check_dated_size, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import footprint
 from rovedist.study.layers.sampled_values import class_codes, make_transform, with_stray_codes
 from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.sources import footprints, source_of
 from rovedist.study.layers.terms import (
+    Entry,
     check_count,
     check_terms,
     make_terms,
@@ -33,7 +36,7 @@ from rovedist.study.left_out import left_out
 from rovedist.study.model_spec import STEP_MARGIN, check_reach, distances, make_model_spec
 from rovedist.study.projection import is_degrees, transform
 from rovedist.study.screening import Screen
-from rovedist.study.study import Optimiser, Study
+from rovedist.study.study import Optimiser, Period, Study
 from rovedist.study.study_file import LayerTable, StudyFile
 from rovedist.study.tracks.filters import drop_placeholders, filter_fixes
 from rovedist.study.tracks.fixes import Fixes
@@ -44,13 +47,17 @@ from rovedist.study.true_scale import true_to_scale
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """The fixes, now in the grid's system `crs`, and the layers that they lie on."""
+    """The fixes, now in the grid's system `crs`, and the layers that they lie on.
+
+    `layers` has the rasters only, and `tables` the keys of all, as `source_of` gives them.
+    """
 
     fixes: Fixes
     tracks_crs: str | None
     crs: str | None
     sources: Sequence[Source]
     layers: Mapping[str, Footprint]
+    tables: Mapping[str, LayerTable]
 
 
 def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
@@ -66,6 +73,8 @@ def prepare(inputs: Inputs) -> Study:
     wanted = wanted_terms(spec)
     check_count(wanted, {}, limits.ROWS)
     site = locate(spec, folder, read_fixes(spec.tracks, folder, tracks))
+    spec = spec.model_copy(update={"layers": site.tables})
+    check_names(spec, wanted, site.fixes, site.crs)
     fixes, interval, tolerance = site.fixes, spec.tracks.interval, spec.tracks.tolerance
     tolerance = TOLERANCE * interval if tolerance is None else tolerance
     schedules = schedule_fixes(fixes, interval, tolerance)
@@ -77,7 +86,7 @@ def prepare(inputs: Inputs) -> Study:
     check_count(wanted, {}, len(starts))
 
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), spec.tracks.drop)
-    transforms = _screen(spec, site, screen, schedules, {layer for layer, _ in wanted})
+    transforms = _screen(spec, site, screen, schedules, wanted)
     reaches = _reaches(spec, screen, *all_steps(fixes, schedules, interval))
     screen.strays(schedules, sum(reaches))
     burn_in = math.ceil((spec.model.burn_in or 0) / interval)
@@ -86,6 +95,7 @@ def prepare(inputs: Inputs) -> Study:
     kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
     grid, rows, cols = _window(screen, kept, reach)
     made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
+    groups = groups_of(spec, folder, made)
 
     def check_bands(bands: Mapping[str, int]) -> None:
         check_count(wanted, bands, sum(int(track.scored.sum()) for track in made))
@@ -99,15 +109,39 @@ def prepare(inputs: Inputs) -> Study:
     }
     check_bands({name: _fewest_bands(spec.layers[name], codes) for name, codes in used.items()})
     near_blocks = blocks_near(rows[kept], cols[kept], reach)
+    check_dated_size(len(near_blocks), transforms)
     near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
-    landscape, blocks, references = build_bands(spec, transforms, grid, near, used, check_bands)
+    landscape, blocks, references, series, notes = build_bands(
+        spec, transforms, grid, near, used, check_bands
+    )
     terms = with_means(make_terms(wanted, landscape.bands), blocks, near)
-    model = make_model_spec(spec.model, cell, reaches, terms)
-    free = [term for term in terms if HABITAT + term.name not in model.fixed]
-    fixes.notes += check_terms(free, landscape.bands, blocks, near)
-    sources = sources_of(landscape.transforms)
+    model = make_model_spec(spec, cell, reaches, terms, landscape, groups)
+    sources, zone = sources_of(landscape.transforms), spec.tracks.timezone or "UTC"
     optimiser = Optimiser(**spec.optimiser.model_dump())
-    study = Study(grid, interval, made, landscape.bands, model, optimiser, blocks, sources, {})
+    periods = {name: Period(it.first, it.last, zone) for name, it in spec.periods.items()}
+    study = Study(
+        grid,
+        interval,
+        made,
+        landscape.bands,
+        model,
+        optimiser,
+        blocks,
+        sources,
+        {},
+        series,
+        periods,
+    )
+    if model.observed_factors or series or any(term.covariate for term in terms):
+        names = sorted({term.covariate for term in terms if term.covariate})
+        covariates = {
+            it: [_by_time(fixes, own, fixes.covariates[it], np.nan) for own in schedules]
+            for it in names
+        }
+        dates = [it.source.dates for it in transforms if it.span]
+        study = with_conditions(study, groups, covariates, dates, spec.model.standardize)
+        check_levels(study)
+    fixes.notes += notes + check_terms(study, near)
     data_summary = summarise(
         study,
         fixes,
@@ -125,8 +159,9 @@ def prepare(inputs: Inputs) -> Study:
 
 def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
     """Settle the reference systems, project the fixes, and drop those that are wrong."""
-    sources = [_source(name, layer, folder) for name, layer in spec.layers.items()]
-    own = {source.layer: footprint(source) for source in sources}
+    opened = {name: source_of(name, layer, folder) for name, layer in spec.layers.items()}
+    sources = [source for source, _ in opened.values()]
+    own = footprints(sources)
     tracks_crs = placement.tracks_crs(fixes, spec.tracks.crs, own)
     sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes.notes)
     if is_degrees(tracks_crs) and "placeholder" not in spec.tracks.keep:
@@ -145,13 +180,9 @@ def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
             fixes.reason = unfiltered
             filter_fixes(fixes, spec.tracks)
     fixes.refuse_if_none()
-    return Site(fixes, tracks_crs, crs, sources, layers)
-
-
-def _source(name: str, layer: LayerTable, folder: Path) -> Source:
-    file = str((folder / Path(layer.file).expanduser()).resolve())
-    keys = {"band", "variable", "crs", "infer", "nodata", "valid_range", "scale", "offset"}
-    return Source(name, file, **layer.model_dump(mode="json", include=keys))
+    return Site(
+        fixes, tracks_crs, crs, sources, layers, {name: it for name, (_, it) in opened.items()}
+    )
 
 
 def _fewest_bands(layer: LayerTable, codes: Floats) -> int:
@@ -179,31 +210,42 @@ def metres(fixes: Fixes, starts: Ints, ends: Ints) -> np.ndarray:
 
 
 def _screen(
-    spec: StudyFile, site: Site, screen: Screen, schedules: Sequence[Schedule], used: set[str]
+    spec: StudyFile,
+    site: Site,
+    screen: Screen,
+    schedules: Sequence[Schedule],
+    wanted: Sequence[Entry],
 ) -> list[LayerTransform]:
     """Settle how each layer is read, and find the fixes that cannot be scored."""
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[site.fixes.kept], screen.cols[site.fixes.kept]
     _check_land(spec, screen, schedules)
-    transforms = []
+    transforms, used = [], {name for it in wanted for name in (it.layer, it.crossed)}
+    ends = np.concatenate([schedule.kept(site.fixes).steps()[1] for schedule in schedules])
     for source in site.sources:
         layer = spec.layers[source.layer]
+        span = screen.span(source, layer.tolerance, ends) if source.maps and len(ends) else []
         codes = (
             None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
         )
         measured = layer.kind in ("continuous", "slope") or not (
             layer.kind or layer.classes or codes
         )
-        if layer.infer and measured:
-            source = with_stray_codes(source, screen.grid, rows, cols)
+        if layer.infer and measured and not source.vector:
+            maps = range(span[0], span[1] + 1) if span else ()
+            source = with_stray_codes(source, screen.grid, rows, cols, maps)
             if found := source.nodata[len(layer.nodata) :]:
                 site.fixes.notes.append(
                     f"Layer {source.layer} holds {', '.join(f'{code:g}' for code in found)}, far "
                     "from all its other values, which is read as no data. If it is a measurement, "
                     "give the layer infer = false."
                 )
-        transforms.append(make_transform(source, layer, codes, source.layer in used))
+        transforms.append(
+            replace(make_transform(source, layer, codes, source.layer in used), span=span)
+        )
     screen.no_data(transforms)
+    for name in used.intersection(site.fixes.covariates):
+        screen.no_covariate(name, ends)
     if spec.model.max_step:
         screen.long_steps(schedules, spec.model.max_step)
     screen.stop_at_problems()
@@ -267,13 +309,22 @@ def _window(screen: Screen, kept: Ints, reach: int) -> tuple[Grid, Ints, Ints]:
     return grid, rows, cols
 
 
-def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: int) -> Track:
+def _by_time(fixes: Fixes, schedule: Schedule, values: NDArray[Any], missed: Any) -> NDArray[Any]:
+    """From a value for each row, one for each of an animal's scheduled times."""
     kept = schedule.kept(fixes)
-    slots, length = kept.slots - schedule.slots[0], schedule.slots[-1] - schedule.slots[0] + 1
-    cells = np.full((2, length), MISSING, dtype=np.int64)
-    cells[:, slots] = rows[kept.rows], cols[kept.rows]
-    positions = np.full(length, complex(np.nan, np.nan))
-    positions[slots] = fixes.x[kept.rows] + 1j * fixes.y[kept.rows]
+    found = np.full(schedule.slots[-1] - schedule.slots[0] + 1, missed)
+    found[kept.slots - schedule.slots[0]] = values[kept.rows]
+    return found
+
+
+def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: int) -> Track:
+    kept, cells = (
+        schedule.kept(fixes),
+        [_by_time(fixes, schedule, it, MISSING) for it in (rows, cols)],
+    )
+    slots, length = kept.slots - schedule.slots[0], len(cells[0])
+    x, y = (_by_time(fixes, schedule, it, np.nan) for it in (fixes.x, fixes.y))
+    positions = x + 1j * y
     times = None
     if fixes.time is not None:
         seconds = np.interp(np.arange(length), slots, fixes.time[kept.rows])

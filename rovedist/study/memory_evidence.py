@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from rovedist.memory_test import MemoryTest, assess_memory
 from rovedist.model.block_cache import BlockCache
-from rovedist.model.grid import Floats
+from rovedist.model.grid import Floats, Ints
 from rovedist.model.habitat import terms_at
 from rovedist.study.study import Study
 
@@ -14,8 +14,11 @@ SEED = 0
 
 
 def memory_test_of(study: Study, block_cache: BlockCache) -> MemoryTest:
-    def habitat(points: NDArray[np.complex128]) -> Floats:
-        return terms_at(block_cache, study.model, *study.grid.cells(points.real, points.imag))
+    def habitat(animal: int, times: Ints, points: NDArray[np.complex128]) -> Floats:
+        conditions = study.tracks[animal].conditions[times]
+        return terms_at(
+            block_cache, study.model, *study.grid.cells(points.real, points.imag), conditions
+        )
 
     tracks = [study.positions(track) for track in study.tracks]
     return assess_memory(

@@ -1,12 +1,15 @@
 """The ModelSpec, from the study file and from the length of the steps."""
 
 import math
+from dataclasses import replace
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import MEMORIES, ORDERED, domain
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.study import limits
+from rovedist.study.factors import Groups, factors_of
+from rovedist.study.layers.landscape import Landscape
 from rovedist.study.placement import round_up, usual_step
 from rovedist.study.study_file import ModelTable, StudyFile
 
@@ -50,8 +53,14 @@ def check_reach(spec: StudyFile, cell: float) -> None:
 
 
 def make_model_spec(
-    model: ModelTable, cell: float, reaches: tuple[float, float], terms: tuple[Term, ...]
+    study_file: StudyFile,
+    cell: float,
+    reaches: tuple[float, float],
+    terms: tuple[Term, ...],
+    landscape: Landscape,
+    groups: Groups,
 ) -> ModelSpec:
+    model, dated = study_file.model, [it.source.layer for it in landscape.transforms if it.span]
     spec = ModelSpec(
         cell,
         *reaches,
@@ -63,7 +72,10 @@ def make_model_spec(
         edge=model.edge,
         bias_correction=model.bias_correction,
         choose_burn_in=model.burn_in is None,
+        turning=model.turning,
+        dated=tuple(index for index, band in enumerate(landscape.bands) if band.layer in dated),
     )
+    spec = replace(spec, factors=factors_of(study_file, spec, landscape.bands, groups))
     if problems := _problems(spec):
         raise InputError("\n".join(problems))
     return spec

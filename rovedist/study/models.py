@@ -10,9 +10,11 @@ from rovedist.inference.reduced import (
     CENTRE_PULL,
     FIXED_CENTRE,
     FULL,
+    NO_DATES,
     NO_LEARNING,
     NO_MEMORY,
     is_nested,
+    options_left_out,
     reductions,
 )
 from rovedist.inference.search_space import search_space
@@ -20,8 +22,8 @@ from rovedist.inference.space import Space
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import BLOCK
 from rovedist.model.likelihood import Likelihood
-from rovedist.model.parameters import Scales
-from rovedist.model.spec import Term
+from rovedist.model.parameters import HABITAT, Scales, with_levels
+from rovedist.model.spec import Term, combinations
 from rovedist.study.study import Study
 
 
@@ -29,7 +31,10 @@ def block_cache_of(study: Study) -> BlockCache:
     """The blocks near the tracks, which are all that the likelihood needs."""
     last = (study.grid.rows - 1) // BLOCK, (study.grid.cols - 1) // BLOCK
     is_open = study.model.edge == "open"
-    return BlockCache(study.read_blocks, len(study.bands), (0, 0), last, len(study.blocks), is_open)
+    dated = (study.read_dated, [it.means for it in study.series]) if study.series else None
+    return BlockCache(
+        study.read_blocks, len(study.bands), (0, 0), last, len(study.blocks), is_open, dated
+    )
 
 
 def likelihood_of(study: Study) -> Likelihood:
@@ -38,11 +43,16 @@ def likelihood_of(study: Study) -> Likelihood:
 
 def _spread(study: Study, term: Term) -> float:
     """Roughly how much a term varies."""
-    band = study.bands[term.band]
+    band, factor = study.bands[term.band], 1.0
+    if term.covariate:
+        values = np.concatenate([t.conditions.covariates[term.covariate] for t in study.tracks])
+        factor = float(np.sqrt(np.mean(values**2))) or 1.0
+    elif term.other is not None and (other := study.bands[term.other]).kind != "indicator":
+        factor = max(other.spread, other.low, -other.high)
     if band.kind == "indicator":
-        return 1.0
+        return factor
     size = max(band.spread, band.low, -band.high)
-    return band.spread * size ** (term.power - 1) * term.power or 1.0
+    return factor * band.spread * size ** (term.power - 1) * term.power or 1.0
 
 
 def _scales(study: Study) -> Scales:
@@ -64,7 +74,7 @@ def _scales(study: Study) -> Scales:
 
 
 def spaces_of(study: Study) -> dict[str, Space]:
-    """The full model, each reduced model that has fewer free parameters, and the rival.
+    """The full model, each reduced model that has fewer free parameters, and the rivals.
 
     A reduced model that the study's own fixed values and bounds rule out is left out, but for
     the one without memory, which simulations are compared with.
@@ -72,14 +82,19 @@ def spaces_of(study: Study) -> dict[str, Space]:
     spec, scales = study.model, _scales(study)
     layers: dict[str, list[str]] = {}
     for term in study.terms:
-        layers.setdefault(study.bands[term.band].layer, []).append(term.name)
+        for band in term.bands:
+            layers.setdefault(study.bands[band].layer, []).append(term.name)
     full = search_space(spec, scales)
     spaces = {FULL: full}
-    for name, fixed in reductions(spec.learning, layers).items():
+    table = {name: (fixed, None) for name, fixed in reductions(spec.learning, layers).items()}
+    options = options_left_out(spec, [band.layer for band in study.bands])
+    for name, (fixed, without) in (table | options).items():
         with suppress(InputError):
             if name == NO_MEMORY or is_nested(spec, fixed):
-                spaces[name] = search_space(spec, scales, fixed)
+                spaces[name] = search_space(spec, scales, fixed, without=without)
     spaces = {n: it for n, it in spaces.items() if n == FULL or len(it.axes) < len(full.axes)}
+    if any(set(term.bands) & set(spec.dated) for term in spec.terms):
+        spaces[NO_DATES] = search_space(spec, scales, {"mean_maps": 1.0}, ["mean_maps"])
     if NO_MEMORY in spaces:
         spaces[FIXED_CENTRE] = search_space(spec, scales, NO_LEARNING, CENTRE_PULL)
     return spaces
@@ -97,11 +112,32 @@ def has_memory(space: Space) -> bool:
     return space.parameters(space.typical()).reference_learning > 0
 
 
+def responses_of(study: Study, band: int) -> dict[str, list[tuple[str, Term]]]:
+    """A band's terms and their coefficients' names, at each combination of levels that matters.
+
+    The keys are such as `[sex=f]`, or empty.
+    """
+    spec = study.model
+    own = [term for term in spec.terms if band in term.bands]
+    factors = spec.factors_of(*(HABITAT + term.name for term in own))
+    crossed = {term.when[0] for term in own if term.when}
+    return {
+        with_levels("", at): [
+            (spec.name_at(HABITAT + t.name, at), t) for t in spec.terms_at(at) if t in own
+        ]
+        for at in combinations([it for it in spec.factors if it in factors or it.name in crossed])
+        if study.steps_at(at).any()
+    }
+
+
 def curves_of(study: Study) -> list[Curve]:
+    """A band that is crossed with a covariate or a layer has no one peak."""
     curves = []
     for index, band in enumerate(study.bands):
-        names = {term.power: term.name for term in study.terms if term.band == index}
-        if sorted(names) == [1, 2]:
-            scaling = band.center, band.scale, band.low, band.high, band.unit
-            curves.append(Curve(band.name, names[1], names[2], *scaling))
+        for levels, terms in responses_of(study, index).items():
+            plain = not any(term.covariate or term.other is not None for _, term in terms)
+            if plain and {term.power for _, term in terms} == {1, 2}:
+                linear, square = (tuple(n for n, t in terms if t.power == it) for it in (1, 2))
+                scaling = band.center, band.scale, band.low, band.high, band.unit
+                curves.append(Curve(band.name + levels, linear, square, *scaling))
     return curves

@@ -6,7 +6,18 @@ from typing import Any, get_args
 import tomli_w
 
 from rovedist.errors import InputError
-from rovedist.model.parameters import MEMORIES, REQUIRED, TABLE, TRAITS, Learning, Parameters
+from rovedist.model.parameters import (
+    HABITAT,
+    MEMORIES,
+    REQUIRED,
+    TABLE,
+    TRAITS,
+    Learning,
+    Parameters,
+    base_of,
+    levels_of,
+    value_at,
+)
 from rovedist.study.study import Study
 from rovedist.tomlfile import flatten, read_toml
 
@@ -30,9 +41,15 @@ def _parameters(values: dict[str, Any], study: Study) -> Parameters:
         else f"{name} must be a number without quotes, not {value!r}"
         for name, value in values.items()
     ]
-    found += [f"{name} is missing" for name in REQUIRED if name not in values]
+    bases, required = set(map(base_of, values)), [*REQUIRED, *["stay"] * study.model.two_states]
+    found += [f"{name} is missing" for name in required if name not in bases]
+    found += [
+        f"{name} is missing; give a value for each level, or one without levels"
+        for name in study.model.names
+        if base_of(name) in bases and value_at(values, base_of(name), levels_of(name)) is None
+    ]
     for memory in MEMORIES:
-        missing = [f"{memory}_{trait}" for trait in TRAITS if f"{memory}_{trait}" not in values]
+        missing = [f"{memory}_{trait}" for trait in TRAITS if f"{memory}_{trait}" not in bases]
         if 0 < len(missing) < len(TRAITS):
             found.append(
                 f"{memory} memory lacks {' and '.join(missing)}; give all three of its "
@@ -52,6 +69,11 @@ def format_params(parameters: Parameters) -> str:
     table: dict[str, Any] = {"learning": parameters.learning}
     values = {name: getattr(parameters, name) for name in TABLE if not name.startswith(absent)}
     table |= {name: float(value) for name, value in values.items() if value is not None}
-    if parameters.habitat:
-        table["habitat"] = {term: float(value) for term, value in parameters.habitat.items()}
+    table |= {HABITAT + term: float(value) for term, value in parameters.habitat.items()}
+    varying = set(map(base_of, parameters.by_level))
+    table = {name: it for name, it in table.items() if name not in varying} | dict(
+        parameters.by_level
+    )
+    if terms := [name for name in table if name.startswith(HABITAT)]:
+        table["habitat"] = {name.removeprefix(HABITAT): table.pop(name) for name in terms}
     return tomli_w.dumps(table)

@@ -79,7 +79,9 @@ def locate_layers(
     """Give the tracks' system to the layers that name none."""
     located = []
     for source in sources:
-        if crs and layers[source.layer].crs is None:
+        if source.vector:
+            source = replace(source, assumed_crs=None if is_degrees(crs) else crs)
+        elif crs and layers[source.layer].crs is None:
             if is_degrees(crs):
                 raise InputError(
                     f"layers.{source.layer}: {source.file} names no reference system. Give it, "

@@ -1,5 +1,6 @@
 """Fixes that the model cannot score: off the map, on cells without data, or a step too far."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, Floats, Grid, Ints, blocks_of
+from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints, blocks_of
 from rovedist.study.layers.landscape import BATCH
 from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.map_dates import nearest, usual_tolerance
+from rovedist.study.layers.source import Source
 from rovedist.study.placement import Layers
 from rovedist.study.projection import crs_name
 from rovedist.study.tracks.fixes import KEPT, Fixes
@@ -56,6 +59,32 @@ class Screen:
             self._reject(
                 kept[empty], "no_data", f"where layer {layer_transform.source.layer} has no data"
             )
+
+    def no_covariate(self, name: str, ends: Ints) -> None:
+        """`ends` are the fixes at which a step ends."""
+        empty = ends[np.isnan(self.fixes.covariates[name][ends])]
+        self._reject(empty, "no_covariate", f"without a value of the covariate {name}")
+
+    def span(self, source: Source, tolerance: float | None, ends: Ints) -> list[int]:
+        """The first and last map of a dated layer that the steps which end at these fixes need."""
+        fixes, dates = self.fixes, source.dates
+        if fixes.time is None:
+            raise InputError(f"layers.{source.layer} is dated, and {fixes.files[0]} has no times.")
+        tolerance = usual_tolerance(dates) if tolerance is None else tolerance
+        used = nearest(dates, fixes.time[ends])
+        gaps = np.abs(dates[used] - fixes.time[ends])
+        if (far := np.flatnonzero(gaps > tolerance)).size:
+            day = np.datetime64(int(fixes.time[ends[far[0]]]), "s").astype("datetime64[D]")
+            raise InputError(
+                f"layers.{source.layer} has no map near {day}, the date of "
+                f"{fixes.where(ends[far[0]])}: "
+                f"the nearest is of {source.maps[used[far[0]]]['date'][:10]}. {len(far):,} steps "
+                "are over "
+                f"{tolerance / DAY:.3g} days from any. Add the maps, cut the tracks with "
+                "tracks.start "
+                f'and tracks.end, or give the layer tolerance = "{math.ceil(gaps.max() / DAY)}d".'
+            )
+        return [int(used.min()), int(used.max())]
 
     def values(self, layer_transform: LayerTransform, indices: Ints) -> Floats:
         """The layer at these fixes."""

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.durations import format_duration
-from rovedist.model.grid import Block, Floats, Grid, Track
+from rovedist.model.conditions import Maps
+from rovedist.model.grid import Block, Floats, Grid, Ints, Track
+from rovedist.model.parameters import STATE, agree
 from rovedist.model.spec import ModelSpec, Term
 
 if TYPE_CHECKING:
@@ -38,6 +41,45 @@ class Band:
     spread: float
     unit: str = ""
 
+    def scaled(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        return ((values.astype(float) - self.center) / self.scale).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Period:
+    """From one day of each year to another, both included, as in "12-15", in a time zone."""
+
+    first: str
+    last: str
+    zone: str = "UTC"
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The maps of a dated band that the tracks span, from its map number `first` on.
+
+    Each has the study's blocks, as (BLOCK, BLOCK) values on the model's scale. `means` has the mean
+    near the tracks of every map of the layer, which for one outside the span is that of its season.
+    """
+
+    first: int
+    maps: Sequence["LazyBlocks"]
+    means: Sequence[float]
+
+    def read(self, index: int, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
+        """Those of the blocks that it holds."""
+        if not 0 <= index - self.first < len(self.maps):
+            return {}
+        own = self.maps[index - self.first]
+        return own.read([block for block in blocks if block in own])
+
+
+def stacked(
+    bands: Sequence[Mapping[Block, NDArray[np.float32]]],
+) -> dict[Block, NDArray[np.float32]]:
+    """(band, BLOCK, BLOCK) values of the blocks that all the bands have."""
+    return {b: np.stack([it[b] for it in bands]) for b in bands[0] if all(b in it for it in bands)}
+
 
 @dataclass(frozen=True)
 class Optimiser:
@@ -57,6 +99,9 @@ class Study:
     band. `sources` says how to read other blocks from the layers' files, and `data_summary` what
     became of each row of the track files; both are plain JSON values. `inputs` is what it was
     loaded from, which a stored study or a changed copy lacks.
+
+    A dated band is its mean over the dates in `blocks`, and has its maps in `series`. `covariates`
+    has each one's `center` and `scale`, as a Band has.
     """
 
     grid: Grid
@@ -68,6 +113,9 @@ class Study:
     blocks: Mapping[Block, NDArray[np.float32]]
     sources: Mapping[str, Any]
     data_summary: Mapping[str, Any]
+    series: tuple[Series, ...] = ()
+    periods: Mapping[str, Period] = field(default_factory=dict)
+    covariates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     inputs: "Inputs | None" = field(default=None, init=False)
 
     @property
@@ -85,6 +133,17 @@ class Study:
     @property
     def steps_by_animal(self) -> Floats:
         return np.array([track.scored.sum() for track in self.tracks], float)
+
+    @cached_property
+    def steps_by_stratum(self) -> Ints:
+        """(animal, stratum) scored steps, all of which count as being in the first state."""
+        strata = (self.model.strata_of(t.conditions, len(t.rows))[t.scored] for t in self.tracks)
+        return np.array([np.bincount(it, minlength=len(self.model.strata)) for it in strata])
+
+    def steps_at(self, levels: Mapping[str, str]) -> Ints:
+        """Each animal's scored steps at these levels, in either state."""
+        seen = {factor: level for factor, level in levels.items() if factor != STATE}
+        return self.steps_by_stratum[:, [agree(seen, it) for it in self.model.strata]].sum(axis=1)
 
     @property
     def fix_rate(self) -> float:
@@ -134,6 +193,11 @@ class Study:
         if isinstance(self.blocks, LazyBlocks):
             return self.blocks.read(held)
         return {block: self.blocks[block] for block in held}
+
+    def read_dated(self, maps: Maps, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
+        return stacked(
+            [it.read(index, blocks) for it, index in zip(self.series, maps, strict=True)]
+        )
 
     def __repr__(self) -> str:
         terms = textwrap.shorten(", ".join(term.name for term in self.terms), 200) or "none"

@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
@@ -73,6 +75,23 @@ def _layer_name(name: str) -> str:
     return name
 
 
+def _code(value: Any) -> int | str:
+    """A raster's class code, or a value of a vector layer's field."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float) or value % 1:
+        raise ValueError(f"class codes must be whole numbers, not {value!r}")
+    return int(value)
+
+
+def _day_of_year(value: Any) -> str:
+    found = re.fullmatch(r"-*(\d\d?)[-/.](\d\d?)", str(value).strip())
+    with suppress(ValueError):
+        if found and "-" in found[0]:
+            return f"{date(2000, int(found[1]), int(found[2])):%m-%d}"
+    raise ValueError(f'{value!r} is not a month and day; write the 15th of December as "12-15"')
+
+
 def _flat(value: Any) -> Any:
     return flatten(value) if isinstance(value, dict) else value
 
@@ -90,7 +109,8 @@ Moment = Annotated[str, BeforeValidator(str)]
 File = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 Crs = Annotated[str, BeforeValidator(_crs)]
 Name = Annotated[str, AfterValidator(_layer_name)]
-Codes = Annotated[list[Count], Listed, Field(min_length=1)]
+Code = Annotated[Any, AfterValidator(_code)]
+Codes = Annotated[list[Code], Listed, Field(min_length=1)]
 
 
 class _Table(BaseModel):
@@ -160,12 +180,15 @@ class TracksTable(_Table):
     end: Moment | None = None
     exclude: Annotated[list[Text], Listed] = []
     deployments: File | None = None
+    animals: File | None = None
+    covariates: Annotated[list[str], Listed] = []
     max_speed: Positive | None = None
     formats: bool = True
     filter: dict[str, FilterTable] = {}
     keep: Annotated[list[Annotated[Keepable, Word]], Listed] = []
     drop: Annotated[
-        list[Annotated[Literal["off_map", "no_data", "beyond_max_step"], Word]], Listed
+        list[Annotated[Literal["off_map", "no_data", "no_covariate", "beyond_max_step"], Word]],
+        Listed,
     ] = []
 
     @model_validator(mode="after")
@@ -181,12 +204,24 @@ class GridTable(_Table):
     check_scale: bool = True
 
 
+class PeriodTable(_Table):
+    first: Annotated[str, BeforeValidator(_day_of_year), Field(alias="from")]
+    last: Annotated[str, BeforeValidator(_day_of_year), Field(alias="to")]
+
+
 class LayerTable(_Table):
-    file: File
+    file: File | None = None
+    files: Annotated[list[File], Listed] = []
+    dates: Annotated[list[date], Listed] = []
+    tolerance: Duration | None = None
+    layer: str | None = None
+    field: str | None = None
+    log: bool = False
+    log_offset: Annotated[Finite, Field(ge=0)] = 0.0
     band: Annotated[Count, Field(ge=1)] | None = None
     variable: str | None = None
     crs: Crs | None = None
-    kind: Annotated[Literal["continuous", "categorical", "slope"], Word] | None = None
+    kind: Annotated[Literal["continuous", "categorical", "slope", "distance"], Word] | None = None
     classes: Codes | None = None
     groups: Annotated[dict[Name, Codes], Field(min_length=1)] | None = None
     reference: Text | None = None
@@ -208,7 +243,17 @@ class LayerTable(_Table):
     def _consistent(self) -> "LayerTable":
         categorical = self.kind == "categorical"
         codes = [code for group in (self.groups or {}).values() for code in set(group)]
-        if self.classes and self.kind:
+        if (self.file is None) != bool(self.files):
+            raise ValueError('give either file, or files for a dated series, as in "ndvi/*.tif"')
+        if not self.field and (
+            texts := [it for it in codes + (self.classes or []) if isinstance(it, str)]
+        ):
+            raise ValueError(f"class codes must be plain numbers without quotes, not {texts[0]!r}")
+        if self.log and (categorical or self.classes and not (self.window or self.kind)):
+            raise ValueError("classes have no logarithm")
+        if self.log_offset and not self.log:
+            raise ValueError("log_offset needs log = true")
+        if self.classes and self.kind and not (self.kind == "distance" and self.field):
             raise ValueError("classes makes one 0/1 layer and takes no kind; see also groups")
         if (self.groups or self.reference) and not categorical:
             raise ValueError('groups and reference need kind = "categorical"')
@@ -235,6 +280,9 @@ class ModelTable(_Table):
     max_learning_distance: Annotated[Number, Field(ge=0, le=1e8)] | None = None
     burn_in: Annotated[float, BeforeValidator(_burn_in)] | None = None
     bias_correction: bool | None = None
+    turning: bool = False
+    states: Annotated[Count, Field(ge=1, le=2)] = 1
+    by: dict[str, Annotated[list[str], Listed]] = {}
     fixed: Annotated[dict[str, Number], BeforeValidator(_flat)] = {}
     bounds: Annotated[dict[str, tuple[Number, Number]], BeforeValidator(_flat)] = {}
 
@@ -247,6 +295,7 @@ class OptimiserTable(_Table):
 class StudyFile(_Table):
     tracks: TracksTable
     grid: GridTable = GridTable()
+    periods: dict[Name, PeriodTable] = {}
     layers: dict[Name, LayerTable] = {}
     model: ModelTable = ModelTable()
     optimiser: OptimiserTable = OptimiserTable()
@@ -258,6 +307,7 @@ _TABLES: dict[str, type[_Table]] = {
     "tracks.columns": ColumnsTable,
     "tracks.filter.NAME": FilterTable,
     "grid": GridTable,
+    "periods.NAME": PeriodTable,
     "layers.NAME": LayerTable,
     "model": ModelTable,
     "optimiser": OptimiserTable,
@@ -282,13 +332,15 @@ def _explain(error: Mapping[str, Any]) -> str:
         pair = keys[:2] == ["model", "bounds"] or keys[-1] == "valid_range"
         return f"{name} must be [lowest, highest]" if pair else f"{name} is missing"
     if error["type"] == "extra_forbidden":
-        table = "layers.NAME" if keys[0] == "layers" else ".".join(keys[:-1])
+        table = f"{keys[0]}.NAME" if keys[0] in ("layers", "periods") else ".".join(keys[:-1])
         table = "tracks.filter.NAME" if keys[:2] == ["tracks", "filter"] else table
         return f"{name} is not a known key; {_alternatives(str(error['loc'][-1]), table)}"
     if error["type"] == "value_error":
         return f"{name}: {error['ctx']['error']}"
     if error["type"] == "model_type" and keys[:2] == ["tracks", "filter"]:
         return f'{name} must be like {{ max = 5 }} or {{ keep = ["3D"] }}'
+    if error["type"] == "model_type" and keys[0] == "periods":
+        return f'{name} must be like {{ from = "12-15", to = "03-31" }}'
     wanted = {
         "model_type": f"a table, [{name}]",
         "tuple_type": "[lowest, highest]",
@@ -300,7 +352,7 @@ def _explain(error: Mapping[str, Any]) -> str:
 
 
 def _alternatives(key: str, table: str) -> str:
-    known = list(_TABLES[table].model_fields)
+    known = [it.alias or name for name, it in _TABLES[table].model_fields.items()]
     homes = [name for name, spec in _TABLES.items() if name and key in spec.model_fields]
     if homes:
         return f"it belongs under [{homes[0]}]"

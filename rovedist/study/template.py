@@ -63,7 +63,7 @@ def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
             f"# CHECK: {sum(each['fixes'] for each in lost):,} fixes, mostly {gaps} apart, give no "
             "steps at this interval; `check` gives the dates."
         )
-    passed = ("sheet", "decimal", "date_order", "deployments")
+    passed = ("sheet", "decimal", "date_order", "deployments", "animals", "covariates")
     lines += [_key(key, given[key]) for key in passed if key in given]
     if found.timed:
         tolerance = format_duration(round(TOLERANCE * (found.interval or 3600)))
@@ -73,6 +73,10 @@ def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
         ]
         if "deployments" not in given:
             lines.append('# deployments = "deployments.csv"  # columns: animal, collar, start, end')
+    if "animals" not in given:
+        lines.append('# animals = "animals.csv"  # columns: animal, and groups such as sex')
+    if "covariates" not in given:
+        lines.append('# covariates = ["temperature"]  # numeric columns, to cross with layers')
     lines.append("# filter = { DOP = { max = 10 } }  # keeps the rows that pass, by any column")
     lines.append("# max_speed = 10  # km/h; fixes that need a faster move are dropped")
     if found.off_map:
@@ -103,8 +107,17 @@ def _columns(given: Mapping[str, Any], found: Defaults) -> list[str]:
 def _layers(files: Mapping[str, Any], found: Defaults) -> list[str]:
     lines = ["[layers]"]
     for name, given in files.items():
-        codes = found.codes[name]
-        if codes is None:
+        codes = found.codes.get(name)
+        if name not in found.codes or "kind" in given:
+            areas = name not in found.codes and not given.keys() & {"kind", "field"}
+            lines.append(
+                _key(
+                    name,
+                    given,
+                    '1 inside the polygons; or set field = "...", or kind = "distance"' * areas,
+                )
+            )
+        elif codes is None:
             lines.append(_key(name, {**given, "kind": "continuous"}))
         elif set(codes) <= {0, 1}:
             lines.append(_key(name, given, "0/1"))
@@ -125,6 +138,11 @@ def _layers(files: Mapping[str, Any], found: Defaults) -> list[str]:
         '# steepness = { file = "elevation.tif", kind = "slope" }',
         '# cover = { file = "land.tif", classes = [41, 42], window = 325 }  # share within 325 m',
         '# land = { file = "land.tif", kind = "categorical", groups = { wood = [41, 42] } }',
+        '# ndvi = { files = "ndvi/*.tif" }  # a map for each date',
+        '# road = { file = "roads.gpkg", kind = "distance", log = true }',
+        "",
+        "# [periods]",
+        '# winter = { from = "12-15", to = "03-31" }',
     ]
 
 
@@ -141,12 +159,18 @@ def _model(layers: list[str], found: Defaults, meets_edge: bool) -> list[str]:
     return [
         "[model]",
         _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),
+        '# Cross a layer with night, a period, a covariate or a layer, as in "road:night".',
         "",
         *(_EDGE if meets_edge else []),
         '# burn_in = "0d"  # for released animals; left unset, the fit chooses one',
         '# memories = ["reference", "working"]  # or ["reference"], or [] for habitat alone',
         '# learning = "saturating"  # or "linear"',
+        "# turning = true  # persistence of direction",
+        "# states = 2  # hidden states with short and long steps",
         f"# max_step is 1.5 times the longest step ({found.longest_step:,.0f} m) unless set here.",
+        "",
+        "# [model.by]  # a value for each level of night, a period or a column of tracks.animals",
+        '# sex = ["reference_decay"]',
         "",
         "# [model.fixed]",
         "# step_shape = 1",

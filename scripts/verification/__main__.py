@@ -47,18 +47,18 @@ def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Pa
     Exits with status 1 if a criterion of docs/verification.md is missed.
     """
     names, seeds = names or tuple(SCENARIOS), range(first, first + studies)
-    pooled = [(POOLED, 0)] * any(SCENARIOS[name].differ for name in names)
+    pooled = [(POOLED, 0)] * any(name.endswith("differ") for name in names)
     done = _refits(pooled + [(name, seed) for seed in seeds for name in names], workers, out)
     refits = {name: [done[name, seed] for seed in seeds] for name in names}
     found, failed = {}, []
     for name, some in refits.items():
-        truth = SCENARIOS[name].design.truth.values()
-        if SCENARIOS[name].differ:
+        truth = SCENARIOS[name].truth
+        if name.endswith("differ"):
             truth = {key: it["estimate"] for key, it in done[POOLED, 0]["parameters"].items()}
         found[name] = {key: tables.Recovery.of(some, key, true) for key, true in truth.items()}
         failed += tables.failures(name, some, found[name])
         print(f"\n## {name}\n\n{tables.details(found[name])}")
-        if SCENARIOS[name].differ:
+        if name.endswith("differ"):
             _ratios("Width of the draws over the interval", tables.spans(some))
     print(f"\n## Summary\n\n{tables.summary(refits, found)}")
     if {"release", "release-0d"} <= set(names):

@@ -132,7 +132,7 @@ def _resumable(out: Path) -> Callable[[dict[str, Kind], range], Results]:
     def assess(name: str, kind: Kind, seed: int) -> dict[str, Any]:
         if (name, seed) not in done:
             sample = kind(np.random.default_rng([seed, zlib.crc32(name.encode())]))
-            test = assess_memory(sample.tracks, sample.cell, sample.interval, sample.habitat, seed)
+            test = assess_memory(sample.tracks, sample.cell, sample.interval, sample.terms, seed)
             done[name, seed] = {"kind": name, "seed": seed} | asdict(test)
             with out.open("a") as log:
                 print(json.dumps(done[name, seed]), file=log)

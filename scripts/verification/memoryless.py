@@ -47,6 +47,12 @@ class Sample:
     tracks: list[Track]
     cell: float = CELL
     habitat: Landscape | None = None
+
+    @property
+    def terms(self):
+        """The habitat as the test takes it, for any animal and time."""
+        return self.habitat and (lambda animal, times, points: self.habitat(points))
+
     interval: float = 6 * 3600.0
 
 

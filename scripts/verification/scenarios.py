@@ -14,11 +14,13 @@ from rovedist.cluster.pool import InProcess
 from rovedist.fitting.completion import tested_memory
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.search import fit_model
+from rovedist.inference.differences import differences
 from rovedist.inference.draws import plausible_draws
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
+from rovedist.simulation.seasonal import OPTIONS, truth_of, write_seasonal
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.store.holding import claim
 from rovedist.study.load import load_study
@@ -55,13 +57,23 @@ SPREAD, POPULATION = 0.5, 500
 RUN = 8
 """The mean length of a run of missed fixes."""
 DRAWS = 200
+SEX_DIFFERS = [
+    "reference_decay",
+    "step_rate",
+    "reference_falloff",
+    "habitat.slope",
+    "habitat.forest",
+]
+BY_SEX = [f"difference.{name}[sex=m]-[sex=f]" for name in SEX_DIFFERS]
 
 
 @dataclass(frozen=True)
 class Scenario:
     """`fix_rate` is met at random, or `in_runs`. With `differ`, animals vary around the truth.
 
-    Scenarios with the same `data` get the same studies.
+    Scenarios with the same `data` get the same studies. `options` are those of the synthetic
+    animals and of their model. With `sexes`, animals that are not made to differ by sex are fitted
+    as if they did.
     """
 
     design: Design
@@ -69,6 +81,16 @@ class Scenario:
     in_runs: bool = False
     differ: bool = False
     data: str = ""
+    options: tuple[str, ...] = ()
+    sexes: bool = False
+
+    @property
+    def truth(self) -> dict[str, float]:
+        """With the differences between the sexes."""
+        values = truth_of(self.design, self.options)
+        if "sex" in self.options:
+            values[BY_SEX[0]] = values["reference_decay[sex=m]"] - values["reference_decay[sex=f]"]
+        return dict.fromkeys(BY_SEX, 0.0) if self.sexes else values
 
 
 SCENARIOS = {
@@ -84,6 +106,13 @@ SCENARIOS = {
     },
     "5-differ": Scenario(replace(RELEASE, animals=5, fixes=400), differ=True),
     "17-differ": Scenario(replace(RELEASE, animals=17, fixes=400), differ=True),
+    **{option: Scenario(RELEASE, options=(option,)) for option in OPTIONS},
+    "all-options": Scenario(RELEASE, options=tuple(OPTIONS)),
+    "sexes-alike": Scenario(
+        replace(RELEASE, animals=12, fixes=400, model={"by": {"sex": SEX_DIFFERS}}),
+        differ=True,
+        sexes=True,
+    ),
 }
 POOLED = "population"
 """The pooled fit to many animals that differ, which is the truth for samples of them."""
@@ -113,6 +142,13 @@ def _miss_fixes(path: Path, scenario: Scenario, rng: np.random.Generator) -> Non
     path.write_text("\n".join([header, *kept]))
 
 
+def _give_sexes(path: Path, animals: int) -> None:
+    """A third are male."""
+    rows = [f"synthetic-{animal + 1},{'ffm'[animal % 3]}" for animal in range(animals)]
+    path.with_name("animals.csv").write_text("\n".join(["animal,sex", *rows]))
+    path.write_text(path.read_text().replace("[tracks]", '[tracks]\nanimals = "animals.csv"'))
+
+
 def _spans(evaluator: Evaluator, fit: Fit) -> dict[str, float]:
     """The width of the middle 95% of a forecast's draws, over that of the interval."""
     drawn = [one.values() for one in evaluator.solve(plausible_draws(fit, 1, DRAWS))]
@@ -135,11 +171,18 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
         animals = tuple(_varied(TRUTH, rng) for _ in range(design.animals))
         design = replace(design, truth=animals, landscape=0)  # samples of one population
     with tempfile.TemporaryDirectory() as folder:
-        path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
+        own_seed = int(rng.integers(2**32))
+        if scenario.options:
+            path = write_seasonal(Path(folder), design, scenario.options, own_seed)
+        else:
+            path = write_synthetic(Path(folder), design, own_seed)
+        if scenario.sexes:
+            _give_sexes(path, design.animals)
         _miss_fixes(path.with_name("tracks.csv"), scenario, rng)
         with claim(path.with_name("run"), load_study(path), None) as run:
             evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
             fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
+            contrasts = {name: it.value for name, it in differences(fit, run.study.model).items()}
             stays = [
                 (np.diff(t.rows) | np.diff(t.cols))[t.scored[:-1]] == 0 for t in run.study.tracks
             ]
@@ -147,7 +190,9 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
                 "scenario": name,
                 "seed": number,
                 "converged": fit.converged,
-                "parameters": {name: found.to_json() for name, found in fit.estimates.items()},
+                "parameters": {
+                    name: it.to_json() for name, it in (fit.estimates | contrasts).items()
+                },
                 "uncorrected": fit.uncorrected,
                 "supported": tested_memory(evaluator).supported,
                 "stays": float(np.concatenate(stays).mean()),

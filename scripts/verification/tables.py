@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import mean, median
 from typing import Any
 
-from rovedist.model.parameters import HABITAT
+from rovedist.inference.differences import DIFFERENCE
+from rovedist.model.parameters import HABITAT, base_of
 
 Refits = Sequence[Mapping[str, Any]]
 MEAN_COVERAGE, LEAST_COVERAGE = (0.92, 0.98), 0.85
@@ -40,7 +41,7 @@ class Recovery:
     def of(cls, refits: Refits, name: str, true: float) -> "Recovery":
         found = [refit["parameters"][name] for refit in refits if refit["converged"]]
         return cls(
-            median(one["estimate"] for one in found) / true - 1,
+            median(one["estimate"] for one in found) / true - 1 if true else math.nan,
             sum(one["status"] == "determined" for one in found) / len(refits),
             mean(_covers(one, true) for one in found),
             mean(_covers(one, true, "step_") for one in found),
@@ -52,7 +53,7 @@ def details(found: Mapping[str, Recovery]) -> str:
     rows = [
         [
             f"`{name}`",
-            f"{it.bias:+.0%}",
+            f"{it.bias:+.0%}".replace("+nan%", ""),
             *map("{:.0%}".format, (it.determined, it.coverage, it.by_steps)),
         ]
         for name, it in found.items()
@@ -66,7 +67,12 @@ def _worst_bias(found: Mapping[str, Recovery]) -> float:
 
 
 def _least_determined(found: Mapping[str, Recovery]) -> float:
-    return min(found[name].determined for name in MUST_BE_DETERMINED)
+    named = (
+        it
+        for name, it in found.items()
+        if base_of(name).removeprefix(DIFFERENCE) in MUST_BE_DETERMINED
+    )
+    return min(it.determined for it in named)
 
 
 def summary(refits: Mapping[str, Refits], found: Mapping[str, Mapping[str, Recovery]]) -> str:
@@ -79,7 +85,7 @@ def summary(refits: Mapping[str, Refits], found: Mapping[str, Mapping[str, Recov
             f"{mean(it.coverage for it in found[name].values()):.1%}",
             f"{min(it.coverage for it in found[name].values()):.0%}",
             f"{_least_determined(found[name]):.0%}",
-            f"{_worst_bias(found[name]):+.0%}",
+            f"{_worst_bias(found[name]):+.0%}".replace("+nan%", ""),
         ]
         for name, some in refits.items()
     ]

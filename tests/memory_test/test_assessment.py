@@ -23,7 +23,7 @@ def rng():
 
 
 def assess(sample):
-    return assess_memory(sample.tracks, sample.cell, sample.interval, sample.habitat, seed=0)
+    return assess_memory(sample.tracks, sample.cell, sample.interval, sample.terms, seed=0)
 
 
 def returning(rng, fixes=400):

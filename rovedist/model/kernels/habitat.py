@@ -75,8 +75,8 @@ class Habitat(NamedTuple):
         )
 
     def only(self, terms: NDArray[np.bool_]) -> "Habitat":
-        bands, powers, coefficients, fills = (values[terms] for values in self[:4])
-        return Habitat(bands, powers, coefficients, fills, self.outside, self.centre)
+        rows = self.bands[terms], self.powers[terms], self.coefficients[terms], self.fills[terms]
+        return Habitat(*rows, self.outside, self.centre)
 
 
 class BlockTerm(NamedTuple):

@@ -16,7 +16,7 @@ TINY = 1e-300
 
 
 @part
-def _later(chance: float, gap: int, stay: tuple[float, float]) -> tuple[float, float, float, float]:
+def later(chance: float, gap: int, stay: tuple[float, float]) -> tuple[float, float, float, float]:
     """The chance of the second state after `gap` intervals, or in the long run if that is 0.
 
     Then its derivatives: by the chance before, and by the two chances of staying.
@@ -47,7 +47,7 @@ def forward(
     are the two of `stay`. The last of `out` is zeros, one for each parameter."""
     (steps, gradients, ahead, change), chance = out, 0.0
     for step in range(len(steps)):
-        chance, kept, by_first, by_second = _later(chance, gaps[step], stay)
+        chance, kept, by_first, by_second = later(chance, gaps[step], stay)
         ahead[step] = chance
         first, second = (
             logs[0, step] + math.log(max(1 - chance, TINY)),
@@ -81,11 +81,11 @@ def decode(
         odds += logs[1, step] - logs[0, step]
         prior = math.log(max(ahead[step], TINY)) - math.log(max(1 - ahead[step], TINY))
         chances[step], seen = 1 / (1 + math.exp(-prior - odds)), 1 / (1 + math.exp(-odds))
-        enter, keep = _later(0.0, gaps[step], stay)[0], _later(1.0, gaps[step], stay)[0]
+        enter, keep = later(0.0, gaps[step], stay)[0], later(1.0, gaps[step], stay)[0]
         odds = math.log(max(keep * seen + (1 - keep) * (1 - seen), TINY))
         odds -= math.log(max(enter * seen + (1 - enter) * (1 - seen), TINY))
     for step in range(len(gaps)):
-        enter, keep = _later(0.0, gaps[step], stay)[0], _later(1.0, gaps[step], stay)[0]
+        enter, keep = later(0.0, gaps[step], stay)[0], later(1.0, gaps[step], stay)[0]
         before, odds = odds, logs[1, step] - logs[0, step]
         for state in range(2):
             from_first = math.log(max(enter if state else 1 - enter, TINY))

@@ -104,7 +104,7 @@ class Animal(NamedTuple):
 @part
 def _rows(field: Field, top: int, left: int, tiles: np.uint64) -> Rows:
     """Those of a group that hold these tiles, which are bits, row by row."""
-    first, last = np.int64(lowest_bit(tiles)), CELLS - 1 - np.int64(highest_zeros(tiles))
+    first, last = int(np.int64(lowest_bit(tiles))), CELLS - 1 - int(np.int64(highest_zeros(tiles)))
     return Rows(
         top, left, page_of(field, top, left), first // TILE * TILE, last // TILE * TILE + TILE
     )
@@ -124,7 +124,7 @@ def _remembered(
     at = corner // TILES, rows.top % BLOCK // TILE, rows.left % BLOCK // TILE
     tiles &= above(load_tile(memories[0].loads, at, wide), -1.0)
     while tiles:
-        i, j = divmod(np.int64(lowest_bit(tiles)), TILE)
+        i, j = divmod(int(np.int64(lowest_bit(tiles))), TILE)
         tile, plain, recalled = (
             corner + i * ACROSS + j,
             load_tile(weights, (i * TILE, j * TILE), like),

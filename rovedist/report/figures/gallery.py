@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from rovedist.inference.reduced import FULL
 from rovedist.model.grid import Ints
 from rovedist.report.figures.diagnostics import diagnostics_figure
-from rovedist.report.figures.fit import convergence_figure, estimates_figure, responses_figure
+from rovedist.report.figures.fit import convergence_figure, estimates_figure
 from rovedist.report.figures.maps import memory_figure, tracks_figure
 from rovedist.report.figures.patterns import displacement_figure, revisits_figure, steps_figure
+from rovedist.report.figures.responses import responses_figure
+from rovedist.report.figures.states import states_figure
 from rovedist.report.figures.style import save, styled
 from rovedist.report.figures.validation import calibration_figure, forest_figure
 from rovedist.report.maps import Blocks
@@ -23,7 +25,7 @@ from rovedist.store.swarms import SwarmLog
 
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
-    *("animals", "calibration", "convergence", "diagnostics"),
+    *("animals", "calibration", "convergence", "diagnostics", "states"),
 )
 Draw = Callable[[], Figure | None]
 
@@ -69,6 +71,8 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
         )
     if contents.has_memory_maps and remembers:
         found["memory"] = memory
+    if states := optimum.read_states(run):
+        found["states"] = partial(states_figure, study, states, contents.followed)
     if validation:
         model, pooled = next(iter(fits.items()))
         found["animals"] = partial(forest_figure, validation, pooled, model)

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from rovedist.inference.outcome import Estimate
-from rovedist.model.parameters import row_of
+from rovedist.model.parameters import base_of, levels_of, row_of, with_levels
 from rovedist.report.figures.style import COLOURS, label
 from rovedist.report.simulation import NAMES
 
@@ -61,9 +61,9 @@ def rows_of_panels(figure: Figure, counts: Sequence[int]) -> list[Axes]:
 def parameter_label(name: str) -> str:
     """Its name as in the tables, and its unit."""
     if name.startswith("habitat."):
-        return label(name.removeprefix("habitat.")).replace("^2", "²")
-    unit = row_of(name).unit
-    return name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
+        return label(name.removeprefix("habitat."), 40).replace("^2", "²")
+    unit, levels = row_of(name).unit, label(with_levels(" ", levels_of(name)), 40).rstrip()
+    return base_of(name).replace("_", " ").capitalize() + levels + (f" ({unit})" if unit else "")
 
 
 def logarithmic(axes: Axes, which: Literal["x", "y"], most: int = 7) -> None:

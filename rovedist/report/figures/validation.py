@@ -33,7 +33,8 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
     for index, (axes, name) in enumerate(
         zip(plots.panels(figure, len(names), ACROSS), names, strict=True)
     ):
-        own = [animal.own.estimates[name] for animal in animals]
+        at = [i for i, animal in enumerate(animals) if name in animal.own.estimates]
+        own = [animals[i].own.estimates[name] for i in at]
         own = own if named else sorted(own, key=lambda found: found.estimate)
         together = [estimates[name] for estimates in pools.values()]
         firm = [found for found in own if found.status in ("determined", "at_bound")] + together
@@ -42,10 +43,12 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
         axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5])
         if log:
             plots.logarithmic(axes, "x", 4)
-        plots.whiskers(axes, places, own, model, 10 if named else 3)
+        plots.whiskers(axes, [places[i] for i in at], own, model, 10 if named else 3)
         plots.whiskers(axes, below, together, "observed", 12)
         axes.axvline(together[0].estimate, color=plots.GREY, lw=0.5, zorder=0)
-        axes.set_title(plots.parameter_label(name).replace(" (", "\n("), fontsize=8)
+        axes.set_title(
+            plots.parameter_label(name).replace(" [", "\n[").replace(" (", "\n("), fontsize=8
+        )
         if index % ACROSS == 0:
             labels = [label(animal.animal, 18) for animal in animals] * named
             axes.set_yticks([*places * named, *below], [*labels, *pools], fontsize=6)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import Block, Floats, Grid
 from rovedist.study import limits
+from rovedist.study.layers.dated import DatedMaps
 from rovedist.study.layers.landscape import BATCH, Landscape, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import open_raster
-from rovedist.study.study import Band
+from rovedist.study.study import Band, Series
 from rovedist.study.study_file import LayerTable, StudyFile
 
 Masks = Mapping[Block, NDArray[np.bool_]]
@@ -55,6 +57,17 @@ class _Tally:
         return Band(name, name, kind, center, scale, low, high, spread / scale)  # type: ignore[arg-type]
 
 
+class Built(NamedTuple):
+    """`references` has each categorical layer's reference class, and `notes` tell of filled
+    gaps."""
+
+    landscape: Landscape
+    blocks: dict[Block, NDArray[np.float32]]
+    references: dict[str, str]
+    series: tuple[Series, ...]
+    notes: list[str]
+
+
 def build_bands(
     spec: StudyFile,
     transforms: Sequence[LayerTransform],
@@ -62,18 +75,21 @@ def build_bands(
     near: Masks,
     used: Mapping[str, Floats],
     check_bands: Callable[[Mapping[str, int]], None],
-) -> tuple[Landscape, dict[Block, NDArray[np.float32]], dict[str, str]]:
-    """The landscape, its blocks near the tracks, and each categorical layer's reference class.
+) -> Built:
+    """The bands of the blocks that are `near`.
 
     `used` holds each categorical layer's codes at the fixes. `check_bands` may refuse the number
     of bands of each layer, before they are made.
     """
     tallies = [_Tally(Counter() if r.source.layer in used else None) for r in transforms]
+    dated = {n: DatedMaps(it, grid, list(near)) for n, it in enumerate(transforms) if it.span}
     held = {}
-    for block, layers in read_layers(transforms, grid, list(near)):
+    for block, layers in read_layers(
+        [dated.get(n, it) for n, it in enumerate(transforms)], grid, list(near)
+    ):
         counted = near[block] & ~np.any(np.isnan(layers), axis=0)
-        for tally, values in zip(tallies, layers, strict=True):
-            tally.add(values[counted])
+        for number, (tally, values) in enumerate(zip(tallies, layers, strict=True)):
+            tally.add(dated[number].count(block, counted) if number in dated else values[counted])
         if len(near) <= BATCH:
             held[block] = layers
     bands: list[Band] = []
@@ -98,20 +114,22 @@ def build_bands(
     check_bands(Counter(band.layer for band in bands))
     landscape = Landscape(grid, bands, sources_of(final))
     blocks = {block: landscape.scaled(held.pop(block)) for block in list(held)}
-    return landscape, blocks or landscape.read(list(near)), references
+    by_layer = {band.layer: band for band in bands}
+    series = tuple(it.scaled(by_layer[transforms[n].source.layer]) for n, it in dated.items())
+    notes = [note for it in dated.values() for note in it.notes()]
+    return Built(landscape, blocks or landscape.read(list(near)), references, series, notes)
 
 
 def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
-    if layer.unit is not None or layer.classes:
-        return layer.unit or ""
-    if layer_transform.slope:
-        return "degrees"
-    with open_raster(layer_transform.source) as raster:
-        return raster.encoding.unit
+    unit = layer.unit or ("degrees" if layer_transform.slope and layer.unit is None else "")
+    if not (unit or layer.unit is not None or layer.classes or layer_transform.source.vector):
+        with open_raster(layer_transform.source) as raster:
+            unit = raster.encoding.unit
+    return f"ln {unit}".strip() if layer.log else unit
 
 
 def read_layers(
-    transforms: Sequence[LayerTransform], grid: Grid, blocks: Sequence[Block]
+    transforms: Sequence[LayerTransform | DatedMaps], grid: Grid, blocks: Sequence[Block]
 ) -> Iterable[tuple[Block, list[Floats]]]:
     for start in range(0, len(blocks), BATCH):
         batch = blocks[start : start + BATCH]

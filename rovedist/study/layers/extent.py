@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Ints
 from rovedist.study import limits
+from rovedist.study.layers.layer_transform import LayerTransform
 
 
 def cells_near(
@@ -50,3 +51,13 @@ def check_size(rows: Ints, cols: Ints, reach: int, bands: int, cell: float) -> N
                 f"in {bands} bands; the limit is {limits.HELD_VALUES:,} values. Set a coarser cell "
                 "under [grid], lower model.max_step, or use fewer layers or classes."
             )
+
+
+def check_dated_size(blocks: int, transforms: Sequence[LayerTransform]) -> None:
+    maps = sum(it.span[1] + 1 - it.span[0] for it in transforms if it.span)
+    if maps * blocks * BLOCK**2 > limits.DATED_VALUES:
+        raise InputError(
+            f"The tracks need {maps:,} dated maps of {blocks * BLOCK**2:,} cells; the limit is "
+            f"{limits.DATED_VALUES:,} values. Set a coarser cell under [grid], lower "
+            "model.max_step, or use maps that are further apart."
+        )

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
 from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.map_dates import (
+    nearest_in_season,
+    series_files,
+    usual_tolerance,
+    with_maps,
+)
 from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.source import Source
+from rovedist.study.layers.vector import features_of
 from rovedist.study.study import Band
 
 BATCH = 256
@@ -42,6 +50,21 @@ class Landscape:
                 found[block] = self.scaled([layer.pop(block) for layer in layers])
         return found
 
+    def dated(self, band: int) -> LayerTransform:
+        return next(it for it in self.transforms if it.source.layer == self.bands[band].layer)
+
+    def read_map(
+        self, band: int, index: int, land: Mapping[Block, NDArray[np.bool_]]
+    ) -> dict[Block, NDArray[np.float32]]:
+        """(BLOCK, BLOCK) values of one map of a dated band, in blocks where this `land` has
+        data."""
+        if not land:
+            return {}
+        found = self.dated(band).read_maps(
+            self.grid, list(land), index, index, np.array([*land.values()])
+        )
+        return dict(zip(land, map(self.bands[band].scaled, found.values[0]), strict=True))
+
     def scaled(self, layers: Sequence[Floats]) -> NDArray[np.float32]:
         """One block's bands, from its layers in their own units."""
         maps: list[NDArray] = []
@@ -60,7 +83,7 @@ class Landscape:
             maps += levels[1:] or levels
         bands = np.zeros((len(self.bands), BLOCK, BLOCK), dtype=np.float32)
         for index, plane in enumerate(maps):
-            bands[index] = (plane - self.bands[index].center) / self.bands[index].scale
+            bands[index] = self.bands[index].scaled(plane)
         bands[:, missing] = np.nan
         return bands
 
@@ -90,7 +113,7 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
     """`sources` with other files for some layers, in the same units and class codes.
 
     A new file is read in its own reference system, or the old file's if it names none. The old
-    band number applies if the new file has several bands.
+    band number applies if the new file has several bands. A dated layer takes another series.
     """
     transforms = {
         layer_transform.source.layer: layer_transform
@@ -100,12 +123,27 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
         if name not in transforms:
             raise InputError(f"{name} is not a layer of this fit, which has {[*transforms]}")
         old = transforms[name].source
-        new = replace(old, file=str(Path(file).resolve()), band=None, crs=None)
-        new = replace(new, assumed_crs=old.crs or old.assumed_crs)
+        new = replace(old, file=str(Path(file).resolve()), band=None, crs=None, maps=[])
+        new, span = replace(new, assumed_crs=old.crs or old.assumed_crs), transforms[name].span
         try:
-            footprint(new)
+            new = _opened(new, file, bool(span))
         except InputError:
-            new = replace(new, band=old.band)
-            footprint(new)
-        transforms[name] = replace(transforms[name], source=new)
+            new = _opened(
+                replace(new, band=old.band, variable=None if old.vector else old.variable),
+                file,
+                bool(span),
+            )
+        if span:
+            seasons, _ = nearest_in_season(
+                new.dates, old.dates[span[0] : span[1] + 1], usual_tolerance(new.dates)
+            )
+            span = [int(seasons.min()), int(seasons.max())]
+        transforms[name] = replace(transforms[name], source=new, span=span)
     return sources_of(list(transforms.values()))
+
+
+def _opened(source: Source, file: str | Path, dated: bool) -> Source:
+    if dated:
+        return with_maps(source, series_files(source.layer, [file], Path()))
+    (features_of if source.vector else footprint)(source)
+    return source

@@ -1,16 +1,22 @@
-"""What is done to a raster to make it a layer: resampling, classes, slope, a moving mean."""
+"""What is done to a file to make it a layer: resampling, classes, slope, a moving mean, a
+logarithm."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import correlate1d
 
+from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
+from rovedist.study.layers.gaps import Filled, filled
 from rovedist.study.layers.raster import Raster, open_raster
 from rovedist.study.layers.source import Source
+from rovedist.study.layers.vector import VectorMap, open_vector
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,9 @@ class LayerTransform:
     """`codes` says that the file's values are class codes, which must not be averaged.
 
     `classes` are the codes that count as 1, and `window` is in metres. `levels` is set for a
-    categorical layer: the codes of each class, the reference first and then one per band.
+    categorical layer: the codes of each class, the reference first and then one per band. With
+    `log` the layer is `ln(value + log)`. `span` has the first and last of a dated layer's maps that
+    the tracks need.
     """
 
     source: Source
@@ -28,6 +36,8 @@ class LayerTransform:
     slope: bool = False
     window: float | None = None
     levels: list[list[float]] = field(default_factory=list)
+    log: float | None = None
+    span: list[int] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "LayerTransform":
@@ -41,11 +51,36 @@ class LayerTransform:
         return self.resampling or ("average" if finer else "bilinear")
 
     def read(self, grid: Grid, blocks: Sequence[Block]) -> dict[Block, Floats]:
-        """The layer's values in its own units. Each block is made alone, from its own margin."""
-        with open_raster(self.source) as raster:
-            return {block: self._block(raster, grid, block) for block in sorted(blocks)}
+        """The layer's values in its own units. Each block is made alone, from its own margin.
 
-    def _block(self, raster: Raster, grid: Grid, block: Block) -> Floats:
+        A dated layer is its mean over the span.
+        """
+        if self.span and blocks:
+            maps = self.read_maps(grid, blocks, self.span[0], self.span[1]).values
+            return {block: maps[:, i].mean(axis=0, dtype=float) for i, block in enumerate(blocks)}
+        source = self.source
+        opened = (
+            nullcontext(open_vector(source, grid.crs)) if source.vector else open_raster(source)
+        )
+        with opened as layer:
+            return {block: self._block(layer, grid, block) for block in sorted(blocks)}
+
+    def read_maps(
+        self,
+        grid: Grid,
+        blocks: Sequence[Block],
+        first: int,
+        last: int,
+        land: NDArray[np.bool_] | None = None,
+    ) -> Filled:
+        """Some maps of a dated layer, with their gaps filled."""
+
+        def one(index: int, blocks: Sequence[Block]) -> dict[Block, Floats]:
+            return replace(self, source=self.source.at(index), span=[]).read(grid, blocks)
+
+        return filled(one, self.source.dates, blocks, first, last, land)
+
+    def _block(self, raster: Raster | VectorMap, grid: Grid, block: Block) -> Floats:
         method = self.method(grid, raster.resolution(grid, block[0] * BLOCK, block[1] * BLOCK))
         weights = _window_weights(self.window / grid.cell) if self.window else np.ones(1)
         margin = len(weights) // 2 + self.slope
@@ -57,7 +92,20 @@ class LayerTransform:
             values = slope_degrees(values, grid.cell)
         if self.window:
             values = _mean(values, weights, weights)
-        return values[margin : margin + BLOCK, margin : margin + BLOCK].copy()
+        values = values[margin : margin + BLOCK, margin : margin + BLOCK]
+        return values.copy() if self.log is None else self._logarithm(values + self.log, grid)
+
+    def _logarithm(self, values: Floats, grid: Grid) -> Floats:
+        """The grid cannot tell distances apart below half a cell, so those count as that."""
+        if self.source.vector == "distance":
+            return np.log(np.maximum(values, grid.cell / 2))
+        if (values <= 0).any():
+            raise InputError(
+                f"layers.{self.source.layer}: {self.source.file} has values that give "
+                f"{np.nanmin(values):.4g}, which has no logarithm. Give the layer a log_offset to "
+                "add first, such as 1."
+            )
+        return np.log(values)
 
 
 def _window_weights(side: float) -> Floats:

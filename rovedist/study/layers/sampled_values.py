@@ -1,5 +1,6 @@
 """A look at a layer's values around the fixes, to settle how it is read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,16 +18,23 @@ PROBED_BLOCKS = 16
 SEARCHED_BLOCKS = 100
 
 
-def with_stray_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> Source:
-    """With the codes for no data that only the file's values give away."""
+def with_stray_codes(
+    source: Source, grid: Grid, rows: Ints, cols: Ints, maps: Sequence[int] = ()
+) -> Source:
+    """With the codes for no data that only the file's values give away, in these `maps`
+    if it is dated."""
     blocks = blocks_near(rows, cols, BLOCK // 2)
     found = []
-    with open_raster(source) as raster:
-        for i, j in blocks[:: -(-len(blocks) // SEARCHED_BLOCKS) or 1]:
-            fine = raster.resolution(grid, i * BLOCK, j * BLOCK) / grid.cell
-            side = max(1, int(min(BLOCK, fine * PIECE / 4)))
-            if cells := raster.cells_under(grid, (i * BLOCK, j * BLOCK, side), 0):
-                found.append(np.unique(cells.stored[~np.isnan(cells.stored)]))
+    for one in map(source.at, maps) if source.maps else [source]:
+        with open_raster(one) as raster:
+            for i, j in blocks[:: -(-len(blocks) // SEARCHED_BLOCKS) or 1]:
+                fine = raster.resolution(grid, i * BLOCK, j * BLOCK) / grid.cell
+                side = max(1, int(min(BLOCK, fine * PIECE / 4)))
+                if cells := raster.cells_under(grid, (i * BLOCK, j * BLOCK, side), 0):
+                    found.append(np.unique(cells.stored[~np.isnan(cells.stored)]))
+        if len(found) > 2 * SEARCHED_BLOCKS:  # so many values would show nothing more
+            seen = np.unique(np.concatenate(found))
+            found = [seen[:1000], seen[:: len(seen) // 100_000 + 1], seen[-1000:]]
     codes = stray_codes(np.unique(np.concatenate([[], *found])))
     return replace(source, nodata=[*source.nodata, *codes])
 
@@ -35,8 +43,11 @@ def class_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> list[floa
     """The layer's values around these cells, if they look like class codes."""
     blocks = list(blocks_of(rows, cols))
     blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS) or 1]
-    probe = LayerTransform(source, resampling="nearest").read(grid, blocks)
-    cells = np.array(list(probe.values())).reshape(-1, BLOCK)
+    maps = [source.at(i) for i in range(len(source.maps))][:: -(-len(source.maps) // 6) or 1]
+    probes = (
+        LayerTransform(it, resampling="nearest").read(grid, blocks) for it in maps or [source]
+    )
+    cells = np.array([list(probe.values()) for probe in probes]).reshape(-1, BLOCK)
     values = np.unique(cells[~np.isnan(cells)])
     if not 0 < len(values) <= limits.CLASSES or np.any(values != np.round(values)):
         return None
@@ -61,7 +72,8 @@ def make_transform(
         source,
         codes=bool(codes or layer.classes or layer.kind == "categorical"),
         resampling=layer.resampling,
-        classes=layer.classes,
+        classes=layer.classes and list(map(int, layer.classes)),
         slope=layer.kind == "slope",
         window=layer.window,
+        log=layer.log_offset if layer.log else None,
     )

@@ -1,7 +1,8 @@
 """A layer's file, and where its cells lie."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,9 @@ from rovedist.study.projection import same_crs, transform
 class Source:
     """Where a layer's values are. `crs` overrides the file's own; `assumed_crs` fills in for it.
 
-    The fields after those are the layer's keys on what the stored numbers mean.
+    The fields after those are the layer's keys on what the stored numbers mean. A dated layer
+    has `maps`, in the order of their dates, and `file` is then the first one's. A `vector` layer
+    has `variable` for the layer in its file, and class n is the nth of `labels` in its `column`.
     """
 
     layer: str
@@ -29,6 +32,19 @@ class Source:
     valid_range: list[float] | None = None
     scale: float | None = None
     offset: float | None = None
+    maps: list[dict[str, Any]] = field(default_factory=list)
+    vector: Literal["distance", "classes", "values"] | None = None
+    column: str | None = None
+    labels: list[str] = field(default_factory=list)
+
+    @property
+    def dates(self) -> Floats:
+        """Seconds since 1970."""
+        return np.array([it["date"] for it in self.maps], "datetime64[s]").astype(float)
+
+    def at(self, index: int) -> "Source":
+        """One of the maps."""
+        return replace(self, file=self.maps[index]["file"], band=self.maps[index]["band"], maps=[])
 
 
 @dataclass(frozen=True)

@@ -225,7 +225,7 @@ def _clock(text: str) -> tuple[float, float]:
     return seconds, 0.0 if clock["zone"] else _NO_ZONE
 
 
-def _tzinfo(zone: str) -> tzinfo:
+def tzinfo_of(zone: str) -> tzinfo:
     if zone[0] in "+-":
         return timezone(int(zone[0] + "1") * timedelta(hours=int(zone[1:3]), minutes=int(zone[4:])))
     return UTC if zone == "UTC" else ZoneInfo(zone)
@@ -237,7 +237,7 @@ def _offsets(
     """The zone's offsets at these wall-clock times, and which times it has twice."""
     wall = pd.DatetimeIndex(seconds[naive].astype(np.int64).astype("datetime64[s]"))
     readings = [
-        wall.tz_localize(_tzinfo(zone), ambiguous=np.full(len(wall), summer), nonexistent="NaT")
+        wall.tz_localize(tzinfo_of(zone), ambiguous=np.full(len(wall), summer), nonexistent="NaT")
         for summer in (True, False)
     ]
     if readings[0].hasnans:

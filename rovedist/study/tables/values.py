@@ -1,7 +1,8 @@
-"""Coordinates, from the text of a table."""
+"""Coordinates and measurements, from the text of a table."""
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,14 +30,21 @@ def coordinates(
     table: Table, decimal: str | None, degrees: bool, advice: NumberAdvice
 ) -> tuple[Floats, Floats]:
     """NaN where a cell is blank. Both columns have one decimal mark, by default the evident one."""
-    decimal = decimal or _decimal_mark(table, degrees, advice)
+    decimal = decimal or _decimal_mark(table, ("x", "y"), degrees, advice)
     return _numbers(table, "x", decimal, advice), _numbers(table, "y", decimal, advice)
 
 
-def _decimal_mark(table: Table, degrees: bool, advice: NumberAdvice) -> str:
+def measurements(table: Table, role: str, decimal: str | None, advice: NumberAdvice) -> Floats:
+    """NaN where a cell is blank or holds a usual code for that."""
+    decimal = decimal or _decimal_mark(table, (role, "x", "y"), False, advice)
+    numbers = _numbers(table, role, decimal, advice._replace(no_number=""))
+    return np.where(np.isin(numbers, (-999, -9999, -99999, -32768)), np.nan, numbers)
+
+
+def _decimal_mark(table: Table, roles: Sequence[str], degrees: bool, advice: NumberAdvice) -> str:
     """The mark that the first telling value has. 1,234 tells nothing, except in degrees."""
     doubtful = None
-    for role in ("x", "y"):
+    for role in roles:
         for index, cell in enumerate(table.cells[role]):
             text = cell.translate(_SPACING) if "," in cell or "." in cell else ""
             marks = [mark for mark in ".," if text and _NUMBER[mark].fullmatch(text)]
@@ -72,7 +80,8 @@ def _numbers(table: Table, role: str, decimal: str, advice: NumberAdvice) -> Flo
                 role,
                 index,
                 f"is not a number; it is written like {re.sub('[0-9]', '9', cell[:40])!r}. Write "
-                f"degrees or metres like -12{decimal}345{advice.no_number}.",
+                f"{'degrees or metres' if role in ('x', 'y') else 'it'} like "
+                f"-12{decimal}345{advice.no_number}.",
             )
         numbers[index] = number
     return numbers

@@ -28,6 +28,8 @@ LONGITUDE = re.compile(r"(location|gps|decimal)?(longitude|long|lon|lng)(dd|deg|
 LATITUDE = re.compile(r"(location|gps|decimal)?(latitude|lat)(dd|deg|wgs84)?")
 _EASTING = re.compile(r"(utm|coords?|pos|point|proj|location|gps)?(x|easting|east)(.*)")
 _SUFFIX = re.compile(r"\d*|utm\d*[ns]?|coord(inate)?|proj|m|laea|wgs84")
+COVARIATE = "covariate "
+"""Prefix of the role of a covariate's column."""
 PAIR = "#"
 """In the roles of a file's further pairs of coordinates: x#1 and y#1."""
 
@@ -127,6 +129,13 @@ def _pick(tracks: TracksTable, header: Sequence[str]) -> dict[str, int]:
         roles |= flag_columns(header, tracks.formats)
     for column in tracks.filter:
         roles[FILTER + column] = next(iter(_named(header, column)), None)
+    for column in tracks.covariates:
+        if len(matches := _named(header, column)) != 1:
+            raise InputError(
+                f"tracks.covariates has {column!r}, but {len(matches)} columns have that name. The "
+                f"columns are {', '.join(header)[:1000]}."
+            )
+        roles[COVARIATE + column] = matches[0]
     if spec.date and spec.time is None and roles.get("date") is None:
         clock = roles["time"] is not None and ZONE.sub("", plain(header[roles["time"]])) in CLOCK
         roles["time"] = roles["time"] if clock else None

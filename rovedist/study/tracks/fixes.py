@@ -36,6 +36,7 @@ REASONS = {
     "off_schedule": "between scheduled times",
     "off_map": "off the map",
     "no_data": "on a cell without data",
+    "no_covariate": "lacks a covariate",
     "beyond_max_step": "beyond max_step",
     "stray": "in no step, and over 100 km from any",
     "no_steps": "animal has no step to score",
@@ -71,6 +72,7 @@ class Fixes:
     lonlat: bool
     columns: list[dict[str, str]]
     notes: list[str]
+    covariates: dict[str, Floats] = field(default_factory=dict)
     reason: NDArray[np.int8] = field(init=False)
 
     def __post_init__(self) -> None:

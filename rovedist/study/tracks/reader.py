@@ -20,8 +20,8 @@ from rovedist.study.tables.reader import count_lines, frame_table, read_table
 from rovedist.study.tables.table import Table
 from rovedist.study.tables.time_parts import PARTS, join_parts, part_columns
 from rovedist.study.tables.times import read_times
-from rovedist.study.tables.values import NumberAdvice, coordinates
-from rovedist.study.tracks.columns import LATITUDE, LONGITUDE, track_columns
+from rovedist.study.tables.values import NumberAdvice, coordinates, measurements
+from rovedist.study.tracks.columns import COVARIATE, LATITUDE, LONGITUDE, track_columns
 from rovedist.study.tracks.deployments import deploy, trim
 from rovedist.study.tracks.fixes import NOBODY, REASONS, Fixes, name_key
 from rovedist.study.tracks.flags import FILTER, FLAG, filtered, flagged, outliers
@@ -103,7 +103,7 @@ def _tables(
 def _without_furniture(table: Table) -> Table:
     """Without empty rows and a row of units. With only x and y, an empty row is a missed fix."""
     keep = [True] * len(table.rows)
-    if len([role for role in table.cells if not role.startswith(FLAG)]) > 2:
+    if len([role for role in table.cells if not role.startswith((FLAG, COVARIATE))]) > 2:
         keep = list(map(any, zip(*table.cells.values(), strict=True)))
     if table.starts_with_units(("x", "y", "time")):
         keep[0] = False
@@ -147,6 +147,8 @@ class _Reader:
         part: dict[str, NDArray] = {"x": x, "y": y, "row": np.array(table.rows, dtype=np.int64)}
         part |= {"file": np.full(len(x), len(self.parts)), "flagged_outlier": outliers(table)}
         part["filtered"] = filtered(table, spec.filter)
+        for role in (COVARIATE + name for name in spec.covariates):
+            part[role] = measurements(table, role, spec.decimal, _ADVICE)
         before = sum(len(each["row"]) for each in self.parts)
         for flag, (rejected, stands) in flagged(table).items():
             self.flagged.append((flag, before + np.flatnonzero(rejected)))
@@ -226,6 +228,7 @@ class _Reader:
             lonlat=bool(LONGITUDE.fullmatch(plain(columns[0]["x"]))),
             columns=columns,
             notes=self.notes,
+            covariates={name: joined[COVARIATE + name] for name in self.spec.covariates},
         )
         joined["no_coordinates"] = np.isnan(fixes.x)
         if fixes.time is not None:

@@ -1,0 +1,206 @@
+"""When a forecast's animals move, and who they are: the conditions of their steps."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from rovedist.errors import InputError
+from rovedist.forecast.starts import Starts, day_of
+from rovedist.model.conditions import Conditions
+from rovedist.model.grid import DAY, Floats, Ints
+from rovedist.model.spec import Factor
+from rovedist.study.calendar import NIGHT, time_levels
+from rovedist.study.factors import step_ends
+from rovedist.study.layers.landscape import Landscape
+from rovedist.study.layers.map_dates import YEAR, nearest_in_season, usual_tolerance
+from rovedist.study.layers.source import Source
+from rovedist.study.study import Study
+from rovedist.study.tracks.fixes import name_key
+
+SAME_SEASON = 30 * DAY
+"""Covariates that are taken from further away in the year than this are warned of."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`conditions` has each start's, from the time before it on. `groups` are taken in turn.
+
+    `notes` say what was assumed.
+    """
+
+    conditions: list[Conditions]
+    groups: list[dict[str, int]]
+    notes: list[str]
+
+
+def _of_time(study: Study, factor: Factor) -> bool:
+    return factor.name == NIGHT or factor.name in study.periods
+
+
+def has_seasons(study: Study) -> bool:
+    """Whether it matters when the animals move."""
+    timed = study.tracks[0].times is not None
+    return timed and bool(
+        study.series or study.covariates or any(_of_time(study, it) for it in study.model.factors)
+    )
+
+
+def release_times(study: Study, dates: Sequence[date | str]) -> tuple[list[float], list[str]]:
+    """Seconds since 1970, at the hour of the first track's first fix; and what was assumed."""
+    if not has_seasons(study):
+        if dates:
+            raise InputError(
+                "Nothing in this model changes with the date, so --release-date would have no "
+                "effect. Leave it out, or fit with a dated layer, a period, night or a covariate."
+            )
+        return [], []
+    firsts = sorted(step_ends(track, study.interval)[0] - study.interval for track in study.tracks)
+    usual = firsts[(len(firsts) - 1) // 2]
+    if not dates:
+        return [usual], [
+            f"The release is on {day_of(usual)}, the median start of the tracks. Set it with "
+            "--release-date."
+        ]
+    return [day * DAY + usual % DAY for day in dict.fromkeys(map(_day, dates))], []
+
+
+def _day(given: date | str) -> int:
+    try:
+        day = date.fromisoformat(str(given).strip()[:10].replace("/", "-"))
+    except ValueError:
+        day = date.min
+    if not 1800 <= day.year <= 2200:
+        raise InputError(f"--release-date {given} is not a date; write it like 2025-04-01.")
+    return (day - date(1970, 1, 1)).days
+
+
+def outlook_of(
+    study: Study,
+    starts: Starts,
+    sources: Mapping[str, Any],
+    steps: int,
+    group: Mapping[str, str],
+    covariates: Mapping[str, float | str],
+) -> Outlook:
+    """`group` has the levels of the released animals, and `covariates` values in their own
+    units."""
+    factors, landscape = study.model.observed_factors, Landscape(starts.grid, study.bands, sources)
+    lasting = [factor for factor in factors if not _of_time(study, factor)]
+    own = [{it.name: int(t.conditions.levels[it.name][0]) for it in lasting} for t in study.tracks]
+    chosen, given, notes = _levels(lasting, group), _values(study, covariates), list[str]()
+    if chosen and starts.tracked:
+        raise InputError("--group is for released animals. A tracked animal has its own.")
+    if mixed := [it.name for it in lasting if it.name not in chosen and not starts.tracked]:
+        notes.append(
+            f"The released animals are mixed in {' and '.join(mixed)} as the tracked ones were. "
+            f"Choose with --group {mixed[0]}=LEVEL."
+        )
+    shared, found = {}, []
+    for at, first in enumerate(starts.times or [0.0] * len(starts.names)):
+        ends = first + study.interval * np.arange(steps + 2.0)
+        if first not in shared:
+            maps = [_maps(landscape.dated(band).source, ends, notes) for band in study.model.dated]
+            shared[first] = dict(_covariates(study, ends, given, notes)), maps
+        x, y = starts.grid.centres(*np.array(starts.cells[at])[:, None])
+        levels = time_levels(factors, study.periods, ends, (x, y, starts.grid.crs))
+        conditions = Conditions(
+            {name: it.astype(np.int8) for name, it in levels.items()}, *shared[first]
+        )
+        found.append(
+            conditions.in_group(own[starts.tracked[at]], len(ends))
+            if starts.tracked
+            else conditions
+        )
+    # Shuffled, or else a few replicates would all be like the first animals.
+    order = np.random.default_rng(0).permutation(len(own))
+    groups = [{}] if starts.tracked else [own[animal] | chosen for animal in order]
+    return Outlook(found, groups, list(dict.fromkeys(notes)))
+
+
+def _levels(factors: Sequence[Factor], group: Mapping[str, str]) -> dict[str, int]:
+    known = {
+        (name_key(f.name), name_key(it)): (f.name, i)
+        for f in factors
+        for i, it in enumerate(f.levels)
+    }
+    for pair in group.items():
+        if tuple(map(name_key, pair)) not in known:
+            listed = ", ".join(f"{f.name}={it}" for f in factors for it in f.levels) or "no groups"
+            raise InputError(f"--group {'='.join(pair)} is not in the fit, which has {listed}.")
+    return dict(known[name_key(name), name_key(level)] for name, level in group.items())
+
+
+def _values(study: Study, covariates: Mapping[str, float | str]) -> dict[str, float]:
+    found = {}
+    for name, value in covariates.items():
+        if name not in study.covariates:
+            raise InputError(
+                f"--covariate {name} is not in the fit, which has "
+                f"{', '.join(study.covariates) or 'none'}."
+            )
+        try:
+            found[name] = float(value)
+        except ValueError:
+            found[name] = math.nan
+        if not math.isfinite(found[name]):
+            raise InputError(f"--covariate {name}={value} needs a number, such as 12.5.")
+    return found
+
+
+def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
+    tolerance = usual_tolerance(source.dates)
+    found, off = nearest_in_season(source.dates, ends, tolerance)
+    if (np.abs(source.dates[found] - ends) > tolerance).any():
+        first, last = (source.maps[index]["date"][:10] for index in (0, -1))
+        notes.append(
+            f"Layer {source.layer} has maps from {first} to {last}. Where the forecast is near "
+            "none "
+            "of them, it repeats the same season of the nearest year that has one."
+        )
+    if (off > tolerance).any():
+        notes.append(
+            f"Layer {source.layer} has NO map of some of the forecast's seasons, so those of other "
+            f"seasons stand in. Give a whole year's with --layer {source.layer}=FILES."
+        )
+    return found
+
+
+def _covariates(
+    study: Study, ends: Floats, given: Mapping[str, float], notes: list[str]
+) -> Iterator[tuple[str, Floats]]:
+    """Those that are not given come from the tracked step nearest in season and time of day."""
+
+    def cycles(seconds: Floats) -> Floats:
+        turns = 2j * np.pi * np.column_stack([seconds / YEAR, seconds / DAY])
+        return (np.exp(turns) * [YEAR / (2 * np.pi), SAME_SEASON / 3]).view(float)
+
+    for name, (center, scale) in study.covariates.items():
+        seen = np.concatenate([t.conditions.covariates[name][t.scored] for t in study.tracks])
+        if name in given or study.tracks[0].times is None:
+            value = given.get(name, center + scale * seen.mean())
+            beyond = not seen.min() <= (value - center) / scale <= seen.max()
+            notes.append(
+                f"Covariate {name} is held at {value:.4g}"
+                + (
+                    ", its mean in the tracks"
+                    if name not in given
+                    else ", BEYOND the values that the fit saw" * beyond
+                )
+                + "."
+            )
+            yield name, np.full(len(ends), (value - center) / scale)
+            continue
+        times = np.concatenate([step_ends(t, study.interval)[t.scored] for t in study.tracks])
+        off, which = KDTree(cycles(times)).query(cycles(ends))
+        notes.append(
+            f"Covariate {name} is taken from the tracked fixes nearest in season and time of day"
+            + ", though the tracks do NOT cover all the forecast's seasons"
+            * bool(off.max() > SAME_SEASON)
+            + f". To hold it still, give --covariate {name}=VALUE."
+        )
+        yield name, seen[which]

@@ -1,0 +1,64 @@
+"""How a parameter differs between levels: each against its factor's first level."""
+
+import math
+
+import numpy as np
+
+from rovedist.inference.derived import Derived, Limits, with_limits
+from rovedist.inference.outcome import Estimate, Fit
+from rovedist.model.parameters import base_of, levels_of, row_of, with_levels
+from rovedist.model.spec import ModelSpec
+
+DIFFERENCE = "difference."
+
+
+def _sides(fit: Fit, name: str, widening: float) -> list[float]:
+    """From the estimate to the limits by steps, widened on the search's scale; NaN for none."""
+    found, axis = fit.estimates[name], next((it for it in fit.axes if it.name == name), None)
+    if axis is None:
+        return [0.0, 0.0]
+    middle, sides = axis.coordinate(found.estimate), []
+    for end in (found.step_lower, found.step_upper):
+        limit = (
+            None if end is None else axis.limit(middle + widening * (axis.coordinate(end) - middle))
+        )
+        sides.append(math.nan if limit is None else abs(limit - found.estimate))
+    return sides
+
+
+def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
+    """Each side of the interval is made from the sides of their own intervals that move it that way
+    (Zou and Donner 2008), so it keeps the shape of lopsided profiles."""
+    middle = fit.values[names[0]] - fit.values[names[1]]
+    pick = np.array([[axis.name == name for axis in fit.axes] for name in names], float)
+    if not (pick.any() and fit.converged):
+        return Estimate(middle, status="not_assessed" if pick.any() else "fixed")
+    (first, both), (_, second) = pick @ fit.matrix @ pick.T
+    correlation = both / math.sqrt(first * second) if min(first, second) > 1e-12 else 0.0
+
+    def limits(widening: float) -> Limits:
+        one, other = (
+            np.array(_sides(fit, names[0], widening)),
+            np.array(_sides(fit, names[1], widening)[::-1]),
+        )
+        below, above = np.sqrt((one**2 + other**2 - 2 * correlation * one * other).clip(0)).tolist()
+        return (None, None) if math.isnan(below + above) else (middle - below, middle + above)
+
+    return with_limits(middle, limits, fit.widening(pick[0] - pick[1]))
+
+
+def differences(fit: Fit, spec: ModelSpec) -> dict[str, Derived]:
+    """By names such as `difference.reference_decay[sex=m]-[sex=f]`. The states have none."""
+    found = {}
+    for factor in spec.observed_factors:
+        for name in (name for base in factor.parameters for name in spec.names_of(base)):
+            first = with_levels("", {**levels_of(name), factor.name: factor.levels[0]})
+            names = name, base_of(name) + first
+            if name != names[1] and all(
+                math.isfinite(fit.values.get(it, math.inf)) for it in names
+            ):
+                value = _difference(fit, names)
+                found[f"{DIFFERENCE}{name}-{first}"] = Derived(
+                    f"{name} minus {first}", row_of(name).unit, value
+                )
+    return found

@@ -1,0 +1,208 @@
+"""The factors that sort the steps, and the conditions of each step."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rovedist.errors import InputError
+from rovedist.model.conditions import Conditions
+from rovedist.model.grid import Floats, Track
+from rovedist.model.parameters import (
+    BY_STATE,
+    HABITAT,
+    MEMORIES,
+    STATE,
+    levels_of,
+    row_of,
+    with_levels,
+)
+from rovedist.model.spec import Factor, ModelSpec
+from rovedist.study import limits
+from rovedist.study.calendar import NIGHT, TRUTH_LEVELS, time_levels
+from rovedist.study.layers.map_dates import nearest
+from rovedist.study.layers.terms import Entry
+from rovedist.study.study import Band, Study
+from rovedist.study.study_file import StudyFile
+from rovedist.study.tracks.fixes import Fixes
+from rovedist.study.tracks.groups import level_name, read_groups
+
+Groups = Mapping[str, Sequence[str]]
+"""For each column of the table of animals, each track's level."""
+
+
+def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str | None) -> None:
+    """Refuse a name with two meanings, and what the tracks lack the times or places for."""
+    used = {it.crossed for it in wanted} | {*spec.model.by}
+    names = [*spec.layers, *spec.periods, *spec.tracks.covariates, NIGHT]
+    if twice := [name for name, count in Counter(names).items() if count > 1 and name in used]:
+        raise InputError(
+            f"{twice[0]} is two of: a layer, a period, a covariate, night. Rename one."
+        )
+    if STATE in (*spec.model.by, *spec.periods):
+        raise InputError(
+            f"The name {STATE} is kept for the hidden states, which differ in "
+            f"{', '.join(BY_STATE)} "
+            "once model.states = 2. Rename that column or period."
+        )
+    timed = [name for name in (NIGHT, *spec.periods) if name in used and name not in spec.layers]
+    if timed and fixes.time is None:
+        raise InputError(f"{timed[0]} needs the times of the fixes, and {fixes.files[0]} has none.")
+    if NIGHT in timed and crs is None:
+        raise InputError(
+            'night needs to know where the animals are. Set tracks.crs, as in "EPSG:32633".'
+        )
+
+
+def _column(spec: StudyFile, name: str) -> bool:
+    return name != NIGHT and name not in spec.periods
+
+
+def groups_of(spec: StudyFile, folder: Path, tracks: Sequence[Track]) -> Groups:
+    columns = [name for name in spec.model.by if _column(spec, name)]
+    if columns and not spec.tracks.animals:
+        raise InputError(
+            f"model.by: {columns[0]} is neither night nor a period. If it is a group of animals, "
+            f'give a table with the columns animal and {columns[0]}: animals = "animals.csv" under '
+            "[tracks]."
+        )
+    path = folder / Path(spec.tracks.animals or "").expanduser()
+    return read_groups(path, columns, [track.animal for track in tracks]) if columns else {}
+
+
+def factors_of(
+    spec: StudyFile, model: ModelSpec, bands: Sequence[Band], groups: Groups
+) -> tuple[Factor, ...]:
+    """`model` has none as yet."""
+    crossed = {term.when[0]: () for term in model.terms if term.when}
+    by = {name: _parameters(spec, name, model, bands) for name in spec.model.by}
+    factors = [
+        Factor(
+            level_name(name),
+            _in_order(groups[name]) if name in groups else TRUTH_LEVELS,
+            parameters,
+        )
+        for name, parameters in sorted((crossed | by).items())
+        if parameters or name in crossed
+    ]
+    factors += [Factor(STATE, ("1", "2"), BY_STATE)] * (spec.model.states == 2)
+    strata, extended = (
+        np.prod([float(len(it.levels)) for it in factors]),
+        replace(model, factors=tuple(factors)),
+    )
+    if strata > limits.STRATA or len(extended.names) > limits.PARAMETERS:
+        raise InputError(
+            f"model.by gives too many levels: the limits are {limits.PARAMETERS} parameters and "
+            f"{limits.STRATA:,} combinations of levels. Merge levels, or list fewer parameters."
+        )
+    return tuple(factors)
+
+
+def _in_order(levels: Sequence[str]) -> tuple[str, ...]:
+    """With 2 before 10."""
+    return tuple(
+        sorted(set(levels), key=lambda it: re.sub(r"\d+", lambda n: n[0].zfill(20), it.casefold()))
+    )
+
+
+def _parameters(
+    spec: StudyFile, factor: str, model: ModelSpec, bands: Sequence[Band]
+) -> tuple[str, ...]:
+    """A categorical layer's name stands for all its classes."""
+    absent = tuple(memory for memory in MEMORIES if memory not in model.memories)
+    known = [it for it in model.bases if not (row_of(it).optional or it.startswith(absent))]
+    found: list[str] = []
+    for name in spec.model.by[factor]:
+        layer = name.strip().removeprefix(HABITAT)
+        own = [it for it in known if it in (name.strip(), HABITAT + layer)] or [
+            HABITAT + t.name
+            for t in model.terms
+            if bands[t.band].layer == layer != bands[t.band].name == t.name
+        ]
+        if not own:
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+            raise InputError(
+                f"model.by.{factor}: {name} is not a parameter that can differ here; {advice}"
+            )
+        if own[0].startswith(MEMORIES) and not _column(spec, factor):
+            raise InputError(
+                f"model.by.{factor}: {name} can differ only between animals, since an animal has "
+                "the same memory at all times. To let it count for more or less, list baseline."
+            )
+        found += own
+    return tuple(dict.fromkeys(found))
+
+
+def step_ends(track: Track, interval: float) -> Floats:
+    """Seconds since 1970 at the end of the step that starts at each scheduled time."""
+    seconds = np.zeros(len(track.rows)) if track.times is None else track.times.astype(float)
+    return np.append(seconds[1:], seconds[-1] + interval)
+
+
+def at_ends(values: Floats) -> Floats:
+    """From a value for each scheduled time. Where one is missing it is interpolated."""
+    known = np.flatnonzero(~np.isnan(values))
+    return np.interp(np.arange(1, len(values) + 1), known, values[known])
+
+
+def with_conditions(
+    study: Study,
+    groups: Groups,
+    covariates: Mapping[str, Sequence[Floats]],
+    dates: Sequence[Floats],
+    standardize: bool,
+) -> Study:
+    """`covariates` has each track's values at its fixes, and `dates` those of each dated band."""
+    ends = {name: [at_ends(values) for values in each] for name, each in covariates.items()}
+    scalings = {}
+    for name, each in ends.items():
+        used = np.concatenate(
+            [values[t.scored] for values, t in zip(each, study.tracks, strict=True)]
+        )
+        scaled = standardize and np.ptp(used) > 0 and not np.isin(used, (0, 1)).all()
+        scalings[name] = (float(used.mean()), float(used.std())) if scaled else (0.0, 1.0)
+    tracks, factors = [], study.model.observed_factors
+    for animal, track in enumerate(study.tracks):
+        seconds, places = step_ends(track, study.interval), study.positions(track)
+        x, y = at_ends(places.real), at_ends(places.imag)
+        levels = time_levels(factors, study.periods, seconds, (x, y, study.grid.crs))
+        for factor, column in (
+            (it, name) for it in factors for name in groups if level_name(name) == it.name
+        ):
+            levels[factor.name] = np.full(len(seconds), factor.levels.index(groups[column][animal]))
+        measured = {
+            name: (ends[name][animal] - center) / scale
+            for name, (center, scale) in scalings.items()
+        }
+        maps = [
+            nearest(own, seconds).clip(it.first, it.first + len(it.maps) - 1)
+            for own, it in zip(dates, study.series, strict=True)
+        ]
+        tracks.append(replace(track, conditions=Conditions(levels, measured, maps)))
+    return replace(study, tracks=tuple(tracks), covariates=scalings)
+
+
+def check_levels(study: Study) -> None:
+    """Refuse a level, or a parameter's combination of levels, that no scored step is at."""
+    spec = study.model
+    for factor in spec.observed_factors:
+        if len(factor.levels) == 1:
+            raise InputError(
+                f"model.by.{factor.name}: every animal with steps has {factor.name} = "
+                f"{factor.levels[0]}, so no other level has steps. Check tracks.animals, or remove "
+                f"{factor.name} from [model.by]."
+            )
+    wanted = [{it.name: level} for it in spec.observed_factors for level in it.levels]
+    for levels in wanted + [dict(levels_of(name)) for name in spec.names]:
+        if not study.steps_at(levels).any():
+            raise InputError(
+                f"No step is at the level {with_levels('', levels)[1:-1]}, so nothing can be "
+                f"estimated for it. Take {' or '.join(it for it in levels if it != STATE)} out of "
+                "model.habitat and [model.by], "
+                "or check its dates and the times of the fixes."
+            )

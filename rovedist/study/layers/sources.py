@@ -1,0 +1,105 @@
+"""From a layer's keys in the study file to its Source: a raster, dated maps or shapes."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rovedist.errors import InputError
+from rovedist.study.layers.map_dates import has_dated_bands, series_files, with_maps
+from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.vector import SUFFIXES, are_areas, features_of, labels_of
+from rovedist.study.study_file import LayerTable
+from rovedist.study.tracks.fixes import name_key
+
+OUTSIDE = "outside"
+"""The class of the land that no polygon covers."""
+
+
+def source_of(name: str, layer: LayerTable, folder: Path) -> tuple[Source, LayerTable]:
+    """Also the layer's keys, with codes for a vector layer's classes."""
+    keys = {"band", "variable", "crs", "infer", "nodata", "valid_range", "scale", "offset"}
+    file = (folder / Path(layer.file or "").expanduser()).resolve()
+    source = Source(name, str(file), **layer.model_dump(mode="json", include=keys))
+    if layer.file and is_vector(
+        source, bool(layer.layer or layer.field or layer.kind == "distance")
+    ):
+        return _vector(replace(source, variable=layer.layer, column=layer.field), layer)
+    if layer.kind == "distance" or layer.field or layer.layer:
+        raise InputError(
+            f'layers.{name}: field, layer and kind = "distance" are for one GeoPackage, shapefile '
+            "or GeoJSON file, not for rasters"
+        )
+    if layer.files or layer.dates or (layer.band is None and has_dated_bands(source)):
+        if layer.kind == "categorical":
+            raise InputError(
+                f"layers.{name}: a dated layer cannot be categorical. Make a 0/1 layer for each "
+                "class that matters, with classes = [...]."
+            )
+        files = series_files(name, layer.files, folder) if layer.files else [file]
+        return with_maps(source, files, layer.dates), layer
+    return source, layer
+
+
+def is_vector(source: Source, asked: bool = False) -> bool:
+    """A GeoPackage may hold rasters too, and is one unless the layer's keys have `asked`."""
+    suffix = Path(source.file).suffix.lower()
+    if suffix == ".gpkg" and not asked:
+        with suppress(InputError):
+            return not footprint(replace(source, band=1))
+    return suffix in SUFFIXES
+
+
+def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
+    (shapes, _, values), where = features_of(source), f"layers.{source.layer}"
+    found = (
+        {name_key(it): it for it in sorted(filter(None, set(labels_of(values))))}
+        if values is not None
+        else {}
+    )
+    given = [*(layer.classes or []), *(it for own in (layer.groups or {}).values() for it in own)]
+    if unknown := [it for it in given if name_key(str(it)) not in found]:
+        advice = (
+            f"There are {', '.join(found.values())[:500]}"
+            if layer.field
+            else "Set field to their column"
+        )
+        raise InputError(f"{where}: no feature has the class {unknown[0]!r}. {advice}.")
+    if layer.kind == "distance":
+        source = replace(
+            source, vector="distance", labels=[*map(str, layer.classes or found.values())]
+        )
+        return source, layer.model_copy(update={"kind": "continuous", "classes": None, "unit": "m"})
+    if not are_areas(shapes).any() or layer.kind == "slope":
+        raise InputError(
+            f"{where}: {source.file} has no polygons. For metres to the nearest feature, set kind "
+            '= "distance".'
+        )
+    if layer.kind == "continuous" and values is not None:
+        if values.dtype.kind not in "iuf":
+            raise InputError(f'{where}: field {layer.field} holds text; set kind = "categorical"')
+        return replace(source, vector="values"), layer
+    source, codes = (
+        replace(source, vector="classes", labels=[*found.values()]),
+        {key: i for i, key in enumerate(found, 1)},
+    )
+
+    def coded(labels: Iterable[int | str]) -> list[int]:
+        return [codes[name_key(str(label))] for label in labels]
+
+    if layer.classes or values is None:
+        return source, layer.model_copy(
+            update={"kind": None, "classes": coded(layer.classes or []) or [1]}
+        )
+    groups = {name: coded(own) for name, own in (layer.groups or {}).items()}
+    for label in () if groups else found.values():
+        groups.setdefault(re.sub(r"[^\w .-]", "_", label), []).extend(coded([label]))
+    groups.setdefault(OUTSIDE, []).append(0)
+    return source, layer.model_copy(update={"kind": "categorical", "groups": groups})
+
+
+def footprints(sources: Iterable[Source]) -> dict[str, Footprint]:
+    """Of the rasters. A vector layer reaches everywhere."""
+    return {source.layer: footprint(source) for source in sources if not source.vector}
