@@ -20,9 +20,12 @@ import numpy as np
 import rasterio
 from numpy.random import Generator
 
+from rovedist.commands.memory_test import memory_test
 from rovedist.memory_test import assess_memory
+from rovedist.simulation.seasonal import OPTIONS, write_seasonal
 from rovedist.simulation.synthetic import CELL, TRUTH, Design, write_synthetic
 from rovedist.study.load import load_study
+from rovedist.study.study import Study
 from scripts.verification import memoryless
 from scripts.verification.memoryless import Kind, Landscape, Sample, Track, flawed
 from scripts.verification.scenarios import FORGETFUL, RELEASE, RESIDENT
@@ -54,6 +57,20 @@ def simulated(design: Design, rng: Generator) -> Sample:
             terms = np.stack([slope.read(1), slope.read(1) ** 2, forest.read(1)])
             corner = complex(slope.bounds.left, slope.bounds.top)
         return Sample(read_tracks(folder / "tracks.csv"), CELL, Landscape(terms, corner))
+
+
+def with_options(design: Design, options: tuple[str, ...], rng: Generator) -> Study:
+    with tempfile.TemporaryDirectory() as name:
+        return load_study(write_seasonal(Path(name), design, options, int(rng.integers(2**31))))
+
+
+def option_kinds() -> dict[str, Kind]:
+    """Animals without memory. Sex changes only memory, so it is no kind of its own."""
+    each = {option: (option,) for option in OPTIONS if option != "sex"}
+    return {
+        f"the model without memory, with {name}": partial(with_options, FORGETFUL, options)
+        for name, options in (each | {"all options": tuple(each)}).items()
+    }
 
 
 def _deer(reference: str) -> Sample:
@@ -132,7 +149,12 @@ def _resumable(out: Path) -> Callable[[dict[str, Kind], range], Results]:
     def assess(name: str, kind: Kind, seed: int) -> dict[str, Any]:
         if (name, seed) not in done:
             sample = kind(np.random.default_rng([seed, zlib.crc32(name.encode())]))
-            test = assess_memory(sample.tracks, sample.cell, sample.interval, sample.terms, seed)
+            if isinstance(sample, Study):
+                test = memory_test(sample)
+            else:
+                test = assess_memory(
+                    sample.tracks, sample.cell, sample.interval, sample.terms, seed
+                )
             done[name, seed] = {"kind": name, "seed": seed} | asdict(test)
             with out.open("a") as log:
                 print(json.dumps(done[name, seed]), file=log)
@@ -154,7 +176,7 @@ def check_memory_test(studies: int, first: int, out: Path) -> list[str]:
     Seeds count up from `first`. Each result is added to `out`, and is not computed again.
     """
     run, seeds = _resumable(out), range(first, first + studies)
-    kinds = memoryless.reference_kinds() | memoryless.KINDS
+    kinds = memoryless.reference_kinds() | memoryless.KINDS | option_kinds()
     null = run(kinds | {"the model without memory": partial(simulated, FORGETFUL)}, seeds)
     power = run(with_memory(), seeds)
     if reference := os.environ.get("ROVEDIST_REFERENCE_DATA"):

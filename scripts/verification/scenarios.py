@@ -88,6 +88,11 @@ class Scenario:
     def truth(self) -> dict[str, float]:
         """With the differences between the sexes."""
         values = truth_of(self.design, self.options)
+        if "states" in self.options and "persistence" in values:
+            values |= dict.fromkeys(
+                ("persistence[state=1]", "persistence[state=2]"), values["persistence"]
+            )
+            del values["persistence"]
         if "sex" in self.options:
             values[BY_SEX[0]] = values["reference_decay[sex=m]"] - values["reference_decay[sex=f]"]
         return dict.fromkeys(BY_SEX, 0.0) if self.sexes else values
