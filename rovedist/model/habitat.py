@@ -76,7 +76,8 @@ def terms_at(
 ) -> Floats:
     """(coefficient, cell): what each is multiplied by; NaN where an animal cannot go.
 
-    `conditions` has an entry for each cell.
+    `conditions` has an entry for each cell. A term is taken from its mean, so that a layer's zero
+    cannot make one time or level seem better than another.
     """
     habitat, found = (
         Habitat.of(spec, _NO_SELECTION, dated=True),
@@ -89,7 +90,7 @@ def terms_at(
         terms_at_cells(block_cache.require(blocks), dated, habitat, cells, some)
         found[:, start:stop] = some
     terms, factors = design_of(spec, conditions, len(rows))
-    return found[terms] * factors
+    return (found - np.reshape([term.mean for term in spec.terms], (-1, 1)))[terms] * factors
 
 
 def dated_bands_at(

@@ -241,7 +241,9 @@ class LayerTable(_Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> "LayerTable":
-        categorical = self.kind == "categorical"
+        categorical = self.kind == "categorical" or bool(
+            self.field and not (self.kind or self.classes)
+        )
         codes = [code for group in (self.groups or {}).values() for code in set(group)]
         if (self.file is None) != bool(self.files):
             raise ValueError('give either file, or files for a dated series, as in "ndvi/*.tif"')

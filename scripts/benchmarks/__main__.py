@@ -10,11 +10,12 @@ from llvmlite.binding import get_host_cpu_name
 
 from scripts.benchmarks.growth import growth
 from scripts.benchmarks.measures import row
+from scripts.benchmarks.options import options
 from scripts.benchmarks.projection import projection
 from scripts.benchmarks.speed import commands, evaluation
 from scripts.benchmarks.subject import subject
 
-PARTS = {part.__name__: part for part in (evaluation, commands, growth, projection)}
+PARTS = {part.__name__: part for part in (evaluation, commands, options, growth, projection)}
 
 
 @click.command()

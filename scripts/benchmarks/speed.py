@@ -8,17 +8,17 @@ from scripts.benchmarks.measures import Measured, Stopwatch, rovedist, row
 from scripts.benchmarks.subject import Subject
 
 
-def _row(subject: Subject, what: str, figure: str, target: str, met: bool) -> None:
+def judged(subject: Subject, what: str, figure: str, target: str, met: bool) -> None:
     row(what, figure, *((target, met) if subject.is_deer else ()))  # type: ignore[arg-type]
 
 
-def _timed(subject: Subject, what: str, seconds: float, most: float | None = None) -> None:
+def timed(subject: Subject, what: str, seconds: float, most: float | None = None) -> None:
     ratio = seconds / subject.yardstick
     figure = f"{seconds:.1f} s, {ratio:.3g} yardsticks"
     if most is None:
         row(what, figure)
     else:
-        _row(subject, what, figure, f"at most {most:g}", ratio <= most)
+        judged(subject, what, figure, f"at most {most:g}", ratio <= most)
 
 
 def evaluation(subject: Subject, folder: Path) -> None:
@@ -29,7 +29,7 @@ def evaluation(subject: Subject, folder: Path) -> None:
             100 if case.stem in ("published", "preprint") else 8,
         )
         figure = f"{1000 * seconds:.0f} ms, {ratio:.0f} times faster"
-        _row(subject, f"One evaluation, {case.stem}", figure, f"at least {least}", ratio >= least)
+        judged(subject, f"One evaluation, {case.stem}", figure, f"at least {least}", ratio >= least)
 
 
 def _forecast(run: Path, out: Path) -> Measured:
@@ -53,27 +53,27 @@ def commands(subject: Subject, folder: Path) -> None:
     rovedist("fit", "--example", "--out", folder / "warm")  # compiles the kernels
     run = folder / "two"
     two = rovedist("fit", subject.study, "--out", run, "--workers", 2)
-    _timed(subject, "fit, two workers", two.seconds, 10)
+    timed(subject, "fit, two workers", two.seconds, 10)
     row(
         "  its log-likelihood",
         f"{two.printed['loglik']:.2f}, converged: {two.printed['converged']}",
     )
     one = rovedist("fit", subject.study, "--out", folder / "one", "--workers", 1)
     ratio = one.seconds / two.seconds
-    _row(subject, "Two workers against one", f"{ratio:.2f} times", "at least 1.7", ratio >= 1.7)
+    judged(subject, "Two workers against one", f"{ratio:.2f} times", "at least 1.7", ratio >= 1.7)
     row("  the same result on both", str(one.printed == two.printed))
     alone, both = (_search_seconds(subject, folder, workers) for workers in (1, 2))
     row("  without start-up and report", f"{alone / both:.2f} times")
 
     compared = rovedist("compare", subject.study, "--out", run, "--workers", 2)
-    _timed(subject, "compare after the fit, two workers", compared.seconds, 40)
+    timed(subject, "compare after the fit, two workers", compared.seconds, 40)
     models = compared.printed["models"]
     row("  models that converged", f"{sum(m['converged'] for m in models)} of {len(models)}")
     simulated = rovedist("simulate", run, "--workers", 2)
-    _timed(subject, "simulate, with CSV files and the report", simulated.seconds)
+    timed(subject, "simulate, with CSV files and the report", simulated.seconds)
     simulate(run, seed=2, compute=Compute(workers=2), progress=(drawing := Stopwatch()))
-    _timed(subject, "  drawing 510 tracks of each of three models", drawing.seconds, 1.5)
+    timed(subject, "  drawing 510 tracks of each of three models", drawing.seconds, 1.5)
     forecast = _forecast(run, folder / "forecast")
-    _timed(subject, "forecast, three sites for 365 days", forecast.seconds, 5)
+    timed(subject, "forecast, three sites for 365 days", forecast.seconds, 5)
     most = max(it.worker_megabytes for it in (two, one, compared, simulated, forecast))
-    _row(subject, "Peak memory of a worker", f"{most:.0f} MB", "at most 600", most <= 600)
+    judged(subject, "Peak memory of a worker", f"{most:.0f} MB", "at most 600", most <= 600)

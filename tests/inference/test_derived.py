@@ -25,7 +25,9 @@ PAPER = {
 SPEC = ModelSpec(25.0, 7e3, 1e3, (Term("slope", 0), Term("slope^2", 0, 2)))
 SCALES = Scales(25.0, 7e3, 1e3, 140.0, 56.0, 900.0, 999, "saturating", {"slope": 1, "slope^2": 2})
 SPACE = search_space(SPEC, SCALES)
-CURVE = Curve("slope", "slope", "slope^2", center=20.0, scale=10.0, low=-2.0, high=4.0)
+CURVE = Curve(
+    "slope", ("habitat.slope",), ("habitat.slope^2",), center=20.0, scale=10.0, low=-2.0, high=4.0
+)
 
 
 def derived(errors, edges=(), widening=1.0, **replaced):

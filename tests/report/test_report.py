@@ -19,8 +19,8 @@ from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FULL
-from rovedist.report.figures.fit import habitat_curve
 from rovedist.report.figures.gallery import FIGURES
+from rovedist.report.figures.responses import habitat_curve
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import VALIDATION_FILES
 from rovedist.results.contents import contents_of
@@ -140,7 +140,9 @@ def test_memory_maps_hold_the_last_memory_under_harmless_names(whole):
 def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(whole):
     contents = contents_of(Run(whole))
     study, fitted = contents.run.study, contents.fits["memory"]
-    values, log, half = habitat_curve(study, 0, fitted)
+    values, log, half = habitat_curve(
+        study, 0, fitted, {"habitat.slope": (1, 1.0), "habitat.slope^2": (2, 1.0)}
+    )
     z, found = (
         (values - study.bands[0].center) / study.bands[0].scale,
         fitted.estimates["habitat.slope"],

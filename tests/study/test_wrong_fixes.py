@@ -190,3 +190,15 @@ def test_a_default_position_is_dropped_however_often_it_comes(share):
     fixes = Fixes(["f"], ["a"], zeros, np.arange(400), zeros, time, x, y, False, [], [])
     filter_fixes(fixes, TracksTable(interval="1h"))
     assert np.array_equal(~fixes.kept, failed)
+
+
+def test_an_animal_that_potters_about_a_small_range_is_no_still_collar():
+    """Steps of 25 m, half of them from where it was in the last two weeks."""
+    lost = 0
+    for seed in range(400):
+        animal, places = Species((8, 0, 0.1), seed), [0j]
+        for _ in range(200):
+            back = animal.rng.integers(min(len(places), 40)) * animal.rng.integers(2)
+            places.append(places[-1 - back] + complex(*animal.rng.normal(0, 20, 2)))
+        lost += len(animal.dropped(np.array(places))) > 0
+    assert lost <= 2

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.swarm import Generation
-from rovedist.model.parameters import HABITAT, MEMORIES, base_of, levels_of, with_levels
+from rovedist.model.parameters import HABITAT, MEMORIES, base_of, levels_of, row_of, with_levels
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import COLOURS, label, new_figure
 
@@ -34,7 +34,7 @@ def dots(
     axes.set(xlim=plots.span(everything, log), ylim=(len(rows) - 0.5, -0.5))
     axes.set_yticks(range(len(rows)), rows.values())
     axes.tick_params(axis="y", length=0)
-    axes.locator_params(axis="x", nbins=4 if neutral is None else 6, steps=[1, 2, 5])
+    axes.locator_params(axis="x", nbins=6 if HABITAT in next(iter(rows)) else 4, steps=[1, 2, 5])
     if log:
         plots.logarithmic(axes, "x", 5)
     shown = {model: fit for model, fit in fits.items() if any(name in fit for name in rows)}
@@ -59,19 +59,18 @@ def estimates_figure(fits: Mapping[str, Fit]) -> Figure | None:
         title = plots.parameter_label(base_of(name)).replace(
             memory.capitalize(), "Memory", bool(memory)
         )
-        groups.setdefault(title, {})[name] = label(
-            f"{memory} {with_levels('', levels_of(name))[1:-1]}".strip(), 30
-        )
+        groups.setdefault(title, {})[name] = label(with_levels("", levels_of(name))[1:-1], 24)
+        groups[title][name] = f"{memory}\n{groups[title][name]}".strip()
     terms = [name for name in names if name.startswith(HABITAT)][:MOST_TERMS]
     sizes = [len(rows) for rows in groups.values()]
-    heights = [max(0.55, 0.2 * max(sizes[i : i + 3])) for i in range(0, len(sizes), 3)]
+    heights = [max(0.55, 0.27 * max(sizes[i : i + 3])) for i in range(0, len(sizes), 3)]
     heights += [0.2 + 0.2 * len(terms)] * bool(terms)
     figure = new_figure(sum(heights) + 0.55 * len(heights) + 0.3)
     across = 3 if len(groups) > 2 else 2
     grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
     for index, (group, rows) in enumerate(groups.items()):
         axes = figure.add_subplot(grid[divmod(index, across)])
-        dots(axes, rows, found)
+        dots(axes, rows, found, 0 if row_of(next(iter(rows))).scale == "linear" else None)
         axes.set_title(group)
     if terms:
         axes = figure.add_subplot(grid[-1, :])

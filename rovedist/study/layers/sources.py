@@ -55,7 +55,12 @@ def is_vector(source: Source, asked: bool = False) -> bool:
 def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
     (shapes, _, values), where = features_of(source), f"layers.{source.layer}"
     found = (
-        {name_key(it): it for it in sorted(filter(None, set(labels_of(values))))}
+        {
+            name_key(it): it
+            for it in sorted(
+                filter(None, set(labels_of(values))), key=lambda it: (name_key(it), it)
+            )
+        }
         if values is not None
         else {}
     )

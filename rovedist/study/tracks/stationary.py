@@ -77,12 +77,17 @@ def still_fixes(times: Floats, places: Places, others: Floats | None) -> int:
     median_ratio, upper_ratio, spread_ratio = moving / np.maximum(stretch.scales, 3.0)
     if median_ratio >= 8 and (precise or stretch.independent):
         return stretch.fixes
-    if stretch.independent:
-        differs = max(upper_ratio, spread_ratio / 2) >= (2 if precise else 3)
+    if stretch.seconds >= CONCLUSIVE and stretch.correlation < 1.4 * stretch.fixes**-0.5:
+        differs = precise or max(upper_ratio, spread_ratio / 2) >= 3  # no trace of a drift
+    elif stretch.independent:
+        differs = max(upper_ratio, min(spread_ratio / 4, 1.5 * upper_ratio)) >= (
+            3 if precise else 4
+        )
     else:  # errors that last for hours, or an animal that drifts about its bed
         differs = precise and stretch.correlation < 0.7 and upper_ratio >= 3
     if stretch.seconds >= CONCLUSIVE:
-        return stretch.fixes * bool(differs or (precise and stretch.independent))
+        fine = stretch.error <= USUAL_ERROR * min(upper_ratio / 2.5, 1)
+        return stretch.fixes * bool(differs or (fine and stretch.independent))
     longest_rest = _longest_rest(times[rest], places[rest], stretch.reach)
     return stretch.fixes * bool(differs and stretch.seconds >= 2 * max(longest_rest, SHORTEST))
 
