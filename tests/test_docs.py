@@ -60,6 +60,17 @@ def test_the_tutorial_ends_in_a_whole_report_and_a_forecast(tutorial):
     assert list(pd.read_csv(folder / "plan/sites.csv").site) == ["North", "South"]
 
 
+def test_the_tutorial_answers_its_questions_on_seasons_roads_and_sex(tutorial):
+    folder, _ = tutorial
+    found = pd.read_csv(folder / "seasons/estimates.csv", index_col="parameter")
+    positive = ["habitat.greenness", "habitat.road", "difference.reference_decay[sex=m]-[sex=f]"]
+    assert (found.lower[positive] > 0).all() and found.upper["habitat.road:night"] < 0
+    assert list(pd.read_csv(folder / "dates/sites.csv").release_date) == [
+        "2025-03-15",
+        "2025-06-01",
+    ]
+
+
 def test_the_python_examples_run_on_the_tutorials_files(tutorial):
     folder, _ = tutorial
     code = blocks("python.md", "python") + blocks("store.md", "python")

@@ -68,7 +68,7 @@ from rovedist.model.kernels.vector import (
 )
 
 highest_zeros: Any = leading_zeros
-LEFT_OUT_SHARE = 0.7
+LEFT_OUT_SHARE = 0.5
 MOST_LEFT_OUT_OF_GRADIENT = 2e-4
 """That error has one sign, and any more would set a gradient against the values."""
 SINGLE_RANGE = 20.0
