@@ -3,7 +3,8 @@
 format-N.tar.gz is a synthetic study after `fit`, `validate` and `simulate`, with files that they
 wrote. format-1-with-inputs.tar.gz has a synthetic study's files, its finished fit, and two fits
 that were killed: one in the swarm and one in the refinement. format-2.tar.gz has its study's files
-too, a chosen burn-in, a long gap and a correction for missed fixes.
+too, a chosen burn-in, a long gap and a correction for missed fixes. format-3.tar.gz is a run with
+every option.
 """
 
 import json
@@ -136,8 +137,7 @@ def test_a_lost_part_of_format_1_is_named_and_computed_again(old, lost):
     assert not (run / "regularised-fixes.csv").exists()
 
 
-def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
-    folder = unpacked("format-2", tmp_path) / "run"
+def assert_opens_whole(folder):
     written, run = json.loads((folder / "result.json").read_text()), api.open_run(folder)
     found = run.result.to_json()
     for part in ("parameters", "derived"):
@@ -149,5 +149,17 @@ def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
     for name, table in (("comparison", run.comparison), ("held-out", run.held_out)):
         pd.testing.assert_frame_equal(table, pd.read_csv(folder / f"{name}.csv"))
     assert run.simulations.model.nunique() == 3 and "diagnostics" in run.figures
+    return run
+
+
+def test_a_run_of_format_3_opens_whole(tmp_path):
+    run = assert_opens_whole(unpacked("format-3", tmp_path) / "run")
+    assert list(run.states.state) == list(pd.read_csv(tmp_path / "run/states.csv").state)
+    assert api.report(tmp_path / "run").with_name("figures").joinpath("states.png").exists()
+
+
+def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
+    folder = unpacked("format-2", tmp_path) / "run"
+    run = assert_opens_whole(folder)
     assert api.fit(tmp_path / "study.toml", folder, compute=InProcess()).fit == run.result.fit
     assert api.simulate(folder, 1, compute=InProcess()).runs == 1

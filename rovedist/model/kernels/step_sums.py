@@ -52,6 +52,7 @@ from rovedist.model.kernels.step_weights import (
 from rovedist.model.kernels.tile_search import lowest_bit
 from rovedist.model.kernels.tile_sums import Step
 from rovedist.model.kernels.vector import (
+    Vector,
     above,
     blank,
     convert,
@@ -74,7 +75,7 @@ MOST_LEFT_OUT_OF_GRADIENT = 2e-4
 SINGLE_RANGE = 20.0
 """Single precision rounds a sum by under 0.3 of TOLERANCE if its logarithms stay within this."""
 DOUBLE_RANGE = 150.0
-"""If the animal's own rows are further below the bound than this, the true peak is looked for."""
+"""If the animal's own group is further below the bound than this, the true peak is looked for."""
 
 
 class Scratch(NamedTuple):
@@ -180,18 +181,25 @@ def _add_derivatives(field: Field, now: Heading, rows: Rows, scratch: Scratch) -
 
 
 @part
+def _kernel_bounds(field: Field, now: Heading, top: int, left: int, like: Vector) -> Vector:
+    """The largest log k in each tile of a group."""
+    middle = len(field.kernel.by_tile) // 2
+    away = middle + top // TILE - now.row // TILE, middle + left // TILE - now.col // TILE
+    return load_tile(field.kernel.by_tile, away, like)
+
+
+@part
 def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: Scratch) -> int:
     """Bound each tile's mass, and return the number of groups. `level` is for the scored part."""
     like, reach, count = blank(out.bounds), animal.inputs.movement.reach, 0
-    memory, middle = animal.memories[0], len(field.kernel.by_tile) // 2
+    memory = animal.memories[0]
     for top in range((now.row - reach) // GROUP * GROUP, now.row + reach + 1, GROUP):
         for left in range((now.col - reach) // GROUP * GROUP, now.col + reach + 1, GROUP):
             page = page_of(field, top, left)
             if page < 0:
                 continue
             i, j = top % BLOCK // TILE, left % BLOCK // TILE
-            away = middle + top // TILE - now.row // TILE, middle + left // TILE - now.col // TILE
-            logs = load_tile(field.kernel.by_tile, away, like)
+            logs = _kernel_bounds(field, now, top, left, like)
             logs += load_tile(field.scored.peaks, (page, i, j), like)
             logs += peek(field.scored.best, (page,)) - level
             pull = like + float(CELLS)
@@ -220,59 +228,87 @@ def _least_bound(bounds: NDArray[Any], count: int, allowed: float) -> float:
 
 
 @part
+def _in_reach(field: Field, now: Heading, top: int, left: int, like: Vector) -> np.uint64:
+    """A group's tiles."""
+    return above(_kernel_bounds(field, now, top, left, like), -np.inf)
+
+
+@part
 def _peak(field: Field, now: Heading, scratch: Scratch, count: int) -> float:
-    """The largest log weight in the groups' tiles that are in reach."""
-    like, middle = blank(scratch.weights), len(field.kernel.by_tile) // 2
+    """The largest log weight in the groups."""
     peak = -np.inf
     for index in range(count):
         top, left = scratch.corners[index, 0], scratch.corners[index, 1]
-        away = middle + top // TILE - now.row // TILE, middle + left // TILE - now.col // TILE
-        tiles = above(load_tile(field.kernel.by_tile, away, like), -np.inf)
+        tiles = _in_reach(field, now, top, left, blank(scratch.weights))
         if tiles:
-            peak = max(
-                peak, weigh(field, now, _rows(field, top, left, tiles), 0.0, scratch.weights, True)
-            )
+            rows = _rows(field, top, left, tiles)
+            peak = max(peak, weigh(field, now, rows, 0.0, scratch.weights, True))
     return peak
+
+
+@part
+def _sum_group(
+    field: Field,
+    animal: Animal,
+    now: Heading,
+    corner: tuple[int, int],
+    tiles: np.uint64,
+    level: float,
+    scratch: Scratch,
+) -> tuple[float, float]:
+    """The sum of the weights, and what memory adds to it."""
+    rows = _rows(field, corner[0], corner[1], tiles)
+    plain = weigh(field, now, rows, level, scratch.weights, False)
+    added = _remembered(field, animal, now.time, rows, tiles, scratch)
+    if len(scratch.sums):
+        scratch.sums[BASELINE] += plain
+        _add_derivatives(field, now, rows, scratch)
+    return plain, added
 
 
 @part
 def _normaliser(
     field: Field, animal: Animal, now: Heading, scratch: Scratch, single: bool
 ) -> tuple[float, float]:
-    """The log of a unit, and the sum over the baseline in it; NaN if the precision falls short."""
+    """The log of a unit, and the sum over the baseline in it; NaN if the precision falls short.
+
+    The animal's own group comes first, and gives a lower bound for the whole.
+    """
     like, inputs, reach = blank(scratch.weights), animal.inputs, animal.inputs.movement.reach
     own_part, best = field.ceilings[now.time] + abs(field.persistence), -np.inf
     for top in range((now.row - reach) // BLOCK * BLOCK, now.row + reach + 1, BLOCK):
         for left in range((now.col - reach) // BLOCK * BLOCK, now.col + reach + 1, BLOCK):
             if page_of(field, top, left) >= 0:
                 best = max(best, field.scored.best[page_of(field, top, left)])
-    level, own = best + own_part, np.uint64(255) << np.uint64(now.row % GROUP // TILE * TILE)
-    rows = _rows(field, now.row // GROUP * GROUP, now.col // GROUP * GROUP, own)
-    least_mass = weigh(field, now, rows, level, scratch.weights, False)
-    below = -math.log(least_mass + 1e-300)
+    own, level = (now.row // GROUP * GROUP, now.col // GROUP * GROUP), best + own_part
+    for column in range(len(scratch.sums)):
+        scratch.sums[column] = 0.0
+    plain, added = _sum_group(
+        field, animal, now, own, _in_reach(field, now, own[0], own[1], like), level, scratch
+    )
+    below, mass = -math.log(plain + 1e-300), plain + added
     size = max(below, 0.0) + field.sizes[now.time] + abs(field.persistence)
     if single and not (below < SINGLE_RANGE and size < SINGLE_RANGE * inputs.tolerance / TOLERANCE):
         return np.nan, np.nan
-    least_mass += _remembered(field, animal, now.time, rows, own, scratch)
-    count = _bound_tiles(field, animal, now, best, scratch)
-    if not single and below > DOUBLE_RANGE:
-        level, least_mass = _peak(field, now, scratch, count), 1.0
+    count, afresh = (
+        _bound_tiles(field, animal, now, best, scratch),
+        not single and below > DOUBLE_RANGE,
+    )
+    if afresh:
+        level, mass = _peak(field, now, scratch, count), 0.0
         _bound_tiles(field, animal, now, level - own_part, scratch)
+        for column in range(len(scratch.sums)):
+            scratch.sums[column] = 0.0
     share = LEFT_OUT_SHARE * inputs.tolerance
     if len(scratch.sums):
         share = min(share, MOST_LEFT_OUT_OF_GRADIENT)
-    least, mass = _least_bound(scratch.bounds, count, share * least_mass), 0.0
-    for column in range(len(scratch.sums)):
-        scratch.sums[column] = 0.0
+    least = _least_bound(scratch.bounds, count, share * (1.0 if afresh else mass))
     for index in range(count):
         tiles = above(load_flat(scratch.bounds, (index, 0), like), least)
-        if tiles:
-            rows = _rows(field, scratch.corners[index, 0], scratch.corners[index, 1], tiles)
-            plain = weigh(field, now, rows, level, scratch.weights, False)
-            mass += plain + _remembered(field, animal, now.time, rows, tiles, scratch)
-            if len(scratch.sums):
-                scratch.sums[BASELINE] += plain
-                _add_derivatives(field, now, rows, scratch)
+        corner = scratch.corners[index, 0], scratch.corners[index, 1]
+        if tiles and (afresh or corner != own):
+            plain, added = _sum_group(field, animal, now, corner, tiles, level, scratch)
+            mass += plain + added
     return level, mass
 
 

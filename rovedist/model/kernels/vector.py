@@ -9,10 +9,12 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 LANES = 8
 FLUSH, FLUSH_SINGLE = -300.0, -80.0
@@ -294,12 +296,18 @@ def largest(typing: Any, value: Any) -> Any:
     return _reduction(value, _larger)
 
 
+_SERIES = [1 / math.factorial(order) for order in range(12)]
+_SHORT_SERIES = (
+    Chebyshev.interpolate(np.exp, 5, [-0.35, 0.35]).convert(kind=Polynomial).coef.round(9).tolist()
+)
+
+
 @intrinsic
 def exp(typing: Any, value: Any) -> Any:
     """e to the power of each lane, to a relative 1e-13 (up to 700) or in single precision 3e-7 (up
     to 80); 0 below FLUSH or for NaN."""
     kind, single = value.llvm, value.dtype == types.float32
-    digits, bias, degree, flush = (23, 127, 6, FLUSH_SINGLE) if single else (52, 1023, 11, FLUSH)
+    digits, series, flush = (23, _SHORT_SERIES, FLUSH_SINGLE) if single else (52, _SERIES, FLUSH)
     integers = ir.VectorType(ir.IntType(value.dtype.bitwidth), value.lanes)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -307,14 +315,14 @@ def exp(typing: Any, value: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
         # x = n ln 2 + rest. Adding 1.5 * 2^digits rounds to a whole n, left in the low bits.
-        x, rounder = values[0], _constant(kind, 1.5 * 2.0**digits + bias)
+        x, rounder = values[0], _constant(kind, 1.5 * 2.0**digits)
         biased = multiply_add(x, _constant(kind, 1 / math.log(2)), rounder)
         rest = multiply_add(builder.fsub(biased, rounder), _constant(kind, -math.log(2)), x)
-        series = _constant(kind, 1 / math.factorial(degree))
-        for order in range(degree - 1, -1, -1):
-            series = multiply_add(series, rest, _constant(kind, 1 / math.factorial(order)))
-        bits = builder.shl(builder.bitcast(biased, integers), _constant(integers, digits))
-        result = builder.fmul(series, builder.bitcast(bits, kind))
+        power = _constant(kind, series[-1])
+        for coefficient in series[-2::-1]:
+            power = multiply_add(power, rest, _constant(kind, coefficient))
+        exponent = builder.shl(builder.bitcast(biased, integers), _constant(integers, digits))
+        result = builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), kind)
         in_range = builder.fcmp_ordered(">", x, _constant(kind, flush))
         return builder.select(in_range, result, _constant(kind, 0.0))
 
