@@ -12,7 +12,7 @@ from rovedist.study.defaults import infer_defaults
 from rovedist.study.edge import edge_matters
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.source import Source
-from rovedist.study.layers.sources import is_vector
+from rovedist.study.layers.sources import is_series, is_vector
 from rovedist.study.layers.vector import are_areas, features_of
 from rovedist.study.load import prepare
 from rovedist.study.template import study_text
@@ -61,8 +61,7 @@ def init(
 def _table(name: str, keys: dict[str, Any]) -> dict[str, Any]:
     """With `files` for a dated layer, and the distance to points and lines."""
     path = Path(keys.get("file", "")).expanduser()
-    is_folder = path.is_dir() and not any(path.glob("[hH][dD][rR].[aA][dD][fF]"))  # ArcInfo's grids
-    if "file" in keys and (is_folder or (not path.exists() and set("*?[") & set(str(path)))):
+    if "file" in keys and is_series(path):
         return {"files": keys.pop("file"), **keys}
     source = Source(name, str(path), variable=keys.get("layer"))
     if (

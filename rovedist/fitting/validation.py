@@ -14,11 +14,13 @@ from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
+from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
-from rovedist.model.parameters import levels_of
+from rovedist.model.parameters import base_of, levels_of
 from rovedist.progress import Progress
 from rovedist.results.validation import AnimalCheck, Validation
 from rovedist.study.models import compared_models, spaces_of
+from rovedist.study.study import Study
 
 
 class _HeldOut(NamedTuple):
@@ -28,9 +30,21 @@ class _HeldOut(NamedTuple):
     loglik: float
 
 
-def _held_out(space: Space, pooled: Fit, animal: int, count: int) -> Search[_HeldOut]:
+def _from_other_levels(study: Study, space: Space, x: Floats, animal: int) -> Floats:
+    """A parameter that only this animal has steps for gets the mean of its other levels."""
+    own = [np.flatnonzero(study.steps_at(levels_of(it))).tolist() == [animal] for it in space.names]
+    bases, x = np.array([base_of(it) for it in space.names]), x.copy()
+    for index in np.flatnonzero(own):
+        others = (bases == bases[index]) & ~np.array(own)
+        x[index] = x[others].mean() if others.any() else space.typical()[index]
+    return space.project(x) if any(own) else x
+
+
+def _held_out(study: Study, space: Space, pooled: Fit, animal: int) -> Search[_HeldOut]:
+    count = len(study.tracks)
     others = replace(space, animals=tuple(other for other in range(count) if other != animal))
     optimum = yield from maximise(others, space.point(pooled.at_maximum.values()), FINE)
+    optimum = replace(optimum, x=_from_other_levels(study, space, optimum.x, animal))
     alone = replace(space, animals=(animal,))
     (value,) = yield [alone.request(optimum.x, TOLERANCE, False, "likelihood")]
     return _HeldOut(optimum, value.loglik)
@@ -73,7 +87,7 @@ def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
         progress.update("leaving one animal out", number, len(fits))
         space, parameters = spaces[models[name]], [fit.at_maximum]
         if count > 1:
-            searches = [_held_out(space, fit, animal, count) for animal in range(count)]
+            searches = [_held_out(run.study, space, fit, animal) for animal in range(count)]
             held[name] = evaluator.solve(together(searches))
             parameters = [space.parameters(one.optimum.x) for one in held[name]]
         calibration[name] = calibrate(evaluator, parameters)
@@ -93,5 +107,8 @@ def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
     ]
     refits = [one.optimum.x for one in held.get(next(iter(models)), [])]
     sound = all(animal.converged for animal in animals)
-    between = between_animals(full, spaces[FULL], np.array(refits)) if sound else {}
+    counts = [np.count_nonzero(run.study.steps_at(levels_of(it))) for it in spaces[FULL].names]
+    between = (
+        between_animals(full, spaces[FULL], np.array(refits), np.array(counts)) if sound else {}
+    )
     return Validation(animals, between, calibration)

@@ -17,7 +17,7 @@ from rovedist.model.spec import Factor
 from rovedist.study.calendar import NIGHT, time_levels
 from rovedist.study.factors import step_ends
 from rovedist.study.layers.landscape import Landscape
-from rovedist.study.layers.map_dates import YEAR, nearest_in_season, usual_tolerance
+from rovedist.study.layers.map_dates import YEAR, nearest_in_season
 from rovedist.study.layers.source import Source
 from rovedist.study.study import Study
 from rovedist.study.tracks.fixes import name_key
@@ -153,7 +153,7 @@ def _values(study: Study, covariates: Mapping[str, float | str]) -> dict[str, fl
 
 
 def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
-    tolerance = usual_tolerance(source.dates)
+    tolerance = source.nearby
     found, off = nearest_in_season(source.dates, ends, tolerance)
     if (np.abs(source.dates[found] - ends) > tolerance).any():
         first, last = (source.maps[index]["date"][:10] for index in (0, -1))

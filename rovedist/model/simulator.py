@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.block_cache import BlockCache
-from rovedist.model.conditions import UNCHANGING, Conditions
+from rovedist.model.conditions import UNCHANGING, Conditions, Maps
 from rovedist.model.grid import BLOCK, MISSING, Block, Floats, Ints, Track
-from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
+from rovedist.model.kernels.habitat import Habitat
 from rovedist.model.kernels.inputs import KernelInputs, tabulate
 from rovedist.model.kernels.memory import MemoryMaps
 from rovedist.model.kernels.movement import movement
@@ -140,56 +140,81 @@ class Simulator:
         plan = plan._replace(moves=states * index[:, None] + plan.moves)
         factors = multipliers(spec.terms, conditions, length)[:, tables.terms]
         coefficients = np.ascontiguousarray(tables.coefficients[states * index] * factors)
-        most = np.zeros(length)
-        maps = self._block_cache.require(memory)
-        memories = MemoryMaps(maps, memory, 0, gradient=False)
-        ceilings, unrestored = np.full(maps.slots.shape, np.nan), list(memories.blocks)
-        time = max(int(np.argmax(plan.track[0] != MISSING)), plan.learn_from - 1)
-        for start, stop, dates in (
-            UNCHANGING if self._parameters.mean_maps else conditions
-        ).stretches(length):
-            ceilings[:], near = np.nan, set[Block]()
-            while time < stop:
-                if plan.track[0, time] == MISSING:
-                    time += 1
-                    continue
-                row, col = plan.track[:, time].tolist()
-                block, slots = (row // BLOCK, col // BLOCK), maps.slots
-                maps, ceiling = self._open(tables, block, memories, unrestored)
-                if maps.slots is not slots:  # the cache may have dropped blocks that were ready
-                    ceilings[:], near = np.nan, set()
-                ceilings[block[0] - maps.top, block[1] - maps.left] = ceiling
-                both, dated = (memories.reference, memories.working), maps
-                state = maps, tables.inputs, memories.tile_habitat, both
-                if len(tables.terms):
-                    near.update(_around(block, spec.step_reach))
-                    ranges = term_ranges(self._block_cache, spec, dates, sorted(near))
-                    most[start:stop] = bounds_of(coefficients[start:stop], ranges[tables.terms])[0]
-                    dated = dated_blocks(self._block_cache, dates, sorted(near))
-                if unrestored:
-                    memories.tile_habitat.level[0] = tables.best[block]
-                    for known in unrestored:
-                        restore(
-                            *state, *known, np.array(memory[known], np.float64, order="C"), time
-                        )
-                    unrestored = []
-                scratch = empty_tile_list(memories), np.empty(len(memories.tile_habitat.ready))
-                changing = Changing(dated, tables.changing, coefficients, most)
-                time = walk(
-                    *state, tables.moves, changing, ceilings, scratch, plan, (time, stop), rng
-                )
+        walker = _Walker(self._block_cache, spec, tables, plan, coefficients, memory)
+        for stretch in (UNCHANGING if self._parameters.mean_maps else conditions).stretches(length):
+            walker.walk(*stretch, rng)
 
-    def _open(
-        self, tables: _Tables, block: Block, memories: MemoryMaps, also: list[Block]
-    ) -> tuple[HabitatBlocks, float]:
-        """Make ready for steps from a block; returns the best score within their reach."""
-        reach, learning = self._spec.step_reach, self._spec.learning_reach
-        maps = self._block_cache.require(_around(block, max(reach, learning)) + also)
-        memories.cover(maps, _around(block, learning))
+
+class _Walker:
+    """One animal on its way, for which blocks are made ready as it enters them.
+
+    `coefficients` are (time, term), for the terms that change.
+    """
+
+    def __init__(
+        self,
+        block_cache: BlockCache,
+        spec: ModelSpec,
+        tables: _Tables,
+        plan: Itinerary,
+        coefficients: Floats,
+        memory: Mapping[Block, Floats],
+    ):
+        self._block_cache, self._spec, self._tables, self._plan = block_cache, spec, tables, plan
+        self._coefficients, self._most = coefficients, np.zeros(len(coefficients))
+        self._maps = block_cache.require(memory)
+        self._memories = MemoryMaps(self._maps, memory, 0, gradient=False)
+        self._unrestored = {block: memory[block] for block in self._memories.blocks}
+        self._ceilings = np.full(self._maps.slots.shape, np.nan)
+        self._time = max(plan.learn_from - 1, 0)
+
+    def walk(self, start: int, stop: int, dates: Maps, rng: np.random.Generator) -> None:
+        """Through a stretch of times with one set of dated maps."""
+        tables, memories, near = self._tables, self._memories, set[Block]()
+        self._ceilings[:] = np.nan
+        while self._time < stop:
+            row, col = self._plan.track[:, self._time].tolist()
+            if row == MISSING:
+                self._time += 1
+                continue
+            self._open(block := (row // BLOCK, col // BLOCK))
+            dated = self._maps
+            if len(tables.terms):
+                near.update(_around(block, self._spec.step_reach))
+                ranges = term_ranges(self._block_cache, self._spec, dates, sorted(near))[
+                    tables.terms
+                ]
+                self._most[start:stop] = bounds_of(self._coefficients[start:stop], ranges)[0]
+                dated = dated_blocks(self._block_cache, dates, sorted(near))
+            both = memories.reference, memories.working
+            state = self._maps, tables.inputs, memories.tile_habitat, both
+            for known in list(self._unrestored):
+                memories.tile_habitat.level[0] = tables.best[block]
+                restore(
+                    *state,
+                    *known,
+                    np.array(self._unrestored.pop(known), float, order="C"),
+                    self._time,
+                )
+            scratch = empty_tile_list(memories), np.empty(len(memories.tile_habitat.ready))
+            moves = tables.moves, Changing(dated, tables.changing, self._coefficients, self._most)
+            self._time = walk(
+                *state, *moves, self._ceilings, scratch, self._plan, (self._time, stop), rng
+            )
+
+    def _open(self, block: Block) -> None:
+        """Make ready for steps from a block. Its ceiling is the best score within their reach."""
+        reach, learning, best = self._spec.step_reach, self._spec.learning_reach, self._tables.best
+        maps = self._block_cache.require([*_around(block, max(reach, learning)), *self._unrestored])
+        if maps.slots is not self._maps.slots:  # the cache may have dropped blocks that were ready
+            self._ceilings[:] = np.nan
+        self._maps = maps
+        self._memories.cover(maps, _around(block, learning))
         for near in _around(block, reach):
-            if near not in tables.best:
-                tables.best[near] = block_scores(maps, tables.inputs.habitat, near).best
-        return maps, max(tables.best[near] for near in _around(block, reach))
+            if near not in best:
+                best[near] = block_scores(maps, self._tables.inputs.habitat, near).best
+        ceiling = max(best[near] for near in _around(block, reach))
+        self._ceilings[block[0] - maps.top, block[1] - maps.left] = ceiling
 
 
 def _around(block: Block, reach: int) -> list[Block]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import Block, Floats, Track
-from rovedist.model.kernels.habitat import Habitat, terms_of
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, terms_of
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
 from rovedist.model.kernels.memory import MemoryMaps
 from rovedist.model.kernels.normaliser_memory import MemorySums
@@ -41,9 +41,9 @@ class Stepwise:
         scores: dict[Hashable, ScoreCache],
     ):
         terms, self._spec = terms_of(spec, parameters), spec
-        self._terms, self._dated = list(terms.values()), not parameters.mean_maps
+        self._terms = list(terms.values())
         self._persistence = float(parameters.persistence or 0)
-        self._habitat = Habitat.of(spec, parameters, dated=self._dated)
+        self._habitat = Habitat.of(spec, parameters, dated=not parameters.mean_maps)
         self._active = np.array([t in active or t not in spec.terms for t in self._terms], bool)
         self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
         self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
@@ -68,6 +68,31 @@ class Stepwise:
             steps[failed], scores[failed] = sums(again, np.float64)
         return steps, scores
 
+    def _field(
+        self,
+        maps: HabitatBlocks,
+        track: Track,
+        stretches: Sequence[Stretch],
+        blocks: list[Block],
+        precision: Any,
+    ) -> Field:
+        """Without its dated maps as yet."""
+        habitat = self._habitat._replace(centre=(*track.centre, self._habitat.centre[2]))
+        steady = habitat.only(self._active & ~self._varies)
+        scores = ScoreCache(steady, precision)
+        if TO_CENTRE not in steady.bands:  # or else no other animal can use them
+            key = precision, steady.bands.tobytes(), steady.coefficients.tobytes()
+            scores = self._scores.setdefault(key, scores)
+        factors = multipliers(self._terms, track.conditions, len(track.rows)) * self._active
+        varying = np.flatnonzero(self._varies & self._active & (habitat.coefficients != 0))
+        lengths = [it.stop - it.start for it in stretches]
+        ranges = np.array([it.ranges[varying] for it in stretches]).repeat(lengths, axis=0)
+        bounds = bounds_of((factors * habitat.coefficients)[:, varying], ranges)
+        by_step = np.array([bool(self._terms[term].covariate) for term in varying], bool)
+        tables = scores.require(maps, blocks), self._kernel(precision), habitat
+        terms = varying[~by_step], varying[by_step]
+        return Field(maps, maps, *tables, *terms, factors, *bounds, self._persistence)
+
     def _sums(
         self,
         block_cache: BlockCache,
@@ -77,59 +102,27 @@ class Stepwise:
         wanted: NDArray[np.bool_],
         precision: Any,
     ) -> tuple[Floats, Floats]:
-        inputs, spec, times = self._inputs, self._spec, np.flatnonzero(wanted)
-        habitat = self._habitat._replace(centre=(*track.centre, self._habitat.centre[2]))
+        inputs, times = self._inputs, np.flatnonzero(wanted)
         maps = block_cache.require([*blocks[0], *blocks[1]])
-        steady = habitat.only(self._active & ~self._varies)
-        scores = ScoreCache(steady, precision)
-        if TO_CENTRE not in steady.bands:  # or else no other animal can use them
-            key = precision, steady.bands.tobytes(), steady.coefficients.tobytes()
-            scores = self._scores.setdefault(key, scores)
-        scored = scores.require(maps, blocks[0])
+        field = self._field(maps, track, stretches, blocks[0], precision)
         memories = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient)
-        cells = np.array([track.rows, track.cols], np.int64)
-        animal = Animal(
-            inputs, memories.tile_habitat, (memories.reference, memories.working), cells
+        both, cells = (
+            (memories.reference, memories.working),
+            np.array([track.rows, track.cols], np.int64),
         )
-        columns = (TERMS + len(self._terms) + spec.turning) * inputs.with_gradient
+        animal = Animal(inputs, memories.tile_habitat, both, cells)
+        columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)
         gradient = np.zeros((len(times), columns), np.float32)
         out = MemorySums(np.empty(len(times)), np.empty(0), np.empty(0), gradient, gradient[:0])
-
-        factors = multipliers(self._terms, track.conditions, len(wanted)) * self._active
-        varying = np.flatnonzero(self._varies & self._active & (habitat.coefficients != 0))
-        ranges = np.array([it.ranges[varying] for it in stretches]).repeat(
-            [it.stop - it.start for it in stretches], axis=0
-        )
-        bounds = bounds_of((factors * habitat.coefficients)[:, varying], ranges)
-        by_step = np.array([bool(self._terms[term].covariate) for term in varying], bool)
-        shared = (
-            scored,
-            self._kernel(precision),
-            habitat,
-            varying[~by_step],
-            varying[by_step],
-            factors,
-            *bounds,
-        )
         follow = follow_single if precision == np.float32 else follow_double
-        index, start = np.where(wanted, np.cumsum(wanted) - 1, -1), 0
-        for stretch in stretches:
-            if wanted[stretch.start : stretch.stop].any():
-                dated = (
-                    dated_blocks(block_cache, stretch.maps, stretch.blocks)
-                    if stretch.maps
-                    else maps
+        index, span = np.where(wanted, np.cumsum(wanted) - 1, -1), (0, 0)
+        for stretch in (it for it in stretches if wanted[it.start : it.stop].any()):
+            if stretch.maps:
+                field = field._replace(
+                    dated=dated_blocks(block_cache, stretch.maps, stretch.blocks)
                 )
-                scored.dated_rows[:] = False
-                stop = min(stretch.stop, int(times[-1]) + 1)
-                follow(
-                    Field(maps, dated, *shared, self._persistence),
-                    animal,
-                    index,
-                    (start, stop),
-                    scratch,
-                    out,
-                )
-                start = stop
+                field.scored.dated_rows[:] = False
+            span = span[1], min(stretch.stop, int(times[-1]) + 1)
+            follow(field, animal, index, span, scratch, out)
         return out.log_chosen, gradient.astype(float)

@@ -207,7 +207,11 @@ def _advice(study: Study) -> list[str]:
     for it in layer_transforms(study.sources):
         band = next(band for band in study.bands if band.layer == it.source.layer)
         least = band.center + band.scale * band.low
-        if it.source.vector == "distance" and least > (FAR if it.log is None else np.log(FAR)):
+        if (
+            it.source.vector == "distance"
+            and not it.source.scale
+            and least > (FAR if it.log is None else np.log(FAR))
+        ):
             notes.append(
                 f"No feature of layer {band.layer} is near the tracks. Check its reference system."
             )
@@ -232,7 +236,8 @@ def _describe(
     source, scale, offset = layer_transform.source, 1.0, 0.0
     parts = [Path(source.file).name]
     if span := layer_transform.span:
-        first, last = (source.maps[index]["date"][:10] for index in span)
+        ends = (source.maps[index] for index in span)
+        first, last = (f"{it['date'][:10]} ({Path(it['file']).name})" for it in ends)
         parts = [f"{span[1] + 1 - span[0]} of {len(source.maps)} dated maps, {first} to {last}"]
     if source.vector:
         kinds = {

@@ -84,7 +84,9 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
     rows, cols = screen.rows[fixes.kept], screen.cols[fixes.kept]
     rasters = [each for each in site.sources if not each.vector]
     codes = {each.layer: class_codes(each, screen.grid, rows, cols) for each in rasters}
-    codes |= {it.layer: None for it in rasters if it.maps and len(codes[it.layer] or ()) > 2}
+    for each in (it for it in rasters if it.maps and codes[it.layer]):
+        found = class_codes(each, screen.grid, rows, cols, range(len(each.maps)))
+        codes[each.layer] = found if found and set(found) <= {0, 1} else None
     ends = np.concatenate([each.kept(fixes).steps()[1] for each in schedules])
     reach = min(max(reach_of(STEP_MARGIN * lengths.max(), cell), 10) + 1, limits.STEP_CELLS)
     classed = [each for each in rasters if len(codes[each.layer] or ()) > 2]

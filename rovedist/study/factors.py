@@ -1,7 +1,6 @@
 """The factors that sort the steps, and the conditions of each step."""
 
 import difflib
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +27,7 @@ from rovedist.study.layers.map_dates import nearest
 from rovedist.study.layers.terms import Entry
 from rovedist.study.study import Band, Study
 from rovedist.study.study_file import StudyFile
+from rovedist.study.tables.names import natural_order
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.groups import level_name, read_groups
 
@@ -38,10 +38,11 @@ Groups = Mapping[str, Sequence[str]]
 def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str | None) -> None:
     """Refuse a name with two meanings, and what the tracks lack the times or places for."""
     used = {it.crossed for it in wanted} | {*spec.model.by}
-    names = [*spec.layers, *spec.periods, *spec.tracks.covariates, NIGHT]
+    columns = [name for name in spec.model.by if _column(spec, name)]
+    names = [*spec.layers, *spec.periods, *spec.tracks.covariates, NIGHT, *columns]
     if twice := [name for name, count in Counter(names).items() if count > 1 and name in used]:
         raise InputError(
-            f"{twice[0]} is two of: a layer, a period, a covariate, night. Rename one."
+            f"{twice[0]} is two of: a layer, a period, a covariate, a group, night. Rename one."
         )
     if STATE in (*spec.model.by, *spec.periods):
         raise InputError(
@@ -83,7 +84,7 @@ def factors_of(
     factors = [
         Factor(
             level_name(name),
-            _in_order(groups[name]) if name in groups else TRUTH_LEVELS,
+            tuple(sorted(set(groups[name]), key=natural_order)) if name in groups else TRUTH_LEVELS,
             parameters,
         )
         for name, parameters in sorted((crossed | by).items())
@@ -102,18 +103,12 @@ def factors_of(
     return tuple(factors)
 
 
-def _in_order(levels: Sequence[str]) -> tuple[str, ...]:
-    """With 2 before 10."""
-    return tuple(
-        sorted(set(levels), key=lambda it: re.sub(r"\d+", lambda n: n[0].zfill(20), it.casefold()))
-    )
-
-
 def _parameters(
     spec: StudyFile, factor: str, model: ModelSpec, bands: Sequence[Band]
 ) -> tuple[str, ...]:
     """A categorical layer's name stands for all its classes."""
     absent = tuple(memory for memory in MEMORIES if memory not in model.memories)
+    absent += ("baseline",) * (not model.memories)
     known = [it for it in model.bases if not (row_of(it).optional or it.startswith(absent))]
     found: list[str] = []
     for name in spec.model.by[factor]:
@@ -135,6 +130,11 @@ def _parameters(
                 "the same memory at all times. To let it count for more or less, list baseline."
             )
         found += own
+    if model.learning == "linear" and {"baseline", "reference_learning"} <= set(found):
+        raise InputError(
+            f"model.by.{factor}: under linear learning baseline and reference_learning cannot be "
+            "told apart. List one of the two."
+        )
     return tuple(dict.fromkeys(found))
 
 

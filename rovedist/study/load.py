@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -224,17 +225,18 @@ def _screen(
     ends = np.concatenate([schedule.kept(site.fixes).steps()[1] for schedule in schedules])
     for source in site.sources:
         layer = spec.layers[source.layer]
-        span = screen.span(source, layer.tolerance, ends) if source.maps and len(ends) else []
-        codes = (
-            None if layer.kind or layer.classes else class_codes(source, screen.grid, rows, cols)
-        )
+        span = screen.span(source, ends) if source.maps and len(ends) else []
+        maps = range(span[0], span[1] + 1) if span else ()
+        probe = partial(class_codes, grid=screen.grid, rows=rows, cols=cols, maps=maps)
+        codes = None if layer.kind or layer.classes else probe(source)
+        # Clouds have codes of their own also in a dated layer of 0 and 1.
         measured = layer.kind in ("continuous", "slope") or not (
-            layer.kind or layer.classes or codes
+            layer.kind or layer.classes or (codes and not span)
         )
         if layer.infer and measured and not source.vector:
-            maps = range(span[0], span[1] + 1) if span else ()
             source = with_stray_codes(source, screen.grid, rows, cols, maps)
             if found := source.nodata[len(layer.nodata) :]:
+                codes = codes and probe(source)
                 site.fixes.notes.append(
                     f"Layer {source.layer} holds {', '.join(f'{code:g}' for code in found)}, far "
                     "from all its other values, which is read as no data. If it is a measurement, "

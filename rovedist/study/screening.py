@@ -11,7 +11,7 @@ from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints, blocks_of
 from rovedist.study.layers.landscape import BATCH
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.map_dates import nearest, usual_tolerance
+from rovedist.study.layers.map_dates import nearest
 from rovedist.study.layers.source import Source
 from rovedist.study.placement import Layers
 from rovedist.study.projection import crs_name
@@ -65,12 +65,12 @@ class Screen:
         empty = ends[np.isnan(self.fixes.covariates[name][ends])]
         self._reject(empty, "no_covariate", f"without a value of the covariate {name}")
 
-    def span(self, source: Source, tolerance: float | None, ends: Ints) -> list[int]:
+    def span(self, source: Source, ends: Ints) -> list[int]:
         """The first and last map of a dated layer that the steps which end at these fixes need."""
         fixes, dates = self.fixes, source.dates
         if fixes.time is None:
             raise InputError(f"layers.{source.layer} is dated, and {fixes.files[0]} has no times.")
-        tolerance = usual_tolerance(dates) if tolerance is None else tolerance
+        tolerance = source.nearby
         used = nearest(dates, fixes.time[ends])
         gaps = np.abs(dates[used] - fixes.time[ends])
         if (far := np.flatnonzero(gaps > tolerance)).size:

@@ -92,6 +92,14 @@ def _day_of_year(value: Any) -> str:
     raise ValueError(f'{value!r} is not a month and day; write the 15th of December as "12-15"')
 
 
+def _dates(value: Any) -> list[date]:
+    """A time of day is dropped."""
+    try:
+        return [date.fromisoformat(str(it)[:10]) for it in _listed(value)]
+    except (TypeError, ValueError):
+        raise ValueError("must be a list of dates, like [2021-11-08, 2021-11-15]") from None
+
+
 def _flat(value: Any) -> Any:
     return flatten(value) if isinstance(value, dict) else value
 
@@ -212,7 +220,7 @@ class PeriodTable(_Table):
 class LayerTable(_Table):
     file: File | None = None
     files: Annotated[list[File], Listed] = []
-    dates: Annotated[list[date], Listed] = []
+    dates: Annotated[list[date], BeforeValidator(_dates)] = []
     tolerance: Duration | None = None
     layer: str | None = None
     field: str | None = None

@@ -53,3 +53,30 @@ def test_the_true_model_is_calibrated(run):
     calibration = validation_of(run).calibration["memory"]
     assert stats.chisquare(run.study.n_steps * np.array(calibration.ranks)).pvalue > 1e-4
     np.testing.assert_allclose(calibration.observed[2:-2], calibration.predicted[2:-2], atol=26)
+
+
+def test_an_animal_alone_at_its_level_is_predicted_without_its_own_estimate(small_study, tmp_path):
+    study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
+    study.with_name("animals.csv").write_text(
+        "animal,age\nsynthetic-1,old\nsynthetic-2,old\nsynthetic-3,none"
+    )
+    text = study.read_text().replace("[tracks]", '[tracks]\nanimals = "animals.csv"')
+    study.write_text(
+        text.replace("[model]", '[model]\nmemories = []\nby = { age = ["step_rate"] }')
+    )
+    result = fit(study, tmp_path / "run", compute=InProcess())
+    found = validate(tmp_path / "run", compute=InProcess())
+    assert found.between_animals["step_rate[age=none]"].lower is None
+    others = fit(_without_third(study), tmp_path / "two", compute=InProcess())
+    alone = np.nansum(loglik(_without_third(study, keep=True), others.fit.parameters).steps)
+    assert result.fit.converged and found.animals[2].resource_only == pytest.approx(alone, abs=0.5)
+
+
+def _without_third(study, keep=False):
+    """Without the levels; or with `keep` the third animal alone."""
+    names = '["synthetic-1", "synthetic-2"]' if keep else '["synthetic-3"]'
+    text = study.read_text().replace('by = { age = ["step_rate"] }', "")
+    (path := study.with_name(f"{keep}.toml")).write_text(
+        text.replace("[tracks]", f"[tracks]\nexclude = {names}")
+    )
+    return path

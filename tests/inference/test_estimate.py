@@ -154,7 +154,7 @@ def test_the_jackknife_of_a_mean_is_students_interval():
     values, space = np.array([1.0, 2.0, 4.0, 7.0]), plane(WIDE)
     found, _ = fit(space, least_squares(lambda x: list(9 * (x[0] - values))), [0])
     left_out = ((values.sum() - values) / 3)[:, None]
-    (between,) = between_animals(found, space, left_out).values()
+    (between,) = between_animals(found, space, left_out, np.array([len(left_out)])).values()
     half = 3.182446 * values.std(ddof=1) / 2
     assert (between.lower, between.upper) == pytest.approx((3.5 - half, 3.5 + half), abs=0.01)
     assert between_animals(found, space, left_out[:2]) == {}
@@ -163,5 +163,7 @@ def test_the_jackknife_of_a_mean_is_students_interval():
 def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
     space = plane((0.0, 1.0))
     found, _ = fit(space, least_squares(lambda x: [30 * (x[0] - 0.5)]), [0.3])
-    (between,) = between_animals(found, space, np.array([[0.2], [0.5], [0.8]])).values()
+    (between,) = between_animals(
+        found, space, np.array([[0.2], [0.5], [0.8]]), np.array([3])
+    ).values()
     assert (between.status, between.lower, between.upper) == ("undetermined", None, None)

@@ -193,3 +193,19 @@ def test_terms_times_coefficients_are_the_twins_scores():
         seasons.situation(values, "saturating", 1, t, 0)[1][seasons.land.fixes[1][t]] for t in times
     ]
     np.testing.assert_allclose(found, expected)
+
+
+def test_a_track_does_not_depend_on_what_the_cache_holds():
+    seasons = Seasons(world(8, size=300, length=400, animals=1, max_step=900.0), OPTIONS)
+    values = seasons.values(replace(TYPICAL, step_rate=0.004, baseline=1.0))
+    (track,), warm = seasons.tracks(), seasons.block_cache()
+    start, point = (track.rows[3:4], track.cols[3:4]), Parameters.from_values(values, "saturating")
+    warm.require(product(range(-4, 6), repeat=2))
+    cold, again = (
+        Simulator(it, seasons.spec, point, 400).track(
+            *start, 400, np.random.default_rng(1), conditions=track.conditions
+        )
+        for it in (seasons.block_cache(), warm)
+    )
+    assert len(set(zip(cold[0] // 128, cold[1] // 128, strict=True))) > 2
+    np.testing.assert_array_equal(cold, again)

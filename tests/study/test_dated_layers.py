@@ -5,9 +5,11 @@ import pytest
 import rasterio
 import xarray
 
+from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, DAY
 from rovedist.study.layers import gaps
 from rovedist.study.layers.map_dates import date_in, nearest_in_season
+from rovedist.study.layers.unchanged import check_unchanged
 
 DAYS = ["2020-01-13", "2020-01-15", "2020-01-17"]
 SERIES = {"food": {"files": "food_*.tif"}}
@@ -22,6 +24,14 @@ def maps(folder):
         folder.raster(f"food_{day}.tif", layer)
     folder.walk([(20 + i, 20 + i % 3) for i in range(17)])
     return values
+
+
+def write_netcdf(folder, name, maps, time):
+    centres, metres = 5 + 10.0 * np.arange(60), {"units": "m"}
+    x = "x", folder.left + centres, metres | {"standard_name": "projection_x_coordinate"}
+    y = "y", folder.top - centres, metres | {"standard_name": "projection_y_coordinate"}
+    data = xarray.Dataset({"food": (("time", "y", "x"), maps)}, {"time": time, "y": y, "x": x})
+    data.to_netcdf(folder.path / name, engine="scipy")
 
 
 def dated_at(folder, study, row, col):
@@ -41,6 +51,9 @@ def dated_at(folder, study, row, col):
             "X2021.11.08",
             "2021_11_08_NDVI",
             "v6_20211108T1030",
+            "NDVI_2021_250m_2021-11-08",
+            "c_gls_202111080000",
+            "a_doy2021312000000_1",
         ),
         *("MOD13Q1.A2021312.h18v04.061.2021330123456.tif", "MOD13Q1.061__250m_doy2021312_aid0001"),
     ],
@@ -82,13 +95,7 @@ def test_each_kind_of_series_gives_the_same_maps(folder, maps, kind, monkeypatch
     elif kind == "given dates":
         layer["dates"] = [date.fromisoformat(day) for day in DAYS[::-1]]
     elif kind == "netcdf":
-        centres, metres = 5 + 10.0 * np.arange(60), {"units": "m"}
-        x = "x", folder.left + centres, metres | {"standard_name": "projection_x_coordinate"}
-        y = "y", folder.top - centres, metres | {"standard_name": "projection_y_coordinate"}
-        axes = {"time": np.array(DAYS, "datetime64[ns]"), "y": y, "x": x}
-        xarray.Dataset({"food": (("time", "y", "x"), maps)}, axes).to_netcdf(
-            folder.path / "food.nc", engine="scipy"
-        )
+        write_netcdf(folder, "food.nc", maps, np.array(DAYS, "datetime64[ns]"))
         layer = {"file": "food.nc"}
     else:
         monkeypatch.setattr(gaps, "IN_RAM", 0)
@@ -141,9 +148,10 @@ def test_a_date_that_no_map_is_near_is_refused_until_it_is_allowed(folder, maps)
         ("food_mean.tif", {}, "food_mean.tif has no date"),
         ("food_20200115.tif", {}, "are both of 2020-01-15"),
         (None, {"files": "none*.tif"}, "no file matches"),
-        (None, {"files": f"food_{DAYS[0]}.tif"}, "write file, not files"),
+        (None, {"files": f"food_{DAYS[0]}.tif"}, "takes file, not files"),
         (None, {"dates": [date(2020, 1, 1)]}, "3 maps, but dates has 1"),
         (None, {"kind": "categorical"}, "cannot be categorical"),
+        (None, {"dates": ["soon"]}, "must be a list of dates"),
         (None, {"file": "a.tif"}, "either file, or files"),
     ],
 )
@@ -170,3 +178,52 @@ def test_beyond_the_maps_the_same_season_of_the_nearest_year_holds():
     dates = np.arange(0, 730, 7.0) * DAY
     found, off = nearest_in_season(dates, np.array([100.0, 1200, -300]) * DAY, 10 * DAY)
     assert list(dates[found] / DAY) == [98, 469, 63] and off.max() < 4 * DAY
+
+
+def test_given_dates_follow_the_numbers_in_the_names(folder, maps):
+    for number, values in zip((9, 10, 11), maps, strict=True):
+        folder.raster(f"week_{number}.tif", values)
+    study = folder.load(layers={"food": {"files": "week_*.tif", "dates": DAYS}}, model=RAW)
+    assert dated_at(folder, study, 7, 9) == pytest.approx(maps[:, 7, 9])
+    assert "2020-01-13 (week_9.tif) to 2020-01-17" in study.data_summary["layers"]["food"]
+
+
+def test_maps_that_no_step_uses_have_no_say(folder, maps):
+    for year in range(2000, 2020):
+        folder.raster(
+            f"food_{year}-01-01.tif", np.zeros((60, 60) if year > 2000 else (5, 5), "float32")
+        )
+    maps[1, 24, 21] = -3000
+    folder.raster(f"food_{DAYS[1]}.tif", maps[1])
+    study = folder.load(layers=SERIES, model=RAW)
+    assert dated_at(folder, study, 24, 21) == pytest.approx(maps[[0, 0, 2], 24, 21])
+
+
+def test_a_cloud_in_a_series_of_0_and_1_is_a_gap(folder, maps):
+    snow = (maps > 0).astype("uint8")
+    snow[1, 24, 21] = 250
+    for day, layer in zip(DAYS, snow, strict=True):
+        folder.raster(f"food_{day}.tif", layer)
+    study = folder.load(layers=SERIES)
+    assert study.bands[0].kind == "indicator" and dated_at(folder, study, 24, 21) == list(
+        snow[[0, 0, 2], 24, 21]
+    )
+
+
+def test_a_time_axis_that_cannot_be_read_matters_only_if_it_is_needed(folder, maps):
+    months = {"units": "months since 2020-01-01"}
+    write_netcdf(folder, "one.nc", maps[:1], ("time", [0.0], months))
+    assert not folder.load(layers={"food": "one.nc"}).series
+    write_netcdf(folder, "all.nc", maps, ("time", [0.0, 1, 2], months))
+    assert "Give the layer dates" in folder.refusal(layers={"food": "all.nc"})
+    study = folder.load(layers={"food": {"file": "all.nc", "dates": DAYS}}, model=RAW)
+    assert dated_at(folder, study, 7, 9) == pytest.approx(maps[:, 7, 9])
+
+
+def test_swapped_maps_are_noticed(folder, maps):
+    study = folder.load(layers=SERIES)
+    check_unchanged(study, (), "")
+    for day, layer in zip(DAYS, maps[[0, 2, 1]], strict=True):
+        folder.raster(f"food_{day}.tif", layer)
+    with pytest.raises(InputError, match=f"food_{DAYS[1]}.tif has changed"):
+        check_unchanged(study, (), "")

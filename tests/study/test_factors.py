@@ -138,6 +138,12 @@ def test_a_wrong_table_of_animals(herd, text, said):
         ({"by": {"sex": ["reference_deacy"]}}, "did you mean reference_decay?"),
         ({"by": {"sex": ["persistence"]}}, "is not a parameter"),
         ({"by": {"state": ["habitat.cover"]}}, "kept for the hidden states"),
+        ({"by": {"food": ["step_rate"]}}, "food is two of"),
+        ({"by": {"sex": ["baseline"]}, "memories": []}, "is not a parameter"),
+        (
+            {"by": {"sex": ["baseline", "reference_learning"]}, "learning": "linear"},
+            "one of the two",
+        ),
         ({"states": 3}, "model.states is 3"),
         (BY_SEX | {"fixed": {"reference_decay[sex=x]": 0.1}}, "reference_decay[sex=f]"),
     ],

@@ -91,7 +91,7 @@ def test_features_are_chosen_by_layer_and_class(folder):
     for keys, said in [
         ({}, "has the layers ['roads', 'water']"),
         ({"layer": "roads", "field": "kind"}, "no field 'kind', only Type"),
-        ({"layer": "roads", "field": "type", "classes": ["rail"]}, "There are Main, lane"),
+        ({"layer": "roads", "field": "type", "classes": ["rail"]}, "There are lane, Main"),
         ({"layer": "roads", "kind": "categorical"}, 'set kind = "distance"'),
     ]:
         assert said in folder.refusal(
@@ -138,3 +138,20 @@ def test_logarithms(folder, noise):
     assert "log_offset" in folder.refusal(layers={"it": {"file": raster, "log": True}})
     shifted = load(folder, file=raster, log=True, log_offset=9)
     assert folder.at(shifted, 3, 4)[0] == pytest.approx(np.log(noise[3, 4] + 9))
+
+
+def test_classes_with_like_names_stay_apart(folder):
+    file = write(folder, "a.gpkg", [WOOD, FIELD, LAKE], use=["a/b", "a&b", "Wald/Wiese"])
+    study = load(folder, file=file, field="use", reference="wald/wiese")
+    assert [band.name for band in study.bands] == ["it_a_b", "it_a_b_2", "it_outside"]
+    assert values(folder, load(folder, file=file, field="use", classes=["outside"]))[
+        :, 0
+    ].tolist() == [0, 0, 0, 1, 1]
+
+
+def test_without_classes_every_feature_counts_and_a_scale_applies(folder):
+    file = write(folder, "a.gpkg", [ROAD, LANE], kind=["main", ""])
+    study = load(folder, file=file, kind="distance", field="kind", scale=0.001, unit="km")
+    expected = shapely.distance(POINTS, shapely.MultiLineString([ROAD, LANE])) / 1000
+    np.testing.assert_allclose(values(folder, study)[:, 0], expected, atol=1e-6)
+    assert study.bands[0].unit == "km"

@@ -297,7 +297,7 @@ def largest(typing: Any, value: Any) -> Any:
 
 
 _SERIES = [1 / math.factorial(order) for order in range(12)]
-_SHORT_SERIES = (
+_SHORT_SERIES: Any = (
     Chebyshev.interpolate(np.exp, 5, [-0.35, 0.35]).convert(kind=Polynomial).coef.round(9).tolist()
 )
 

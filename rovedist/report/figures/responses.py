@@ -48,30 +48,20 @@ def _curves(study: Study, band: int) -> dict[str, Weights]:
     Whatever else it is crossed with is at its mean.
     """
     found, by_level = {}, responses_of(study, band)
-    crossings = {
-        t: it for own in by_level.values() for _, t in own if (it := _crossing(study, t, band))
-    }
-    first = next(iter(crossings.values()), None)
-    for (levels, terms), side in product(by_level.items(), (0, 2) if first else (1,)):
-        name = ", ".join(
-            filter(
-                None,
-                [_short(levels), first and f"{label(first[0], 16)} {'high' if side else 'low'}"],
-            )
-        )
-        found[name] = {
-            n: (
-                t.power if t.band == band else 1,
-                crossings[t][1][side if first and crossings[t][0] == first[0] else 1]
-                if t in crossings
-                else 1.0,
-            )
-            for n, t in terms
-        }
+    crossings = {t: _crossing(study, t, band) for own in by_level.values() for _, t in own}
+    varied = next((name for name, _ in crossings.values() if name), "")
+    sides = {"low": 0, "high": 2} if varied else {"": 1}
+    for (levels, terms), (word, side) in product(by_level.items(), sides.items()):
+        weights = {}
+        for name, term in terms:
+            crossed, values = crossings[term]
+            power = term.power if term.band == band else 1
+            weights[name] = power, values[side if crossed == varied else 1]
+        found[f"{_short(levels)}, {label(varied, 16)} {word}".strip(", ")] = weights
     return dict(islice(found.items(), MOST_LEVELS))
 
 
-def _crossing(study: Study, term: Term, band: int) -> tuple[str, Floats] | None:
+def _crossing(study: Study, term: Term, band: int) -> tuple[str, Floats]:
     """What multiplies the band in a term, and its low, mean and high value: a standard deviation
     to each side, or 0 and 1."""
     if term.covariate:
@@ -87,7 +77,7 @@ def _crossing(study: Study, term: Term, band: int) -> tuple[str, Floats] | None:
         name, spread, binary = other.name, other.spread, other.kind == "indicator"
         mean = next(usual, np.clip(0.0, other.low + spread, other.high - spread))
     else:
-        return None
+        return "", np.ones(3)
     return name, np.array([0, mean, 1] if binary else [mean - spread, mean, mean + spread]) ** power
 
 

@@ -14,7 +14,6 @@ from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.map_dates import (
     nearest_in_season,
     series_files,
-    usual_tolerance,
     with_maps,
 )
 from rovedist.study.layers.raster import footprint
@@ -134,9 +133,7 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
                 bool(span),
             )
         if span:
-            seasons, _ = nearest_in_season(
-                new.dates, old.dates[span[0] : span[1] + 1], usual_tolerance(new.dates)
-            )
+            seasons, _ = nearest_in_season(new.dates, old.dates[span[0] : span[1] + 1], new.nearby)
             span = [int(seasons.min()), int(seasons.max())]
         transforms[name] = replace(transforms[name], source=new, span=span)
     return sources_of(list(transforms.values()))

@@ -98,12 +98,13 @@ class LayerTransform:
     def _logarithm(self, values: Floats, grid: Grid) -> Floats:
         """The grid cannot tell distances apart below half a cell, so those count as that."""
         if self.source.vector == "distance":
-            return np.log(np.maximum(values, grid.cell / 2))
+            return np.log(np.maximum(values, grid.cell / 2 * (self.source.scale or 1)))
         if (values <= 0).any():
             raise InputError(
                 f"layers.{self.source.layer}: {self.source.file} has values that give "
                 f"{np.nanmin(values):.4g}, which has no logarithm. Give the layer a log_offset to "
-                "add first, such as 1."
+                "add first, such as "
+                f"{math.floor(self.log or 0) + 1 - math.floor(np.nanmin(values))} or more."
             )
         return np.log(values)
 

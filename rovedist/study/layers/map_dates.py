@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -15,29 +16,32 @@ import numpy as np
 from rovedist.errors import InputError
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
-from rovedist.study.layers.raster import open_raster
-from rovedist.study.layers.source import Source
+from rovedist.study.layers.raster import Raster, open_raster
+from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.tables.names import natural_order
 
 YEAR = 365.2425 * DAY
-NEAR = 1.5
-"""By default a step must be within this many of the usual gaps between maps of one."""
 
 _SIDECARS = (".prj", ".xml", ".tfw", ".ovr", ".hdr", ".gri", ".qml", ".txt", ".csv", ".json", ".md")
-_DATE = re.compile(
-    r"(?<!\d)(?P<year>(?:19|20)\d\d)(?:(?P<mark>[-_.]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)"
-    r"|[-_.]?(?P<number>\d{3}))(?!\d)"
-)
+_YEAR, _END = r"(?<!\d)(?P<year>(?:19|20)\d\d)", r"(?!\d)"
+_DATES = [
+    rf"(?:A|doy){_YEAR}(?P<number>\d{{3}})(?:\d{{6}})?{_END}",
+    rf"{_YEAR}(?P<mark>[-_.]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?{_END}",
+    rf"{_YEAR}[-_.]?(?P<number>\d{{3}})(?![\dm])",
+    rf"{_YEAR}[-_.](?P<month>\d\d)(?![-_.]?\d|m)",
+]
+"""The surest spellings first."""
 
 
 def date_in(name: str) -> datetime | None:
-    """The first date such as 2021-11-08, 2021_11_08, 20211108, or MODIS's A2021312."""
-    for found in _DATE.finditer(name):
-        year = int(found["year"])
+    """Such as 2021-11-08, 20211108 or MODIS's A2021312. A month such as 2021-11 is its 15th."""
+    for found in (match for pattern in _DATES for match in re.finditer(pattern, name)):
+        parts = {part: int(it) for part, it in found.groupdict().items() if part != "mark"}
         with suppress(ValueError):
-            if not found["number"]:
-                return datetime(year, int(found["month"]), int(found["day"]))
-            day = datetime(year, 1, 1) + timedelta(days=int(found["number"]) - 1)
-            if day.year == year:
+            day = datetime(parts["year"], parts.get("month", 1), parts.get("day", 15))
+            if "number" in parts:
+                day += timedelta(days=parts["number"] - 15)
+            if day.year == parts["year"]:
                 return day
     return None
 
@@ -47,43 +51,28 @@ def series_files(layer: str, patterns: Sequence[Path | str], folder: Path) -> li
     files = []
     for pattern in patterns:
         path = folder / Path(pattern).expanduser()
-        found = (
-            [path]
-            if path.is_file()
-            else sorted(path.glob("[!.]*"))
-            if path.is_dir()
-            else [
-                folder / it
-                for it in sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder))  # noqa: PTH207
-            ]
-        )
-        found = [
-            it.parent.resolve() / it.name
-            for it in found
-            if it.is_file() and it.suffix.lower() not in _SIDECARS
-        ]
+        if path.is_dir():
+            found = list(path.glob("[!.]*"))
+        else:
+            matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder)  # noqa: PTH207
+            found = [path] if path.is_file() else [folder / it for it in matches]
+        found = [it for it in found if it.is_file() and it.suffix.lower() not in _SIDECARS]
         if not found:
             raise InputError(f"layers.{layer}: no file matches {path}")
-        files += found
+        files += [it.parent.resolve() / it.name for it in sorted(found, key=natural_order)]
     return list(dict.fromkeys(files))
 
 
-def _band_dates(source: Source) -> list[datetime | None]:
-    """From a NetCDF time axis, or else from the bands' names."""
-    with open_raster(replace(source, band=1)) as raster:
-        dataset = raster.dataset
-        tags = dataset.tags()
-        axes = [
-            key.removesuffix("#units")
-            for key, it in tags.items()
-            if " since " in it and key.endswith("#units")
-        ]
-        axis = next((it for it in axes if f"NETCDF_DIM_{it}" in dataset.tags(1)), None)
-        if axis is None:
-            return [date_in(name or "") for name in dataset.descriptions]
-        numbers = [float(dataset.tags(band)[f"NETCDF_DIM_{axis}"]) for band in dataset.indexes]
-    import xarray
+def _axis_dates(raster: Raster) -> list[datetime] | None:
+    """Those of a NetCDF time axis, if there is one."""
+    dataset, tags = raster.dataset, raster.dataset.tags()
+    axes = [key.removesuffix("#units") for key, it in tags.items() if " since " in it]
+    axis = next((it for it in axes if f"NETCDF_DIM_{it}" in dataset.tags(1)), None)
+    if axis is None:
+        return None
+    import xarray  # slow to import, and seldom needed
 
+    numbers = [float(dataset.tags(band)[f"NETCDF_DIM_{axis}"]) for band in dataset.indexes]
     time = {"units": tags[f"{axis}#units"], "calendar": tags.get(f"{axis}#calendar", "standard")}
     try:
         coder = xarray.coders.CFDatetimeCoder(use_cftime=False, time_unit="s")
@@ -91,31 +80,52 @@ def _band_dates(source: Source) -> list[datetime | None]:
     except (ValueError, OverflowError):
         raise InputError(
             f"{raster.where} counts time in {time['units']} on the {time['calendar']} calendar, "
-            "which cannot be read. Give the layer dates = [2021-11-08, ...], one for each band."
+            "which cannot be read. Give the layer dates = [2021-11-08, ...], one for each band, or "
+            "choose one, as in band = 1."
         ) from None
 
 
+def _band_dates(raster: Raster) -> Sequence[datetime | None]:
+    return _axis_dates(raster) or [date_in(name or "") for name in raster.dataset.descriptions]
+
+
 def has_dated_bands(source: Source) -> bool:
-    return len(dates := _band_dates(source)) > 1 and all(dates) and len(set(dates)) > 1
+    with open_raster(replace(source, band=1)) as raster:
+        dates = _band_dates(raster) if raster.dataset.count > 1 else []
+    return all(dates) and len(set(dates)) > 1
+
+
+def _maps_in(source: Source, dated: bool) -> tuple[list[dict[str, Any]], Footprint]:
+    """With `band`, or one band and no time axis, a file is one map of the date in its name."""
+    with open_raster(replace(source, band=source.band or 1)) as raster:
+        bands, named = (
+            [source.band] if source.band else raster.dataset.indexes,
+            date_in(Path(source.file).name),
+        )
+        dates: Sequence[datetime | None] = [named] * len(bands)
+        if dated and not source.band:
+            dates = (
+                (_axis_dates(raster) or dates) if named and len(bands) == 1 else _band_dates(raster)
+            )
+        pairs = zip(bands, dates, strict=True)
+        return [
+            {"file": source.file, "band": band, "date": it} for band, it in pairs
+        ], raster.footprint
 
 
 def with_maps(source: Source, files: Sequence[Path], dates: Sequence[date] = ()) -> Source:
-    """A file's name gives its date if `band` is set or it has one band; or else each band is a map.
+    """`dates` are for the maps in the order of their files and bands.
 
-    `dates` are for the maps in the order of their files and bands.
+    The layer lies where most of its files do.
     """
-    where, maps = f"layers.{source.layer}", list[dict[str, Any]]()
-    for file in files[: limits.MAPS + 1]:
-        own = [None] if source.band else _band_dates(replace(source, file=str(file)))
-        if len(own) == 1:
-            own = [date_in(file.name) or own[0]]
-        maps += [
-            {"file": str(file), "band": source.band or i, "date": it} for i, it in enumerate(own, 1)
-        ]
+    where = f"layers.{source.layer}"
+    found = [_maps_in(replace(source, file=str(it)), not dates) for it in files[: limits.MAPS + 1]]
+    maps, commonest = [it for own, _ in found for it in own], mode(place for _, place in found)
+    usual = next(own[0] for own, place in found if place == commonest)
     if not 2 <= len(maps) <= limits.MAPS:
         raise InputError(
             f"{where}: a dated layer has from 2 to {limits.MAPS:,} maps, and this has "
-            f"{'more' if maps[1:] else 'one'}. For a single map write file, not files."
+            f"{'more' if maps[1:] else 'one'}. In a study file, a single map takes file, not files."
         )
     if dates and len(dates) != len(maps):
         raise InputError(f"{where} has {len(maps)} maps, but dates has {len(dates)}")
@@ -134,15 +144,11 @@ def with_maps(source: Source, files: Sequence[Path], dates: Sequence[date] = ())
                 f"{where}: {_name(one)} and {_name(other)} are both of {one['date'][:10]}. Narrow "
                 "the pattern to one map for each date, or merge tiles into one file."
             )
-    return replace(source, file=maps[0]["file"], band=maps[0]["band"], maps=maps)
+    return replace(source, file=usual["file"], band=usual["band"], maps=maps)
 
 
 def _name(one: dict[str, Any]) -> str:
     return one["file"] + f", band {one['band']}" * (one["band"] > 1)
-
-
-def usual_tolerance(dates: Floats) -> float:
-    return NEAR * float(np.median(np.diff(dates)))
 
 
 def nearest(dates: Floats, seconds: Floats) -> Ints:

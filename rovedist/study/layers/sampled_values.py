@@ -25,7 +25,7 @@ def with_stray_codes(
     if it is dated."""
     blocks = blocks_near(rows, cols, BLOCK // 2)
     found = []
-    for one in map(source.at, maps) if source.maps else [source]:
+    for one in [source.at(index) for index in maps] or [source]:
         with open_raster(one) as raster:
             for i, j in blocks[:: -(-len(blocks) // SEARCHED_BLOCKS) or 1]:
                 fine = raster.resolution(grid, i * BLOCK, j * BLOCK) / grid.cell
@@ -39,22 +39,25 @@ def with_stray_codes(
     return replace(source, nodata=[*source.nodata, *codes])
 
 
-def class_codes(source: Source, grid: Grid, rows: Ints, cols: Ints) -> list[float] | None:
-    """The layer's values around these cells, if they look like class codes."""
+def class_codes(
+    source: Source, grid: Grid, rows: Ints, cols: Ints, maps: Sequence[int] = ()
+) -> list[float] | None:
+    """The layer's values around these cells, in these `maps` or else its typical one, if they look
+    like class codes."""
     blocks = list(blocks_of(rows, cols))
     blocks = blocks[:: -(-len(blocks) // PROBED_BLOCKS) or 1]
-    maps = [source.at(i) for i in range(len(source.maps))][:: -(-len(source.maps) // 6) or 1]
-    probes = (
-        LayerTransform(it, resampling="nearest").read(grid, blocks) for it in maps or [source]
-    )
-    cells = np.array([list(probe.values()) for probe in probes]).reshape(-1, BLOCK)
-    values = np.unique(cells[~np.isnan(cells)])
-    if not 0 < len(values) <= limits.CLASSES or np.any(values != np.round(values)):
-        return None
+    values, by_one, by_any = np.empty(0), 0, 0
+    for one in [source.at(index) for index in maps] or [source]:
+        probe = LayerTransform(one, resampling="nearest").read(grid, blocks)
+        cells = np.array(list(probe.values())).reshape(-1, BLOCK)
+        values = np.union1d(values, cells[~np.isnan(cells)])
+        if len(values) > limits.CLASSES or np.any(values != np.round(values)):
+            return None
+        changes = np.abs(np.diff(cells))
+        by_one, by_any = by_one + int(np.sum(changes == 1)), by_any + int(np.sum(changes > 0))
     # A rounded quantity, such as the height of flat land, passes through each value in turn.
-    changes = np.abs(np.diff(cells))
-    graded = len(values) > 8 and np.sum(changes == 1) > 0.7 * np.sum(changes > 0)
-    return None if graded else values.tolist()
+    graded = len(values) > 8 and by_one > 0.7 * by_any
+    return None if graded or not len(values) else values.tolist()
 
 
 def make_transform(
@@ -63,6 +66,13 @@ def make_transform(
     """`codes` is what `class_codes` found in a layer whose kind is not given."""
     if used and codes and len(codes) > 2:
         listed = ", ".join(f"{code:.0f}" for code in codes)
+        if source.maps:
+            raise InputError(
+                f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "
+                'codes. Give it kind = "continuous" for a measured quantity, or classes = [...] '
+                "for "
+                "the codes that count as 1; and nodata = [...] for those of clouds."
+            )
         raise InputError(
             f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "
             f'codes. Say which, as in {source.layer} = {{ file = "...", kind = "categorical" }}, '

@@ -17,7 +17,7 @@ class Source:
     """Where a layer's values are. `crs` overrides the file's own; `assumed_crs` fills in for it.
 
     The fields after those are the layer's keys on what the stored numbers mean. A dated layer
-    has `maps`, in the order of their dates, and `file` is then the first one's. A `vector` layer
+    has `maps`, in the order of their dates, and `file` is then a typical one's. A `vector` layer
     has `variable` for the layer in its file, and class n is the nth of `labels` in its `column`.
     """
 
@@ -36,6 +36,12 @@ class Source:
     vector: Literal["distance", "classes", "values"] | None = None
     column: str | None = None
     labels: list[str] = field(default_factory=list)
+    tolerance: float | None = None
+
+    @property
+    def nearby(self) -> float:
+        """The seconds within which a map holds: by default 1.5 of the usual gaps between them."""
+        return self.tolerance or 1.5 * float(np.median(np.diff(self.dates)))
 
     @property
     def dates(self) -> Floats:

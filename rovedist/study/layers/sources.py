@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,9 +19,21 @@ OUTSIDE = "outside"
 
 def source_of(name: str, layer: LayerTable, folder: Path) -> tuple[Source, LayerTable]:
     """Also the layer's keys, with codes for a vector layer's classes."""
-    keys = {"band", "variable", "crs", "infer", "nodata", "valid_range", "scale", "offset"}
+    keys = {
+        "band",
+        "variable",
+        "crs",
+        "infer",
+        "nodata",
+        "valid_range",
+        "scale",
+        "offset",
+        "tolerance",
+    }
     file = (folder / Path(layer.file or "").expanduser()).resolve()
     source = Source(name, str(file), **layer.model_dump(mode="json", include=keys))
+    if layer.file and is_series(file):
+        raise InputError(f"layers.{name}: for the dated maps in {file}, write {{ files = ... }}")
     if layer.file and is_vector(
         source, bool(layer.layer or layer.field or layer.kind == "distance")
     ):
@@ -43,13 +54,25 @@ def source_of(name: str, layer: LayerTable, folder: Path) -> tuple[Source, Layer
     return source, layer
 
 
+def is_series(path: Path) -> bool:
+    """A pattern, or a folder of rasters that is not itself one, as ArcInfo's grids are."""
+    if path.is_dir():
+        return not is_raster(Source("", str(path)))
+    return not path.exists() and "*" in str(path)
+
+
+def is_raster(source: Source) -> bool:
+    try:
+        footprint(replace(source, band=1))
+    except InputError as error:
+        return "holds several maps" in str(error)
+    return True
+
+
 def is_vector(source: Source, asked: bool = False) -> bool:
     """A GeoPackage may hold rasters too, and is one unless the layer's keys have `asked`."""
     suffix = Path(source.file).suffix.lower()
-    if suffix == ".gpkg" and not asked:
-        with suppress(InputError):
-            return not footprint(replace(source, band=1))
-    return suffix in SUFFIXES
+    return suffix in SUFFIXES and (asked or suffix != ".gpkg" or not is_raster(source))
 
 
 def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
@@ -64,8 +87,20 @@ def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
         if values is not None
         else {}
     )
+    if unused := layer.model_fields_set & {
+        "band",
+        "variable",
+        "nodata",
+        "valid_range",
+        "dates",
+        "tolerance",
+        "resampling",
+    }:
+        raise InputError(
+            f"{where}: {min(unused)} is for rasters, and {source.file} is a vector file"
+        )
     given = [*(layer.classes or []), *(it for own in (layer.groups or {}).values() for it in own)]
-    if unknown := [it for it in given if name_key(str(it)) not in found]:
+    if unknown := [it for it in given if name_key(str(it)) not in {*found, OUTSIDE}]:
         advice = (
             f"There are {', '.join(found.values())[:500]}"
             if layer.field
@@ -73,10 +108,14 @@ def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
         )
         raise InputError(f"{where}: no feature has the class {unknown[0]!r}. {advice}.")
     if layer.kind == "distance":
-        source = replace(
-            source, vector="distance", labels=[*map(str, layer.classes or found.values())]
+        source = replace(source, vector="distance", labels=[*map(str, layer.classes or [])])
+        return source, layer.model_copy(
+            update={
+                "kind": "continuous",
+                "classes": None,
+                "unit": layer.unit or "m" * (not layer.scale),
+            }
         )
-        return source, layer.model_copy(update={"kind": "continuous", "classes": None, "unit": "m"})
     if not are_areas(shapes).any() or layer.kind == "slope":
         raise InputError(
             f"{where}: {source.file} has no polygons. For metres to the nearest feature, set kind "
@@ -92,17 +131,24 @@ def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
     )
 
     def coded(labels: Iterable[int | str]) -> list[int]:
-        return [codes[name_key(str(label))] for label in labels]
+        return [codes.get(name_key(str(label)), 0) for label in labels]
 
     if layer.classes or values is None:
         return source, layer.model_copy(
             update={"kind": None, "classes": coded(layer.classes or []) or [1]}
         )
     groups = {name: coded(own) for name, own in (layer.groups or {}).items()}
+    reference = layer.reference
     for label in () if groups else found.values():
-        groups.setdefault(re.sub(r"[^\w .-]", "_", label), []).extend(coded([label]))
-    groups.setdefault(OUTSIDE, []).append(0)
-    return source, layer.model_copy(update={"kind": "categorical", "groups": groups})
+        name = re.sub(r"[^\w .-]", "_", label.replace("<", "under ").replace(">", "over "))
+        name += f"_{len(groups) + 1}" * (name in groups)
+        groups[name] = coded([label])
+        reference = name if name_key(label) == name_key(layer.reference or "") else reference
+    if not any(0 in own for own in groups.values()):
+        groups.setdefault(OUTSIDE, []).append(0)
+    return source, layer.model_copy(
+        update={"kind": "categorical", "groups": groups, "reference": reference}
+    )
 
 
 def footprints(sources: Iterable[Source]) -> dict[str, Footprint]:

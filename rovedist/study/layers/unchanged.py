@@ -1,6 +1,6 @@
 """Whether the layers' files still hold what a study read from them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,14 +49,36 @@ def _check_layer(
     own = [index for index, band in enumerate(study.bands) if band.layer == name]
     alone = Landscape(study.grid, [study.bands[index] for index in own], {"layers": [layer]})
     advice = f"Put it back, or {otherwise.format(name=name)}."
+    spreads = np.array([study.bands[index].spread for index in own]).reshape(-1, 1, 1, 1)
     try:
-        now, then = _stacked(alone.read(blocks), blocks), stored[own]
+        if layer["span"]:
+            pairs = _dated(study, own[0], alone, blocks)
+        else:
+            pairs = iter([(file, _stacked(alone.read(blocks), blocks), stored[own])])
     except InputError as error:
         raise InputError(f"{error}. {advice}") from None
-    spreads = np.array([study.bands[index].spread for index in own]).reshape(-1, 1, 1, 1)
-    if not np.all(np.isnan(then) | (np.abs(now - then) <= 1e-4 * spreads + 1e-6 * np.abs(then))):
-        raise InputError(f"Layer {name}: {file} has changed since the fit. {advice}")
+    for file, now, then in pairs:
+        if not np.all(
+            np.isnan(then) | (np.abs(now - then) <= 1e-4 * spreads + 1e-6 * np.abs(then))
+        ):
+            raise InputError(f"Layer {name}: {file} has changed since the fit. {advice}")
     return ~np.isnan(now[0])
+
+
+def _dated(
+    study: Study, band: int, alone: Landscape, blocks: Sequence[Block]
+) -> Iterator[tuple[str, NDArray[np.float32], NDArray[np.float32]]]:
+    """Each map's file, with its values now and in the fit."""
+    series, layer = study.series[study.model.dated.index(band)], alone.dated(0)
+    maps = layer.read_maps(study.grid, blocks, layer.span[0], layer.span[1]).values
+    return (
+        (
+            layer.source.maps[index]["file"],
+            alone.bands[0].scaled(now[None]),
+            np.array([[*map(series.read(index, blocks).get, blocks)]]),
+        )
+        for index, now in enumerate(maps, series.first)
+    )
 
 
 def _stacked(

@@ -19,7 +19,7 @@ from rovedist.study import limits
 from rovedist.study.layers.distance import distances_to
 from rovedist.study.layers.features import Features, placed, read_features
 from rovedist.study.layers.source import Source
-from rovedist.study.tables.table import cell_text, is_blank
+from rovedist.study.tables.table import cell_text, is_missing
 from rovedist.study.tracks.fixes import name_key
 
 SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".fgb")
@@ -58,7 +58,7 @@ def are_areas(shapes: NDArray[Any]) -> NDArray[np.bool_]:
 def labels_of(values: NDArray[Any]) -> list[str]:
     """A field's values as text, which is empty where they are missing."""
     texts = (cell_text(value).strip() for value in values.tolist())
-    return ["" if is_blank(text) else text for text in texts]
+    return ["" if is_missing(text) else text for text in texts]
 
 
 class VectorMap:
@@ -66,6 +66,7 @@ class VectorMap:
 
     def __init__(self, source: Source, crs: str | None):
         (shapes, own, values), where = features_of(source), f"layers.{source.layer}: {source.file}"
+        self._scale, self._offset = source.scale or 1.0, source.offset or 0.0
         self._source, self._values = source, np.ones(len(shapes))
         if values is not None and source.vector == "values":
             self._values = values.astype(float)
@@ -74,7 +75,7 @@ class VectorMap:
             self._values = np.array(
                 [codes.get(name_key(it), len(codes)) for it in labels_of(values)], float
             )
-        if values is not None and source.vector == "distance":
+        if source.labels and source.vector == "distance":
             shapes = shapes[(self._values > 0) & (self._values <= len(source.labels))]
             self._values = np.ones(len(shapes))
         if not len(shapes):
@@ -110,7 +111,7 @@ class VectorMap:
             burnt = zip(parts[inside], self._values[near[owner[inside]]].tolist(), strict=True)
             rasterio.features.rasterize(burnt, out=values, transform=corner)
         if self._source.vector != "distance":
-            return values
+            return values * self._scale + self._offset
         x, y = left + width / 2, top - width / 2
         reach = (
             self._tree.query_nearest(shapely.Point(x, y), return_distance=True)[1][0]
@@ -122,7 +123,7 @@ class VectorMap:
         cells = np.stack([top - ends[..., 1], ends[..., 0] - left], axis=-1) / grid.cell - 0.5
         found = np.empty((side, side))
         distances_to(cells.reshape(-1, 4), np.empty(len(cells), np.int64), found)
-        return np.where(values > 0, 0.0, found * grid.cell)
+        return np.where(values > 0, 0.0, found * grid.cell) * self._scale + self._offset
 
 
 def open_vector(source: Source, crs: str | None) -> VectorMap:

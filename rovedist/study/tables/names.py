@@ -25,3 +25,8 @@ def find(header: Sequence[str], names: Sequence[str]) -> int | None:
     """The column with the first of these plain names that the header has."""
     plains = [plain(name) for name in header]
     return next((plains.index(name) for name in names if name in plains), None)
+
+
+def natural_order(name: object) -> str:
+    """A key that puts 2 before 10, whatever the letter case."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name).casefold())

@@ -79,6 +79,11 @@ def is_blank(text: str) -> bool:
     return text.lower() in BLANK
 
 
+def is_missing(label: str) -> bool:
+    """As `is_blank`, where "none" is a class like any other."""
+    return is_blank(label) and label != "none"
+
+
 def cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))

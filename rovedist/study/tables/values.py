@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,11 @@ def coordinates(
 
 
 def measurements(table: Table, role: str, decimal: str | None, advice: NumberAdvice) -> Floats:
-    """NaN where a cell is blank or holds a usual code for that."""
+    """NaN where a cell is blank or holds a usual code for that. True and false are 1 and 0."""
+    words = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+    table = replace(
+        table, cells=table.cells | {role: [words.get(it.lower(), it) for it in table.cells[role]]}
+    )
     decimal = decimal or _decimal_mark(table, (role, "x", "y"), False, advice)
     numbers = _numbers(table, role, decimal, advice._replace(no_number=""))
     return np.where(np.isin(numbers, (-999, -9999, -99999, -32768)), np.nan, numbers)

@@ -9,7 +9,7 @@ from pathlib import Path
 from rovedist.errors import InputError
 from rovedist.study.tables.names import find, plain
 from rovedist.study.tables.reader import read_table
-from rovedist.study.tables.table import Table, Wanted, is_blank
+from rovedist.study.tables.table import Table, Wanted, is_missing
 from rovedist.study.tracks.columns import ANIMAL
 from rovedist.study.tracks.fixes import name_key
 
@@ -39,7 +39,7 @@ def read_groups(path: Path, columns: Sequence[str], animals: Sequence[str]) -> d
 
     advice = "tracks.animals needs a column named animal, and one for each group, such as sex."
     table, rows = (
-        read_table(path, Wanted(is_header, partial(_pick, columns), advice)),
+        read_table(path, Wanted(is_header, partial(_pick, columns), advice, date_cells=True)),
         defaultdict(list),
     )
     for index, name in enumerate(table.cells["animal"]):
@@ -57,7 +57,7 @@ def _levels(table: Table, role: str, rows: Sequence[Sequence[int]]) -> list[str]
     cells = [level_name(re.sub(r"^(\d+)[.,]0+$", r"\1", cell)) for cell in table.cells[role]]
     levels, spellings = [], defaultdict[str, Counter[str]](Counter)
     for own in rows:
-        given = [index for index in own if not is_blank(cells[index])]
+        given = [index for index in own if not is_missing(cells[index])]
         if not given:
             raise table.error(role, own[0], "is empty. Fill it in, or see tracks.exclude.")
         levels.append(name_key(cells[given[0]]))
