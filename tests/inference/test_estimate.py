@@ -157,7 +157,7 @@ def test_the_jackknife_of_a_mean_is_students_interval():
     (between,) = between_animals(found, space, left_out, np.array([len(left_out)])).values()
     half = 3.182446 * values.std(ddof=1) / 2
     assert (between.lower, between.upper) == pytest.approx((3.5 - half, 3.5 + half), abs=0.01)
-    assert between_animals(found, space, left_out[:2]) == {}
+    assert between_animals(found, space, left_out[:2], np.array([2])) == {}
 
 
 def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
