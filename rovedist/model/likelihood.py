@@ -9,7 +9,7 @@ steps have the same `k Q`, and each is summed on its own.
 
 import math
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -117,7 +117,6 @@ class _Stratum(NamedTuple):
 
     parameters: Parameters
     inputs: KernelInputs
-    stepwise: Stepwise | None
     present: list[int]
     columns: list[int]
 
@@ -137,6 +136,7 @@ class Evaluation:
         self._tolerance, self._gradient = tolerance, gradient
         self._shared = shared and not needs_centre(self._spec, parameters)
         self._stay = stay_of(parameters)
+        self._stepwise: dict[int, Stepwise] = {}
         self._scores: dict[Hashable, ScoreCache] = {}
         self._at: dict[int, _Stratum] = {}
         self._sums: dict[tuple[Hashable, int], HabitatSums] = {}
@@ -178,14 +178,11 @@ class Evaluation:
             spec, levels, start = self._spec, self._spec.strata[stratum], time.perf_counter()
             p, active = spec.parameters_at(self._parameters, levels), spec.terms_at(levels)
             inputs = tabulate(p, spec, self._likelihood.length, self._tolerance, self._gradient)
-            stepwise = (
-                Stepwise(spec, p, inputs, active, self._scores) if is_stepwise(spec, p) else None
-            )
             absent = {HABITAT + term.name for term in set(spec.terms) - set(active)}
             names = kernel_names(spec, p) * self._gradient
             present = [i for i, name in enumerate(names) if name not in absent]
             columns = [spec.names.index(spec.name_at(names[i], levels)) for i in present]
-            self._at[stratum] = _Stratum(p, inputs, stepwise, present, columns)
+            self._at[stratum] = _Stratum(p, inputs, present, columns)
             self.shared_seconds += time.perf_counter() - start
         return self._at[stratum]
 
@@ -197,23 +194,43 @@ class Evaluation:
         scores = np.zeros((*logs.shape, len(spec.names) * self._gradient))
         for first in np.flatnonzero(np.bincount(strata[wanted])).tolist():
             own, among = np.flatnonzero(strata[wanted] == first), wanted & (strata == first)
-            for state in range(len(logs)):
-                logs[state, own], found = self._steps(animal, first + state, among)
+            for state, (steps, found) in enumerate(self._steps(animal, first, among)):
+                logs[state, own] = steps
                 if self._gradient:
                     at = self._stratum(first + state)
                     scores[state, own[:, None], at.columns] = found[:, at.present]
         return logs, scores
 
-    def _steps(self, animal: int, stratum: int, wanted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        likelihood, spec, track = self._likelihood, self._spec, self._likelihood.tracks[animal]
-        if stepwise := self._stratum(stratum).stepwise:
-            stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
-            near = (
-                likelihood.track_blocks(animal, it) for it in (spec.step_reach, spec.learning_reach)
+    def _steps(
+        self, animal: int, first: int, wanted: NDArray[np.bool_]
+    ) -> Iterable[tuple[Floats, Floats]]:
+        """In each state of the stratum `first`."""
+        likelihood, spec, strata = (
+            self._likelihood,
+            self._spec,
+            range(first, first + 1 + bool(self._stay)),
+        )
+        if not is_stepwise(spec, self._parameters):
+            return [self._convolved(animal, stratum, wanted) for stratum in strata]
+        if first not in self._stepwise:
+            states, active = (
+                [self._stratum(it)[:2] for it in strata],
+                spec.terms_at(spec.strata[first]),
             )
-            return stepwise.steps(
-                likelihood.block_cache, track, wanted, stretches, (next(near), next(near))
-            )
+            self._stepwise[first] = Stepwise(spec, states, active, self._scores)
+        stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
+        near, learnt = (
+            likelihood.track_blocks(animal, it) for it in (spec.step_reach, spec.learning_reach)
+        )
+        found = self._stepwise[first].steps(
+            likelihood.block_cache, likelihood.tracks[animal], wanted, stretches, (near, learnt)
+        )
+        return zip(*found, strict=True)
+
+    def _convolved(
+        self, animal: int, stratum: int, wanted: NDArray[np.bool_]
+    ) -> tuple[Floats, Floats]:
+        likelihood, track = self._likelihood, self._likelihood.tracks[animal]
         inputs = self.inputs(animal, stratum)
         shared, among = self._habitat_sums(animal, stratum, inputs), wanted[track.scored]
         evaluator, _ = likelihood.track_evaluator(inputs, animal, wanted)

@@ -1,5 +1,6 @@
 """The steps of one stratum, each summed on its own: for turning, dated layers and covariates."""
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import Block, Floats, Track
+from rovedist.model.kernels.follow_steps import Scoring, State, follow_double, follow_single
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, terms_of
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
 from rovedist.model.kernels.memory import MemoryMaps
 from rovedist.model.kernels.normaliser_memory import MemorySums
 from rovedist.model.kernels.scored_blocks import ScoreCache
-from rovedist.model.kernels.step_sums import Animal, Scratch, follow_double, follow_single
+from rovedist.model.kernels.step_sums import Animal, Scratch
 from rovedist.model.kernels.step_weights import Field, Kernel
 from rovedist.model.parameters import TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
@@ -26,7 +28,7 @@ def is_stepwise(spec: ModelSpec, parameters: Parameters) -> bool:
 
 
 class Stepwise:
-    """What the animals share at one stratum's `parameters`, of which `inputs` are the tables.
+    """What the animals share in one stratum, with each of its `states`' parameters and tables.
 
     Strata with the same habitat share their `scores`. The sums are made in single precision, and
     again in double for the steps that need it.
@@ -35,19 +37,18 @@ class Stepwise:
     def __init__(
         self,
         spec: ModelSpec,
-        parameters: Parameters,
-        inputs: KernelInputs,
+        states: Sequence[tuple[Parameters, KernelInputs]],
         active: Sequence[Term],
         scores: dict[Hashable, ScoreCache],
     ):
+        parameters, inputs = min(states, key=lambda state: state[0].baseline)  # the finest memory
         terms, self._spec = terms_of(spec, parameters), spec
         self._terms = list(terms.values())
-        self._persistence = float(parameters.persistence or 0)
         self._habitat = Habitat.of(spec, parameters, dated=not parameters.mean_maps)
         self._active = np.array([t in active or t not in spec.terms for t in self._terms], bool)
         self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
         self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
-        self._kernel = cache(partial(Kernel.of, inputs.movement))
+        self._given, self._states = states, cache(self._tabulate)
         self._scores = scores
 
     def steps(
@@ -58,15 +59,27 @@ class Stepwise:
         stretches: Sequence[Stretch],
         blocks: tuple[list[Block], list[Block]],
     ) -> tuple[Floats, Floats]:
-        """Log-likelihoods and their derivatives. `blocks` are those in reach of the steps, and of
-        learning."""
+        """(state, step) log-likelihoods, and their derivatives. `blocks` are those in reach of the
+        steps, and of learning."""
         sums = partial(self._sums, block_cache, track, stretches, blocks)
         steps, scores = sums(wanted, np.float32)
-        if (failed := np.isnan(steps)).any():
+        if (failed := np.isnan(steps).any(axis=0)).any():
             again = wanted.copy()
             again[wanted] = failed
-            steps[failed], scores[failed] = sums(again, np.float64)
+            steps[:, failed], scores[:, failed] = sums(again, np.float64)
         return steps, scores
+
+    def _tabulate(self, precision: Any) -> tuple[State, State]:
+        """A lone state is given twice."""
+        found = [
+            State(
+                self._inputs._replace(movement=own.movement, baseline=own.baseline),
+                Kernel.of(own.movement, precision),
+                float(parameters.persistence or 0),
+            )
+            for parameters, own in self._given
+        ]
+        return found[0], found[-1]
 
     def _field(
         self,
@@ -76,7 +89,7 @@ class Stepwise:
         blocks: list[Block],
         precision: Any,
     ) -> Field:
-        """Without its dated maps as yet."""
+        """Without its dated maps, or a state's persistence, as yet."""
         habitat = self._habitat._replace(centre=(*track.centre, self._habitat.centre[2]))
         steady = habitat.only(self._active & ~self._varies)
         scores = ScoreCache(steady, precision)
@@ -89,9 +102,9 @@ class Stepwise:
         ranges = np.array([it.ranges[varying] for it in stretches]).repeat(lengths, axis=0)
         bounds = bounds_of((factors * habitat.coefficients)[:, varying], ranges)
         by_step = np.array([bool(self._terms[term].covariate) for term in varying], bool)
-        tables = scores.require(maps, blocks), self._kernel(precision), habitat
+        tables = scores.require(maps, blocks), self._states(precision)[0].kernel, habitat
         terms = varying[~by_step], varying[by_step]
-        return Field(maps, maps, *tables, *terms, factors, *bounds, self._persistence)
+        return Field(maps, maps, *tables, *terms, factors, *bounds, 0.0)
 
     def _sums(
         self,
@@ -113,10 +126,12 @@ class Stepwise:
         animal = Animal(inputs, memories.tile_habitat, both, cells)
         columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)
-        gradient = np.zeros((len(times), columns), np.float32)
-        out = MemorySums(np.empty(len(times)), np.empty(0), np.empty(0), gradient, gradient[:0])
+        shape, rows = (len(self._given), len(times)), np.full((len(self._given), len(wanted)), -1)
+        rows[:, times] = np.arange(math.prod(shape)).reshape(shape)
+        gradient = np.zeros((math.prod(shape), columns), np.float32)
+        out = MemorySums(np.empty(len(gradient)), np.empty(0), np.empty(0), gradient, gradient[:0])
+        scoring, span = Scoring(self._states(precision), rows, scratch, out), (0, 0)
         follow = follow_single if precision == np.float32 else follow_double
-        index, span = np.where(wanted, np.cumsum(wanted) - 1, -1), (0, 0)
         for stretch in (it for it in stretches if wanted[it.start : it.stop].any()):
             if stretch.maps:
                 field = field._replace(
@@ -124,5 +139,5 @@ class Stepwise:
                 )
                 field.scored.dated_rows[:] = False
             span = span[1], min(stretch.stop, int(times[-1]) + 1)
-            follow(field, animal, index, span, scratch, out)
-        return out.log_chosen, gradient.astype(float)
+            follow(field, animal, span, scoring)
+        return out.log_chosen.reshape(shape), gradient.reshape(*shape, columns).astype(float)

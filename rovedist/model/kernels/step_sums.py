@@ -11,8 +11,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
-from rovedist.model.kernels.habitat import term_along, term_at
+from rovedist.model.grid import BLOCK, Floats, Ints
+from rovedist.model.kernels.habitat import term_along
 from rovedist.model.kernels.inputs import (
     BASELINE,
     REFERENCE,
@@ -21,8 +21,7 @@ from rovedist.model.kernels.inputs import (
     WORKING,
     KernelInputs,
 )
-from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.learning import learn
+from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import (
     ACROSS,
     CELLS,
@@ -35,22 +34,18 @@ from rovedist.model.kernels.memory import (
     fade,
     tile_at,
 )
-from rovedist.model.kernels.normaliser_memory import MemorySums, weigh_chosen
 from rovedist.model.kernels.scored_blocks import GROUP
 from rovedist.model.kernels.step_weights import (
     Field,
     Heading,
     Rows,
-    cosine_at,
     cosines_along,
-    heading_at,
     page_of,
     place_in,
     term_in,
     weigh,
 )
 from rovedist.model.kernels.tile_search import lowest_bit
-from rovedist.model.kernels.tile_sums import Step
 from rovedist.model.kernels.vector import (
     Vector,
     above,
@@ -89,7 +84,7 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, reach: int, columns: int, precision: Any) -> "Scratch":
         groups = (2 * reach // GROUP + 2) ** 2
-        bounds, weights = (aligned((rows, CELLS), precision) for rows in (groups, GROUP))
+        bounds, weights = (aligned((rows, CELLS), precision) for rows in (2 * groups, GROUP))
         return cls(bounds, np.empty((groups, 2), np.int64), weights, np.empty(columns))
 
 
@@ -190,7 +185,8 @@ def _kernel_bounds(field: Field, now: Heading, top: int, left: int, like: Vector
 
 @part
 def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: Scratch) -> int:
-    """Bound each tile's mass, and return the number of groups. `level` is for the scored part."""
+    """Bound each tile's weights, and in the next row what memory adds to them. Returns the number
+    of groups. `level` is for the scored part."""
     like, reach, count = blank(out.bounds), animal.inputs.movement.reach, 0
     memory = animal.memories[0]
     for top in range((now.row - reach) // GROUP * GROUP, now.row + reach + 1, GROUP):
@@ -202,13 +198,14 @@ def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: 
             logs = _kernel_bounds(field, now, top, left, like)
             logs += load_tile(field.scored.peaks, (page, i, j), like)
             logs += peek(field.scored.best, (page,)) - level
-            pull = like + float(CELLS)
+            most, pull = exp(0.0 - larger(0.0 - logs, like - 600.0)), like
             own = tile_at(field.maps, animal.tile_habitat, top, left) // TILES
             if own >= 0 and peek(memory.counts, (own,)):
                 age = now.time - peek(memory.page_stamps, (own,))
                 kept = peek(animal.inputs.reference.limits, (age,)) / animal.inputs.baseline
-                pull += kept * known(load_tile(memory.loads, (own, i, j), like), 0.0)
-            store(out.bounds, (count, 0), exp(0.0 - larger(0.0 - logs, like - 600.0)) * pull)
+                pull = kept * known(load_tile(memory.loads, (own, i, j), like), 0.0)
+            store(out.bounds, (2 * count, 0), most * float(CELLS))
+            store(out.bounds, (2 * count + 1, 0), most * pull)
             out.corners[count, 0], out.corners[count, 1] = top, left
             count += 1
     return count
@@ -252,14 +249,14 @@ def _sum_group(
     animal: Animal,
     now: Heading,
     corner: tuple[int, int],
-    tiles: np.uint64,
+    tiles: tuple[np.uint64, np.uint64],
     level: float,
     scratch: Scratch,
 ) -> tuple[float, float]:
-    """The sum of the weights, and what memory adds to it."""
-    rows = _rows(field, corner[0], corner[1], tiles)
+    """The sum of the weights in the first `tiles`, and what memory adds in the second."""
+    rows = _rows(field, corner[0], corner[1], tiles[0])
     plain = weigh(field, now, rows, level, scratch.weights, False)
-    added = _remembered(field, animal, now.time, rows, tiles, scratch)
+    added = _remembered(field, animal, now.time, rows, tiles[1], scratch)
     if len(scratch.sums):
         scratch.sums[BASELINE] += plain
         _add_derivatives(field, now, rows, scratch)
@@ -267,7 +264,7 @@ def _sum_group(
 
 
 @part
-def _normaliser(
+def normaliser(
     field: Field, animal: Animal, now: Heading, scratch: Scratch, single: bool
 ) -> tuple[float, float]:
     """The log of a unit, and the sum over the baseline in it; NaN if the precision falls short.
@@ -283,9 +280,8 @@ def _normaliser(
     own, level = (now.row // GROUP * GROUP, now.col // GROUP * GROUP), best + own_part
     for column in range(len(scratch.sums)):
         scratch.sums[column] = 0.0
-    plain, added = _sum_group(
-        field, animal, now, own, _in_reach(field, now, own[0], own[1], like), level, scratch
-    )
+    tiles = _in_reach(field, now, own[0], own[1], like)
+    plain, added = _sum_group(field, animal, now, own, (tiles, tiles), level, scratch)
     below, mass = -math.log(plain + 1e-300), plain + added
     size = max(below, 0.0) + field.sizes[now.time] + abs(field.persistence)
     if single and not (below < SINGLE_RANGE and size < SINGLE_RANGE * inputs.tolerance / TOLERANCE):
@@ -302,82 +298,14 @@ def _normaliser(
     share = LEFT_OUT_SHARE * inputs.tolerance
     if len(scratch.sums):
         share = min(share, MOST_LEFT_OUT_OF_GRADIENT)
-    least = _least_bound(scratch.bounds, count, share * (1.0 if afresh else mass))
+    least = _least_bound(scratch.bounds, 2 * count, share * (1.0 if afresh else mass))
     for index in range(count):
-        tiles = above(load_flat(scratch.bounds, (index, 0), like), least)
+        remembered = above(load_flat(scratch.bounds, (2 * index + 1, 0), like), least)
+        tiles = above(load_flat(scratch.bounds, (2 * index, 0), like), least) | remembered
         corner = scratch.corners[index, 0], scratch.corners[index, 1]
         if tiles and (afresh or corner != own):
-            plain, added = _sum_group(field, animal, now, corner, tiles, level, scratch)
+            plain, added = _sum_group(
+                field, animal, now, corner, (tiles, remembered), level, scratch
+            )
             mass += plain + added
     return level, mass
-
-
-@part
-def _follow(
-    field: Field,
-    animal: Animal,
-    scored: Ints,
-    span: tuple[int, int],
-    scratch: Scratch,
-    out: MemorySums,
-    single: bool,
-) -> None:
-    (inputs, tile_habitat, memories, track), maps = animal, field.maps
-    count, gradient = len(field.habitat.powers), out.chosen_gradient
-    for time in range(span[0], span[1]):
-        row, col, index = track[0, time], track[1, time], scored[time]
-        if row == MISSING:
-            continue
-        for which in range(2):
-            rule = (inputs.reference, inputs.working)[which]
-            learn(maps, inputs.habitat, tile_habitat, memories[which], rule, row, col, time)
-        if index < 0:
-            continue
-        now, to = heading_at(track, time), (track[0, time + 1], track[1, time + 1])
-        weigh_chosen(
-            maps, inputs, tile_habitat, memories, Step(row, col, time, np.nan), to, out, index
-        )
-        cosine = cosine_at(now, to[0], to[1])
-        level, mass = _normaliser(field, animal, now, scratch, single)
-        out.log_chosen[index] += (
-            field.persistence * cosine - level - math.log(inputs.baseline * mass)
-        )
-        for term in range(count):
-            value = term_at(maps, field.dated, field.habitat, term, to[0], to[1])
-            out.log_chosen[index] += (
-                field.habitat.coefficients[term] * field.multipliers[time, term] * value
-            )
-            if gradient.shape[1]:
-                gradient[index, TERMS + term] = value
-        if gradient.shape[1] > TERMS + count:
-            gradient[index, TERMS + count] = cosine
-        for column in range(gradient.shape[1]):
-            gradient[index, column] -= scratch.sums[column] / mass
-            if TERMS <= column < TERMS + count:
-                gradient[index, column] *= field.multipliers[time, column - TERMS]
-
-
-@kernel
-def follow_single(
-    field: Field,
-    animal: Animal,
-    scored: Ints,
-    span: tuple[int, int],
-    scratch: Scratch,
-    out: MemorySums,
-) -> None:
-    """Go through a span of times. A scored step's `log_chosen` becomes its log-likelihood, and its
-    `chosen_gradient` that one's derivatives, with the one by persistence last if there is room."""
-    _follow(field, animal, scored, span, scratch, out, True)
-
-
-@kernel
-def follow_double(
-    field: Field,
-    animal: Animal,
-    scored: Ints,
-    span: tuple[int, int],
-    scratch: Scratch,
-    out: MemorySums,
-) -> None:
-    _follow(field, animal, scored, span, scratch, out, False)
