@@ -8,6 +8,7 @@ that treats steps as independent, which keeps the shape of a lopsided profile.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, null_space
@@ -47,9 +48,14 @@ def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floa
     return moves - moves.mean(axis=0), total
 
 
-def _student(steps: Floats) -> float:
-    """The square of Student's quantile over the normal one, for animals with these steps."""
-    return float(stdtrit(max(steps.sum() ** 2 / (steps @ steps), FEWEST) - 1, 0.975) / Z95) ** 2
+def _degrees(steps: Floats) -> float:
+    """Of freedom, for animals with these steps."""
+    return float(max(steps.sum() ** 2 / (steps @ steps), FEWEST) - 1)
+
+
+def student_factor(degrees: Any) -> Any:
+    """The square of Student's quantile over the normal one."""
+    return (stdtrit(degrees, 0.975) / Z95) ** 2
 
 
 def _between(
@@ -61,7 +67,8 @@ def _between(
         (own > 0) | (not levels_of(it.name))
         for it, own in zip(fit.axes, np.einsum("aii->ia", informations), strict=True)
     ]
-    student = np.array([_student(steps[own] if own.any() else steps) for own in by_level])
+    degrees = [_degrees(steps[own] if own.any() else steps) for own in by_level]
+    student = student_factor(np.array(degrees))
     factor = (count - 1) / count * student
     free = null_space(active) if len(active) else np.eye(len(x))
     moves, total = _moves(gradients, informations, free)
@@ -75,9 +82,9 @@ def _between(
     # The steps' share of the variance is known, and needs no allowance for a small sample. That
     # share is 1 over the design effect, which all the parameters together measure.
     effect = max(float((ratios / student).mean()), 1.0)
-    known = (_student(steps) - 1) / effect
+    known = float(student_factor(_degrees(steps)) - 1) / effect
     return BetweenAnimals(
-        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known
+        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known, degrees
     )
 
 

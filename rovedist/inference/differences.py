@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from rovedist.inference.between_animals import student_factor
 from rovedist.inference.derived import Derived, Limits, with_limits
 from rovedist.inference.outcome import Estimate, Fit
+from rovedist.model.grid import Floats
 from rovedist.model.parameters import base_of, levels_of, row_of, with_levels
 from rovedist.model.spec import ModelSpec
 
@@ -26,6 +28,22 @@ def _sides(fit: Fit, name: str, widening: float) -> list[float]:
     return sides
 
 
+def _widening(fit: Fit, pick: Floats) -> float | None:
+    """By how much animals widen the difference of two picked axes, with Welch's degrees of
+    freedom."""
+    between = fit.between
+    if between is None or not between.degrees or not pick.any(axis=1).all():
+        return fit.widening(pick[0] - pick[1])
+    degrees, most = pick @ between.degrees, max(between.degrees)
+    scales = np.sqrt(student_factor(degrees))
+    plain = pick @ np.array(between.covariance) @ pick.T / np.outer(scales, scales)
+    variances = np.diag(plain).clip(1e-100)
+    welch = student_factor(min(variances.sum() ** 2 / (variances**2 / degrees).sum(), most))
+    by_steps = max((pick[0] - pick[1]) @ fit.matrix @ (pick[0] - pick[1]), 1e-100)
+    known = between.known * (welch - 1) / (student_factor(most) - 1)
+    return math.sqrt(max(welch * (variances.sum() - 2 * plain[0, 1]) / by_steps - known, 1))
+
+
 def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
     """Each side of the interval is made from the sides of their own intervals that move it that way
     (Zou and Donner 2008), so it keeps the shape of lopsided profiles."""
@@ -44,7 +62,7 @@ def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
         below, above = np.sqrt((one**2 + other**2 - 2 * correlation * one * other).clip(0)).tolist()
         return (None, None) if math.isnan(below + above) else (middle - below, middle + above)
 
-    return with_limits(middle, limits, fit.widening(pick[0] - pick[1]))
+    return with_limits(middle, limits, _widening(fit, pick))
 
 
 def differences(fit: Fit, spec: ModelSpec) -> dict[str, Derived]:

@@ -57,13 +57,14 @@ class BetweenAnimals:
 
     `covariance` includes Student's allowance for a small sample, of which `known` times the
     steps' covariance is not needed. `widening` is each parameter's interval over the one that
-    treats steps as independent.
+    treats steps as independent, and `degrees` are each one's degrees of freedom.
     """
 
     animals: int
     covariance: list[list[float]] = field(repr=False)
     widening: list[float] = field(repr=False)
     known: float = 0.0
+    degrees: list[float] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
