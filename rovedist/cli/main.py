@@ -11,6 +11,7 @@ COMMANDS = (
     "status",
     "compare",
     "validate",
+    "scale",
     "simulate",
     "forecast",
     "report",

@@ -17,7 +17,7 @@ from rovedist.report.validation import validation_text
 @compute_options
 @json_option
 def command(run: Path, compute: Compute, as_json: bool) -> None:
-    """Fit each animal of RUN alone, and predict each from the others."""
+    """Fit each animal of RUN alone, predict each from the others, and test forecasts on them."""
     with shown() as progress:
         validation = validate(run, compute, progress)
     if as_json:

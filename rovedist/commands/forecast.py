@@ -24,6 +24,7 @@ from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.progress import Progress
 from rovedist.report.forecast_files import ForecastFiles
+from rovedist.results.hindcast import hindcast_of, record_of
 from rovedist.results.verdict import stored_memory_test
 from rovedist.store.damage import is_metadata
 from rovedist.store.format_1 import checked_run
@@ -120,6 +121,7 @@ def forecast(
     }
     if assumed or outlook.notes or group:
         about |= {"group": dict(group or {}), "assumed": assumed + outlook.notes}
+    about["hindcast"], about["hindcast_holds"] = record_of(hindcast_of(fitted), sites is not None)
     inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
     with work_folder(Path(out)) as work, publishing(Path(out), files.names, inputs) as stage:
         with pool_for(compute, work, progress.say) as pool:

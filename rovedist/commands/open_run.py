@@ -71,6 +71,11 @@ class OpenRun:
         return found and tables.by_animal(found).frame()
 
     @property
+    def hindcast(self) -> pd.DataFrame | None:
+        found = self._contents.validation and self._contents.validation.hindcast
+        return tables.hindcast(found).frame() if found else None
+
+    @property
     def posterior(self) -> pd.DataFrame | None:
         """Draws from the posterior, if the run's folder has them."""
         path = self.folder / "posterior.csv"

@@ -12,9 +12,10 @@ from rovedist.report.figures.gallery import FIGURES, write_figures
 from rovedist.report.geotiff import write_geotiff
 from rovedist.report.page import page
 from rovedist.report.simulation import PATTERNS, TRACK_FILES
-from rovedist.report.validation import VALIDATION_FILES
-from rovedist.results import validation
+from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
+from rovedist.results import hindcast, validation
 from rovedist.results.contents import Contents, contents_of
+from rovedist.results.hindcast import hindcast_of
 from rovedist.store import simulations
 from rovedist.store.files import staged, write_text
 from rovedist.store.format_1 import checked_run
@@ -59,6 +60,8 @@ def reporting(contents: Contents) -> Iterator[Path]:
         _set_aside(run, simulations.PATH, [PATTERNS, *TRACK_FILES.values()])
     if contents.validation is None:
         _set_aside(run, validation.PATH, [*VALIDATION_FILES])
+    if hindcast_of(run) is None:
+        _set_aside(run, hindcast.PATH, [*HINDCAST_FILES])
 
 
 def report(run: Path | str) -> Path:

@@ -7,30 +7,57 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
+from rovedist.errors import InputError
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.fitting.validation import cross_validate
+from rovedist.forecast.hindcast import hindcast
 from rovedist.progress import Progress
 from rovedist.report.validation import write_validation
+from rovedist.results.hindcast import PATH as HINDCAST
+from rovedist.results.hindcast import hindcast_of
 from rovedist.results.validation import PATH, Validation, validation_of
 from rovedist.store.holding import hold
+from rovedist.store.run import Run
+from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.models import compared_models
+
+
+def _can_hindcast(run: Run, progress: Progress) -> bool:
+    """Its animals roam beyond the stored land, and take draws from the fit's uncertainty."""
+    try:
+        check_unchanged(run.study, (), "fit again with the layer as it is now")
+    except InputError as error:
+        progress.say(f"There is no hindcast. {error}")
+        return False
+    fit = run.fit()
+    return fit is None or fit.converged
 
 
 def validate(
     run: Path | str, compute: Compute | Pool | None = None, progress: Progress | None = None
 ) -> Validation:
-    """Fit each animal alone, and all but each animal; write the tables and the report."""
+    """Fit each animal alone and all but each animal, and hindcast them; write tables and report."""
     progress = progress or Progress()
     with hold(run, progress.say) as held:
         held.refuse_if_unfinished()
-        validation = validation_of(held)
-        models = compared_models(held.study)
-        if validation is None or [*validation.calibration] != [*models]:
+        validation, models = validation_of(held), compared_models(held.study)
+        stale = validation is None or [*validation.calibration] != [*models]
+        forecasts = (stale or hindcast_of(held) is None) and _can_hindcast(held, progress)
+        if stale or forecasts:
             with evaluator_for(held, "validate", compute, progress) as evaluator:
                 complete_run(evaluator, progress, models.values())
-                validation = cross_validate(evaluator, progress)
-                held.note(PATH, loglik=held.finished_fit().loglik, **validation.to_json())
+                validation, without_each = cross_validate(evaluator, progress)
+                loglik = held.finished_fit().loglik
+                held.note(PATH, loglik=loglik, **validation.to_json())
+                if forecasts:
+                    held.note(
+                        HINDCAST,
+                        loglik=loglik,
+                        **hindcast(evaluator, without_each, progress).to_json(),
+                    )
         complete_fit(held, compute, progress)
-        publish(held, also=partial(write_validation, validation))
-        return validation
+        found = validation_of(held)
+        assert found is not None
+        publish(held, also=partial(write_validation, found))
+        return found

@@ -23,7 +23,7 @@ from rovedist.study.models import compared_models, spaces_of
 from rovedist.study.study import Study
 
 
-class _HeldOut(NamedTuple):
+class HeldOut(NamedTuple):
     """The fit to the other animals, and the animal's log-likelihood under it."""
 
     optimum: Optimum
@@ -40,14 +40,14 @@ def _from_other_levels(study: Study, space: Space, x: Floats, animal: int) -> Fl
     return space.project(x) if any(own) else x
 
 
-def _held_out(study: Study, space: Space, pooled: Fit, animal: int) -> Search[_HeldOut]:
+def held_out(study: Study, space: Space, pooled: Fit, animal: int) -> Search[HeldOut]:
     count = len(study.tracks)
     others = replace(space, animals=tuple(other for other in range(count) if other != animal))
     optimum = yield from maximise(others, space.point(pooled.at_maximum.values()), FINE)
     optimum = replace(optimum, x=_from_other_levels(study, space, optimum.x, animal))
     alone = replace(space, animals=(animal,))
     (value,) = yield [alone.request(optimum.x, TOLERANCE, False, "likelihood")]
-    return _HeldOut(optimum, value.loglik)
+    return HeldOut(optimum, value.loglik)
 
 
 def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progress) -> list[Fit]:
@@ -74,20 +74,20 @@ def _own_fits(evaluator: Evaluator, space: Space, pooled: Fit, progress: Progres
     return evaluator.solve(together([own(animal) for animal in range(count)]))
 
 
-def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
-    """The run must hold the fits of the compared models."""
+def cross_validate(evaluator: Evaluator, progress: Progress) -> tuple[Validation, list[Floats]]:
+    """Also the full model's optimum without each animal. The run must hold the compared fits."""
     run, tracks = evaluator.run, evaluator.run.study.tracks
     spaces, count = spaces_of(run.study), len(tracks)
     full, models = run.finished_fit(), compared_models(run.study)
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
 
-    held: dict[str, list[_HeldOut]] = {}
+    held: dict[str, list[HeldOut]] = {}
     calibration = {}
     for number, (name, fit) in enumerate(fits.items()):
         progress.update("leaving one animal out", number, len(fits))
         space, parameters = spaces[models[name]], [fit.at_maximum]
         if count > 1:
-            searches = [_held_out(run.study, space, fit, animal) for animal in range(count)]
+            searches = [held_out(run.study, space, fit, animal) for animal in range(count)]
             held[name] = evaluator.solve(together(searches))
             parameters = [space.parameters(one.optimum.x) for one in held[name]]
         calibration[name] = calibrate(evaluator, parameters)
@@ -111,4 +111,4 @@ def cross_validate(evaluator: Evaluator, progress: Progress) -> Validation:
     between = (
         between_animals(full, spaces[FULL], np.array(refits), np.array(counts)) if sound else {}
     )
-    return Validation(animals, between, calibration)
+    return Validation(animals, between, calibration), refits

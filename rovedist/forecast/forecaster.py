@@ -29,7 +29,7 @@ from rovedist.inference.draws import draws, plausible_draws
 from rovedist.inference.outcome import Fit
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Block, Floats, Ints
-from rovedist.model.habitat import averaged, coefficients_of, scores_in, terms_at
+from rovedist.model.habitat import averaged, coefficients_of, terms_at
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.model.states import chance_later, stay_of
 from rovedist.progress import Progress
@@ -64,8 +64,7 @@ def _summarise(
         metrics_of(rows, cols, terrain, area, own)
         for (rows, cols), own in zip(cells.swapaxes(0, 1), conditions, strict=True)
     ]
-    rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1)
-    return metrics, Visits.total([Visits(rows, cols, np.ones(len(rows), np.int64))])
+    return metrics, Visits.of(cells)
 
 
 def tracked_terms(study: Study) -> Floats:
@@ -162,10 +161,7 @@ class Forecaster:
         return averaged(self.run.study.model, self.fit.parameters, steps)
 
     def _scores(self, parameters: Parameters, extent: Extent, blocks: list[Block]) -> Blocks:
-        terrain = self._terrain(extent)
-        batches = (blocks[first : first + 256] for first in range(0, len(blocks), 256))
-        found = (scores_in(terrain.block_cache, terrain.spec, parameters, b) for b in batches)
-        return {block: it.astype(np.float32) for some in found for block, it in some.items()}
+        return self._terrain(extent).scores(parameters, blocks)
 
     def _map(self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks]) -> SiteMap:
         grid, cell = self.starts.grid, self.starts.cells[start]
@@ -188,7 +184,9 @@ class Forecaster:
             coefficients_of(study.model, parameters) for parameters in (self.fit.parameters, *drawn)
         )
         used = np.array([[one.terms for one in some] for _, some in sorted(self.metrics.items())])
-        return ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
+        rows = ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
+        unranked = dict.fromkeys(["rank", "chance_best"] if self.starts.tracked else [])
+        return [row | unranked for row in rows]
 
     def conclude(self, about: dict[str, Any], files: Sequence[str]) -> Forecast:
         """`files` names each start's map."""

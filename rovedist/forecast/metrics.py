@@ -1,17 +1,16 @@
 """What becomes of one simulated animal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.habitat import dated_bands_at, terms_at
+from rovedist.simulation.range_area import convex_areas
 from rovedist.simulation.terrain import Terrain
-
-HOME_RANGE = 0.95
-"""The share of the fixes in the convex polygon of a home range."""
 
 
 class Metrics(NamedTuple):
@@ -31,12 +30,15 @@ class Metrics(NamedTuple):
     reached_end: bool = False
 
 
-def convex_area(x: Floats, y: Floats) -> float:
-    """Of the minimum convex polygon, without the fixes that are furthest from their mean."""
-    distances = np.hypot(x - x.mean(), y - y.mean())
-    kept = distances <= np.quantile(distances, HOME_RANGE)
-    points = np.column_stack([x[kept], y[kept]])
-    return float(shapely.linestrings(np.vstack([points, points[:1]])).convex_hull.area)
+def settled(length: int) -> slice:
+    """The times at which an animal counts as settled: the last half of so many fixes."""
+    return slice((length + 1) // 2, None)
+
+
+def distance_and_area(south: NDArray[Any], east: NDArray[Any]) -> Floats:
+    """(metres or square kilometres, replicate), from the settled fixes' metres from the start."""
+    distances = np.hypot(np.median(east, axis=1), np.median(south, axis=1))
+    return np.array([distances, convex_areas(east, south) / 1e6])
 
 
 def metrics_of(
@@ -46,10 +48,11 @@ def metrics_of(
     boundary: shapely.Geometry | None,
     conditions: Conditions,
 ) -> Metrics:
-    """From a track whose first cell is the start. The animal counts as settled in its last half."""
+    """From a track whose first cell is the start."""
     grid, bands, terms = terrain.landscape.grid, terrain.landscape.bands, terrain.spec.terms
-    late = slice((len(rows) + 1) // 2, None)
+    late = settled(len(rows))
     east, south = (cols[late] - cols[0]) * grid.cell, (rows[late] - rows[0]) * grid.cell
+    distance, area = distance_and_area(south[None], east[None])[:, 0].tolist()
     stays = settles = None
     if boundary is not None:
         stays = bool(shapely.intersects_xy(boundary, *grid.centres(rows[1:], cols[1:])).all())
@@ -61,8 +64,8 @@ def metrics_of(
         low, high = bands[index].low, bands[index].high
         novel |= np.abs(values[index] - (low + high) / 2) > 1.001 * (high - low) / 2
     return Metrics(
-        float(np.hypot(np.median(east), np.median(south))),
-        convex_area(east, south) / 1e6,
+        distance,
+        area,
         stays,
         settles,
         float(novel.mean()),

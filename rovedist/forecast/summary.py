@@ -142,7 +142,7 @@ def warnings_of(
             "preferences there are extrapolated. Check that the layers have the fit's units."
         )
     best = min(rows, key=lambda row: row["rank"] or 0)
-    if about["start"] == "release" and best["rank"] and best["chance_best"] < CLEAR:
+    if best["rank"] and best["chance_best"] < CLEAR:
         lines.append(
             f"The ranking is not clear: the chance that {best['site']!r} leads to the best habitat "
             f"is {best['chance_best']:.0%}."
@@ -157,4 +157,4 @@ def warnings_of(
             f"The forecast is longer than the longest track ({tracked_days:.0f} days), so no data "
             "show that the model holds for so long."
         )
-    return lines
+    return lines + [about["hindcast"]] * (not about["hindcast_holds"])

@@ -40,6 +40,12 @@ class Visits(NamedTuple):
     counts: Ints
 
     @classmethod
+    def of(cls, cells: Ints) -> "Visits":
+        """From (row or column, replicate, time) tracks whose first cell is the start."""
+        rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1)
+        return cls.total([cls(rows, cols, np.ones(len(rows), np.int64))])
+
+    @classmethod
     def total(cls, parts: Sequence["Visits"]) -> "Visits":
         """With each cell once, in an order that does not depend on that of the parts."""
         rows, cols, counts = map(np.concatenate, zip(*parts, strict=True))

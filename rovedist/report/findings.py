@@ -10,6 +10,7 @@ from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FIXED_CENTRE
 from rovedist.model.parameters import HABITAT, base_of, levels_of, with_levels
 from rovedist.report.numbers import rounded
+from rovedist.report.validation import hindcast_records
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
 from rovedist.study.study import Study
@@ -151,6 +152,7 @@ def findings(contents: Contents) -> list[str]:
     lines += [
         f"Misfit. {line}" for line in result.misfits + (simulation.misfits if simulation else [])
     ]
+    lines += hindcast_records(contents.validation) if contents.validation else []
     if simulation is None:
         lines.append("Revisits and displacement are not checked yet; the simulations do that.")
     elif not simulation.misfits:

@@ -43,7 +43,7 @@ def write_tables(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folde
 
 
 def best_first(forecast: Forecast) -> list[int]:
-    """Indices of the sites by rank, or as they were given if the model has no habitat terms."""
+    """Indices of the sites by rank, or as they were given if they have none."""
     return sorted(range(len(forecast.sites)), key=lambda at: forecast.sites[at]["rank"] or 0)
 
 
@@ -58,9 +58,9 @@ def forecast_text(forecast: Forecast) -> str:
     rows, about = [forecast.sites[at] for at in best_first(forecast)], forecast.about
     released = about["start"] == "release"
     columns = {"site" if released else "animal": [row["site"] for row in rows]}
-    if rows[0]["rank"]:
+    if rows[0]["habitat_score"] is not None:
         columns["habitat used"] = [_with_limits(row, "habitat_score", 1, "g") for row in rows]
-    if rows[0]["rank"] and released and len(rows) > 1:
+    if rows[0]["rank"] and len(rows) > 1:
         columns["chance best"] = [f"{row['chance_best']:.0%}" for row in rows]
     columns["settles at, km"] = [_with_limits(row, "distance_m", 1e-3, "g") for row in rows]
     columns["home range, km2"] = [_with_limits(row, "home_range_km2", 1, "g") for row in rows]
@@ -71,8 +71,9 @@ def forecast_text(forecast: Forecast) -> str:
         f"{about['runs']} simulated animals each, for {about['days']:g} days. Distance and home "
         "range are the median animal's, with the middle 95% of animals in brackets."
     ]
-    if rows[0]["rank"]:
+    if rows[0]["habitat_score"] is not None:
         notes[0] += " Habitat used is 0 where it is as good as the tracked animals'."
+    notes += [about["hindcast"]] * (about["hindcast"] not in forecast.warnings)
     notes += [f"Warning: {line}" for line in forecast.warnings]
     table = aligned([[*columns], *zip(*columns.values(), strict=True)])
     return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes)])

@@ -15,7 +15,7 @@ from rovedist.report.figures.responses import MOST_CURVES
 from rovedist.report.figures.validation import MOST_PARAMETERS, NAMED_ANIMALS
 from rovedist.report.methods import methods
 from rovedist.report.simulation import edge_notes, patterns_table
-from rovedist.report.validation import held_out_table, jackknife_table
+from rovedist.report.validation import held_out_table, hindcast_records, jackknife_table
 from rovedist.results.contents import Contents
 
 
@@ -36,6 +36,7 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         duration=format_duration,
         edge_notes=edge_notes,
         held_out_table=held_out_table,
+        hindcast_records=hindcast_records,
         jackknife_table=jackknife_table,
         memory_test_text=memory_test_text,
         parameters_table=parameters_table,

@@ -32,9 +32,14 @@ FENCED = 0.05
 def patterns_table(simulation: Simulation) -> list[list[str]]:
     """A header, then a row for the data and for each model."""
     table = [["Tracks", "Median step (m)", "Mean step (m)", "Used cells revisited"]]
+    table[0] += ["Monthly range (km²)", "Whole range (km²)"]
     for name, patterns in simulation.patterns.items():
-        median, mean, share = patterns.summary().values()
-        table.append([NAMES[name], f"{median:.1f}", f"{mean:.1f}", f"{share:.1%}"])
+        median, mean, share, *_ = patterns.summary().values()
+        areas = (
+            "" if it is None else f"{it:,.3g}"
+            for it in (patterns.monthly_range, patterns.whole_range)
+        )
+        table.append([NAMES[name], f"{median:.1f}", f"{mean:.1f}", f"{share:.1%}", *areas])
     return table
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from rovedist.report.numbers import note, rounded
-from rovedist.report.text import aligned
+from rovedist.report.text import aligned, wrapped
 from rovedist.results import tables
+from rovedist.results.hindcast import record_of
 from rovedist.results.validation import AnimalCheck, Validation
 from rovedist.store.files import write_csv
 
@@ -13,6 +14,9 @@ VALIDATION_FILES = {
     "by-animal.csv": tables.by_animal,
     "between-animals.csv": tables.between_animals,
 }
+
+
+HINDCAST_FILES = {"hindcast.csv": tables.hindcast, "later-fixes.csv": tables.later_fixes}
 
 
 def _held_out_row(check: AnimalCheck) -> list[str]:
@@ -36,9 +40,17 @@ def jackknife_table(validation: Validation) -> list[list[str]]:
     return [["Parameter", "Estimate", "95% interval", ""], *rows]
 
 
+def hindcast_records(validation: Validation) -> list[str]:
+    found = validation.hindcast
+    kinds = [True] * bool(found and found.releases) + [False] * bool(found and found.later)
+    return [record_of(found, released)[0] for released in kinds]
+
+
 def validation_text(validation: Validation) -> str:
+    records = [wrapped([line]) for line in hindcast_records(validation)]
     if len(validation.animals) == 1:
-        return "With one animal none can be left out. The report has the calibration of its steps."
+        lone = "With one animal none can be left out. The report has the calibration of its steps."
+        return "\n\n".join([lone, *records])
     parts = [
         "Log-likelihood per step of each animal, under the fit to all the others. A gain is no\n"
         "evidence of memory unless the fit's test supports it.",
@@ -47,9 +59,12 @@ def validation_text(validation: Validation) -> str:
     if validation.between_animals:
         parts.append("Pooled estimates, with the jackknife's intervals from those refits:")
         parts.append(aligned(jackknife_table(validation)))
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + records)
 
 
 def write_validation(validation: Validation, folder: Path) -> None:
     for name, table in VALIDATION_FILES.items():
         write_csv(folder / name, *table(validation))
+    for name, rows in HINDCAST_FILES.items():
+        if validation.hindcast:
+            write_csv(folder / name, *rows(validation.hindcast))

@@ -106,4 +106,10 @@ def pattern_misfits(observed: Patterns, simulated: Patterns, replicates: int) ->
             f"{'diffuse' if shares[0] > shares[1] else 'concentrated'}. Add a layer for any "
             "resource that draws the animals, and try another cell."
         )
+    areas = observed.monthly_range or 0.0, simulated.monthly_range or 0.0
+    if observed.months >= 10 and max(areas) > 2 * min(areas):
+        yield (
+            f"Range in a month: {areas[0]:,.3g} km² observed, {areas[1]:,.3g} km² simulated. A "
+            f"forecast's ranges will be too {'small' if areas[0] > areas[1] else 'large'}."
+        )
     yield from _displacement(observed, simulated, 3 if replicates >= 10 else 10)

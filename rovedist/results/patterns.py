@@ -46,6 +46,7 @@ class Patterns:
 
     `displacement` is the running mean, in square kilometres, of the mean over animals at the times
     `days`. `lower` and `upper` are its 5% and 95% bounds over draws of one replicate per animal.
+    The ranges are median areas in square kilometres, of so many `months` and of whole tracks.
     """
 
     steps: Tally
@@ -57,14 +58,18 @@ class Patterns:
     displacement: list[float]
     lower: list[float]
     upper: list[float]
+    monthly_range: float | None = None
+    whole_range: float | None = None
+    months: int = 0
 
     def summary(self) -> dict[str, float]:
         cells = self.revisits_per_cell
+        ranges = {"monthly_range_km2": self.monthly_range, "whole_range_km2": self.whole_range}
         return {
             "median_step": self.steps.quantile(0.5),
             "mean_step": self.steps.mean(),
             "revisited_share": float(np.average(np.array(cells.values) > 0, weights=cells.counts)),
-        }
+        } | {name: area for name, area in ranges.items() if area is not None}
 
     def to_json(self) -> dict[str, Any]:
         return {name: vars(it) if isinstance(it, Tally) else it for name, it in vars(self).items()}

@@ -11,7 +11,9 @@ from rovedist.inference.outcome import Estimate, Fit
 from rovedist.model.grid import MISSING
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
+from rovedist.results.hindcast import Hindcast, Horizon, LaterFixes
 from rovedist.results.patterns import start_of
+from rovedist.results.scale import ScaleCheck
 from rovedist.results.simulation import Simulation, cells_of
 from rovedist.results.validation import Validation
 from rovedist.store import optimum
@@ -106,3 +108,20 @@ def states(run: Run) -> pd.DataFrame | None:
         .assign(state=state[scored].astype(int), state_2_chance=chance[scored])
         .reset_index(drop=True)
     )
+
+
+def hindcast(found: Hindcast) -> Table:
+    return Table([it.name for it in fields(Horizon)], [[*astuple(it)] for it in found.releases])
+
+
+def later_fixes(found: Hindcast) -> Table:
+    return Table([it.name for it in fields(LaterFixes)], [[*astuple(it)] for it in found.later])
+
+
+def scale(found: ScaleCheck) -> Table:
+    rows = [
+        [it.name, it.unit, it.verdict, fit, *_fields(value, _INTERVAL)]
+        for it in found.findings
+        for fit, value in it.values.items()
+    ]
+    return Table(["quantity", "unit", "verdict", "fit", *_INTERVAL], rows)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rovedist.inference.outcome import Estimate, Fit
+from rovedist.results.hindcast import Hindcast, hindcast_of
 from rovedist.store.run import Run
 
 PATH = "validation"
@@ -52,13 +53,14 @@ class Validation:
     animals: list[AnimalCheck]
     between_animals: Mapping[str, Estimate]
     calibration: Mapping[str, Calibration]
+    hindcast: Hindcast | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {
             "animals": [vars(it) | {"own": it.own.to_json()} for it in self.animals],
             "between_animals": {name: it.to_json() for name, it in self.between_animals.items()},
             "calibration": {name: asdict(it) for name, it in self.calibration.items()},
-        }
+        } | ({"hindcast": self.hindcast.to_json()} if self.hindcast else {})
 
 
 def validation_of(run: Run) -> Validation | None:
@@ -70,4 +72,5 @@ def validation_of(run: Run) -> Validation | None:
         [AnimalCheck(**it | {"own": Fit.from_json(it["own"])}) for it in notes["animals"]],
         {name: Estimate.from_json(it) for name, it in notes["between_animals"].items()},
         {name: Calibration(**it) for name, it in notes["calibration"].items()},
+        hindcast_of(run),
     )

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.grid import DAY, Floats, Ints, Track
 from rovedist.results.patterns import SECTORS, Patterns, Tally, compared
+from rovedist.simulation.range_area import convex_areas, monthly_areas
 
 WINDOW = 5 * DAY
 RESAMPLES = 1000
@@ -83,8 +84,11 @@ def patterns_of(
     running, rng = RunningMean(tracks, interval), np.random.default_rng(seed)
     mean, draws = np.zeros(len(running.times)), np.zeros((RESAMPLES, len(running.times)))
     counters: list[Counter[int]] = [Counter() for _ in range(4)]
+    monthly, whole = list[Floats](), []
     for track, cells in zip(tracks, replicates, strict=True):
         seen = compared(track)
+        monthly += monthly_areas(cells, seen, interval)
+        whole.append(convex_areas(*cells[..., seen]))
         sectors = np.round(turning_angles(cells, seen) * SECTORS / (2 * np.pi)).astype(int)
         sectors[sectors == -SECTORS // 2] = SECTORS // 2
         found = squared_steps(cells, seen), sectors, *revisits(cells, seen)
@@ -107,5 +111,9 @@ def patterns_of(
         2 * running.half * interval / DAY,
         (running.times * interval / DAY).tolist(),
         mean.tolist(),
-        *np.quantile(draws, [0.05, 0.95], axis=0).tolist(),
+        lower=np.quantile(draws, 0.05, axis=0).tolist(),
+        upper=np.quantile(draws, 0.95, axis=0).tolist(),
+        monthly_range=float(np.median(monthly)) * (cell / 1000) ** 2 if monthly else None,
+        whole_range=float(np.median(whole)) * (cell / 1000) ** 2,
+        months=len(monthly),
     )

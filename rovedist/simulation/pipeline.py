@@ -87,6 +87,7 @@ class Plan(Generic[Summary]):
     `grid` and `sources` describe the layers, as in a Study. On the worker, `summarise` turns the
     tracks of a task, (row or column, replicate, time), and the conditions of their steps into what
     the driver needs of them. The replicates take their levels from each of `groups` in turn.
+    Without `watch_edge`, none counts as having met the end of the data.
     """
 
     grid: Grid
@@ -98,6 +99,7 @@ class Plan(Generic[Summary]):
     summarise: Callable[[Terrain, Ints, Sequence[Conditions]], Summary]
     draws: Sequence[Parameters] = ()
     groups: Sequence[Mapping[str, int]] = ({},)
+    watch_edge: bool = True
 
     def extent(self, study: Study, start: int) -> Extent:
         return extent_around(study, self.grid, *self.starts[start].history[:, -1].tolist())
@@ -187,7 +189,7 @@ def _simulate(task: _Task) -> Simulated[Any]:
     cells, end = np.stack(tracks, axis=1), _end_of_data(posted, terrain)
     return Simulated(
         [plan.summarise(terrain, cells, conditions)],
-        [end.reached(*track) for track in tracks],
+        [plan.watch_edge and end.reached(*track) for track in tracks],
         terrain.unseen(cells[0].ravel(), cells[1].ravel()),
     )
 

@@ -11,6 +11,7 @@ from scipy.fft import irfft2, next_fast_len, rfft2
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.conditions import Maps
 from rovedist.model.grid import BLOCK, DAY, Block, Floats, Grid, Ints, blocks_of
+from rovedist.model.habitat import scores_in
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from rovedist.study.layers.landscape import Landscape, layer_transforms
@@ -76,6 +77,14 @@ class Terrain:
             (read_dated, means) if means else None,
         )
         self._sources, self._unseen = sources, cache(self._unseen_in)
+
+    def scores(
+        self, parameters: Parameters, blocks: list[Block]
+    ) -> dict[Block, NDArray[np.float32]]:
+        """log Q, which is NaN or absent without data."""
+        batches = (blocks[first : first + 256] for first in range(0, len(blocks), 256))
+        found = (scores_in(self.block_cache, self.spec, parameters, it) for it in batches)
+        return {block: it.astype(np.float32) for some in found for block, it in some.items()}
 
     def unseen(self, rows: Ints, cols: Ints) -> set[tuple[str, float]]:
         """The (layer, class) pairs in the blocks of these cells that the fit never saw."""

@@ -24,7 +24,8 @@ OUTPUTS = (
     *("params.toml", "estimates.csv", "result.json", "comparison.csv", "patterns.json"),
     *("simulated-memory.csv", "simulated-resource-only.csv", "simulated-fixed-centre.csv"),
     *("model-estimates.csv", "regularised-fixes.csv", "states.csv"),
-    *("by-animal.csv", "between-animals.csv", "held-out.csv"),
+    *("by-animal.csv", "between-animals.csv", "held-out.csv", "hindcast.csv", "later-fixes.csv"),
+    *("scale.csv", "scale"),
     *("report.html", "figures", "maps", "outdated", "cluster"),
 )
 """What commands write in a run's folder. A new run needs these names to be free."""

@@ -124,7 +124,7 @@ POOLED = "population"
 _POOLED = Scenario(replace(RELEASE, animals=POPULATION, fixes=400), differ=True)
 
 
-def _varied(p: Parameters, rng: np.random.Generator) -> Parameters:
+def varied(p: Parameters, rng: np.random.Generator) -> Parameters:
     """All but the shape of step lengths varies. The memories move together, to keep their order."""
     factors = {}
     values = {
@@ -173,7 +173,7 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
     seed = [zlib.crc32((scenario.data or name).encode()), number]
     design, rng = scenario.design, np.random.default_rng([*seed, 1])
     if scenario.differ:
-        animals = tuple(_varied(TRUTH, rng) for _ in range(design.animals))
+        animals = tuple(varied(TRUTH, rng) for _ in range(design.animals))
         design = replace(design, truth=animals, landscape=0)  # samples of one population
     with tempfile.TemporaryDirectory() as folder:
         own_seed = int(rng.integers(2**32))

@@ -4,12 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from scipy import stats
 
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
+from rovedist.commands.forecast import forecast
 from rovedist.commands.loglik import loglik
 from rovedist.commands.validate import validate
+from rovedist.results.hindcast import record_of
 from rovedist.results.validation import validation_of
 from rovedist.store import optimum
 from rovedist.store.run import Run
@@ -80,3 +83,56 @@ def _without_third(study, keep=False):
         text.replace("[tracks]", f"[tracks]\nexclude = {names}")
     )
     return path
+
+
+def test_the_hindcast_measures_each_animal_as_a_forecast_would(run):
+    table, later = (pd.read_csv(run.folder / name) for name in ("hindcast.csv", "later-fixes.csv"))
+    assert list(table) == ["animal", "days", "measure", "observed", "lower", "upper"]
+    assert sorted(set(table.days)) == [7, 14, 30, 60, 90] and len(table) == 30
+    fixes = run.study.fixes.query("animal == 'synthetic-2'")
+    late = fixes[61:121][["x", "y"]] - fixes.iloc[0][["x", "y"]].astype(float)
+    away = np.hypot(*(late - late.mean()).to_numpy().T)
+    area = (
+        shapely.MultiPoint(late[away <= np.quantile(away, 0.95)].to_numpy()).convex_hull.area / 1e6
+    )
+    observed = table.query("animal == 'synthetic-2' and days == 30").observed
+    assert list(observed) == pytest.approx([np.hypot(*late.median()), area])
+    assert table.observed.between(table.lower, table.upper).mean() > 0.6
+    assert (table.upper < 100 * table.lower).all()
+    assert list(later.fixes) == [151] * 3 and (later.inside_50 <= later.inside_95).all()
+    assert later.inside_95.mean() > 0.6 and (run.folder / "figures/hindcast.png").exists()
+
+
+def test_a_forecast_states_its_record_or_that_it_has_none(run, small_run, tmp_path):
+    options = {"animals": ["synthetic-1", "synthetic-2"], "runs": 3, "compute": InProcess()}
+    untested, tested = (
+        forecast(it, tmp_path / "plan", 5, **options) for it in (small_run, run.folder)
+    )
+    assert "NOT been tested" in untested.warnings[-1]
+    share = pd.read_csv(run.folder / "later-fixes.csv").inside_50.mean()
+    assert f"ranges held {share:.0%} and" in tested.about["hindcast"]
+    assert all(it["rank"] is None and it["habitat_score"] is not None for it in tested.sites)
+
+
+def test_a_hindcast_of_animals_that_left_their_model_fails(small_study, tmp_path):
+    """In its last month each animal walks straight to a far corner."""
+    study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
+    fixes = pd.read_csv(study.with_name("tracks.csv"))
+    late = (fixes.groupby("animal").cumcount() - 470).clip(0)
+    last = fixes[late == 0].groupby("animal").last().reindex(fixes.animal).set_index(fixes.index)
+    fixes.loc[late > 0, "x"] = (last.x + (4_306_300 - last.x) * late / 129)[late > 0]
+    fixes.loc[late > 0, "y"] = (last.y + (2_993_700 - last.y) * late / 129)[late > 0]
+    fixes.to_csv(study.with_name("tracks.csv"), index=False)
+    fit(study, tmp_path / "run", compute=InProcess())
+    text, holds = record_of(validate(tmp_path / "run", InProcess()).hindcast, released=False)
+    assert not holds and "surer than it should be" in text
+
+
+def test_without_the_layers_files_the_rest_is_still_validated(small_study, tmp_path):
+    study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
+    fit(part(load_study(study), [0]), tmp_path / "run", compute=InProcess())
+    study.with_name("slope.tif").rename(tmp_path / "slope.tif")
+    assert validate(tmp_path / "run", InProcess()).hindcast is None
+    (tmp_path / "slope.tif").rename(study.with_name("slope.tif"))
+    found = validate(tmp_path / "run", InProcess()).hindcast
+    assert not found.releases and len(found.later) == 1

@@ -8,12 +8,13 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rovedist.forecast.metrics import Metrics, convex_area
+from rovedist.forecast.metrics import Metrics
 from rovedist.forecast.ranges import range_of
 from rovedist.forecast.summary import ranking, site_summary
 from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
 from rovedist.model.grid import BLOCK, Grid
 from rovedist.report.ranges import write_ranges
+from rovedist.simulation.range_area import convex_areas
 
 
 def landscape(score):
@@ -70,8 +71,8 @@ def test_smoothing_keeps_the_preference_for_habitat():
 
 def test_home_range_leaves_out_excursions():
     x, y = np.tile([[0.0, 100, 100, 0], [0, 0, 50, 50]], 25)
-    assert convex_area(np.append(x, [900, -900]), np.append(y, [900, -900])) == 5000
-    assert convex_area(np.zeros(1), np.zeros(1)) == 0
+    assert convex_areas(np.append(x, [900, -900])[None], np.append(y, [900, -900])[None]) == [5000]
+    assert convex_areas(np.zeros((1, 1)), np.zeros((1, 1))) == [0]
 
 
 def test_limits_of_animals_and_of_their_median():

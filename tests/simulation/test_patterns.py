@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rovedist.model.grid import MISSING, Track
 from rovedist.results.patterns import Patterns, Tally, observed_cells
 from rovedist.simulation.patterns import patterns_of
+from rovedist.simulation.range_area import monthly_areas
 from rovedist.study.load import load_study
 
 CELL, DAY = 25.0, 86400.0
@@ -115,5 +116,13 @@ def test_a_tally_has_the_median_and_mean_of_its_values(values):
 
 def test_the_deer_have_the_patterns_of_the_paper(reference_data):
     study = load_study(reference_data / "aspromonte" / "no-habitat.toml")
-    median, mean, share = observed(study.tracks, study.interval).summary().values()
+    median, mean, share, *_ = observed(study.tracks, study.interval).summary().values()
     assert (round(median, 1), round(mean, 1), round(share, 3)) == (55.9, 141.1, 0.338)
+
+
+def test_monthly_areas_skip_months_with_few_fixes():
+    corners = np.tile([[0, 0, 4, 4], [0, 2, 2, 0]], 70)[:, None]
+    cells, seen = np.concatenate([corners, 3 * corners], axis=1), np.ones(280, bool)
+    assert np.array(monthly_areas(cells, seen, 6 * 3600)).tolist() == [[8, 72], [8, 72]]
+    seen[:61] = False
+    assert len(monthly_areas(cells, seen, 6 * 3600)) == 1

@@ -10,6 +10,7 @@ from rovedist.inference.reduced import FULL
 from rovedist.model.grid import Ints
 from rovedist.report.figures.diagnostics import diagnostics_figure
 from rovedist.report.figures.fit import convergence_figure, estimates_figure
+from rovedist.report.figures.hindcast import hindcast_figure
 from rovedist.report.figures.maps import memory_figure, tracks_figure
 from rovedist.report.figures.patterns import displacement_figure, revisits_figure, steps_figure
 from rovedist.report.figures.responses import responses_figure
@@ -25,7 +26,7 @@ from rovedist.store.swarms import SwarmLog
 
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
-    *("animals", "calibration", "convergence", "diagnostics", "states"),
+    *("animals", "calibration", "convergence", "diagnostics", "states", "hindcast"),
 )
 Draw = Callable[[], Figure | None]
 
@@ -77,6 +78,8 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
         model, pooled = next(iter(fits.items()))
         found["animals"] = partial(forest_figure, validation, pooled, model)
         found["calibration"] = partial(calibration_figure, validation.calibration)
+    if validation and validation.hindcast:
+        found["hindcast"] = partial(hindcast_figure, validation.hindcast)
     if len(generations):
         found["convergence"] = convergence
     return found

@@ -1,0 +1,102 @@
+"""How forecasts of the study's own animals fared against what they did."""
+
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any, Literal
+
+from rovedist.store.run import Run
+
+PATH = "hindcast"
+LEVEL = 0.9
+HOLDS = 0.8
+"""The least share of the 90% intervals that must hold what the animals did."""
+HOLDS_50, HOLDS_95 = 0.4, 0.88
+"""The least mean shares of the later fixes in the 50% and the 95% range."""
+
+Measure = Literal["distance", "area"]
+MEASURES: tuple[Measure, Measure] = "distance", "area"
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """An animal so many days after its first fix, and the forecast's 90% interval.
+
+    A distance is in metres and an area in square kilometres, both as a forecast measures them.
+    """
+
+    animal: str
+    days: int
+    measure: Measure
+    observed: float
+    lower: float
+    upper: float
+
+    @property
+    def held(self) -> bool:
+        return self.lower <= self.observed <= self.upper
+
+
+@dataclass(frozen=True)
+class LaterFixes:
+    """The shares of an animal's last `fixes` that lay in the ranges forecast `days` before its
+    end."""
+
+    animal: str
+    days: float
+    fixes: int
+    inside_50: float
+    inside_95: float
+
+
+@dataclass(frozen=True)
+class Hindcast:
+    """`releases` is empty for a lone animal, and either list for tracks that are too short."""
+
+    releases: list[Horizon]
+    later: list[LaterFixes]
+
+    def coverage(self, measure: Measure) -> float:
+        return fmean(it.held for it in self.releases if it.measure == measure)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
+    """What a forecast for released animals, or for tracked ones, says of itself; and whether it
+    stood the test."""
+    untested = "This kind of forecast has NOT been tested against the tracked animals"
+    if found is None:
+        return f"{untested}. `rovedist validate RUN` does that.", False
+    if released and found.releases:
+        shares, count = [*map(found.coverage, MEASURES)], len({it.animal for it in found.releases})
+        text = (
+            f"Hindcast: for {count} animals, each forecast from its first fix by the fit to the "
+            f"others, the 90% intervals held {shares[0]:.0%} of the distances and {shares[1]:.0%} "
+            "of "
+            f"the areas, up to {max(it.days for it in found.releases)} days."
+        )
+        holds = min(shares) >= HOLDS
+    elif found.later and not released:
+        shares = [
+            fmean(it.inside_50 for it in found.later),
+            fmean(it.inside_95 for it in found.later),
+        ]
+        text = (
+            f"Hindcast: the 50% and 95% ranges held {shares[0]:.0%} and {shares[1]:.0%} of the "
+            f"animals' last fixes, up to {max(it.days for it in found.later):.0f} days ahead."
+        )
+        holds = shares[0] >= HOLDS_50 and shares[1] >= HOLDS_95
+    else:
+        return f"{untested}, which are too few or too briefly tracked.", False
+    return text + " That is too few: the forecast is surer than it should be." * (not holds), holds
+
+
+def hindcast_of(run: Run) -> Hindcast | None:
+    """That of the run's present fit, if it has been made."""
+    notes, fit = run.notes(PATH), run.fit()
+    if fit is None or notes.get("loglik") != fit.loglik:
+        return None
+    return Hindcast(
+        [Horizon(**it) for it in notes["releases"]], [LaterFixes(**it) for it in notes["later"]]
+    )

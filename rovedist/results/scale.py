@@ -1,0 +1,101 @@
+"""Which findings stand when the cell or the interval is changed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rovedist.inference.differences import DIFFERENCE
+from rovedist.inference.outcome import Estimate
+from rovedist.model.parameters import HABITAT, base_of
+from rovedist.results.estimates import Result
+
+OWN = "as fitted"
+FACTOR = 1.5
+"""A quantity stands if no refit is further than this from it, either way."""
+POSITIVE = ("reference_half_life", "reference_half_distance", "attraction", "mean_step", "bout")
+
+Verdict = Literal["stands", "changes", "unclear", "no finding"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`values` goes by fit, the study's own first."""
+
+    name: str
+    label: str
+    unit: str
+    values: Mapping[str, Estimate]
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class ScaleCheck:
+    """`memory` says of each fit whether its test supports memory, and `failed` why one is
+    absent."""
+
+    findings: list[Finding]
+    memory: Mapping[str, bool]
+    failed: Mapping[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [
+            vars(it) | {"values": {n: v.to_json() for n, v in it.values.items()}}
+            for it in self.findings
+        ]
+        return {
+            "findings": findings,
+            "memory_supported": dict(self.memory),
+            "failed": dict(self.failed),
+        }
+
+
+def _sign(found: Estimate) -> int:
+    """0 if the interval holds 0."""
+    return int(found.lower is not None and found.lower > 0) - int(
+        found.upper is not None and found.upper < 0
+    )
+
+
+def verdict_of(own: Estimate, others: list[Estimate], signed: bool) -> Verdict:
+    """A `signed` quantity stands if every interval excludes 0 on the same side."""
+    if signed:
+        signs = {_sign(it) * _sign(own) for it in others}
+        return (
+            "no finding"
+            if not _sign(own)
+            else "changes"
+            if -1 in signs
+            else "stands"
+            if signs == {1}
+            else "unclear"
+        )
+    if own.status != "determined":
+        return "no finding"
+    known = [it for it in others if it.status == "determined"]
+    if any(not own.estimate / FACTOR <= it.estimate <= own.estimate * FACTOR for it in known):
+        return "changes"
+    return "stands" if known and len(known) == len(others) else "unclear"
+
+
+def _quantities(result: Result) -> Iterator[tuple[str, str, str, Estimate]]:
+    for name, it in result.derived.items():
+        if base_of(name) in POSITIVE or name.startswith(DIFFERENCE):
+            yield name, it.label, it.unit, it.value
+    for name, found in result.fit.estimates.items():
+        if name.startswith((HABITAT, "persistence")) and found.status != "fixed":
+            yield name, name, "", found
+
+
+def check_scale(results: Mapping[str, Result], failed: Mapping[str, str]) -> ScaleCheck:
+    """`results` has the study's OWN, and those of the refits that converged."""
+    found = {
+        fit: {name: value for name, *_, value in _quantities(it)} for fit, it in results.items()
+    }
+    findings = []
+    for name, label, unit, own in _quantities(results[OWN]):
+        values = {fit: them[name] for fit, them in found.items() if name in them}
+        others = [it for fit, it in values.items() if fit != OWN]
+        verdict = verdict_of(own, others, base_of(name) not in POSITIVE)
+        findings.append(Finding(name, label, unit, values, verdict))
+    memory = {fit: it.memory.supported for fit, it in results.items() if it.memory}
+    return ScaleCheck(findings, memory, failed)

@@ -1,0 +1,89 @@
+"""Whether the hindcast's intervals and ranges hold on synthetic studies.
+
+python -m scripts.verification.hindcast
+"""
+
+import json
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import click
+import numpy as np
+
+from rovedist.cluster.pool import InProcess
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.search import fit_model
+from rovedist.fitting.validation import held_out
+from rovedist.forecast.hindcast import hindcast
+from rovedist.inference.reduced import FULL
+from rovedist.inference.search import together
+from rovedist.progress import Progress
+from rovedist.results.hindcast import MEASURES
+from rovedist.simulation.synthetic import TRUTH, write_synthetic
+from rovedist.store.holding import claim
+from rovedist.study.load import load_study
+from rovedist.study.models import spaces_of
+from scripts.verification.scenarios import RELEASE, varied
+from scripts.verification.tables import markdown
+
+KINDS = ("alike", "differ")
+COVERAGE = 0.85, 0.95
+
+
+def _study(kind: str, seed: int) -> dict[str, Any]:
+    rng, design = (
+        np.random.default_rng([KINDS.index(kind), seed]),
+        replace(RELEASE, animals=10, fixes=400),
+    )
+    if kind == "differ":
+        design = replace(design, truth=tuple(varied(TRUTH, rng) for _ in range(design.animals)))
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
+        with claim(path.with_name("run"), load_study(path), seed) as run:
+            evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
+            fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
+            refits = evaluator.solve(
+                together([held_out(run.study, space, fit, it) for it in range(design.animals)])
+            )
+            found = hindcast(evaluator, [it.optimum.x for it in refits], Progress())
+    shares = [fmean(it.inside_50 for it in found.later), fmean(it.inside_95 for it in found.later)]
+    return {"kind": kind, "seed": seed, "shares": [*map(found.coverage, MEASURES), *shares]}
+
+
+@click.command()
+@click.option(
+    "--studies", default=20, show_default=True, help="Of each kind, with 10 animals each."
+)
+@click.option(
+    "--out",
+    default="hindcast.jsonl",
+    type=Path,
+    show_default=True,
+    help="Each result is added here, and not computed again.",
+)
+def main(studies: int, out: Path) -> None:
+    """Exits with status 1 unless the 90% intervals hold 85 to 95% of the time."""
+    saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
+    done, means = {(it["kind"], it["seed"]): it for it in saved}, {}
+    for kind in KINDS:
+        for seed in (seed for seed in range(studies) if (kind, seed) not in done):
+            done[kind, seed] = _study(kind, seed)
+            with out.open("a") as log:
+                print(json.dumps(done[kind, seed]), file=log)
+        means[kind] = np.mean([done[kind, seed]["shares"] for seed in range(studies)], axis=0)
+    rows = [[kind, *map("{:.0%}".format, shares)] for kind, shares in means.items()]
+    print(markdown(["Animals", "Distance", "Area", "50% range", "95% range"], rows))
+    if missed := [
+        kind
+        for kind, it in means.items()
+        if not COVERAGE[0] <= min(it[:2]) <= max(it[:2]) <= COVERAGE[1]
+    ]:
+        sys.exit(f"Missed: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()
