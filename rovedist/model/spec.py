@@ -148,12 +148,7 @@ class ModelSpec:
             return parameters
         values = parameters.values()
         bases = [*TABLE, *(HABITAT + term.name for term in self.terms_at(stratum))]
-        found = {
-            base: value_at(parameters.by_level, base, stratum)
-            if base not in values or base in parameters.by_level
-            else values[base]
-            for base in bases
-        }
+        found = {base: value_at(values, base, stratum) for base in bases}
         given = {base: value for base, value in found.items() if value is not None}
         return Parameters.from_values(given, parameters.learning)
 

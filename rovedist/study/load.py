@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +18,18 @@ from rovedist.study.data_summary import stretches_without_steps, summarise
 from rovedist.study.factors import check_levels, check_names, groups_of, with_conditions
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.bands import build_bands
+from rovedist.study.layers.collinearity import check_terms
 from rovedist.study.layers.extent import cells_near, check_dated_size, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.sampled_values import class_codes, make_transform, with_stray_codes
+from rovedist.study.layers.sampled_values import (
+    settled_transform,
+)
 from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.layers.sources import footprints, source_of
 from rovedist.study.layers.terms import (
     Entry,
     check_count,
-    check_terms,
     make_terms,
     wanted_terms,
     with_means,
@@ -226,24 +227,9 @@ def _screen(
     for source in site.sources:
         layer = spec.layers[source.layer]
         span = screen.span(source, ends) if source.maps and len(ends) else []
-        maps = range(span[0], span[1] + 1) if span else ()
-        probe = partial(class_codes, grid=screen.grid, rows=rows, cols=cols, maps=maps)
-        codes = None if layer.kind or layer.classes else probe(source)
-        # Clouds have codes of their own also in a dated layer of 0 and 1.
-        measured = layer.kind in ("continuous", "slope") or not (
-            layer.kind or layer.classes or (codes and not span)
-        )
-        if layer.infer and measured and not source.vector:
-            source = with_stray_codes(source, screen.grid, rows, cols, maps)
-            if found := source.nodata[len(layer.nodata) :]:
-                codes = codes and probe(source)
-                site.fixes.notes.append(
-                    f"Layer {source.layer} holds {', '.join(f'{code:g}' for code in found)}, far "
-                    "from all its other values, which is read as no data. If it is a measurement, "
-                    "give the layer infer = false."
-                )
+        cells = screen.grid, rows, cols
         transforms.append(
-            replace(make_transform(source, layer, codes, source.layer in used), span=span)
+            settled_transform(source, layer, cells, span, source.layer in used, site.fixes.notes)
         )
     screen.no_data(transforms)
     for name in used.intersection(site.fixes.covariates):

@@ -18,7 +18,7 @@ PROBED_BLOCKS = 16
 SEARCHED_BLOCKS = 100
 
 
-def with_stray_codes(
+def _with_stray_codes(
     source: Source, grid: Grid, rows: Ints, cols: Ints, maps: Sequence[int] = ()
 ) -> Source:
     """With the codes for no data that only the file's values give away, in these `maps`
@@ -60,7 +60,7 @@ def class_codes(
     return None if graded or not len(values) else values.tolist()
 
 
-def make_transform(
+def _transform(
     source: Source, layer: LayerTable, codes: list[float] | None, used: bool
 ) -> LayerTransform:
     """`codes` is what `class_codes` found in a layer whose kind is not given."""
@@ -87,3 +87,33 @@ def make_transform(
         window=layer.window,
         log=layer.log_offset if layer.log else None,
     )
+
+
+def settled_transform(
+    source: Source,
+    layer: LayerTable,
+    cells: tuple[Grid, Ints, Ints],
+    span: list[int],
+    used: bool,
+    notes: list[str],
+) -> LayerTransform:
+    """From a look at the layer around the fixes' `cells`, in the `span` of its maps if it is dated.
+
+    `used` says that it is in a term.
+    """
+    maps = range(span[0], span[1] + 1) if span else ()
+    codes = None if layer.kind or layer.classes else class_codes(source, *cells, maps)
+    # Clouds have codes of their own also in a dated layer of 0 and 1.
+    measured = layer.kind in ("continuous", "slope") or not (
+        layer.kind or layer.classes or (codes and not span)
+    )
+    if layer.infer and measured and not source.vector:
+        source = _with_stray_codes(source, *cells, maps)
+        if found := source.nodata[len(layer.nodata) :]:
+            codes = codes and class_codes(source, *cells, maps)
+            notes.append(
+                f"Layer {source.layer} holds {', '.join(f'{code:g}' for code in found)}, far from "
+                "all its other values, which is read as no data. If it is a measurement, give the "
+                "layer infer = false."
+            )
+    return replace(_transform(source, layer, codes, used), span=span)
