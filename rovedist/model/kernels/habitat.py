@@ -13,11 +13,13 @@ from rovedist.model.kernels.vector import (
     counting,
     known,
     lane,
+    larger,
     load,
     load_flat,
     peek,
     root,
     splat,
+    store,
 )
 from rovedist.model.parameters import HABITAT, TABLE, TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
@@ -164,12 +166,48 @@ def term_run(
 
 
 @part
+def _without_terms(maps: HabitatBlocks, habitat: Habitat, slot: int, row: int, col: int) -> Vector:
+    return known(0.0 * load(maps.values, (slot, 0, row % BLOCK, col % BLOCK)), habitat.outside)
+
+
+@part
 def score_run(maps: HabitatBlocks, habitat: Habitat, slot: int, row: int, col: int) -> Vector:
     """The score of those eight cells."""
-    score = known(0.0 * load(maps.values, (slot, 0, row % BLOCK, col % BLOCK)), habitat.outside)
+    score = _without_terms(maps, habitat, slot, row, col)
     for term in range(len(habitat.bands)):
         score += peek(habitat.coefficients, (term,)) * term_run(maps, habitat, term, slot, row, col)
     return score
+
+
+@part
+def score_row(
+    maps: HabitatBlocks,
+    habitat: Habitat,
+    at: tuple[int, int, int],
+    count: int,
+    out: Floats,
+    i: int,
+    j: int,
+) -> Vector:
+    """As `score_run`, for `count` cells of a block's row, into `out[i, j:]`; returns the best by
+    lane.
+
+    It goes term by term, which is faster than run by run.
+    """
+    (slot, row, col), best = at, splat(-np.inf)
+    for k in range(0, count, LANES):
+        store(out, (i, j + k), _without_terms(maps, habitat, slot, row, col + k))
+    for term in range(len(habitat.bands)):
+        own, factor = block_term(maps, None, habitat, term, at), habitat.coefficients[term]
+        for k in range(0, count, LANES):
+            store(
+                out,
+                (i, j + k),
+                load(out, (i, j + k)) + factor * term_along(own, row, col + k, best),
+            )
+    for k in range(0, count, LANES):
+        best = larger(load(out, (i, j + k)), best)
+    return best
 
 
 @part

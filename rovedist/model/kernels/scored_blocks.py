@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
-from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_run, slot_of
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_row, slot_of
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.memory import ACROSS, TILE, aligned
 from rovedist.model.kernels.vector import (
@@ -80,10 +80,9 @@ def _score(maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: Sc
         slot, page = slot_of(maps, top, left), out.pages[at[0, block], at[1, block]]
         highest = splat(-1e300)
         for i in range(BLOCK):
-            for j in range(0, BLOCK, TILE):
-                run = score_run(maps, habitat, slot, top + i, left + j)
-                store(own, (i, j), run)
-                highest = larger(run, highest)
+            highest = larger(
+                score_row(maps, habitat, (slot, top + i, left), BLOCK, own, i, 0), highest
+            )
         best = largest(highest)
         for i in range(0, BLOCK, TILE):
             for j in range(0, BLOCK, TILE):

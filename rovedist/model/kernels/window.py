@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
-from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_run, slot_of, term_run
+from rovedist.model.kernels.habitat import (
+    Habitat,
+    HabitatBlocks,
+    score_row,
+    slot_of,
+    term_run,
+)
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.vector import LANES, exp, larger, largest, load, splat, store
 
@@ -50,13 +56,16 @@ def _score(maps: HabitatBlocks, habitat: Habitat, top: int, left: int, scores: F
     for down in range(-(top % BLOCK), height, BLOCK):
         for across in range(-(left % BLOCK), width, BLOCK):
             slot = slot_of(maps, top + down, left + across)
+            first, stop = max(across, 0), min(across + BLOCK, width)
             for i in range(max(down, 0), min(down + BLOCK, height)):
-                for j in range(max(across, 0), min(across + BLOCK, width), LANES):
-                    score = splat(-np.inf)
-                    if slot >= 0:
-                        score = score_run(maps, habitat, slot, top + i, left + j)
-                    store(scores, (i, j), score)
-                    best = larger(score, best)
+                if slot >= 0:
+                    at = slot, top + i, left + first
+                    best = larger(
+                        score_row(maps, habitat, at, stop - first, scores, i, first), best
+                    )
+                else:
+                    for j in range(first, stop, LANES):
+                        store(scores, (i, j), splat(-np.inf))
     return largest(best)
 
 
