@@ -135,7 +135,7 @@ def test_nothing_to_test_is_no_support(tracks):
 
 
 def test_fixes_off_the_map_are_not_tested(rng):
-    def nowhere(points):
+    def nowhere(animal, fixes, points):
         return np.full((1, len(points)), np.nan)
 
     assert assess_memory([returning(rng)], 25, 3600, nowhere, seed=0) == UNTESTED

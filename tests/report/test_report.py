@@ -22,7 +22,7 @@ from rovedist.inference.reduced import FULL
 from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.figures.responses import habitat_curve
 from rovedist.report.numbers import rounded
-from rovedist.report.validation import VALIDATION_FILES
+from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
 from rovedist.results.contents import contents_of
 from rovedist.store.holding import hold
 from rovedist.store.run import Run
@@ -75,10 +75,11 @@ def shown(folder):
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(whole, browser, tmp_path):
-    assert shown(whole)[1] == set(FIGURES)
+    figures = set(FIGURES) - {"states"}  # the model has one state
+    assert shown(whole)[1] == figures
     browser.get(shutil.copyfile(whole / "report.html", tmp_path / "alone.html").as_uri())
     widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
-    assert len(widths) == len(FIGURES) and min(widths) > 2000
+    assert len(widths) == len(figures) and min(widths) > 2000
     assert not browser.find_elements("css selector", "b, script, link, [src]:not([src^='data:'])")
     text = browser.find_element("tag name", "body").text
     assert all(text.count(name) >= 2 for name in NAMES)
@@ -140,9 +141,7 @@ def test_memory_maps_hold_the_last_memory_under_harmless_names(whole):
 def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(whole):
     contents = contents_of(Run(whole))
     study, fitted = contents.run.study, contents.fits["memory"]
-    values, log, half = habitat_curve(
-        study, 0, fitted, {"habitat.slope": (1, 1.0), "habitat.slope^2": (2, 1.0)}
-    )
+    values, log, half = habitat_curve(study, 0, fitted, {"habitat.slope": (1, 1.0)})
     z, found = (
         (values - study.bands[0].center) / study.bands[0].scale,
         fitted.estimates["habitat.slope"],
@@ -173,6 +172,7 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
         "simulated-fixed-centre.csv",
         "simulated-resource-only.csv",
         *VALIDATION_FILES,
+        *HINDCAST_FILES,
     }
 
 

@@ -88,9 +88,10 @@ def test_each_part_is_computed_again_to_the_same_result_or_refused(whole, run):
                 api.fit(whole.parent / "study.toml", run, **options)
             file.write_bytes(content)
         else:
-            api.validate(run, **options) if part == "validation" else api.simulate(
-                run, 2, **options
-            )
+            if part in ("validation", "hindcast"):
+                api.validate(run, **options)
+            else:
+                api.simulate(run, 2, **options)
             assert f"is damaged: {key} " in progress.text
         assert outputs(run) == outputs(whole), key
         assert Run(run).fit("no-forgetting") == Run(whole).fit("no-forgetting")

@@ -40,7 +40,7 @@ def test_xarray_opens_a_finished_run(small_run):
     tree = xarray.open_datatree(small_run / "run.zarr", engine="zarr", consolidated=False)
     result = json.loads((small_run / "result.json").read_text())
     optimum, swarm = tree["optimum"], tree["models/full/swarm"]
-    assert tree.attrs["format_version"] == 2 and "numba" in tree.attrs["provenance"]["versions"]
+    assert tree.attrs["format_version"] == 3 and "numba" in tree.attrs["provenance"]["versions"]
     assert float(optimum.step_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert float(optimum.animal_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert int(optimum.step_loglik.count()) == result["n_steps"]
