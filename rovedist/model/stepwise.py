@@ -27,6 +27,21 @@ def is_stepwise(spec: ModelSpec, parameters: Parameters) -> bool:
     return spec.turning or any(spec.varies(term, parameters) for term in spec.terms)
 
 
+def _tabulate(
+    inputs: KernelInputs, states: Sequence[tuple[Parameters, KernelInputs]], precision: Any
+) -> tuple[State, State]:
+    """A lone state is given twice."""
+    found = [
+        State(
+            inputs._replace(movement=own.movement, baseline=own.baseline),
+            Kernel.of(own.movement, precision),
+            float(parameters.persistence or 0),
+        )
+        for parameters, own in states
+    ]
+    return found[0], found[-1]
+
+
 class Stepwise:
     """What the animals share in one stratum, with each of its `states`' parameters and tables.
 
@@ -48,7 +63,7 @@ class Stepwise:
         self._active = np.array([t in active or t not in spec.terms for t in self._terms], bool)
         self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
         self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
-        self._given, self._states = states, cache(self._tabulate)
+        self._given, self._states = states, cache(partial(_tabulate, self._inputs, states))
         self._scores = scores
 
     def steps(
@@ -68,18 +83,6 @@ class Stepwise:
             again[wanted] = failed
             steps[:, failed], scores[:, failed] = sums(again, np.float64)
         return steps, scores
-
-    def _tabulate(self, precision: Any) -> tuple[State, State]:
-        """A lone state is given twice."""
-        found = [
-            State(
-                self._inputs._replace(movement=own.movement, baseline=own.baseline),
-                Kernel.of(own.movement, precision),
-                float(parameters.persistence or 0),
-            )
-            for parameters, own in self._given
-        ]
-        return found[0], found[-1]
 
     def _field(
         self,

@@ -1,6 +1,8 @@
 """Dated layers, crossed terms, levels, turning and states, against the slow twin."""
 
+import gc
 import math
+import weakref
 from dataclasses import replace
 from itertools import product
 
@@ -48,6 +50,20 @@ def assert_matches_twin(seasons, values, learning="saturating", tolerance=1e-5):
 def test_any_options_agree_with_the_twin_anywhere_in_the_domain(seed, p, options, size, max_step):
     seasons = Seasons(world(seed, max_step=max_step), options, seed)
     assert_matches_twin(seasons, seasons.values(p, size), p.learning)
+
+
+@pytest.mark.parametrize("options", EACH_AND_ALL, ids="+".join)
+def test_an_evaluations_arrays_are_freed_with_it_and_wait_for_no_collector(options):
+    seasons = Seasons(world(2, size=24, length=24), options)
+    evaluation = seasons.likelihood().at(Parameters.from_values(seasons.values(), "saturating"))
+    evaluation.animal(1)
+    held = list(map(weakref.ref, [evaluation, *evaluation._scores.values()]))
+    gc.disable()
+    try:
+        del evaluation
+        assert not any(it() for it in held)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("tolerance", [1e-5, 1e-3])
