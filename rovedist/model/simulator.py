@@ -41,6 +41,32 @@ class _Tables(NamedTuple):
     best: dict[Block, float]
 
 
+def _tabulate(
+    spec: ModelSpec,
+    parameters: Parameters,
+    length: int,
+    centre: tuple[float, float],
+    strata: tuple[int, ...],
+) -> _Tables:
+    each = [spec.parameters_at(parameters, spec.strata[stratum]) for stratum in strata]
+    habitats = [Habitat.of(spec, p, centre, not parameters.mean_maps) for p in each]
+    coefficients = np.array([habitat.coefficients for habitat in habitats])
+    changes = np.ptp(coefficients, axis=0) > 0
+    changes[: len(spec.terms)] |= np.array([spec.varies(t, each[0]) for t in spec.terms], bool)
+    inputs = tabulate(min(each, key=lambda p: p.baseline), spec, length, TOLERANCE)
+    table = cache(
+        partial(movement, max_step=float(spec.max_step), cell=float(spec.cell), gradient=False)
+    )
+    return _Tables(
+        inputs._replace(habitat=habitats[0].only(~changes)),
+        Moves.of([(table(p.step_rate, p.step_shape), p) for p in each]),
+        habitats[0].only(changes),
+        np.flatnonzero(changes),
+        coefficients[:, changes],
+        {},
+    )
+
+
 class Simulator:
     """Draws tracks at one point of the parameter space, reading the map as animals roam.
 
@@ -57,8 +83,8 @@ class Simulator:
         centre: tuple[float, float] = (0.0, 0.0),
     ):
         self._block_cache, self._spec, self._length = block_cache, spec, length
-        self._parameters, self._centre, self._stay = parameters, centre, stay_of(parameters)
-        self._tables = lru_cache(maxsize=4)(self._tabulate)
+        self._parameters, self._stay = parameters, stay_of(parameters)
+        self._tables = lru_cache(maxsize=4)(partial(_tabulate, spec, parameters, length, centre))
 
     def track(
         self,
@@ -102,26 +128,6 @@ class Simulator:
             states[track.scored] = rng.random((len(chances), count)) < chances[:, None]
         self._run(Itinerary(cells, len(track.rows), 0, options, states), rng, {}, track.conditions)
         return options
-
-    def _tabulate(self, strata: tuple[int, ...]) -> _Tables:
-        spec = self._spec
-        each = [spec.parameters_at(self._parameters, spec.strata[stratum]) for stratum in strata]
-        habitats = [Habitat.of(spec, p, self._centre, not self._parameters.mean_maps) for p in each]
-        coefficients = np.array([habitat.coefficients for habitat in habitats])
-        changes = np.ptp(coefficients, axis=0) > 0
-        changes[: len(spec.terms)] |= np.array([spec.varies(t, each[0]) for t in spec.terms], bool)
-        inputs = tabulate(min(each, key=lambda p: p.baseline), spec, self._length, TOLERANCE)
-        table = cache(
-            partial(movement, max_step=float(spec.max_step), cell=float(spec.cell), gradient=False)
-        )
-        return _Tables(
-            inputs._replace(habitat=habitats[0].only(~changes)),
-            Moves.of([(table(p.step_rate, p.step_shape), p) for p in each]),
-            habitats[0].only(changes),
-            np.flatnonzero(changes),
-            coefficients[:, changes],
-            {},
-        )
 
     def _run(
         self,

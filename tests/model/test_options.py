@@ -53,14 +53,17 @@ def test_any_options_agree_with_the_twin_anywhere_in_the_domain(seed, p, options
 
 
 @pytest.mark.parametrize("options", EACH_AND_ALL, ids="+".join)
-def test_an_evaluations_arrays_are_freed_with_it_and_wait_for_no_collector(options):
+def test_an_evaluation_and_a_simulator_are_freed_without_the_collector(options):
     seasons = Seasons(world(2, size=24, length=24), options)
-    evaluation = seasons.likelihood().at(Parameters.from_values(seasons.values(), "saturating"))
+    point = Parameters.from_values(seasons.values(), "saturating")
+    evaluation = seasons.likelihood().at(point)
     evaluation.animal(1)
-    held = list(map(weakref.ref, [evaluation, *evaluation._scores.values()]))
+    simulator = Simulator(seasons.block_cache(), seasons.spec, point, 24)
+    simulator.options(seasons.tracks()[1], 1, np.random.default_rng(1))
+    held = list(map(weakref.ref, [simulator, evaluation, *evaluation._scores.values()]))
     gc.disable()
     try:
-        del evaluation
+        del evaluation, simulator
         assert not any(it() for it in held)
     finally:
         gc.enable()
