@@ -110,7 +110,8 @@ class Forecaster:
         # A tracked animal's stored maps were built with these, so they are not drawn anew for it.
         held = [name for name in fit.values if tracked and name.startswith(("baseline", *MEMORIES))]
         drawn = evaluator.solve(plausible_draws(fit, self.seed, self.replicates, held))
-        starts = [self._start(at) for at in range(len(self.starts.cells))]
+        states = optimum.read_states(self.run) if tracked else None
+        starts = [self._start(at, states) for at in range(len(self.starts.cells))]
         summarise = partial(_summarise, shapely.to_wkb(self.boundary))
         layers = self.starts.grid, self.sources
         plan = Plan(
@@ -137,7 +138,7 @@ class Forecaster:
                 partial(self._scores, self._usual(start), plan.extent(self.run.study, start)),
             )
 
-    def _start(self, at: int) -> Start:
+    def _start(self, at: int, states: Sequence[Floats] | None) -> Start:
         """A tracked animal keeps its heading and, as far as that is known, its state."""
         conditions, tracked = self.outlook.conditions[at], self.starts.tracked
         if not tracked:
@@ -146,7 +147,7 @@ class Forecaster:
             )
         track, chance = self.run.study.tracks[tracked[at]], None
         last = np.flatnonzero(track.observed)[-1]
-        if (stay := stay_of(self.fit.parameters)) and (states := optimum.read_states(self.run)):
+        if (stay := stay_of(self.fit.parameters)) and states:
             step = np.flatnonzero(track.scored)[-1]
             chance = chance_later(stay, states[tracked[at]][1, step], int(last - step))
         history = np.array([track.rows, track.cols])[:, last - 1 : last + 1]

@@ -15,7 +15,7 @@ from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.model.spec import Factor
 from rovedist.study.calendar import NIGHT, time_levels
-from rovedist.study.factors import step_ends
+from rovedist.study.factors import scored_ends, step_ends
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.layers.map_dates import YEAR, nearest_in_season
 from rovedist.study.layers.source import Source
@@ -180,7 +180,7 @@ def _covariates(
         return (np.exp(turns) * [YEAR / (2 * np.pi), SAME_SEASON / 3]).view(float)
 
     for name, (center, scale) in study.covariates.items():
-        seen = np.concatenate([t.conditions.covariates[name][t.scored] for t in study.tracks])
+        seen = study.covariate(name)
         if name in given or study.tracks[0].times is None:
             value = given.get(name, center + scale * seen.mean())
             beyond = not seen.min() <= (value - center) / scale <= seen.max()
@@ -195,8 +195,7 @@ def _covariates(
             )
             yield name, np.full(len(ends), (value - center) / scale)
             continue
-        times = np.concatenate([step_ends(t, study.interval)[t.scored] for t in study.tracks])
-        off, which = KDTree(cycles(times)).query(cycles(ends))
+        off, which = KDTree(cycles(scored_ends(study))).query(cycles(ends))
         notes.append(
             f"Covariate {name} is taken from the tracked fixes nearest in season and time of day"
             + ", though the tracks do NOT cover all the forecast's seasons"

@@ -58,6 +58,10 @@ class Hindcast:
     def coverage(self, measure: Measure) -> float:
         return fmean(it.held for it in self.releases if it.measure == measure)
 
+    def inside(self) -> list[float]:
+        """The animals' mean shares of later fixes in the 50% and the 95% range."""
+        return [fmean(it.inside_50 for it in self.later), fmean(it.inside_95 for it in self.later)]
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -78,10 +82,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
         )
         holds = min(shares) >= HOLDS
     elif found.later and not released:
-        shares = [
-            fmean(it.inside_50 for it in found.later),
-            fmean(it.inside_95 for it in found.later),
-        ]
+        shares = found.inside()
         text = (
             f"Hindcast: the 50% and 95% ranges held {shares[0]:.0%} and {shares[1]:.0%} of the "
             f"animals' last fixes, up to {max(it.days for it in found.later):.0f} days ahead."

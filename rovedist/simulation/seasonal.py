@@ -1,7 +1,7 @@
 """Synthetic studies with the options beyond the paper's model, written as users' files are."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 import tomli_w
 from scipy.ndimage import gaussian_filter
 
-from rovedist.model.grid import Grid
+from rovedist.model.grid import Floats, Grid
 from rovedist.model.parameters import HABITAT, MEMORIES, Parameters, base_of
 from rovedist.model.simulator import Simulator
 from rovedist.simulation.pipeline import Start, replicate
@@ -72,14 +72,19 @@ def truth_of(design: Design, options: Collection[str]) -> dict[str, float]:
     }
 
 
+def green_up(
+    grid: Grid, patch: float, phases: Floats, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """A map for each phase, of patches that green up and fade in turn. `patch` is in cells."""
+    one, other = (gaussian_filter(rng.normal(size=(grid.rows, grid.cols)), patch) for _ in range(2))
+    return ((np.cos(phase) * one + np.sin(phase) * other) / one.std() for phase in phases)
+
+
 def _greenness(folder: Path, grid: Grid, weeks: int, rng: np.random.Generator) -> None:
-    """Weekly maps of patches that green up and fade in turn."""
-    patterns = [gaussian_filter(rng.normal(size=(grid.rows, grid.cols)), 6) for _ in range(2)]
     (folder / "greenness").mkdir(exist_ok=True)
-    for week in range(weeks):
-        values = np.cos(week / 4) * patterns[0] + np.sin(week / 4) * patterns[1]
+    for week, values in enumerate(green_up(grid, 6, np.arange(weeks) / 4, rng)):
         day = START.astype("datetime64[D]") + 7 * week
-        write_layer(folder / f"greenness/greenness_{day}.tif", grid, values / patterns[0].std())
+        write_layer(folder / f"greenness/greenness_{day}.tif", grid, values)
 
 
 def _roads(path: Path, grid: Grid, rng: np.random.Generator) -> None:

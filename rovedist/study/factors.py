@@ -144,6 +144,11 @@ def step_ends(track: Track, interval: float) -> Floats:
     return np.append(seconds[1:], seconds[-1] + interval)
 
 
+def scored_ends(study: Study) -> Floats:
+    """As `step_ends`, for the scored steps of all the tracks."""
+    return np.concatenate([step_ends(t, study.interval)[t.scored] for t in study.tracks])
+
+
 def at_ends(values: Floats) -> Floats:
     """From a value for each scheduled time. Where one is missing it is interpolated."""
     known = np.flatnonzero(~np.isnan(values))

@@ -145,6 +145,10 @@ class Study:
         seen = {factor: level for factor, level in levels.items() if factor != STATE}
         return self.steps_by_stratum[:, [agree(seen, it) for it in self.model.strata]].sum(axis=1)
 
+    def covariate(self, name: str) -> Floats:
+        """Its value at each scored step, on the model's scale."""
+        return np.concatenate([t.conditions.covariates[name][t.scored] for t in self.tracks])
+
     @property
     def fix_rate(self) -> float:
         """The share of scheduled times that have a fix, outside long gaps."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import tomli_w
-from scipy.ndimage import gaussian_filter
 
+from rovedist.model.grid import DAY
+from rovedist.simulation.seasonal import green_up
 from rovedist.simulation.synthetic import write_layer
 from rovedist.store.files import write_csv
 from rovedist.study.load import load_study
@@ -63,15 +64,8 @@ def _write_files(subject: Subject, folder: Path) -> None:
         ["animal", "sex"],
         zip((t.animal for t in study.tracks), cycle("fm")),
     )
-    shape, days = (
-        (study.grid.rows, study.grid.cols),
-        math.ceil(longest * study.interval / 86400 / (MAPS - 1)),
-    )
-    patterns = [gaussian_filter(rng.normal(size=shape), 8) for _ in range(2)]
-    for number in range(MAPS):
-        values = (np.cos(number / 5) * patterns[0] + np.sin(number / 5) * patterns[1]) / patterns[
-            0
-        ].std()
+    days = math.ceil(longest * study.interval / DAY / (MAPS - 1))
+    for number, values in enumerate(green_up(study.grid, 8, np.arange(MAPS) / 5, rng)):
         write_layer(folder / f"green/{FIRST_MAP + days * number}.tif", study.grid, values)
 
 

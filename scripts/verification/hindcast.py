@@ -8,7 +8,6 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import click
@@ -50,8 +49,7 @@ def _study(kind: str, seed: int) -> dict[str, Any]:
                 together([held_out(run.study, space, fit, it) for it in range(design.animals)])
             )
             found = hindcast(evaluator, [it.optimum.x for it in refits], Progress())
-    shares = [fmean(it.inside_50 for it in found.later), fmean(it.inside_95 for it in found.later)]
-    return {"kind": kind, "seed": seed, "shares": [*map(found.coverage, MEASURES), *shares]}
+    return {"kind": kind, "seed": seed, "shares": [*map(found.coverage, MEASURES), *found.inside()]}
 
 
 @click.command()

@@ -10,21 +10,15 @@ from rovedist.inference.outcome import Estimate
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import MISSING
 from rovedist.results.scale import verdict_of
-from rovedist.simulation.synthetic import Design, write_synthetic
+from rovedist.simulation.synthetic import write_synthetic
 from rovedist.store.run import Run
 from rovedist.study.rescaled import at_double_interval
+from tests.commands.test_defaults import SMALL
 from tests.program import rovedist
 
 
 def test_refits_at_other_scales_and_a_second_run_that_fits_nothing(tmp_path):
-    design = Design(
-        4,
-        400,
-        blocks=2,
-        max_step=1200.0,
-        max_learning_distance=200.0,
-        optimiser={"particles": 8, "generations": 3},
-    )
+    design = replace(SMALL, optimiser={"particles": 8, "generations": 3})
     study = write_synthetic(tmp_path, design, seed=1)
     printed = rovedist("scale", study, "--out", tmp_path / "run", "--workers", 2).stdout
     assert "double-interval" in printed and "Memory is supported" in printed

@@ -65,9 +65,7 @@ def _crossing(study: Study, term: Term, band: int) -> tuple[str, Floats]:
     """What multiplies the band in a term, and its low, mean and high value: a standard deviation
     to each side, or 0 and 1."""
     if term.covariate:
-        values = np.concatenate(
-            [t.conditions.covariates[term.covariate][t.scored] for t in study.tracks]
-        )
+        values = study.covariate(term.covariate)
         name, mean, spread, power = term.covariate, values.mean(), values.std(), 1
         binary = bool(np.isin(values, (0, 1)).all())
     elif term.other is not None:
@@ -171,7 +169,8 @@ def _folds(found: Estimate) -> Estimate:
 def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> Figure | None:
     """Attraction by memory, and preference by habitat; None if there is neither to show."""
     used = dict.fromkeys(band for term in study.terms for band in term.bands)
-    curves = [band for band in used if study.bands[band].kind == "continuous"][:MOST_CURVES]
+    continuous = [band for band in used if study.bands[band].kind == "continuous"]
+    curves = {band: _curves(study, band) for band in continuous[:MOST_CURVES]}
     plain = (t for t in study.terms if all(study.bands[it].kind == "indicator" for it in t.bands))
     classes = [name for term in plain for name in study.model.names_of(HABITAT + term.name)]
     groups = [classes[first : first + 10] for first in range(0, min(len(classes), MOST_TERMS), 10)]
@@ -184,8 +183,8 @@ def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> 
     rest = iter(plots.rows_of_panels(figure, counts))
     if remembers:
         _attraction(next(rest), next(rest), fits["memory"].parameters, study)
-    for band, axes in zip(curves, rest, strict=False):
-        own, first = _curves(study, band), next(iter(fits.values()))
+    first = next(iter(fits.values()))
+    for (band, own), axes in zip(curves.items(), rest, strict=False):
         lines = [
             (fit, weights, plots.line(model))
             for model, fit in fits.items()
@@ -213,6 +212,6 @@ def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> 
         dots(axes, rows, folds, 1)
         axes.set(title="Habitat classes", xlabel="Relative preference")
     plots.letter(figure.axes)
-    if len(fits) > 1 and (groups or any(len(_curves(study, band)) == 1 for band in curves)):
+    if len(fits) > 1 and (groups or any(len(own) == 1 for own in curves.values())):
         plots.legend(figure, fits)
     return figure

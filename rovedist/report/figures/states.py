@@ -13,7 +13,7 @@ from rovedist.model.grid import DAY, Floats
 from rovedist.report.figures import plots
 from rovedist.report.figures.maps import DRAWN_FIXES, View
 from rovedist.report.figures.style import COLOURS, label, new_figure
-from rovedist.study.factors import step_ends
+from rovedist.study.factors import scored_ends
 from rovedist.study.projection import LONLAT, transform
 from rovedist.study.study import Study
 
@@ -65,7 +65,7 @@ def _map(axes: Axes, study: Study, animal: int, states: Floats) -> None:
 
 
 def _hours(study: Study) -> Floats:
-    seconds = np.concatenate([step_ends(t, study.interval)[t.scored] for t in study.tracks])
+    seconds = scored_ends(study)
     places = np.concatenate([study.positions(t)[t.scored] for t in study.tracks])
     east = transform(places.real, places.imag, study.grid.crs, LONLAT)[0] if study.grid.crs else 0
     return seconds / 3600 + east / 15
