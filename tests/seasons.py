@@ -21,11 +21,9 @@ class Seasons:
     def __init__(self, land, options, seed=0):
         self.land, self.options, rng = land, set(options), np.random.default_rng(seed)
         times = np.arange(len(land.fixes[0]))
-        self.night, self.warmth, self.map = (
-            times % 3 // 2,
-            rng.normal(size=len(times)),
-            times // 7 % MAPS,
-        )
+        self.night = times % 3 // 2
+        self.warmth = rng.normal(size=len(times))
+        self.map = times // 7 % MAPS
         self.heights = (land.layers[0] + rng.normal(size=(MAPS, *land.layers[0].shape))).astype(
             "f4"
         )

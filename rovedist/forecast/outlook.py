@@ -159,8 +159,7 @@ def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
         first, last = (source.maps[index]["date"][:10] for index in (0, -1))
         notes.append(
             f"Layer {source.layer} has maps from {first} to {last}. Where the forecast is near "
-            "none "
-            "of them, it repeats the same season of the nearest year that has one."
+            "none of them, it repeats the same season of the nearest year that has one."
         )
     if (off > tolerance).any():
         notes.append(

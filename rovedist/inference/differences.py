@@ -55,10 +55,8 @@ def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
     correlation = both / math.sqrt(first * second) if min(first, second) > 1e-12 else 0.0
 
     def limits(widening: float) -> Limits:
-        one, other = (
-            np.array(_sides(fit, names[0], widening)),
-            np.array(_sides(fit, names[1], widening)[::-1]),
-        )
+        one = np.array(_sides(fit, names[0], widening))
+        other = np.array(_sides(fit, names[1], widening)[::-1])
         below, above = np.sqrt((one**2 + other**2 - 2 * correlation * one * other).clip(0)).tolist()
         return (None, None) if math.isnan(below + above) else (middle - below, middle + above)
 

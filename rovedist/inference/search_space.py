@@ -43,10 +43,8 @@ def _default_axes(
 def _with_bounds(axis: Axis, low: float, high: float, cell: float) -> Axis:
     """A log scale reaches neither 0 nor infinity; there the search ends where it has no effect."""
     if axis.scale == "logit":
-        floor, ceiling = (
-            low or min(axis.low, high / 2),
-            high if high < 1 else max(axis.high, (1 + low) / 2),
-        )
+        floor = low or min(axis.low, high / 2)
+        ceiling = high if high < 1 else max(axis.high, (1 + low) / 2)
         return replace(axis, low=floor, high=ceiling, arbitrary=(floor != low, ceiling != high))
     floor = axis.low if low == 0 and not axis.linear else low
     ceiling = max(20 / cell, 2 * low) if high == math.inf else high

@@ -36,10 +36,8 @@ def habitat_names(spec: ModelSpec) -> list[str]:
 
 def design_of(spec: ModelSpec, conditions: Conditions, length: int) -> tuple[Ints, Floats]:
     """Each habitat coefficient's term, and (coefficient, time) what that is multiplied by."""
-    factors, indices = (
-        multipliers(spec.terms, conditions, length),
-        {f.name: f for f in spec.factors},
-    )
+    factors = multipliers(spec.terms, conditions, length)
+    indices = {f.name: f for f in spec.factors}
     terms, rows = [], []
     for index, term in enumerate(spec.terms):
         for name in spec.names_of(HABITAT + term.name):
@@ -79,10 +77,8 @@ def terms_at(
     `conditions` has an entry for each cell. A term is taken from its mean, so that a layer's zero
     cannot make one time or level seem better than another.
     """
-    habitat, found = (
-        Habitat.of(spec, _NO_SELECTION, dated=True),
-        np.empty((len(spec.terms), len(rows))),
-    )
+    habitat = Habitat.of(spec, _NO_SELECTION, dated=True)
+    found = np.empty((len(spec.terms), len(rows)))
     for start, stop, maps in conditions.stretches(len(rows)):
         cells = np.array([rows[start:stop], cols[start:stop]], np.int64)
         blocks, some = list(blocks_of(*cells)), np.empty((len(found), stop - start))

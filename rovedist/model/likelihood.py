@@ -205,18 +205,14 @@ class Evaluation:
         self, animal: int, first: int, wanted: NDArray[np.bool_]
     ) -> Iterable[tuple[Floats, Floats]]:
         """In each state of the stratum `first`."""
-        likelihood, spec, strata = (
-            self._likelihood,
-            self._spec,
-            range(first, first + 1 + bool(self._stay)),
-        )
+        likelihood = self._likelihood
+        spec = self._spec
+        strata = range(first, first + 1 + bool(self._stay))
         if not is_stepwise(spec, self._parameters):
             return [self._convolved(animal, stratum, wanted) for stratum in strata]
         if first not in self._stepwise:
-            states, active = (
-                [self._stratum(it)[:2] for it in strata],
-                spec.terms_at(spec.strata[first]),
-            )
+            states = [self._stratum(it)[:2] for it in strata]
+            active = spec.terms_at(spec.strata[first])
             self._stepwise[first] = Stepwise(spec, states, active, self._scores)
         stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
         near, learnt = (

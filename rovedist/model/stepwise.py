@@ -122,10 +122,8 @@ class Stepwise:
         maps = block_cache.require([*blocks[0], *blocks[1]])
         field = self._field(maps, track, stretches, blocks[0], precision)
         memories = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient)
-        both, cells = (
-            (memories.reference, memories.working),
-            np.array([track.rows, track.cols], np.int64),
-        )
+        both = memories.reference, memories.working
+        cells = np.array([track.rows, track.cols], np.int64)
         animal = Animal(inputs, memories.tile_habitat, both, cells)
         columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)

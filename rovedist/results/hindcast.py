@@ -77,8 +77,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
         text = (
             f"Hindcast: for {count} animals, each forecast from its first fix by the fit to the "
             f"others, the 90% intervals held {shares[0]:.0%} of the distances and {shares[1]:.0%} "
-            "of "
-            f"the areas, up to {max(it.days for it in found.releases)} days."
+            f"of the areas, up to {max(it.days for it in found.releases)} days."
         )
         holds = min(shares) >= HOLDS
     elif found.later and not released:

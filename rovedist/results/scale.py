@@ -59,16 +59,12 @@ def _sign(found: Estimate) -> int:
 def verdict_of(own: Estimate, others: list[Estimate], signed: bool) -> Verdict:
     """A `signed` quantity stands if every interval excludes 0 on the same side."""
     if signed:
+        if not _sign(own):
+            return "no finding"
         signs = {_sign(it) * _sign(own) for it in others}
-        return (
-            "no finding"
-            if not _sign(own)
-            else "changes"
-            if -1 in signs
-            else "stands"
-            if signs == {1}
-            else "unclear"
-        )
+        if -1 in signs:
+            return "changes"
+        return "stands" if signs == {1} else "unclear"
     if own.status != "determined":
         return "no finding"
     known = [it for it in others if it.status == "determined"]

@@ -36,10 +36,8 @@ def study_for(study: Study | Path | str, folder: Path | str) -> Study:
 def _with_layers_at(study: Study, inputs: Inputs) -> Study:
     files, moved = inputs.layers(), []
     for it in layer_transforms(study.sources):
-        source, keys = (
-            replace(it.source, file=str(files[it.source.layer][0])),
-            inputs.keys.layers[it.source.layer],
-        )
+        source = replace(it.source, file=str(files[it.source.layer][0]))
+        keys = inputs.keys.layers[it.source.layer]
         if it.span:
             source = with_maps(
                 replace(source, band=keys.band, maps=[]), files[source.layer], keys.dates

@@ -120,10 +120,8 @@ def conditions_as_rows(study: Study) -> dict[str, NDArray[Any]]:
 
 def _conditions(group: zarr.Group, fields: Mapping[str, Any], model: ModelSpec) -> Conditions:
     """Of all the tracks, end to end."""
-    factors, names = (
-        [it.name for it in model.observed_factors],
-        [it[0] for it in fields["covariates"]],
-    )
+    factors = [it.name for it in model.observed_factors]
+    names = [it[0] for it in fields["covariates"]]
     return Conditions(
         dict(zip(factors, read(group, "level"), strict=True)) if factors else {},
         dict(zip(names, read(group, "covariate"), strict=True)) if names else {},

@@ -91,10 +91,8 @@ def factors_of(
         if parameters or name in crossed
     ]
     factors += [Factor(STATE, ("1", "2"), BY_STATE)] * (spec.model.states == 2)
-    strata, extended = (
-        np.prod([float(len(it.levels)) for it in factors]),
-        replace(model, factors=tuple(factors)),
-    )
+    strata = np.prod([float(len(it.levels)) for it in factors])
+    extended = replace(model, factors=tuple(factors))
     if strata > limits.STRATA or len(extended.names) > limits.PARAMETERS:
         raise InputError(
             f"model.by gives too many levels: the limits are {limits.PARAMETERS} parameters and "

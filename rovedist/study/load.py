@@ -306,10 +306,8 @@ def _by_time(fixes: Fixes, schedule: Schedule, values: NDArray[Any], missed: Any
 
 
 def _track(fixes: Fixes, schedule: Schedule, rows: Ints, cols: Ints, burn_in: int) -> Track:
-    kept, cells = (
-        schedule.kept(fixes),
-        [_by_time(fixes, schedule, it, MISSING) for it in (rows, cols)],
-    )
+    kept = schedule.kept(fixes)
+    cells = [_by_time(fixes, schedule, it, MISSING) for it in (rows, cols)]
     slots, length = kept.slots - schedule.slots[0], len(cells[0])
     x, y = (_by_time(fixes, schedule, it, np.nan) for it in (fixes.x, fixes.y))
     positions = x + 1j * y

@@ -53,13 +53,9 @@ def _over_two_intervals(name: str, value: float, spec: ModelSpec) -> float:
     base = base_of(name)
     if base.endswith("_learning") and spec.learning == "linear":
         return 2 * value
-    return (
-        1 - (1 - value) ** 2
-        if base.endswith(("_learning", "_decay"))
-        else value**2
-        if base == "stay"
-        else value
-    )
+    if base.endswith(("_learning", "_decay")):
+        return 1 - (1 - value) ** 2
+    return value**2 if base == "stay" else value
 
 
 def at_double_interval(study: Study) -> Study:

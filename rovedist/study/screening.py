@@ -77,12 +77,11 @@ class Screen:
             day = np.datetime64(int(fixes.time[ends[far[0]]]), "s").astype("datetime64[D]")
             raise InputError(
                 f"layers.{source.layer} has no map near {day}, the date of "
-                f"{fixes.where(ends[far[0]])}: "
-                f"the nearest is of {source.maps[used[far[0]]]['date'][:10]}. {len(far):,} steps "
-                "are over "
+                f"{fixes.where(ends[far[0]])}: the nearest is of "
+                f"{source.maps[used[far[0]]]['date'][:10]}. {len(far):,} steps are over "
                 f"{tolerance / DAY:.3g} days from any. Add the maps, cut the tracks with "
-                "tracks.start "
-                f'and tracks.end, or give the layer tolerance = "{math.ceil(gaps.max() / DAY)}d".'
+                "tracks.start and tracks.end, or give the layer tolerance = "
+                f'"{math.ceil(gaps.max() / DAY)}d".'
             )
         return [int(used.min()), int(used.max())]
 

@@ -101,10 +101,8 @@ def options(subject: Subject, folder: Path) -> None:
         seconds = rovedist(
             "loglik", _study(subject, folder, chosen), params, "--repeat", 5
         ).printed["seconds"]
-        ratio, (name, least) = (
-            subject.yardstick / seconds,
-            ("all options", 3) if chosen[1:] else (chosen[0], 10),
-        )
+        ratio = subject.yardstick / seconds
+        name, least = ("all options", 3) if chosen[1:] else (chosen[0], 10)
         figure = f"{1000 * seconds:.0f} ms, {ratio:.1f} times faster"
         judged(subject, f"One evaluation with {name}", figure, f"at least {least}", ratio >= least)
     study = _study(subject, folder, ["dated", "night", "sex"])

@@ -34,10 +34,8 @@ COVERAGE = 0.85, 0.95
 
 
 def _study(kind: str, seed: int) -> dict[str, Any]:
-    rng, design = (
-        np.random.default_rng([KINDS.index(kind), seed]),
-        replace(RELEASE, animals=10, fixes=400),
-    )
+    rng = np.random.default_rng([KINDS.index(kind), seed])
+    design = replace(RELEASE, animals=10, fixes=400)
     if kind == "differ":
         design = replace(design, truth=tuple(varied(TRUTH, rng) for _ in range(design.animals)))
     with tempfile.TemporaryDirectory() as folder:

@@ -47,13 +47,12 @@ class Sample:
     tracks: list[Track]
     cell: float = CELL
     habitat: Landscape | None = None
+    interval: float = 6 * 3600.0
 
     @property
     def terms(self):
         """The habitat as the test takes it, for any animal and time."""
         return self.habitat and (lambda animal, times, points: self.habitat(points))
-
-    interval: float = 6 * 3600.0
 
 
 Kind = Callable[[Generator], Sample]

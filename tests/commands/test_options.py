@@ -109,10 +109,8 @@ def test_gradients_on_the_searchs_scales_match_differences(run, model):
 
 
 def test_compare_simulate_and_validate(study, run, tmp_path):
-    run, models = (
-        shutil.copytree(run, tmp_path / "run"),
-        ["no-turning", "one-state", "no-dates", "without-sex"],
-    )
+    run = shutil.copytree(run, tmp_path / "run")
+    models = ["no-turning", "one-state", "no-dates", "without-sex"]
     rows = {it.model: it for it in api.compare(study, run, models=models, **HERE).rows}
     assert all(it.converged for it in rows.values())
     assert [rows["full"].df - rows[it].df for it in models] == [2, 6, 0, 1]

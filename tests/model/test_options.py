@@ -29,10 +29,8 @@ def assert_matches_twin(seasons, values, learning="saturating", tolerance=1e-5):
     point = Parameters.from_values(values, learning)
     both = [seasons.likelihood().at(point, tolerance, gradient) for gradient in (True, False)]
     for animal in range(len(seasons.land.fixes)):
-        expected, found = (
-            seasons.logliks(values, learning, animal),
-            [it.animal(animal) for it in both],
-        )
+        expected = seasons.logliks(values, learning, animal)
+        found = [it.animal(animal) for it in both]
         assert np.isfinite(expected).all() and np.isfinite(found[0].information).all()
         np.testing.assert_allclose(
             [it.steps for it in found], [expected] * 2, rtol=1e-12, atol=tolerance
@@ -95,10 +93,8 @@ def test_derivatives_match_differences_of_the_twin(options, size):
         return seasons.logliks(values | {name: value}, "saturating", 1)
 
     scores = np.array([(moved(name, 1e-6) - moved(name, -1e-6)) / 2e-6 for name in values])
-    columns, size = (
-        [seasons.spec.names.index(name) for name in values],
-        np.sqrt((scores**2).sum(axis=1)) + 0.01,
-    )
+    columns = [seasons.spec.names.index(name) for name in values]
+    size = np.sqrt((scores**2).sum(axis=1)) + 0.01
     np.testing.assert_allclose(found.gradient[columns] / size, scores.sum(axis=1) / size, atol=1e-3)
     scale = np.outer(size, size)
     np.testing.assert_allclose(
@@ -175,10 +171,8 @@ def test_draws_follow_the_twins_probabilities(options, size):
     seasons, fixes = Seasons(land, options), land.fixes[0]
     values, (track,) = seasons.values(size=size), seasons.tracks()
     point = Parameters.from_values(values, "saturating")
-    simulator, second = (
-        Simulator(seasons.block_cache(), seasons.spec, point, len(fixes)),
-        0.3 * ("states" in options),
-    )
+    simulator = Simulator(seasons.block_cache(), seasons.spec, point, len(fixes))
+    second = 0.3 * ("states" in options)
     chances = np.full(track.scored.sum(), second) if second else None
     cells = simulator.options(track, 20_000, np.random.default_rng(1), chances)[-2]
 

@@ -49,10 +49,8 @@ def forward(
     for step in range(len(steps)):
         chance, kept, by_first, by_second = later(chance, gaps[step], stay)
         ahead[step] = chance
-        first, second = (
-            logs[0, step] + math.log(max(1 - chance, TINY)),
-            logs[1, step] + math.log(max(chance, TINY)),
-        )
+        first = logs[0, step] + math.log(max(1 - chance, TINY))
+        second = logs[1, step] + math.log(max(chance, TINY))
         steps[step] = max(first, second) + math.log1p(math.exp(-abs(first - second)))
         one, two = math.exp(logs[0, step] - steps[step]), math.exp(logs[1, step] - steps[step])
         chance = math.exp(second - steps[step])

@@ -121,11 +121,9 @@ def _remembered(
     tiles &= above(load_tile(memories[0].loads, at, wide), -1.0)
     while tiles:
         i, j = divmod(int(np.int64(lowest_bit(tiles))), TILE)
-        tile, plain, recalled = (
-            corner + i * ACROSS + j,
-            load_tile(weights, (i * TILE, j * TILE), like),
-            wide,
-        )
+        tile = corner + i * ACROSS + j
+        plain = load_tile(weights, (i * TILE, j * TILE), like)
+        recalled = wide
         for which in range(2):
             memory, rule = memories[which], (inputs.reference, inputs.working)[which]
             if peek(memory.stamps, (tile,)) == UNKNOWN:
@@ -286,10 +284,8 @@ def normaliser(
     size = max(below, 0.0) + field.sizes[now.time] + abs(field.persistence)
     if single and not (below < SINGLE_RANGE and size < SINGLE_RANGE * inputs.tolerance / TOLERANCE):
         return np.nan, np.nan
-    count, afresh = (
-        _bound_tiles(field, animal, now, best, scratch),
-        not single and below > DOUBLE_RANGE,
-    )
+    count = _bound_tiles(field, animal, now, best, scratch)
+    afresh = not single and below > DOUBLE_RANGE
     if afresh:
         level, mass = _peak(field, now, scratch, count), 0.0
         _bound_tiles(field, animal, now, level - own_part, scratch)

@@ -61,10 +61,8 @@ class Kernel(NamedTuple):
         tiles = largest_by_tile(movement.logs[:, movement.middle :], movement.reach)
         by_tile = mirrored(np.pad(tiles, (0, ACROSS), constant_values=-np.inf))
         with np.errstate(over="ignore"):
-            logs, gradient = (
-                padded(movement.logs, -np.inf),
-                padded(movement.gradient.clip(-1e30, 1e30), 0.0),
-            )
+            logs = padded(movement.logs, -np.inf)
+            gradient = padded(movement.gradient.clip(-1e30, 1e30), 0.0)
             return cls(
                 logs,
                 gradient,
@@ -204,10 +202,8 @@ def weigh(
         _add_dated(field, rows, like)
         scores = field.scored.with_dated
     for index in range(1, count):
-        own, factor = (
-            term_in(field, field.covariate_terms[index], rows),
-            _factor(field, now, field.covariate_terms[index]),
-        )
+        own = term_in(field, field.covariate_terms[index], rows)
+        factor = _factor(field, now, field.covariate_terms[index])
         for i in range(first, stop):
             before = load_flat(out, (i, 0), like) if index > 1 else like
             store(out, (i, 0), before + factor * term_along(own, top + i, left, like))

@@ -40,10 +40,8 @@ def _horizons(axes: Axes, found: Hindcast, measure: Measure) -> None:
     least = unit * min((it.upper for it in rows if it.upper), default=1.0) / 1000
     for place, days in enumerate(horizons):
         own = sorted((it for it in rows if it.days == days), key=lambda it: it.observed)
-        x, held = (
-            place + np.linspace(-0.45, 0.45, len(own) + 2)[1:-1],
-            np.array([it.held for it in own]),
-        )
+        x = place + np.linspace(-0.45, 0.45, len(own) + 2)[1:-1]
+        held = np.array([it.held for it in own])
         observed, lower, upper = (
             unit * np.array([(it.observed, it.lower, it.upper) for it in own]).T
         ).clip(least)

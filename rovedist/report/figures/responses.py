@@ -145,15 +145,9 @@ def habitat_curve(
 
 def _layer_label(study: Study, band: Band) -> str:
     transform = next(it for it in layer_transforms(study.sources) if it.source.layer == band.layer)
-    made = (
-        ""
-        if transform.log is not None
-        else "degrees"
-        if transform.slope
-        else "share"
-        if transform.classes
-        else ""
-    )
+    made = ""
+    if transform.log is None:
+        made = "degrees" if transform.slope else "share" if transform.classes else ""
     unit = made or label(band.unit, 12) or "layer's units"
     return f"{label(band.layer, 20)} ({unit})"
 

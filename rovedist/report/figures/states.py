@@ -36,10 +36,8 @@ def states_figure(study: Study, states: Sequence[Floats], followed: int) -> Figu
         axes.set(title="Through the day, all animals", xlabel=f"Hour at the step's end ({clock})")
         axes.set(xlim=(-1, 24), xticks=range(0, 25, 6))
     days = np.concatenate([np.flatnonzero(t.scored) for t in study.tracks]) * study.interval / DAY
-    axes, width = (
-        figure.add_subplot(grid[-1, 1]),
-        days.max() / min(WINDOWS, math.ceil(len(days) / (2 * FEWEST))) or 1.0,
-    )
+    axes = figure.add_subplot(grid[-1, 1])
+    width = days.max() / min(WINDOWS, math.ceil(len(days) / (2 * FEWEST))) or 1.0
     _shares(axes, (days // width + 0.5) * width, chances, "o-")
     axes.set(title="Along the tracks, all animals", xlabel="Days since the first fix")
     plots.letter(figure.axes)
@@ -50,10 +48,8 @@ def states_figure(study: Study, states: Sequence[Floats], followed: int) -> Figu
 
 def _map(axes: Axes, study: Study, animal: int, states: Floats) -> None:
     track = study.tracks[animal]
-    places, cells = (
-        np.column_stack([track.cols, track.rows]) + 0.5,
-        np.array([track.rows, track.cols]),
-    )
+    places = np.column_stack([track.cols, track.rows]) + 0.5
+    cells = np.array([track.rows, track.cols])
     for state in (2, 1):  # the short steps go on top
         at = np.flatnonzero(states == state)[:: math.ceil(len(states) / DRAWN_FIXES)]
         steps = np.stack([places[at], places[at + 1]], axis=1)

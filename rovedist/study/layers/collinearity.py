@@ -60,11 +60,9 @@ def check_terms(study: Study, near: Mapping[Block, NDArray[np.bool_]]) -> list[s
         terms, factors = terms[free], factors[free] * track.scored
         for start, stop, maps in track.conditions.stretches(len(track.rows)):
             by_maps[maps] += factors[:, start:stop] @ factors[:, start:stop].T / n_steps
-    stride, products, sizes = (
-        min(len(by_maps), 16),
-        np.zeros((len(terms),) * 2),
-        np.zeros(len(terms)),
-    )
+    stride = min(len(by_maps), 16)
+    products = np.zeros((len(terms),) * 2)
+    sizes = np.zeros(len(terms))
     for index, (maps, weights) in enumerate(sorted(by_maps.items())):
         mean, covariance = _moments(study, near, maps, slice(index % stride, None, stride))
         products += weights * covariance[np.ix_(terms, terms)]

@@ -45,8 +45,6 @@ class DatedMaps:
         worst = self._source.maps[self._first + int(gaps.argmax())]["date"][:10]
         return [
             f"Layer {self._source.layer} has gaps in {np.count_nonzero(gaps)} of its {len(gaps)} "
-            "maps, "
-            f"most on {worst}. Those {gaps.sum():,} cells are filled from the nearest date that "
-            "has "
-            "data."
+            f"maps, most on {worst}. Those {gaps.sum():,} cells are filled from the nearest date "
+            "that has data."
         ] * bool(gaps.any())

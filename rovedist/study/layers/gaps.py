@@ -77,11 +77,9 @@ def _beyond(
         found = read(index, [blocks[i] for i in lacking]) if lacking else {}
         for i in lacking:
             new = wanted[i] & ~np.isnan(found[blocks[i]])
-            values[i][new], times[i][new], wanted[i][new] = (
-                found[blocks[i]][new],
-                dates[index],
-                False,
-            )
+            values[i][new] = found[blocks[i]][new]
+            times[i][new] = dates[index]
+            wanted[i][new] = False
     return values, times
 
 

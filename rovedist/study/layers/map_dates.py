@@ -98,10 +98,8 @@ def has_dated_bands(source: Source) -> bool:
 def _maps_in(source: Source, dated: bool) -> tuple[list[dict[str, Any]], Footprint]:
     """With `band`, or one band and no time axis, a file is one map of the date in its name."""
     with open_raster(replace(source, band=source.band or 1)) as raster:
-        bands, named = (
-            [source.band] if source.band else raster.dataset.indexes,
-            date_in(Path(source.file).name),
-        )
+        bands = [source.band] if source.band else raster.dataset.indexes
+        named = date_in(Path(source.file).name)
         dates: Sequence[datetime | None] = [named] * len(bands)
         if dated and not source.band:
             dates = (

@@ -70,8 +70,7 @@ def _transform(
             raise InputError(
                 f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "
                 'codes. Give it kind = "continuous" for a measured quantity, or classes = [...] '
-                "for "
-                "the codes that count as 1; and nodata = [...] for those of clouds."
+                "for the codes that count as 1; and nodata = [...] for those of clouds."
             )
         raise InputError(
             f"layers.{source.layer} holds only the whole numbers {listed}, which may be class "

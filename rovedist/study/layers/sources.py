@@ -125,10 +125,8 @@ def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
         if values.dtype.kind not in "iuf":
             raise InputError(f'{where}: field {layer.field} holds text; set kind = "categorical"')
         return replace(source, vector="values"), layer
-    source, codes = (
-        replace(source, vector="classes", labels=[*found.values()]),
-        {key: i for i, key in enumerate(found, 1)},
-    )
+    source = replace(source, vector="classes", labels=[*found.values()])
+    codes = {key: i for i, key in enumerate(found, 1)}
 
     def coded(labels: Iterable[int | str]) -> list[int]:
         return [codes.get(name_key(str(label)), 0) for label in labels]

@@ -41,7 +41,7 @@ def wanted_terms(spec: StudyFile) -> list[Entry]:
     for text in spec.layers if spec.model.habitat is None else spec.model.habitat:
         entry = _entry(text, kinds)
         if any(
-            {*entry[0:3:2]} == {*it[0:3:2]}
+            {entry.layer, entry.crossed} == {it.layer, it.crossed}
             and entry.power == it.power
             and (entry.power == 1 or entry.layer == it.layer)
             for it in wanted

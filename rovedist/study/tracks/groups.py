@@ -38,10 +38,8 @@ def read_groups(path: Path, columns: Sequence[str], animals: Sequence[str]) -> d
         return len([*filter(None, header)]) > 1 and "animal" in _pick((), header)
 
     advice = "tracks.animals needs a column named animal, and one for each group, such as sex."
-    table, rows = (
-        read_table(path, Wanted(is_header, partial(_pick, columns), advice, date_cells=True)),
-        defaultdict(list),
-    )
+    table = read_table(path, Wanted(is_header, partial(_pick, columns), advice, date_cells=True))
+    rows = defaultdict(list)
     for index, name in enumerate(table.cells["animal"]):
         rows[name_key(name)].append(index)
     if missing := [name for name in animals if name_key(name) not in rows]:
