@@ -2,14 +2,29 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich import progress as bars
 from rich.console import Console
 
 LINE_EVERY = 10.0
 """Seconds between a log's lines within one stage."""
+
+Listener = Callable[[str, int, int], None]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Pass this thread's updates on to `listener` too, whatever kind of Progress gets them."""
+    before = _listener.get()
+    _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.set(before)
 
 
 class Progress:
@@ -20,6 +35,8 @@ class Progress:
 
     def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
         """`done` rounds of about `expected` in this stage, and the best log-likelihood so far."""
+        if listener := _listener.get():
+            listener(stage, done, expected)
 
 
 def _best(best: float | None) -> str:
@@ -35,6 +52,7 @@ class Lines(Progress):
         print(text, file=sys.stderr, flush=True)
 
     def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        super().update(stage, done, expected, best)
         now = time.monotonic()
         if stage != self._stage or done == expected or now - self._last > LINE_EVERY:
             self._stage, self._last = stage, now
@@ -54,6 +72,7 @@ class _Bar(Progress):
         )
 
     def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        super().update(stage, done, expected, best)
         if stage != self._stage:
             self._stage = stage
             self._display.reset(self._task, description=stage, best="")

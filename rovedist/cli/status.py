@@ -1,6 +1,8 @@
 """rovedist status"""
 
+import time
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,3 +31,17 @@ def command(run: Path, as_json: bool) -> None:
         click.echo(f"Best log-likelihood: {found['loglik']:.2f}")
     if found["models"]:
         click.echo(f"Models fitted: {', '.join(found['models'])}")
+    if found["cluster"]:
+        _print_cluster(found["cluster"])
+
+
+def _print_cluster(cluster: dict[str, Any]) -> None:
+    for stage, done, expected in cluster["stages"][-1:]:
+        click.echo(f"Now: {stage}, {done} of {expected}")
+    click.echo(f"Workers: {cluster['workers']}, and {cluster['waiting_jobs']} job(s) in the queue")
+    if cluster["seconds_idle"] >= 15:
+        click.echo(f"No task has ended for {cluster['seconds_idle']} s.")
+    for when, text in cluster["messages"]:
+        click.echo(f"{time.strftime('%H:%M:%S', time.localtime(when))}  {text}")
+    for line in cluster["dashboard"]:
+        click.echo(line)

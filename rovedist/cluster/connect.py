@@ -1,18 +1,18 @@
 """From the user's choice of where to compute to a Pool, and back to a clean state."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from distributed import Scheduler, Security
+from distributed import Client, Scheduler, Security
 
 from rovedist.cluster import dashboard
 from rovedist.cluster.batch.clusterfile import read_cluster_file
 from rovedist.cluster.batch.jobs import BatchJobs, cancel_leftovers, listen_options
-from rovedist.cluster.batch.jobscript import job_cores
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.dask_pool import DaskPool
 from rovedist.cluster.existing import WorkerMonitor, existing_client
@@ -21,12 +21,20 @@ from rovedist.cluster.keys import private_folder, write_keys
 from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.run_status import RunStatus
+from rovedist.cluster.run_status import STATUS_FILE, RunStatus
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
 from rovedist.cluster.stopping import Stopped, StopSignal, stop_on_signals
 from rovedist.cluster.supervisor import JobSupervisor
 from rovedist.cluster.tasks import Stamp, code_version
+from rovedist.cluster.watchdog import Watchdog
+from rovedist.progress import listening
+from rovedist.store.files import sweep, write_text
+
+_FIRST_PROCESSES = 8
+"""Local workers that start at once, before it is known how many the work can use."""
+_QUEUE_DELAY = 60.0
+_SAVE_EVERY = 2.0
 
 
 @contextmanager
@@ -36,18 +44,22 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
     It does not wait for them; the first `map` does. A signal to stop comes out of `map` as
     `Stopped`. `say` is also called from another thread.
     """
-    home = folder.resolve() / "cluster"
+    folder = folder.resolve()
+    home = folder / "cluster"
     for private in (home, home / "logs"):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    sweep(home, held=True)
     stop_signal, status = StopSignal(), RunStatus()
     with (
         stop_on_signals(stop_signal),
-        counting_stalls(home / "stalls.json", status),
+        counting_stalls(folder, status),
+        listening(status.advance),
         ExitStack() as stack,
     ):
         private = stack.enter_context(private_folder(home))
-        cancel_leftovers(home, say)
         driver = _Driver(stack, private, stop_signal, status, say)
+        driver.watch(partial(_keep_saved, status, folder / STATUS_FILE))
+        cancel_leftovers(home, say)
         if compute.client is not None or compute.scheduler is not None:
             yield driver.join(compute)
         elif compute.cluster is not None:
@@ -56,6 +68,19 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
             yield driver.start_processes(compute.workers or default_workers())
         if isinstance(stop_signal.error, Stopped):  # any other trouble came too late to matter
             raise stop_signal.error
+
+
+def _keep_saved(status: RunStatus, path: Path, done: threading.Event) -> None:
+    """For `rovedist status`. The last snapshot stays, without the page's token."""
+
+    def save(**changes: object) -> None:
+        with suppress(OSError):  # a full disk is reported by the write that matters
+            write_text(path, json.dumps(status.snapshot() | changes))
+
+    save()
+    while not done.wait(_SAVE_EVERY):
+        save()
+    save(dashboard=[])
 
 
 @dataclass
@@ -74,17 +99,15 @@ class _Driver:
             own_scheduler(security, {"host": "127.0.0.1"}, self.private, logs)
         )
         scheduler = client.cluster.scheduler
-        self._launch(
-            LocalProcesses(scheduler.address, security, logs, self.private), count, scheduler
-        )
+        self.status.wanted_cores = first = min(count, _FIRST_PROCESSES)
+        self._launch(LocalProcesses(scheduler.address, security, logs, self.private), count, client)
         where = f"the logs in {logs}"
         return DaskPool(
-            client, self.status, self.stop_signal, where, None, InlineResults(scheduler), count
+            client, self.status, self.stop_signal, where, None, InlineResults(scheduler), first
         )
 
     def start_jobs(self, path: Path) -> DaskPool:
         request, security = read_cluster_file(path), Security.temporary()
-        cores, stamp = job_cores(request), self._stamp()
         client = self.stack.enter_context(
             own_scheduler(
                 security, listen_options(request), self.private, self.private.parent / "logs"
@@ -95,39 +118,53 @@ class _Driver:
         jobs = BatchJobs(
             request, scheduler.contact_address or scheduler.address, self.private, self.say
         )
-        self.say(f"Asking for {request.jobs} worker job(s) of {cores} core(s). Logs: {jobs.logs}")
-        self._launch(jobs, request.jobs, scheduler)
-        where = f"the logs in {jobs.logs}"
+        self.say(
+            f"Asking for as many worker jobs of {jobs.cores} core(s) as the work can use, and at "
+            f"most {request.jobs}. Logs: {jobs.logs}"
+        )
+        self._launch(jobs, request.jobs, client)
         return DaskPool(
-            client, self.status, self.stop_signal, where, stamp, InlineResults(scheduler), cores
+            client,
+            self.status,
+            self.stop_signal,
+            f"the logs in {jobs.logs}",
+            self._stamp(),
+            InlineResults(scheduler),
+            jobs.cores,
+            _QUEUE_DELAY,
         )
 
     def join(self, compute: Compute) -> DaskPool:
         client = self.stack.enter_context(existing_client(compute, self.say))
-        self._show(self.stack.enter_context(dashboard.page_alone(client, self.status)))
-        monitor = WorkerMonitor(client, self.status, self.say)
-        monitor.count()
-        self._watch(monitor.take)
-        return DaskPool(
+        self._show(client, None)
+        pool = DaskPool(
             client, self.status, self.stop_signal, "the Dask cluster's logs", self._stamp()
         )
+        monitor = WorkerMonitor(client, self.status, self._tell, pool.mark)
+        monitor.look()
+        self.watch(monitor.watch)
+        return pool
 
-    def _launch(self, launcher: Launcher, size: int, scheduler: Scheduler) -> None:
-        self._show(dashboard.add_page(scheduler, self.status))
+    def _launch(self, launcher: Launcher, size: int, client: Client) -> None:
+        scheduler = client.cluster.scheduler
+        self._show(client, scheduler)
         self.stack.callback(launcher.close)
-        self._watch(
-            partial(self._tend, JobSupervisor(launcher, size, self.status, self.say), scheduler)
-        )
+        watchdog = Watchdog(client, self.status, self._tell)
+        supervisor = JobSupervisor(launcher, size, self.status, self._tell)
 
-    def _tend(self, supervisor: JobSupervisor, scheduler: Scheduler, done: threading.Event) -> None:
-        while (
-            not done.wait(0 if supervisor.wants_jobs() else 0.25) and self.stop_signal.error is None
-        ):
-            names = [str(name) for name in scheduler.aliases.copy()]
-            self.status.workers, self.status.cores = len(names), scheduler.total_nthreads
-            supervisor.tend(names)
+        def tend(done: threading.Event) -> None:
+            while not done.wait(0 if supervisor.wants_jobs() else 0.25):
+                if self.stop_signal.error is not None:
+                    return
+                names = [str(name) for name in scheduler.aliases.copy()]
+                self.status.workers, self.status.cores = len(names), scheduler.total_nthreads
+                supervisor.tend(names, watchdog.dropped)
 
-    def _watch(self, watch: Callable[[threading.Event], None]) -> None:
+        # Two threads, since the supervisor may wait minutes for the queue's answer.
+        self.watch(tend)
+        self.watch(watchdog.watch)
+
+    def watch(self, watch: Callable[[threading.Event], None]) -> None:
         """Run `watch` in a thread until its event is set. Its error comes out of `map`."""
         done = threading.Event()
 
@@ -142,8 +179,15 @@ class _Driver:
         self.stack.callback(thread.join)
         self.stack.callback(done.set)
 
-    def _show(self, port: int) -> None:
-        for line in dashboard.directions(port):
+    def _tell(self, text: str) -> None:
+        """News of the workers goes to the log, the page and `status` alike."""
+        self.status.add_message(text)
+        self.say(text)
+
+    def _show(self, client: Client, scheduler: Scheduler | None) -> None:
+        serving = dashboard.serving(client, self.status, scheduler)
+        self.status.dashboard = self.stack.enter_context(serving)
+        for line in self.status.dashboard:
             self.say(line)
 
     def _stamp(self) -> Stamp:

@@ -1,22 +1,38 @@
-"""The fit's live page, beside Dask's dashboard and like it on loopback."""
+"""A command's live page, and Dask's dashboard beside it: on loopback, and behind a token."""
 
 import getpass
 import os
+import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
+from urllib.parse import parse_qs
 
 from distributed import Client, Scheduler
+from distributed.http import get_handlers
+from distributed.http.routing import RoutingApplication
 from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPMessageDelegate, HTTPServerRequest, parse_cookie
 from tornado.netutil import bind_sockets
+from tornado.routing import Router
 from tornado.web import Application, RequestHandler
 
 from rovedist.cluster.run_status import RunStatus
 
+_DASK_ROUTES = [
+    "distributed.http.scheduler.info",
+    "distributed.http.scheduler.json",
+    "distributed.http.statics",
+]
+"""Dask's list, without the proxy to other ports."""
+
 
 class _Page(RequestHandler):
+    def initialize(self, cookie: str, token: str) -> None:
+        self.set_cookie(cookie, token, httponly=True, samesite="Strict")
+
     def get(self) -> None:
         self.write(files(__package__).joinpath("fit.html").read_bytes())
 
@@ -32,46 +48,67 @@ class _Figures(RequestHandler):
 class _DaskPages(RequestHandler):
     """Puts Dask's pages in its own place at the first visit: Bokeh takes a second to import."""
 
-    def initialize(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def initialize(self, pages: RoutingApplication, scheduler: Scheduler) -> None:
+        self._pages, self._scheduler = pages, scheduler
 
     def get(self) -> None:
         from distributed.dashboard.scheduler import connect, template_variables
 
-        scheduler = self._scheduler
-        if self.application in scheduler.http_application.applications:
-            scheduler.http_application.applications.remove(self.application)
+        pages, scheduler = self._pages, self._scheduler
+        if self.application in pages.applications:
+            pages.applications.remove(self.application)
             template_variables(scheduler)["pages"].insert(0, "fit")
-            connect(scheduler.http_application, scheduler.http_server, scheduler)
+            connect(pages, scheduler.http_server, scheduler)
         self.redirect("/" + str(self.request.uri).lstrip("/\\"))
 
 
-def _routes(status: RunStatus, has_dask_pages: bool) -> list[Any]:
-    options = {"status": status, "has_dask_pages": has_dask_pages}
-    return [("/fit", _Page), (r"/fit\.json", _Figures, options)]
+class _Refusal(RequestHandler):
+    def prepare(self) -> None:
+        self.set_status(403)
+        self.finish(
+            "This page needs its token. Open the whole address that the driver printed, "
+            "which <code>rovedist status RUN</code> also shows."
+        )
 
 
-def add_page(scheduler: Scheduler, status: RunStatus) -> int:
-    """Serve the page from our own scheduler's dashboard, and return the port."""
-    scheduler.http_application.add_handlers(".*", _routes(status, has_dask_pages=True))
-    scheduler.http_application.add_application(
-        Application([(".*", _DaskPages, {"scheduler": scheduler})])
-    )
-    return scheduler.http_server.port
+class _TokenGuard(Router):
+    """Lets through only requests, WebSockets among them, with the token in query or cookie."""
+
+    def __init__(self, pages: Router, cookie: str, token: str) -> None:
+        self._pages, self._cookie, self._token = pages, cookie, token.encode()
+        self._refusal = Application([(".*", _Refusal)])
+
+    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate | None:
+        cookies = parse_cookie(request.headers.get("Cookie", ""))
+        offered = [*parse_qs(request.query).get("token", []), cookies.get(self._cookie, "")]
+        known = any(secrets.compare_digest(one.encode(), self._token) for one in offered)
+        return (self._pages if known else self._refusal).find_handler(request, **kwargs)
 
 
 @contextmanager
-def page_alone(client: Client, status: RunStatus) -> Iterator[int]:
-    """Serve the page from the driver, since someone else's dashboard may be public."""
-    sockets = bind_sockets(0, "127.0.0.1")
-    server = HTTPServer(Application(_routes(status, has_dask_pages=False)))
-    loop = client.loop
+def serving(client: Client, status: RunStatus, scheduler: Scheduler | None) -> Iterator[list[str]]:
+    """Serve the page, with the pages of `scheduler` if it is ours. Yields how to get there."""
+    sockets, token = bind_sockets(0, "127.0.0.1"), secrets.token_urlsafe(24)
+    port = sockets[0].getsockname()[1]
+    cookie = f"rovedist-{port}"  # a browser sends a host's cookies to all its ports
+    pages = RoutingApplication(
+        [
+            ("/fit", _Page, {"cookie": cookie, "token": token}),
+            (r"/fit\.json", _Figures, {"status": status, "has_dask_pages": bool(scheduler)}),
+            *(get_handlers(scheduler, _DASK_ROUTES) if scheduler else []),
+        ]
+    )
+    if scheduler:
+        options = {"pages": pages, "scheduler": scheduler}
+        pages.add_application(Application([(".*", _DaskPages, options)]))
+    server, loop = HTTPServer(_TokenGuard(pages, cookie, token)), client.loop
     assert loop is not None
     loop.add_callback(server.add_sockets, sockets)
     try:
-        yield sockets[0].getsockname()[1]
+        yield _directions(port, token)
     finally:
         loop.add_callback(server.stop)
+        loop.add_callback(server.close_all_connections)
 
 
 def login_node() -> str | None:
@@ -80,7 +117,7 @@ def login_node() -> str | None:
     return next((os.environ[name] for name in names if os.environ.get(name)), None)
 
 
-def directions(port: int) -> list[str]:
+def _directions(port: int, token: str) -> list[str]:
     """The page's address, and the ssh line that makes it work on the user's own computer."""
     try:
         user = f"{getpass.getuser()}@"
@@ -89,6 +126,6 @@ def directions(port: int) -> list[str]:
     host, login = socket.gethostname(), login_node()
     jump = f"-J {user}{login} " if login and login != host else ""
     return [
-        f"Dashboard: http://127.0.0.1:{port}/fit",
+        f"Dashboard: http://127.0.0.1:{port}/fit?token={token}",
         f"From another computer, first: ssh -N -L {port}:127.0.0.1:{port} {jump}{user}{host}",
     ]

@@ -1,11 +1,13 @@
 """A Pool on a Dask client."""
 
 import asyncio
+import itertools
 import pickle
 import secrets
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, cast
 
@@ -36,9 +38,17 @@ class DaskPool:
     inline_results: InlineResults | None = None
     least_cores: int = 1
     """The cores to plan for while the first workers are on their way."""
+    queue_delay: float = 0.0
+    """Seconds that the queue may take to say why a job ended."""
+    mark: str = field(default_factory=lambda: secrets.token_hex(6))
+    """A part of each task's key."""
+    _serials: Iterator[int] = field(default_factory=itertools.count)
 
     def cores(self) -> int:
         return max(self.least_cores, self.status.cores)
+
+    def ask_for(self, cores: int) -> None:
+        self.status.wanted_cores = max(self.status.wanted_cores, cores)
 
     def publish(self, state: Mapping[str, Any]) -> None:
         self.status.publish(state)
@@ -49,44 +59,67 @@ class DaskPool:
         with self.stop_signal.inbox() as inbox:
             if not jobs:
                 return
-            # Dask shows a key up to its first word that is not all letters.
-            batch = f"{label}-0{secrets.token_hex(6)}"
-            keys = [f"{batch}-{index}" for index in range(len(jobs))]
+            self.ask_for(len(jobs))
             calls = [
                 tasks.pack(function, job, self.stamp, bool(self.inline_results)) for job in jobs
             ]
             loop = cast(AsyncIOLoop, self.client.loop).asyncio_loop
-            collector = asyncio.run_coroutine_threadsafe(self._collect(keys, calls, inbox), loop)
+            collector = asyncio.run_coroutine_threadsafe(self._collect(label, calls, inbox), loop)
             try:
-                for _ in jobs:
+                for left in range(len(jobs), 0, -1):
+                    self.status.tasks_left, self.status.last_moved = left, time.time()
                     yield self._receive(inbox)
             finally:
+                self.status.tasks_left = 0
                 collector.cancel()
 
-    async def _collect(self, keys: list[str], calls: list[bytes], inbox: SimpleQueue[Any]) -> None:
+    async def _collect(self, label: str, calls: list[bytes], inbox: SimpleQueue[Any]) -> None:
         """Runs on the client's event loop, which merges the gathers that are due together."""
+        held: list[Future] = []
         spent: list[Future] = []
 
+        def submit(calls: list[bytes]) -> list[Future]:
+            # Dask shows a key up to its first word that is not all letters.
+            keys = [f"{label}-0{self.mark}-{next(self._serials):09}" for _ in calls]
+            futures = self.client.map(pickle.loads, calls, key=keys, pure=False)
+            held.extend(futures)
+            return futures
+
         async def fetch(index: int, future: Future) -> None:
-            try:
-                outcome = (
-                    await self.inline_results.receive(keys[index]) if self.inline_results else None
-                )
-                inbox.put((index, outcome or await self.client.gather(future, asynchronous=True)))
-            except Exception as error:
-                inbox.put((index, error))
+            withdrawals = self.status.withdrawals
+            outcome = await self._outcome(future)
+            while isinstance(outcome, KilledWorker) and await self._withdrawn_since(withdrawals):
+                withdrawals, [future] = self.status.withdrawals, submit([calls[index]])
+                outcome = await self._outcome(future)
+            inbox.put((index, outcome))
             spent.append(future)
             if len(spent) == _RELEASE_TOGETHER:
                 _release(spent)
 
-        futures = []
         try:
-            futures = self.client.map(pickle.loads, calls, key=keys, pure=False)
-            await asyncio.gather(*(fetch(*item) for item in enumerate(futures)))
+            await asyncio.gather(*(fetch(*item) for item in enumerate(submit(calls))))
         except Exception as error:
             inbox.put((0, error))
         finally:
-            _release(futures)
+            _release(held)
+
+    async def _outcome(self, future: Future) -> bytes | Exception:
+        async def gather() -> bytes | Exception:
+            try:
+                return await self.client.gather(future, asynchronous=True)
+            except Exception as error:
+                return error
+
+        inline = await self.inline_results.receive(future.key) if self.inline_results else None
+        # A gather that is cancelled leaves coroutines behind, which then print AllExit.
+        return inline or await asyncio.shield(gather())
+
+    async def _withdrawn_since(self, withdrawals: int) -> bool:
+        """Dask blames a task for each worker that ends under it, even by pre-emption."""
+        deadline = time.monotonic() + self.queue_delay
+        while self.status.withdrawals == withdrawals and time.monotonic() < deadline:
+            await asyncio.sleep(0.5)
+        return self.status.withdrawals > withdrawals
 
     def _receive(self, inbox: SimpleQueue[Any]) -> tuple[int, Any]:
         message = None
@@ -115,8 +148,9 @@ def _explain(error: BaseException) -> str:
     """Put into words a failure of Dask's, as opposed to one inside a task function."""
     if isinstance(error, KilledWorker):
         return (
-            f"{error.allowed_failures + 1} workers in a row died on the same task, most likely for "
-            "lack of memory. Give each core more memory, or use fewer workers."
+            f"{error.allowed_failures + 1} workers in a row died on the same task. Unless they "
+            "were stopped from outside, they most likely lacked memory: give each core more, or "
+            "use fewer workers."
         )
     if isinstance(error, ImportError | AttributeError):
         return (

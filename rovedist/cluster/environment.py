@@ -33,5 +33,8 @@ _DASK = {
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
 }
 
+# A worker's own HTTP port cannot be closed, and has no token, so it serves nothing.
+_NO_PAGES = {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
+
 # A safe path keeps files in the working folder from standing in for modules.
-WORKER_ENVIRONMENT = _ONE_THREAD | _REUSE_MEMORY | _DASK | {"PYTHONSAFEPATH": "1"}
+WORKER_ENVIRONMENT = _ONE_THREAD | _REUSE_MEMORY | _DASK | _NO_PAGES | {"PYTHONSAFEPATH": "1"}

@@ -1,6 +1,5 @@
 """A Dask cluster that someone else started."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,10 +7,8 @@ from distributed import Client, Security
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.run_status import RunStatus
+from rovedist.cluster.watchdog import TIMEOUT, Watchdog, WorkerInfo
 from rovedist.errors import InputError, RovedistError
-
-_TIMEOUT = 10
-"""Seconds to wait for the scheduler's answer."""
 
 
 @contextmanager
@@ -33,7 +30,7 @@ def existing_client(compute: Compute, say: Callable[[str], None]) -> Iterator[Cl
         address = f"tls://{address}"
     try:
         security = Security(require_encryption=bool(given) or None, **given)
-        client = Client(address, security=security, timeout=_TIMEOUT, set_as_default=False)
+        client = Client(address, security=security, timeout=TIMEOUT, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot use the scheduler at {address}: {error.__cause__ or error}\n"
@@ -48,29 +45,37 @@ def existing_client(compute: Compute, say: Callable[[str], None]) -> Iterator[Cl
         client.close()
 
 
-class WorkerMonitor:
+class WorkerMonitor(Watchdog):
     """Counts the workers of a cluster that is not ours to mend."""
 
-    def __init__(self, client: Client, status: RunStatus, say: Callable[[str], None]) -> None:
-        self._client, self._status, self._say = client, status, say
-        self._said_empty = False
+    def __init__(
+        self, client: Client, status: RunStatus, say: Callable[[str], None], mark: str
+    ) -> None:
+        """`mark` is in the key of each of our tasks."""
+        super().__init__(client, status, say)
+        self._mark, self._said_empty = mark, False
 
-    def take(self, done: threading.Event) -> None:
-        """Keep the status up to date until `done`. Raises when the scheduler is gone."""
-        while not done.wait(1):
-            self.count()
-
-    def count(self) -> None:
+    def workers(self) -> dict[str, WorkerInfo]:
+        """Raises a RovedistError when the scheduler is gone."""
         client = self._client
         if client.status != "running":
             raise RovedistError(
                 "The Dask scheduler is gone. The same command goes on from what was saved."
             )
-        try:
-            threads = client.sync(client.scheduler.ncores, callback_timeout=_TIMEOUT)
-        except OSError:  # a busy scheduler; the client's status tells of a lost one
-            return
-        self._status.workers, self._status.cores = len(threads), sum(threads.values())
-        if not threads and not self._said_empty:
+        identity = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=TIMEOUT)
+        workers = {
+            address: WorkerInfo(str(it["name"]), it["host"], it["nthreads"], it["last_seen"])
+            for address, it in identity["workers"].items()
+        }
+        self._status.workers = len(workers)
+        self._status.cores = sum(worker.threads for worker in workers.values())
+        if not workers and not self._said_empty:
             self._say("The Dask cluster has no workers. Work starts with the first that joins.")
-        self._said_empty = not threads
+        self._said_empty = not workers
+        return workers
+
+    def may_drop(self, address: str) -> bool:
+        """Only a worker that holds up our tasks, and has no one else's."""
+        client = self._client
+        keys = client.sync(client.scheduler.processing, callback_timeout=TIMEOUT).get(address)
+        return bool(keys) and all(self._mark in str(key) for key in keys)

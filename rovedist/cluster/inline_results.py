@@ -29,7 +29,7 @@ class InlineResults(SchedulerPlugin):
         self._expected: dict[Any, asyncio.Future[bytes | None]] = {}
         scheduler.add_plugin(self)
 
-    async def receive(self, key: str) -> bytes | None:
+    async def receive(self, key: Any) -> bytes | None:
         """Wait for a task that has yet to reach the scheduler. None: it has to be gathered."""
         self._expected[key] = asyncio.get_running_loop().create_future()
         try:

@@ -17,10 +17,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
-from rovedist.cluster.batch.queues import call, pbs_attributes
+from rovedist.cluster.batch.queues import call, environment_without, pbs_attributes
 from rovedist.cluster.launcher import QueueError
 from rovedist.cluster.stopping import OUT_OF_TIME
 
@@ -37,11 +38,13 @@ def under_slurm(command: list[str]) -> int:
     if status not in (*_WARNED, _TERMINATED):
         return status
     job = os.environ["SLURM_JOB_ID"]
+    # That variable sends the workers to another cluster, but this job is on this one.
+    scontrol = partial(call, env=environment_without("SLURM_CLUSTERS"))
     # SIGTERM also comes from scancel, and when SLURM requeues the job itself.
-    if "JobState=RUNNING" not in call(["scontrol", "show", "job", job]).split():
+    if "JobState=RUNNING" not in scontrol(["scontrol", "show", "job", job]).split():
         return status
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-    return _again(restarts, lambda: call(["scontrol", "requeue", job]))
+    return _again(restarts, lambda: scontrol(["scontrol", "requeue", job]))
 
 
 def under_pbs(script: Path, seconds_used: int, command: list[str]) -> int:

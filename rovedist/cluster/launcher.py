@@ -16,10 +16,22 @@ class Phase(Enum):
     WAITING = auto()
     STUCK = auto()
     """Queued with a request that the site never grants."""
+    HELD = auto()
+    """Queued until someone releases it."""
     RUNNING = auto()
+    SUSPENDED = auto()
     WITHDRAWN = auto()
-    """Cancelled or pre-empted: no fault of the job."""
+    """Cancelled, pre-empted or on a node that failed: no fault of the job."""
+    TIMED_OUT = auto()
     ENDED = auto()
+
+    @property
+    def is_queued(self) -> bool:
+        return self in (Phase.WAITING, Phase.STUCK, Phase.HELD)
+
+    @property
+    def is_over(self) -> bool:
+        return self in (Phase.WITHDRAWN, Phase.TIMED_OUT, Phase.ENDED)
 
 
 class JobState(NamedTuple):
@@ -35,12 +47,17 @@ class Launcher(Protocol):
     longest_pause: float
     """Seconds between calls of `states`, once nothing has changed for a while."""
     logs: Path
+    cores: int
+    """Of one job."""
 
     def submit(self, name: str, log: Path) -> str:
         """Start a job whose workers are called `name` or `name-N`, and return its id."""
 
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
         """The state of each of `jobs`. One that is left out has ended."""
+
+    def unavailable_nodes(self) -> list[str]:
+        """Each node or group of nodes that takes no jobs, with the reason."""
 
     def cancel(self, jobs: Collection[str]) -> None:
         """End these jobs."""

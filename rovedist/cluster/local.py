@@ -9,6 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from dask.system import cpu_count
 from distributed import Security
 from distributed.system import memory_limit
@@ -37,11 +38,13 @@ class LocalProcesses:
 
     noun = "worker process"
     longest_pause = 1.0
+    cores = 1
     advice = "If the log gives no cause, the machine may be out of memory: try fewer --workers."
 
     def __init__(self, address: str, security: Security, logs: Path, scratch: Path) -> None:
         self.logs = logs
         self._orders = {"scheduler_ip": address, "security": security, "local_directory": scratch}
+        self._orders["driver"] = os.getpid()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def submit(self, name: str, log: Path) -> str:
@@ -58,25 +61,31 @@ class LocalProcesses:
             )
         self._processes[str(process.pid)] = process
         assert process.stdin is not None
-        with suppress(BrokenPipeError):  # `states` reports a process that has already died
+        with suppress(BrokenPipeError), process.stdin:  # `states` reports one that has died
             process.stdin.write(pickle.dumps(self._orders | {"name": name}))
         return str(process.pid)
 
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
-        statuses = {job: self._processes[job].poll() for job in jobs}
-        return {
-            job: JobState(Phase.RUNNING)
-            if status is None
-            else JobState(Phase.ENDED, f"exit status {status}")
-            for job, status in statuses.items()
-        }
+        return {job: _state(self._processes[job]) for job in jobs}
+
+    def unavailable_nodes(self) -> list[str]:
+        return []
 
     def cancel(self, jobs: Collection[str]) -> None:
         processes = [self._processes.pop(job) for job in jobs]
         for process in processes:
             process.kill()
         for process in processes:
-            process.communicate()
+            process.wait()
 
     def close(self) -> None:
         self.cancel(list(self._processes))
+
+
+def _state(process: subprocess.Popen[bytes]) -> JobState:
+    if (status := process.poll()) is not None:
+        return JobState(Phase.ENDED, f"exit status {status}")
+    with suppress(psutil.NoSuchProcess):
+        if psutil.Process(process.pid).status() == psutil.STATUS_STOPPED:
+            return JobState(Phase.SUSPENDED, "it was suspended")
+    return JobState(Phase.RUNNING)

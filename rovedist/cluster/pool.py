@@ -13,6 +13,9 @@ class Pool(Protocol):
     def cores(self) -> int:
         """How many tasks can run at once just now; at least 1. Cheap enough for every batch."""
 
+    def ask_for(self, cores: int) -> None:
+        """Say that the work could use this many. `map` asks for one for each of its jobs."""
+
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Iterator[tuple[int, Result]]:
@@ -30,6 +33,9 @@ class InProcess:
 
     def cores(self) -> int:
         return 1
+
+    def ask_for(self, cores: int) -> None:
+        """There are no more."""
 
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]

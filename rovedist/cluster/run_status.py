@@ -1,26 +1,42 @@
-"""What the driver knows about a run in progress: the figures behind the fit's page."""
+"""What the driver knows about a command in progress: the figures behind its page and `status`."""
 
+import json
 import math
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+STATUS_FILE = "cluster/status.json"
+"""Where in a run's folder the driver keeps its latest snapshot."""
 _RATE_WINDOW = 10.0
 """Seconds over which evaluations are counted for their rate."""
+_MESSAGES = 5
 
 
 class RunStatus:
-    """Written by the driver and the thread that watches the workers; read by the page."""
+    """Written by the driver and the threads that watch the workers; read by the page."""
 
     def __init__(self) -> None:
         self.workers = 0
         self.cores = 0
+        self.wanted_cores = 1
+        """The most that any batch so far could have used."""
         self.waiting_jobs = 0
+        self.withdrawals = 0
+        """How often workers were lost through no fault of their tasks."""
         self.tasks_done = 0
+        self.tasks_left = 0
+        self.last_moved = time.time()
+        """When a task last ended, or a batch began."""
+        self.dashboard: list[str] = []
         self._lock = threading.Lock()
         self._models: dict[str, dict[str, Any]] = {}
+        self._stages: dict[str, tuple[int, int]] = {}
+        self._messages: deque[tuple[float, str]] = deque(maxlen=_MESSAGES)
         self._evaluations = 0
         self._counts: deque[tuple[float, int]] = deque()
 
@@ -48,23 +64,42 @@ class RunStatus:
             while len(self._counts) > 2 and self._counts[1][0] < now - _RATE_WINDOW:
                 self._counts.popleft()
 
-    def generations(self) -> dict[str, int]:
-        """The latest generation of each model."""
+    def advance(self, stage: str, done: int, expected: int) -> None:
+        """Take in the progress of any command. The latest stage comes last."""
         with self._lock:
-            return {name: model["generation"] for name, model in self._models.items()}
+            self._stages.pop(stage, None)
+            self._stages[stage] = int(done), int(expected)
+
+    def add_message(self, text: str) -> None:
+        with self._lock:
+            self._messages.append((time.time(), text))
 
     def snapshot(self) -> dict[str, Any]:
-        """Everything on the page, as plain values."""
+        """Everything on the page, as plain values. Times are seconds since 1970."""
         with self._lock:
             rate = None
             if len(self._counts) > 1:
                 since, counted = self._counts[0]
                 rate = (self._evaluations - counted) / max(time.monotonic() - since, 1e-3)
             return {
+                "pid": os.getpid(),
                 "workers": self.workers,
                 "cores": self.cores,
                 "waiting_jobs": self.waiting_jobs,
                 "tasks_done": self.tasks_done,
+                "tasks_left": self.tasks_left,
+                "seconds_idle": round(time.time() - self.last_moved) if self.tasks_left else 0,
                 "evaluations_per_second": rate,
+                "stages": [[stage, *counts] for stage, counts in self._stages.items()],
+                "messages": [list(message) for message in self._messages],
+                "dashboard": self.dashboard,
                 "models": [{**m, "best": m["best"].copy()} for m in self._models.values()],
             }
+
+
+def saved_snapshot(folder: Path) -> dict[str, Any]:
+    """The last that a driver of this run wrote; empty if there is none."""
+    try:
+        return json.loads((folder / STATUS_FILE).read_bytes())
+    except (FileNotFoundError, PermissionError, ValueError):  # a crash can leave it empty
+        return {}

@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin, Security
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     # A worker gets its next task when it is free, so there is nothing to steal.
     "distributed.scheduler.worker-saturation": 1.0,
     "distributed.scheduler.work-stealing": False,
@@ -17,13 +17,8 @@ _SETTINGS = {
     # Jobs may wait in the queue for days, whatever the site's settings for Dask say.
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.no-workers-timeout": None,
-    # Dask's list, without the proxy to other ports.
-    "distributed.scheduler.http.routes": [
-        "distributed.http.scheduler.info",
-        "distributed.http.scheduler.json",
-        "distributed.http.health",
-        "distributed.http.statics",
-    ],
+    # Its own HTTP port cannot be closed, and has no token. `dashboard` serves its pages instead.
+    "distributed.scheduler.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",

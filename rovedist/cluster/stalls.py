@@ -1,8 +1,9 @@
 """Ends a run that comes back from the queue again and again without getting further."""
 
+import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rovedist.cluster.run_status import RunStatus
@@ -11,27 +12,34 @@ from rovedist.errors import RovedistError
 from rovedist.store.files import write_text
 
 MOST_STALLS = 3
+_RECORD = "cluster/stalls.json"
+_NOT_CHECKPOINTS = {"cluster", "checksums", "progress"}
+"""Folders that change whenever a driver runs."""
 
 
 @contextmanager
-def counting_stalls(path: Path, status: RunStatus) -> Iterator[None]:
-    """A stall is a wall time in which tasks ran, but no model reached a new generation.
+def counting_stalls(folder: Path, status: RunStatus) -> Iterator[None]:
+    """A stall is a wall time in which tasks ran, but nothing new was saved under `folder`.
 
-    A wall time spent waiting for workers is the queue's doing, and does not count.
+    What an earlier wall time had saved, and this one saved again, is not new. A wall time spent
+    waiting for workers is the queue's doing, and does not count.
     """
+    path = folder / _RECORD
+    path.touch(mode=0o600)
+    start = path.stat().st_mtime_ns  # by the file system's clock
     try:
         yield
     except Stopped as stop:
         if stop.exit_status != OUT_OF_TIME or not status.tasks_done:
             raise
         try:
-            stalls, reached = json.loads(path.read_text())
-        except (FileNotFoundError, ValueError):
-            stalls, reached = 0, {}
-        new = {m: g for m, g in status.generations().items() if g > reached.get(m, -1)}
+            stalls, known = json.loads(path.read_text())
+        except ValueError:  # the first wall time
+            stalls, known = 0, []
+        new = _saved_since(start, folder).difference(known)
         stalls = 0 if new else stalls + 1
         if stalls < MOST_STALLS:
-            write_text(path, json.dumps([stalls, reached | new]))
+            write_text(path, json.dumps([stalls, [*known, *new]]))
             raise
         path.unlink()
         raise RovedistError(
@@ -40,3 +48,19 @@ def counting_stalls(path: Path, status: RunStatus) -> Iterator[None]:
             "the same command again."
         ) from None
     path.unlink(missing_ok=True)
+
+
+def _saved_since(start: int, folder: Path) -> set[str]:
+    """A digest of the name and content of each checkpoint's file that was written since then."""
+    digests = set()
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder)
+        partial = any("partial" in part for part in name.parts)
+        if partial or path.name.startswith(".") or _NOT_CHECKPOINTS.intersection(name.parts):
+            continue
+        with suppress(FileNotFoundError):  # a worker that is ending may still replace files
+            if path.is_file() and path.stat().st_mtime_ns >= start:
+                with path.open("rb") as file:
+                    content = hashlib.file_digest(file, "sha256").digest()
+                digests.add(hashlib.sha256(bytes(name) + content).hexdigest()[:16])
+    return digests

@@ -4,6 +4,7 @@ Dask's own clusters do not replace a lost job, and wait in silence for one that 
 """
 
 import itertools
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -17,11 +18,13 @@ from rovedist.errors import InputError, RovedistError
 TRIES = 3
 """How often in a row a job may die with no work done."""
 PATIENCE = 600.0
-"""Seconds to bear with a queue that does not answer, or a running job without workers."""
+"""Seconds to bear with a queue that does not answer, a held job, or one without workers."""
 RETRY = 30.0
 """Seconds between a refused submission and the next."""
 REMINDER = 300.0
 """Seconds between messages that jobs are still waiting."""
+NEWS = 15.0
+"""Seconds between such messages, when the queue gives a new reason."""
 
 
 @dataclass
@@ -38,8 +41,15 @@ class _Slot:
     failures: int = 0
 
 
+def _job_names(workers: Collection[str]) -> set[str]:
+    return {name.partition("-")[0] for name in workers}
+
+
 class JobSupervisor:
-    """`tend` is to be called several times a second; it asks the queue far less often."""
+    """Keeps as many jobs as the work can use, and `size` at most.
+
+    `tend` is to be called several times a second; it asks the queue far less often.
+    """
 
     def __init__(
         self,
@@ -53,22 +63,25 @@ class JobSupervisor:
         self._slots = [_Slot(launcher.logs / f"worker-{n + 1}.log") for n in range(size)]
         self._serials = itertools.count(1)
         self._present: set[str] = set()
-        self._accepted = False
-        self._refusal = ""
-        self._next_submission = self._next_look = self._next_reminder = 0.0
+        self._accepted = self._granted = self._unanswered = False
+        self._refusal, self._reasons = "", set[str]()
+        self._next_submission = self._next_look = 0.0
+        self._last_report = -math.inf
         self._last_change = self._last_answer = clock()
 
-    def tend(self, workers: Collection[str]) -> None:
-        """Replace what is lost, given the connected workers' names. Raises if there is no hope."""
-        now = self._clock()
-        present = {name.partition("-")[0] for name in workers}
+    def tend(self, workers: Collection[str], silent: Collection[str] = ()) -> None:
+        """Replace what is lost, given the names of the workers that are connected and of those that
+        were given up for their silence. Raises if there is no hope."""
+        now, present, hung = self._clock(), _job_names(workers), _job_names(silent)
         if present != self._present:
             self._present, self._last_change, self._next_look = present, now, now
         for slot in self._slots:
-            if slot.name in present:
+            if slot.job and slot.name in present:
                 slot.joined, slot.last_well, slot.state = True, now, JobState(Phase.RUNNING)
+            elif slot.job and slot.name in hung:
+                self._cancel(slot, JobState(Phase.WITHDRAWN, "its workers fell silent"), now)
         if present:
-            self._last_answer = now
+            self._last_answer, self._granted = now, True
         absent = {s.job: s for s in self._slots if s.job and s.name not in present}
         if absent and now >= self._next_look:
             pause = max(0.5, (now - self._last_change) / 5)
@@ -83,32 +96,59 @@ class JobSupervisor:
         except QueueError as error:
             if now - self._last_answer > PATIENCE:
                 raise RovedistError(f"There is no worker, and the queue fails: {error}") from None
+            if not self._unanswered:
+                self._say(f"The queue does not answer: {error}\nTrying again.")
+            self._unanswered = True
             return
-        self._last_answer = now
+        if self._unanswered:
+            self._say("The queue answers again.")
+        self._last_answer, self._unanswered = now, False
         for job, slot in absent.items():
             slot.state = states.get(job, JobState(Phase.ENDED))
-            if slot.state.phase is Phase.STUCK:
-                raise InputError(
-                    f"The queue will never start job {job}: {slot.state.reason}. "
-                    "Ask for less in the cluster file, or for another queue."
-                )
-            if slot.state.phase is Phase.WAITING:
-                slot.last_well = now
-            elif slot.state.phase is not Phase.RUNNING:
+            if slot.state.phase.is_queued:
+                self._wait(slot, now)
+            elif slot.state.phase.is_over:
                 self._vacate(slot, now)
+            elif slot.state.phase is Phase.SUSPENDED:
+                self._cancel(slot, JobState(Phase.WITHDRAWN, slot.state.reason), now)
             elif now - slot.last_well > PATIENCE:
-                self._launcher.cancel([job])
-                slot.state = JobState(Phase.ENDED, "it ran, but its workers did not answer")
-                self._vacate(slot, now)
+                self._cancel(slot, JobState(Phase.ENDED, "it ran, but no worker answered"), now)
+
+    def _wait(self, slot: _Slot, now: float) -> None:
+        phase, reason = slot.state
+        if slot.joined:  # pre-empted, and back in the queue
+            slot.joined = False
+            self._status.withdrawals += 1
+        # A request that has been granted before can be granted again, when nodes come back.
+        if phase is Phase.STUCK and not self._granted:
+            raise InputError(
+                f"The queue will never start job {slot.job}: {reason}. "
+                "Ask for less in the cluster file, or for another queue."
+            )
+        if phase is not Phase.HELD or any(it.state.phase is not phase for it in self._filled()):
+            slot.last_well = now
+        elif now - slot.last_well > PATIENCE:
+            raise RovedistError(
+                f"All worker jobs have been held for {PATIENCE / 60:.0f} minutes ({reason}), and "
+                "would wait until someone released them. Check directives in the cluster file, or "
+                "ask your site why. The same command goes on from what was saved."
+            )
+
+    def _cancel(self, slot: _Slot, state: JobState, now: float) -> None:
+        self._launcher.cancel([str(slot.job)])
+        slot.state = state
+        self._vacate(slot, now)
 
     def _vacate(self, slot: _Slot, now: float) -> None:
-        reason = f" ({slot.state.reason})" if slot.state.reason else ""
-        event = f"{self._launcher.noun} {slot.job} ended{reason}"
+        phase, reason = slot.state
+        event = f"{self._launcher.noun} {slot.job} ended" + (f" ({reason})" if reason else "")
         slot.job, self._last_change = None, now
+        if phase is not Phase.ENDED or not reason:  # some queues forget why
+            self._status.withdrawals += 1
         if slot.joined and self._status.tasks_done > slot.tasks_before:
             for other in self._slots:
                 other.failures = 0
-        elif slot.state.phase is Phase.ENDED:
+        elif phase is not Phase.WITHDRAWN:
             slot.failures += 1
         if slot.failures < TRIES:
             self._say(f"The {event}. Starting another.")
@@ -118,9 +158,16 @@ class JobSupervisor:
             raise RovedistError(f"{message} {_quote(slot.log)}\n{self._launcher.advice}")
         self._say(f"{message} Going on with the others. Its log is {slot.log}")
 
+    def _filled(self) -> list[_Slot]:
+        return [slot for slot in self._slots if slot.job]
+
+    def _vacancy(self) -> _Slot | None:
+        wanted = self._slots[: math.ceil(self._status.wanted_cores / self._launcher.cores)]
+        return next((slot for slot in wanted if not slot.job and slot.failures < TRIES), None)
+
     def _submit(self, now: float) -> None:
         """Fill one slot, so that a long row of submissions does not hold up a stop."""
-        slot = next((s for s in self._slots if s.job is None and s.failures < TRIES), None)
+        slot = self._vacancy()
         if slot is None or now < self._next_submission:
             return
         if slot.log.exists():
@@ -147,20 +194,26 @@ class JobSupervisor:
 
     def wants_jobs(self) -> bool:
         """Whether the next `tend` would submit."""
-        vacant = any(slot.job is None and slot.failures < TRIES for slot in self._slots)
-        return vacant and self._clock() >= self._next_submission
+        return self._vacancy() is not None and self._clock() >= self._next_submission
 
     def _report(self, now: float) -> None:
-        waiting = [s.state for s in self._slots if s.job and s.state.phase is Phase.WAITING]
+        waiting = [slot.state for slot in self._filled() if slot.state.phase.is_queued]
         reasons = Counter(state.reason for state in waiting if state.reason)
         self._status.waiting_jobs = reasons.total()
-        if reasons and now >= self._next_reminder and not self.wants_jobs():
-            self._next_reminder = now + REMINDER
-            self._say(
-                f"{len(waiting)} of {len(self._slots)} worker jobs are waiting in the queue "
-                f"({', '.join(reasons)}). "
-                + ("Working with the others." if self._present else "Work starts with the first.")
-            )
+        # PBS's reasons hold the counts of free cores, which change all the time.
+        kinds = {reason.partition("(")[0] for reason in reasons}
+        pause = REMINDER if kinds <= self._reasons else NEWS
+        if not reasons or now < self._last_report + pause or self.wants_jobs():
+            return
+        self._last_report, self._reasons = now, kinds
+        nodes = self._launcher.unavailable_nodes()
+        more = f"; and {len(nodes) - 3} more" if len(nodes) > 3 else ""
+        self._say(
+            f"{len(waiting)} of {len(self._filled())} worker jobs are waiting in the queue "
+            f"({', '.join(reasons)}). "
+            + (f"Nodes that take no jobs: {'; '.join(nodes[:3])}{more}. " if nodes else "")
+            + ("Working with the others." if self._present else "Work starts with the first.")
+        )
 
 
 def _quote(log: Path) -> str:

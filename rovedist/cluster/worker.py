@@ -1,7 +1,8 @@
 """A local worker process. Its orders, keys included, arrive on standard input.
 
-The driver keeps that pipe open, so the worker ends with the driver however the driver ends. Unlike
-Dask's nanny this needs no `multiprocessing`, which would run the user's script a second time.
+It watches the driver's process, so it ends with the driver however the driver ends. Waiting on
+the pipe would not do: on Windows, a thread that reads standard input can block the loading of DLLs.
+Unlike Dask's nanny this needs no `multiprocessing`, which would run the user's script again.
 """
 
 import asyncio
@@ -9,8 +10,11 @@ import os
 import pickle
 import sys
 import threading
+import time
+from contextlib import suppress
 from typing import Any
 
+import psutil
 from distributed import Worker
 
 
@@ -26,12 +30,16 @@ async def _work(orders: dict[str, Any]) -> None:
         await worker.finished()
 
 
-def _end_with_driver() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _end_with(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        driver = psutil.Process(pid)
+        while driver.is_running() and driver.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(0)
 
 
 if __name__ == "__main__":
     given = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_driver, daemon=True).start()
+    threading.Thread(target=_end_with, args=[given.pop("driver")], daemon=True).start()
     asyncio.run(_work(given))
+    os._exit(0)  # a task that is still running has been given to another worker

@@ -26,7 +26,7 @@ from rovedist.tomlfile import read_toml
 
 def _system(value: Any) -> str:
     if str(value).lower() not in ("slurm", "pbs"):
-        raise ValueError(f'must be "slurm" or "pbs" (also for Torque), not {value!r}')
+        raise ValueError(f'must be "slurm" or "pbs", not {value!r}')
     return str(value).lower()
 
 

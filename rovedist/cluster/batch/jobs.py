@@ -15,9 +15,9 @@ from typing import Any
 import psutil
 
 from rovedist.cluster.batch.clusterfile import ClusterFile
-from rovedist.cluster.batch.jobscript import job_script, site_setting
+from rovedist.cluster.batch.jobscript import job_cores, job_script, site_setting
 from rovedist.cluster.batch.queues import QUEUES
-from rovedist.cluster.launcher import JobState, Phase, QueueError
+from rovedist.cluster.launcher import JobState, QueueError
 from rovedist.errors import InputError
 from rovedist.store.files import write_text
 
@@ -69,6 +69,7 @@ class BatchJobs:
         self._name = f"rovedist-{secrets.token_hex(3)}"  # older PBS allows 15 characters
         self._record = keys.parent / f"{self._name}.json"
         self._jobs: list[str] = []
+        self.cores = job_cores(request)
         self.logs = keys.parent / "logs"
         if site_logs := site_setting(request, "log-directory"):
             self.logs = Path(os.path.expandvars(site_logs)).expanduser().resolve() / self._name
@@ -91,6 +92,12 @@ class BatchJobs:
 
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
         return self._queue.states(self._name, jobs)
+
+    def unavailable_nodes(self) -> list[str]:
+        try:
+            return self._queue.unavailable_nodes()
+        except QueueError:  # some sites keep that to themselves
+            return []
 
     def cancel(self, jobs: Collection[str]) -> None:
         with suppress(QueueError):  # `close` tries again
@@ -129,7 +136,7 @@ def _cancel_recorded(path: Path, say: Callable[[str], None]) -> int:
 
     def alive() -> dict[str, JobState]:
         states = queue.states(path.stem, record["jobs"]).items()
-        return {j: s for j, s in states if s.phase not in (Phase.ENDED, Phase.WITHDRAWN)}
+        return {j: s for j, s in states if not s.phase.is_over}
 
     try:
         jobs = left = alive()

@@ -1,19 +1,24 @@
 """A worker job's script: dask-jobqueue's, from the cluster file and the site's settings."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import dask
 from dask.utils import parse_bytes
-from dask_jobqueue.pbs import PBSJob
-from dask_jobqueue.slurm import SLURMJob
 
 from rovedist.cluster.batch.clusterfile import ClusterFile, read_cluster_file
 from rovedist.cluster.environment import WORKER_ENVIRONMENT
 from rovedist.cluster.keys import CERTIFICATE, KEY
 from rovedist.errors import InputError
+
+# Its import would make Ctrl-C exit with status 0, and would fail outside the main thread.
+with patch("signal.signal"):
+    from dask_jobqueue.pbs import PBSJob
+    from dask_jobqueue.slurm import SLURMJob
 
 _CORE_MEMORY = 2**30
 """Bytes for each core, where nobody says how much."""
@@ -36,7 +41,10 @@ def job_cores(request: ClusterFile) -> int:
 def job_script(request: ClusterFile, job_name: str, worker: str, address: str, keys: Path) -> str:
     """The script of a job whose workers are named after `worker` and join `address`."""
     cores = job_cores(request)
+    directives = [*_site_list(request, "job-extra-directives"), *request.directives]
+    per_cpu = _memory_per_cpu(directives)
     memory = request.memory or parse_bytes(site_setting(request, "memory") or cores * _CORE_MEMORY)
+    memory = cores * per_cpu or memory
     if memory < cores * _LEAST_CORE_MEMORY:
         raise InputError(
             f"{request.path}: memory is for a whole job, and {memory // 2**20} MB is too little "
@@ -48,6 +56,9 @@ def job_script(request: ClusterFile, job_name: str, worker: str, address: str, k
     options: dict[str, Any] = {}
     if request.system == "pbs":
         options["resource_spec"] = request.resources
+    elif per_cpu:  # sbatch refuses both
+        skipped = _site_list(request, "job-directives-skip")
+        options["job_directives_skip"] = [*skipped, "--mem="]
     certificate, key = (shlex.quote(str(keys / name)) for name in (CERTIFICATE, KEY))
     overrides = {"log-directory": None}
     if resized:
@@ -65,10 +76,7 @@ def job_script(request: ClusterFile, job_name: str, worker: str, address: str, k
             memory=memory,
             processes=processes if processes and cores % processes == 0 else cores,
             python=site_setting(request, "python") or shlex.quote(sys.executable),
-            job_extra_directives=[
-                *_site_list(request, "job-extra-directives"),
-                *request.directives,
-            ],
+            job_extra_directives=directives,
             job_script_prologue=_prologue(request, keys),
             worker_extra_args=[
                 *_site_list(request, "worker-extra-args"),
@@ -87,6 +95,12 @@ def example_script(path: Path) -> str:
     return job_script(read_cluster_file(path), "rovedist-ID", "job1", "tls://DRIVER:PORT", keys)
 
 
+def _memory_per_cpu(directives: list[str]) -> int:
+    """Bytes, or 0 if SLURM's option is not among them. Its default unit is megabytes."""
+    found = re.findall(r"--mem-per-cpu[= ]\s*(\d+)([KMGT]?)", " ".join(directives), re.IGNORECASE)
+    return parse_bytes(f"{found[-1][0]}{found[-1][1] or 'M'}iB") if found else 0
+
+
 def _site_list(request: ClusterFile, key: str) -> list[str]:
     value = site_setting(request, key) or site_setting(request, _OLD_NAMES[key]) or []
     return [value] if isinstance(value, str) else list(value)
@@ -94,6 +108,7 @@ def _site_list(request: ClusterFile, key: str) -> list[str]:
 
 _OLD_NAMES = {
     "job-extra-directives": "job-extra",
+    "job-directives-skip": "header-skip",
     "job-script-prologue": "env-extra",
     "worker-extra-args": "extra",
 }
@@ -109,5 +124,5 @@ def _prologue(request: ClusterFile, keys: Path) -> list[str]:
         f"    echo {shlex.quote(unseen)} >&2",
         "    exit 1",
         "fi",
-        *(f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()),
+        *(f"export {name}={shlex.quote(value)}" for name, value in WORKER_ENVIRONMENT.items()),
     ]

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,10 @@ def call(command: Sequence[str], accept: Collection[int] = (0,), **options: Any)
     return done.stdout
 
 
+def environment_without(prefix: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(prefix)}
+
+
 def _job_id(pattern: str, answer: str) -> str:
     """Sites add their own lines to the answer to a submission."""
     if not (found := re.findall(pattern, answer, re.MULTILINE)):
@@ -51,47 +56,72 @@ class Slurm:
         pattern = str(log).replace("%", "%%")
         output = [f"--output={pattern}", f"--error={pattern}", "--open-mode=append"]
         command = ["sbatch", "--parsable", f"--job-name={name}", *output, str(script)]
-        return _job_id(r"^(\d+)(?:;\S+)?$", call(command))
+        answer = call(command, env=_sbatch_environment(script.read_text()))
+        return _job_id(r"^(\d+)(?:;\S+)?$", answer)
 
     def states(self, name: str, jobs: Collection[str]) -> dict[str, JobState]:
         # The user's defaults for squeue, such as SQUEUE_PARTITION, would hide jobs.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+        environment = environment_without("SQUEUE_")
         selection = ["--all", "--states=all", f"--user={os.getuid()}", f"--name={name}"]
         answer = call(["squeue", "--noheader", "--format=%i|%T|%P|%r", *selection], env=environment)
         rows = re.findall(r"^(\d+)\|(\w+)\|(\S*)\|(.*)$", answer, re.MULTILINE)
-        return {job: _slurm_state(*fields) for job, *fields in rows}
+        return {job: slurm_state(*fields) for job, *fields in rows}
+
+    def unavailable_nodes(self) -> list[str]:
+        command = ["sinfo", "--noheader", "--list-reasons", "--format=%N is %T (%E)"]
+        return re.findall(r"^\S+ is .*", call(command), re.MULTILINE)
 
     def cancel(self, jobs: Collection[str]) -> None:
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SCANCEL_")}
-        call(["scancel", "--quiet", *jobs], env=environment)
+        call(["scancel", "--quiet", *jobs], env=environment_without("SCANCEL_"))
 
 
-def _slurm_state(state: str, partitions: str, reason: str) -> JobState:
-    if state in ("CANCELLED", "PREEMPTED"):
-        return JobState(Phase.WITHDRAWN, state)
-    if state in _SLURM_ENDED:
-        return JobState(Phase.ENDED, state)
-    if state in ("RUNNING", "COMPLETING"):
-        return JobState(Phase.RUNNING)
-    over_limit = re.fullmatch(r"PartitionTimeLimit|(QOS|Assoc)Max\w+PerJob(Limit)?", reason)
-    if over_limit and "," not in partitions:  # of several partitions, another may take it
-        return JobState(Phase.STUCK, reason)
-    return JobState(Phase.WAITING, state if reason == "None" else reason)
-
-
-_SLURM_ENDED = {
-    "COMPLETED",
-    "FAILED",
-    "TIMEOUT",
-    "OUT_OF_MEMORY",
-    "NODE_FAIL",
-    "BOOT_FAIL",
-    "DEADLINE",
+_SBATCH_DEFAULTS = {
+    "SBATCH_ACCOUNT": "-A|--account",
+    "SBATCH_PARTITION": "-p|--partition",
+    "SBATCH_QOS": "-q|--qos",
+    "SBATCH_CONSTRAINT": "-C|--constraint",
+    "SBATCH_RESERVATION": "--reservation",
+    "SBATCH_WCKEY": "--wckey",
 }
 
 
+def _sbatch_environment(script: str) -> dict[str, str]:
+    """SBATCH_ variables beat a script's lines. Keep those that say where to run, if it does not."""
+    return environment_without("SBATCH_") | {
+        name: os.environ[name]
+        for name, option in _SBATCH_DEFAULTS.items()
+        if name in os.environ and not re.search(rf"^#SBATCH.*\s({option})", script, re.MULTILINE)
+    }
+
+
+def slurm_state(state: str, partitions: str, reason: str) -> JobState:
+    if state in ("RUNNING", "COMPLETING"):
+        return JobState(Phase.RUNNING)
+    if state in _SLURM_PHASES:
+        return JobState(_SLURM_PHASES[state], state)
+    if "held" in reason.lower() or state in ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"):
+        return JobState(Phase.HELD, reason)
+    # Of several partitions, another may take it.
+    if re.fullmatch(_SLURM_NEVER, reason) and "," not in partitions:
+        return JobState(Phase.STUCK, f"{reason}, in partition {partitions}")
+    return JobState(Phase.WAITING, state if reason == "None" else reason)
+
+
+_SLURM_PHASES = {
+    **dict.fromkeys(["SUSPENDED", "STOPPED"], Phase.SUSPENDED),
+    **dict.fromkeys(["CANCELLED", "PREEMPTED", "NODE_FAIL"], Phase.WITHDRAWN),
+    "TIMEOUT": Phase.TIMED_OUT,
+    **dict.fromkeys(["COMPLETED", "FAILED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE"], Phase.ENDED),
+}
+_SLURM_NEVER = (
+    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
+    r"|BadConstraints|MaxMemPerLimit|(Account|QOS)NotAllowed|Invalid(Account|QOS)"
+    r"|DependencyNeverSatisfied"
+)
+
+
 class Pbs:
-    """Uses only what PBS Pro, OpenPBS and Torque have in common."""
+    """OpenPBS and PBS Professional."""
 
     status_command = "qstat"
 
@@ -102,26 +132,35 @@ class Pbs:
         return _job_id(r"^(\d+(?:\.\S+)?)$", answer)
 
     def states(self, name: str, jobs: Collection[str]) -> dict[str, JobState]:
-        return {
-            job: _pbs_state(attributes)
-            for job, attributes in pbs_attributes(jobs).items()
-            if attributes.get("Job_Name") == name
-        }
+        found = pbs_attributes(jobs)
+        with suppress(QueueError):  # the server may keep no history
+            found |= pbs_attributes([job for job in jobs if job not in found], "-x")
+        return {job: pbs_state(own) for job, own in found.items() if own.get("Job_Name") == name}
+
+    def unavailable_nodes(self) -> list[str]:
+        rows = re.findall(
+            r"^(\S+) +([\w,-]*(?:down|offline)\S*) *(.*)", call(["pbsnodes", "-l"]), re.M
+        )
+        return [f"{node} is {state}" + (f" ({why})" if why else "") for node, state, why in rows]
 
     def cancel(self, jobs: Collection[str]) -> None:
         call(["qdel", *jobs])
 
 
-def pbs_attributes(jobs: Collection[str]) -> dict[str, dict[str, str]]:
+def pbs_attributes(jobs: Collection[str], *options: str) -> dict[str, dict[str, str]]:
     """What `qstat -f` says of those of `jobs` that it still knows."""
+    if not jobs:
+        return {}
     # qstat ends with 153 if one of the jobs is unknown, and with 35 if one has finished.
-    return parse_qstat(call(["qstat", "-f", *jobs], accept=(0, 35, 153)), jobs) if jobs else {}
+    return parse_qstat(call(["qstat", "-f", *options, *jobs], accept=(0, 35, 153)), jobs)
 
 
 def parse_qstat(answer: str, jobs: Collection[str]) -> dict[str, dict[str, str]]:
     """Jobs are matched by number, since qsub and qstat may spell the server's name differently."""
     numbers = {job.partition(".")[0]: job for job in jobs}
-    blocks = re.split(r"^Job Id:\s*(\d+).*$", answer, flags=re.MULTILINE)
+    # A long value goes on after a tab, even in mid-word. SLURM's qstat starts all lines with one.
+    unwrapped = answer.replace("\n\t", "") if "\n    " in answer else answer
+    blocks = re.split(r"^Job Id:\s*(\d+).*$", unwrapped, flags=re.MULTILINE)
     return {
         numbers[number]: dict(re.findall(r"^\s+([\w.]+) = (.*)$", block, re.MULTILINE))
         for number, block in zip(blocks[1::2], blocks[2::2], strict=True)
@@ -129,13 +168,32 @@ def parse_qstat(answer: str, jobs: Collection[str]) -> dict[str, dict[str, str]]
     }
 
 
-def _pbs_state(attributes: dict[str, str]) -> JobState:
+def pbs_state(attributes: dict[str, str]) -> JobState:
     letter, comment = attributes.get("job_state"), attributes.get("comment", "")
-    if letter in ("C", "F"):
-        return JobState(Phase.ENDED)
     if letter in ("R", "E"):
         return JobState(Phase.RUNNING)
-    return JobState(Phase.WAITING, comment or ("held" if letter == "H" else "queued"))
+    if letter in ("S", "U"):
+        return JobState(Phase.SUSPENDED, "it was suspended")
+    if letter == "H":
+        return JobState(Phase.HELD, comment if "held" in comment else "held")
+    if letter in ("C", "F"):
+        return _pbs_end(attributes)
+    if comment.startswith("Can Never Run"):
+        return JobState(Phase.STUCK, comment)
+    # A job that is queued again keeps the comment of its last start.
+    return JobState(Phase.WAITING, comment if comment.startswith("Not Running") else "queued")
+
+
+def _pbs_end(attributes: dict[str, str]) -> JobState:
+    """By JOB_SUBSTATE_TERMINATED and the JOB_EXEC_ statuses of OpenPBS's job.h."""
+    status = attributes.get("Exit_status")
+    if status == "-29":
+        return JobState(Phase.TIMED_OUT, "out of time")
+    if status in ("-26", "-27"):
+        return JobState(Phase.ENDED, "out of memory")
+    if attributes.get("substate") == "91":
+        return JobState(Phase.WITHDRAWN, "deleted")
+    return JobState(Phase.ENDED, f"exit status {status}" if status else "")
 
 
 QUEUES: dict[str, Slurm | Pbs] = {"slurm": Slurm(), "pbs": Pbs()}
