@@ -70,7 +70,8 @@ def forecast(
     replicate has parameters drawn from the fit's uncertainty. `crs` and `decimal` say how to read
     the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
     for it. The result depends on `seed` (1 unless given) but not on where it is computed. A fit
-    whose memory is not supported is refused, unless `assume_memory` is given.
+    whose memory is not supported is refused, unless `assume_memory` is given. If it is stopped, the
+    same call goes on from what was saved under `out`.
 
     Each site has a release on each of `release_dates`. `group` has the released animals' levels, as
     in `{"sex": "f"}`, and `covariates` values at which to hold the tracks' covariates.
@@ -123,7 +124,11 @@ def forecast(
         about |= {"group": dict(group or {}), "assumed": assumed + outlook.notes}
     about["hindcast"], about["hindcast_holds"] = record_of(hindcast_of(fitted), sites is not None)
     inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
-    with work_folder(Path(out)) as work, publishing(Path(out), files.names, inputs) as stage:
+    with (
+        work_folder(Path(out)) as work,
+        fitted.resuming("forecast", work),
+        publishing(Path(out), files.names, inputs) as stage,
+    ):
         with pool_for(compute, work, progress.say) as pool:
             evaluator = Evaluator(fitted, pool)
             test = tested_memory(evaluator) if fit.parameters.reference_learning else None

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rovedist.cluster.pool import Job, Pool, Result
 from rovedist.inference.search import Request, Value
 from rovedist.model.grid import Block, Floats
 from rovedist.model.likelihood import Likelihood, needs_centre
@@ -18,12 +19,25 @@ from rovedist.model.spec import ModelSpec
 from rovedist.model.states import Decoded
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
+from rovedist.store.run import Run
 from rovedist.study.models import likelihood_of
 
 
 @lru_cache(maxsize=1)
 def open_likelihood(address: Address) -> Likelihood:
     return likelihood_of(open_at(address).study)
+
+
+def results_of(
+    run: Run, pool: Pool, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+) -> list[Result]:
+    """`function` of each job, in their order: from the run's journal, or else from the pool."""
+    found = [run.journal.get((function, job)) for job in jobs]
+    fresh = [index for index, result in enumerate(found) if result is None]
+    for index, result in pool.map(label, function, [jobs[i] for i in fresh]) if fresh else ():
+        found[fresh[index]] = result
+        run.journal.add((function, jobs[fresh[index]]), result)
+    return found
 
 
 def animals_of(request: Request, count: int) -> Sequence[int]:

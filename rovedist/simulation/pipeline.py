@@ -2,14 +2,16 @@
 
 A replicate is one simulated track from one start. Its random numbers follow from the seed, the
 start's key and its own number, so it does not depend on where it is drawn. Places reach the workers
-through a private file, never in a task.
+through a private file, never in a task. Each task's results go into the run's journal, so a plan
+that was stopped goes on with the replicates that it lacks.
 """
 
 import hashlib
 import json
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -27,8 +29,12 @@ from rovedist.progress import Progress
 from rovedist.simulation.terrain import EndOfData, Extent, Terrain, extent_around
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
+from rovedist.store.code_version import code_version
 from rovedist.store.files import write_bytes
+from rovedist.store.journal import Journal
+from rovedist.store.records import digest_of
 from rovedist.store.run import Run
+from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.study import Study
 
 Summary = TypeVar("Summary")
@@ -45,7 +51,7 @@ class Start:
 
     It begins naive, or with the stored last memory of the tracked animal `memory_of`. `centre` is
     for a model with a pull to it. `conditions` cover all its times, and `chance` is that of the
-    second state in its first own step, if known.
+    second state in its first own step, if known. Its own `draws` take the place of the plan's.
     """
 
     history: Ints
@@ -55,6 +61,7 @@ class Start:
     centre: tuple[float, float] = (0.0, 0.0)
     conditions: Conditions = UNCHANGING
     chance: float | None = None
+    draws: Sequence[Parameters] = ()
 
     @property
     def length(self) -> int:
@@ -101,6 +108,9 @@ class Plan(Generic[Summary]):
     groups: Sequence[Mapping[str, int]] = ({},)
     watch_edge: bool = True
 
+    def draws_of(self, start: int) -> Sequence[Parameters]:
+        return self.starts[start].draws or self.draws
+
     def extent(self, study: Study, start: int) -> Extent:
         return extent_around(study, self.grid, *self.starts[start].history[:, -1].tolist())
 
@@ -119,11 +129,12 @@ class Simulated(Generic[Summary]):
 
 @dataclass(frozen=True)
 class _Posted:
-    """How a worker finds a plan, and knows that it is the driver's."""
+    """How a worker finds a plan and knows it for the driver's. `identity` names its results."""
 
     address: Address
     file: str
     digest: str
+    identity: str
 
 
 @dataclass(frozen=True)
@@ -153,14 +164,15 @@ def _end_of_data(posted: _Posted, terrain: Terrain) -> EndOfData:
 
 @lru_cache(maxsize=1)
 def _simulator(
-    posted: _Posted, terrain: Terrain, draw: int | None, centre: tuple[float, float]
+    posted: _Posted, terrain: Terrain, draw: tuple[int, int] | None, centre: tuple[float, float]
 ) -> Simulator:
+    """`draw` is the start and the number of a replicate that has parameters of its own."""
     plan, tracks = _plan(posted), open_at(posted.address).study.tracks
     remembered = any(start.memory_of is not None for start in plan.starts)
     length = max(start.length for start in plan.starts) + remembered * max(
         len(t.rows) for t in tracks
     )
-    parameters = plan.estimates if draw is None else plan.draws[draw]
+    parameters = plan.estimates if draw is None else plan.draws_of(draw[0])[draw[1]]
     return Simulator(terrain.block_cache, terrain.spec, parameters, length, centre)
 
 
@@ -177,7 +189,8 @@ def _simulate(task: _Task) -> Simulated[Any]:
     memory = None if start.memory_of is None else _last_memory(posted, start.memory_of)
     tracks, conditions = [], []
     for number in task.numbers:
-        simulator = _simulator(posted, terrain, number if plan.draws else None, start.centre)
+        draw = (task.start, number) if plan.draws_of(task.start) else None
+        simulator = _simulator(posted, terrain, draw, start.centre)
         seed = np.random.SeedSequence(plan.seed, spawn_key=(*start.key, number))
         own = start.conditions.in_group(plan.groups[number % len(plan.groups)], start.length)
         conditions.append(own[start.history.shape[1] - 1 : -1])
@@ -194,50 +207,95 @@ def _simulate(task: _Task) -> Simulated[Any]:
     )
 
 
-def _tasks(run: Run, plan: Plan[Any], posted: _Posted, cores: int) -> list[_Task]:
+def _identity(address: Address, plan: Plan[Any]) -> str:
+    """Differs if anything does that the plan's results depend on, as a layer's file."""
+    sources = [each.source for each in layer_transforms(plan.sources)]
+    names = sorted({it.file for it in sources} | {m["file"] for it in sources for m in it.maps})
+    stats = [Path(name).stat() for name in names if Path(name).exists()]
+    files = [(it.st_size, it.st_mtime_ns) for it in stats]
+    return digest_of((code_version(), address.digest, files, plan)).hex()
+
+
+def _saved(journal: Journal, key: tuple[str, int], replicates: int) -> dict[int, int]:
+    """The replicates at which each of a start's tasks in the journal starts and stops."""
+    saved, number = {}, 0
+    while journal.resumed and number < replicates:
+        if stop := journal.get((*key, number)):
+            saved[number] = stop
+        number = stop or number + 1
+    return saved
+
+
+def _tasks(
+    run: Run, plan: Plan[Any], posted: _Posted, saved: Sequence[Mapping[int, int]], cores: int
+) -> list[_Task]:
     """Neighbouring starts go together, so that workers read their land once; longest first."""
     steps = plan.replicates * sum(start.length for start in plan.starts)
-    most, numbers, tasks = np.clip(steps / (4 * cores), *TASK_STEPS), range(plan.replicates), []
+    most, tasks = np.clip(steps / (4 * cores), *TASK_STEPS), []
     order = sorted(
         (plan.extent(run.study, i), -start.length, i) for i, start in enumerate(plan.starts)
     )
     for *_, start in order:
         size = int(np.clip(most // plan.starts[start].length, 1, TASK_REPLICATES))
-        tasks += [_Task(posted, start, numbers[first : first + size]) for first in numbers[::size]]
+        for gap in map(range, [0, *saved[start].values()], [*saved[start], plan.replicates]):
+            tasks += [_Task(posted, start, gap[at : at + size]) for at in range(0, len(gap), size)]
     return tasks
+
+
+def _joined(parts: Mapping[int, Simulated[Summary]]) -> Simulated[Summary]:
+    ordered = [parts[first] for first in sorted(parts)]
+    return Simulated(
+        [summary for part in ordered for summary in part.summaries],
+        [reached for part in ordered for reached in part.reached_end],
+        set().union(*(part.unseen for part in ordered)),
+    )
+
+
+@contextmanager
+def _posting(run: Run, plan: Plan[Any], folder: Path) -> Iterator[_Posted]:
+    content, path, address = pickle.dumps(plan), folder.resolve() / PLAN, Address.of(run)
+    write_bytes(path, content)
+    try:
+        digest = hashlib.sha256(content).hexdigest()
+        yield _Posted(address, str(path), digest, _identity(address, plan))
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def simulate_plan(
     run: Run, plan: Plan[Summary], pool: Pool, folder: Path, label: str, progress: Progress
 ) -> Iterator[tuple[int, Simulated[Summary]]]:
     """Each start as soon as it is done. `folder` is one that this process holds and workers see."""
-    content, path = pickle.dumps(plan), folder.resolve() / PLAN
-    write_bytes(path, content)
-    try:
-        posted = _Posted(Address.of(run), str(path), hashlib.sha256(content).hexdigest())
-        tasks, done, total = (
-            _tasks(run, plan, posted, pool.cores()),
-            0,
-            plan.replicates * len(plan.starts),
-        )
+    journal, starts, total = (
+        run.journal,
+        range(len(plan.starts)),
+        plan.replicates * len(plan.starts),
+    )
+    with _posting(run, plan, folder) as posted:
+        saved = [_saved(journal, (posted.identity, start), plan.replicates) for start in starts]
+        tasks = _tasks(run, plan, posted, saved, pool.cores())
+        left = Counter(task.start for task in tasks)
+        done = total - sum(len(task.numbers) for task in tasks)
         waiting: dict[int, dict[int, Simulated[Summary]]] = defaultdict(dict)
+
+        def whole(start: int) -> tuple[int, Simulated[Summary]]:
+            earlier = {
+                it[0]: journal.get((posted.identity, start, *it)) for it in saved[start].items()
+            }
+            return start, _joined(earlier | waiting.pop(start, {}))
+
         progress.update("simulated tracks", done, total)
-        for index, found in pool.map(label, _simulate, tasks):
-            start, done = tasks[index].start, done + len(found.reached_end)
+        finished = [start for start in starts if not left[start]]
+        for index, found in pool.map(label, _simulate, tasks) if tasks else ():
+            start, numbers = tasks[index].start, tasks[index].numbers
+            journal.add((posted.identity, start, numbers.start, numbers.stop), found)
+            journal.add((posted.identity, start, numbers.start), numbers.stop)
+            waiting[start][numbers.start], done = found, done + len(numbers)
             progress.update("simulated tracks", done, total)
-            waiting[start][index] = found
-            if sum(len(part.reached_end) for part in waiting[start].values()) == plan.replicates:
-                parts = [part for _, part in sorted(waiting.pop(start).items())]
-                yield (
-                    start,
-                    Simulated(
-                        [summary for part in parts for summary in part.summaries],
-                        [reached for part in parts for reached in part.reached_end],
-                        set().union(*(part.unseen for part in parts)),
-                    ),
-                )
-    finally:
-        path.unlink(missing_ok=True)
+            left[start] -= 1
+            if not left[start]:
+                yield whole(start)
+        yield from map(whole, finished)  # last, so that they keep no worker waiting
 
 
 def by_layer(unseen: Iterable[tuple[str, float]]) -> dict[str, list[float]]:

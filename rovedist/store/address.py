@@ -4,21 +4,27 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 from rovedist.store.run import Run
 
 
 @dataclass(frozen=True)
 class Address:
-    """The digest tells a run from an earlier one in its folder, and from its own earlier state."""
+    """The digest tells a run from an earlier one in its folder, and from its own earlier state.
+
+    `checkpoints` is the folder in which workers save the present command's work, if it has one.
+    """
 
     folder: str
     digest: str
+    checkpoints: Path | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Address":
         state = json.dumps([dict(run.root.attrs), run.notes("study")], sort_keys=True)
-        return cls(str(run.folder), hashlib.sha256(state.encode()).hexdigest()[:24])
+        digest = hashlib.sha256(state.encode()).hexdigest()[:24]
+        return cls(str(run.folder), digest, run.journal.folder)
 
 
 @lru_cache(maxsize=1)

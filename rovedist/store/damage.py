@@ -7,7 +7,12 @@ from pathlib import Path
 from rovedist.errors import InputError
 from rovedist.store.checksums import LIST, damaged
 
-_RECOMPUTED_BY = {"simulations": "simulate", "validation": "validate", "hindcast": "validate"}
+_RECOMPUTED_BY = {
+    "simulations": "simulate",
+    "validation": "validate",
+    "hindcast": "validate",
+    "posterior": "sample",
+}
 """Any command that writes to a run computes the other parts again."""
 
 

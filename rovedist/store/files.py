@@ -44,7 +44,7 @@ def sweep(folder: Path, held: bool = False) -> None:
 
 
 @contextmanager
-def _named(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """An error in writing names the file that the user knows of."""
     try:
         yield
@@ -59,7 +59,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a file that only its owner can read, which takes `path`'s place on success."""
     if not path.parent.is_dir():
         raise FileNotFoundError(2, "No such folder; create it first", str(path.parent))
-    with _named(path):
+    with naming(path):
         handle, name = tempfile.mkstemp(path.suffix, _prefix(), path.parent)
         os.close(handle)
         try:
@@ -81,7 +81,7 @@ def _move_into(source: Path, folder: Path) -> None:
 def staged(folder: Path) -> Iterator[Path]:
     """Yields a private folder. Only once all is written there do its files move into `folder`."""
     sweep(folder)
-    with _named(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as stage:
+    with naming(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as stage:
         yield Path(stage)
         _move_into(Path(stage), folder)
 

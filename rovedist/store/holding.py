@@ -25,6 +25,7 @@ OUTPUTS = (
     *("simulated-memory.csv", "simulated-resource-only.csv", "simulated-fixed-centre.csv"),
     *("model-estimates.csv", "regularised-fixes.csv", "states.csv"),
     *("by-animal.csv", "between-animals.csv", "held-out.csv", "hindcast.csv", "later-fixes.csv"),
+    *("posterior.csv", "posterior.json", "posterior.nc", "animal-effects.csv"),
     *("scale.csv", "scale"),
     *("report.html", "figures", "maps", "outdated", "cluster"),
 )

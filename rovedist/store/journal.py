@@ -1,70 +1,119 @@
-"""The values that an unfinished command has computed so far.
+"""What an unfinished command has computed so far.
 
-Refinement and intervals are deterministic, so after a kill they are simply run again and find
-their values here until they reach new ground.
+Every command is deterministic, so after a kill it is simply run again, and finds its results here
+until it reaches new ground. The journal is one file that only grows. Each record has its own
+checksum, and the first that fails it ends the journal: what followed is computed again.
 """
 
-import hashlib
-import time
+import os
+import shutil
+import struct
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
 
-import numpy as np
+from rovedist.store.code_version import code_version
+from rovedist.store.files import naming, sweep
+from rovedist.store.records import DIGEST_SIZE, decode, digest_of, encode
 
-from rovedist.inference.search import Request, Value
-from rovedist.store.arrays import array
-from rovedist.store.run import Run
+CHECKPOINTS = ".checkpoints"
+"""Has a folder for each unfinished command, with its journal and what its workers have saved."""
+FLUSH_SECONDS = 1.0
+_HEAD = struct.Struct(f"<{DIGEST_SIZE}sQI")
+"""A record starts with its key's digest, its value's size, and the checksum of key and value."""
 
-ROWS = 512
-FLUSH_SECONDS = 2.0
+
+def _places(file: BinaryIO) -> dict[bytes, tuple[int, int]]:
+    """Where each sound record's value starts, and its size. The file is cut after the last."""
+    places, end, length = {}, file.seek(0), os.fstat(file.fileno()).st_size
+    while end + _HEAD.size <= length:
+        key, size, checksum = _HEAD.unpack(file.read(_HEAD.size))
+        start = end + _HEAD.size
+        if (
+            not 0 < size <= length - start
+            or zlib.crc32(file.read(size), zlib.crc32(key)) != checksum
+        ):
+            break
+        places[key], end = (start, size), start + size
+    file.truncate(end)
+    return places
 
 
 class Journal:
-    """Rows of (request's digest, log-likelihood, gradient, information), NaN until written."""
+    """Results by key: `get` has those of earlier attempts. Without files it keeps nothing.
 
-    def __init__(self, run: Run, command: str):
-        self._run, self._path = run, f"journal-{command}"
-        self._size = len(run.study.model.names)
-        width = 3 + self._size + self._size**2
-        group = run.root.require_group(self._path)
-        if "values" not in group:
-            dims = ["evaluation", "field"]
-            shape, chunks = (0, width), (ROWS, width)
-            group.create_array(
-                "values", shape=shape, chunks=chunks, dtype=float, fill_value=np.nan,
-                dimension_names=dims, overwrite=True,
-            )  # fmt: skip
-        self._array = array(group, "values")
-        rows = np.asarray(self._array[...])
-        self._known = {(row[0], row[1]): row for row in rows if not np.isnan(row[0])}
-        self._pending: list[np.ndarray] = []
-        self._flushed = time.monotonic()
+    A key must hold all that its result depends on, but for the version of rovedist. See `records`
+    for what keys and results can be. Workers keep their own checkpoints in `folder`.
+    """
+
+    def __init__(
+        self,
+        folder: Path | None = None,
+        reader: BinaryIO | None = None,
+        writer: BinaryIO | None = None,
+    ):
+        self.folder, self._reader, self._writer = folder, reader, writer
+        self._places = _places(reader) if reader else {}
+
+    @property
+    def resumed(self) -> bool:
+        return bool(self._places)
 
     @staticmethod
-    def _key(request: Request) -> tuple[float, float]:
-        digest = hashlib.sha256(repr(request).encode()).digest()
-        return float(int.from_bytes(digest[:6])), float(int.from_bytes(digest[6:12]))
+    def _digest(key: Any) -> bytes:
+        return digest_of((code_version(), key))
 
-    def get(self, request: Request) -> Value | None:
-        row = self._known.get(self._key(request)) if request.gradient and self._known else None
-        if row is None:
+    def get(self, key: Any) -> Any:
+        """None if there is no such result."""
+        place = self._places.get(self._digest(key)) if self.resumed else None
+        if place is None or self._reader is None:
             return None
-        gradient, information = np.split(row[3:], [self._size])
-        return Value(row[2:3], gradient[None], information.reshape(1, self._size, -1))
+        self._reader.seek(place[0])
+        return decode(self._reader.read(place[1]))
 
-    def add(self, request: Request, value: Value) -> None:
-        """Only totals with derivatives are kept. The swarm saves its own generations."""
-        if request.gradient and not request.by_animal:
-            head = *self._key(request), value.loglik
-            self._pending.append(
-                np.concatenate([head, value.gradients[0], value.informations.ravel()])
-            )
-            if time.monotonic() - self._flushed > FLUSH_SECONDS:
-                self.flush()
+    def add(self, key: Any, result: Any) -> None:
+        if self._writer and self.folder:
+            digest, value = self._digest(key), encode(result)
+            head = _HEAD.pack(digest, len(value), zlib.crc32(value, zlib.crc32(digest)))
+            with naming(self.folder):
+                self._writer.write(head + value)
 
-    def flush(self) -> None:
-        if self._pending:
-            self._array.append(np.array(self._pending))
-        self._pending, self._flushed = [], time.monotonic()
 
-    def discard(self) -> None:
-        self._pending = []
-        self._run.discard(self._path)
+@contextmanager
+def _flushing(file: BinaryIO, folder: Path) -> Iterator[None]:
+    """By the clock, since the next result may be long in coming. Closes the file at the end."""
+    done = threading.Event()
+
+    def flush() -> None:
+        while not done.wait(FLUSH_SECONDS):
+            with suppress(OSError):  # a later write, or closing, meets it again
+                file.flush()
+
+    thread = threading.Thread(target=flush, name="rovedist-journal", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        with naming(folder):
+            file.close()
+
+
+@contextmanager
+def open_journal(parent: Path, command: str) -> Iterator[Journal]:
+    """In a folder that this process holds. It is removed once the command has succeeded."""
+    folder = parent.resolve() / CHECKPOINTS / command
+    for private in (folder.parent, folder):
+        private.mkdir(mode=0o700, exist_ok=True)
+    sweep(folder, held=True)
+    path = folder / "journal"
+    path.touch(mode=0o600)
+    with path.open("r+b") as reader, _flushing(writer := path.open("ab", 2**20), folder):
+        yield Journal(folder, reader, writer)
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # another command is unfinished
+        folder.parent.rmdir()

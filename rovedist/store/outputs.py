@@ -16,6 +16,7 @@ from pathlib import Path
 
 from rovedist.errors import InputError
 from rovedist.store.files import file_name, staged, sweep, write_text
+from rovedist.store.journal import CHECKPOINTS
 from rovedist.store.lock import exclusive
 
 RECORD = ".rovedist-outputs.json"
@@ -77,9 +78,9 @@ def publishing(folder: Path, names: Collection[str], inputs: Collection[Path]) -
 
 @contextmanager
 def work_folder(folder: Path) -> Iterator[Path]:
-    """Hold a folder of results, and yield one inside it for the workers' logs and orders.
+    """Hold a folder of results, and yield one inside it for logs, orders and checkpoints.
 
-    It is kept after a failure on the workers, whose logs tell the cause.
+    It is kept after a failure: the workers' logs tell the cause, and the command goes on from it.
     """
     work = folder / ".rovedist-work"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -88,7 +89,8 @@ def work_folder(folder: Path) -> Iterator[Path]:
         try:
             yield work
         except InputError:
-            if not (work / "cluster").exists():
+            saved = any(path.stat().st_size for path in work.glob(f"{CHECKPOINTS}/*/*"))
+            if not (saved or (work / "cluster").exists()):
                 shutil.rmtree(work, ignore_errors=True)
             raise
     shutil.rmtree(work, ignore_errors=True)

@@ -1,7 +1,8 @@
 """A run: a folder with one study, and all that has been computed from it, in `run.zarr`."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from rovedist.store.damage import faults_of, refusal
 from rovedist.store.files import file_name
 from rovedist.store.fingerprint import VERSION as FINGERPRINT_VERSION
 from rovedist.store.fingerprint import fingerprint
+from rovedist.store.journal import Journal, open_journal
 from rovedist.store.migrations import FORMAT_VERSION, migrated
 from rovedist.store.studies import read_study
 from rovedist.study.study import Study
@@ -31,7 +33,8 @@ class Run:
     """An existing run. Only the driver that holds it (see `holding`) may write.
 
     The files of the store that are `checked` must match their checksums. `lost` has the damaged
-    groups that were dropped when it was taken hold of.
+    groups that were dropped when it was taken hold of. `journal` keeps nothing until a command
+    is `resuming`.
     """
 
     def __init__(
@@ -41,7 +44,7 @@ class Run:
         checked: Callable[[str], bool] | None = lambda key: True,
     ):
         self.folder, self.lost = Path(folder).resolve(), set[str]()
-        self.store = self.folder / STORE
+        self.store, self.journal = self.folder / STORE, Journal()
         if not self.store.is_dir():
             raise InputError(
                 f"{folder} is not a run: it has no {STORE}. Give the folder that was the --out "
@@ -86,19 +89,29 @@ class Run:
         current = attributes.get("fingerprint_version") == FINGERPRINT_VERSION
         return attributes["fingerprint"] if current else fingerprint(self.study)
 
+    @contextmanager
+    def resuming(self, command: str, folder: Path | None = None) -> Iterator[None]:
+        """Keep the command's journal in a folder that this process holds: by default the run's."""
+        before = self.journal
+        try:
+            with open_journal(folder or self.folder, command) as self.journal:
+                yield
+        finally:
+            self.journal = before
+
     def model_paths(self) -> list[str]:
         folders = self.store.glob("models/*/zarr.json")
         return sorted(f"models/{file.parent.name}" for file in folders)
 
     def migrate(self) -> None:
         """Bring a run that this process holds to the present format."""
+        for journal in self.store.glob("journal-*"):  # its values are computed again
+            self.discard(journal.name)
         if self.version == FORMAT_VERSION:
             return
         for path in ["study", *self.model_paths(), "validation"]:
             if notes := self.notes(path):
                 self.note(path, **notes)
-        for journal in self.store.glob("journal-*"):  # its values are computed again
-            self.discard(journal.name)
         self.root.update_attributes(
             versions(self.fingerprint) | {"migrated_from": self.first_version}
         )
