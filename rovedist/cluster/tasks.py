@@ -5,7 +5,6 @@ needs no rovedist, and a worker without rovedist fails the task instead of dying
 values, which keeps their text off the dashboard and out of the workers' logs.
 """
 
-import hashlib
 import pickle
 import socket
 import sys
@@ -17,9 +16,9 @@ from typing import Any
 
 import cloudpickle
 
-import rovedist
 from rovedist.cluster import inline_results as inline_results
 from rovedist.errors import RovedistError
+from rovedist.store.code_version import code_version as code_version
 
 Stamp = tuple[str, str]
 """What a worker must share with the driver: `code_version()`, and a file in the run folder."""
@@ -27,15 +26,6 @@ Stamp = tuple[str, str]
 
 class UnfitWorker(RovedistError):
     """A worker cannot take part in this run."""
-
-
-@cache
-def code_version() -> str:
-    """The version and a digest of the source, since installs from git share a version number."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(rovedist.__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return f"{rovedist.__version__} ({digest.hexdigest()[:8]})"
 
 
 def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None, inline: bool) -> bytes:

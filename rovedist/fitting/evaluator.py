@@ -21,7 +21,6 @@ from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
 from rovedist.store import optimum
 from rovedist.store.address import Address
-from rovedist.store.journal import Journal
 from rovedist.store.run import Run
 from rovedist.study.models import likelihood_of
 
@@ -51,9 +50,8 @@ def _guess(likelihood: Likelihood, request: Request) -> list[Herd]:
 class Evaluator:
     """Evaluates points of one run on a pool. Values do not depend on how the work is packed."""
 
-    def __init__(self, run: Run, pool: Pool, journal: Journal | None = None):
+    def __init__(self, run: Run, pool: Pool):
         self.run, self.pool, self.evaluations = run, pool, 0
-        self._journal = journal
         self.reload()
 
     def reload(self) -> None:
@@ -65,13 +63,12 @@ class Evaluator:
         return solve(search, self.evaluate)
 
     def evaluate(self, requests: Sequence[Request]) -> list[Value]:
-        journal = self._journal
-        known = {i: value for i, r in enumerate(requests) if journal and (value := journal.get(r))}
+        journal, study = self.run.journal, self.address.digest
+        known = {i: value for i, r in enumerate(requests) if (value := journal.get((study, r)))}
         fresh = [i for i in range(len(requests)) if i not in known]
         for index, value in self._farm([requests[i] for i in fresh]) if fresh else ():
             known[fresh[index]] = value
-            if journal:
-                journal.add(requests[fresh[index]], value)
+            journal.add((study, requests[fresh[index]]), value)
         self.evaluations += len(requests)
         return [known[i] for i in range(len(requests))]
 
@@ -130,10 +127,5 @@ def evaluator_for(
     run: Run, command: str, compute: Compute | Pool | None, progress: Progress
 ) -> Iterator[Evaluator]:
     """Start the workers for a command on a run that this process holds."""
-    journal = Journal(run, command)
-    try:
-        with pool_for(compute, run.folder, progress.say) as pool:
-            yield Evaluator(run, pool, journal)
-        journal.discard()
-    finally:
-        journal.flush()
+    with run.resuming(command), pool_for(compute, run.folder, progress.say) as pool:
+        yield Evaluator(run, pool)

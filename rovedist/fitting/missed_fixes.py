@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.tasks import evaluate_piece, open_likelihood
+from rovedist.fitting.tasks import evaluate_piece, open_likelihood, results_of
 from rovedist.inference.maximise import Stopping, maximise
 from rovedist.inference.outcome import Fit
 from rovedist.inference.search import Request, Value, solve
@@ -118,6 +118,6 @@ def correct(evaluator: Evaluator, space: Space, fit: Fit, progress: Progress) ->
         progress.update("missed fixes", done, ROUNDS)
         at = space.project(x - bias)
         jobs = [_Sample(evaluator.address, space, at, it, n) for n, it in enumerate(samples)]
-        found = dict(evaluator.pool.map("missed-fixes", _bias, jobs))
-        bias = np.mean([found[index] for index in range(len(jobs))], axis=0)
+        found = results_of(evaluator.run, evaluator.pool, "missed-fixes", _bias, jobs)
+        bias = np.mean(found, axis=0)
     return shifted(fit, -bias)

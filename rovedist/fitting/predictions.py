@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.tasks import open_likelihood
+from rovedist.fitting.tasks import open_likelihood, results_of
 from rovedist.model.grid import Ints
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
@@ -49,5 +49,4 @@ def _predict(job: _Task) -> Predicted:
 def predict(evaluator: Evaluator, parameters: Sequence[Parameters], draws: int) -> list[Predicted]:
     """`parameters` has a set for each animal."""
     jobs = [_Task(evaluator.address, one, i, draws) for i, one in enumerate(parameters)]
-    found = dict(evaluator.pool.map("prediction", _predict, jobs))
-    return [found[animal] for animal in range(len(jobs))]
+    return results_of(evaluator.run, evaluator.pool, "prediction", _predict, jobs)

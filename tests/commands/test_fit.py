@@ -14,7 +14,6 @@ from rovedist.commands.loglik import loglik
 from rovedist.commands.status import status
 from rovedist.errors import InputError
 from rovedist.simulation.synthetic import TRUTH
-from rovedist.store import journal
 from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
 from tests.program import PROGRAM, rovedist, rovedist_json
@@ -68,8 +67,7 @@ def test_a_killed_fit_on_two_workers_resumes_on_one_to_the_same_result(
     assert status(tmp_path / "run")["state"] == "finished"
 
 
-def test_every_stage_resumes_without_repeating_work(small_study, small_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "ROWS", 7)
+def test_every_stage_resumes_without_repeating_work(small_study, small_run, tmp_path):
     unbroken, pools = Failing(), []
     fit(small_study, tmp_path / "whole", compute=unbroken)
     for label, nth in [("likelihood", 4), ("refinement", 5), ("intervals", 3), ("memory", 1)]:
