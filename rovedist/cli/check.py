@@ -1,5 +1,6 @@
 """rovedist check"""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -29,7 +30,10 @@ from rovedist.report.data_summary import data_summary_text
 def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json: bool) -> None:
     """Show what STUDY would fit, and what became of each row."""
     checked = check(study, map_file=map_file, fixes_file=fixes_file)
+    summary, needs = checked.study.data_summary, checked.resources
     if as_json:
-        print_json({**checked.study.data_summary, "map": str(checked.map)})
-    else:
-        click.echo(f"{data_summary_text(checked.study.data_summary)}\n\nMap: {checked.map}")
+        print_json({**summary, "map": str(checked.map), "resources": asdict(needs)})
+        return
+    click.echo(f"{data_summary_text(summary)}\n")
+    click.echo(f"A fit can use about {needs.cores} core(s), with {needs.gigabytes:g} GB for each.")
+    click.echo(f"Map: {checked.map}")

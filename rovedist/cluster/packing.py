@@ -1,11 +1,19 @@
 """Packing the animals of a batch of points into tasks, by their measured cost."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+TASK_COST = 0.001
+"""Seconds that a task costs the driver, which handles one at a time."""
 WORTHWHILE = 0.1
 """Seconds of work beside which a task's overhead, a few milliseconds, does not matter."""
 SMALLEST = 0.005
+PLENTY = 2.5
+"""How many worthwhile tasks each core must have, for it to get more than one."""
+_CHEAP = 0.1
+"""The share of a task that may go into doing a herd's shared work once more."""
 
 Piece = tuple[int, tuple[int, ...]]
 """A point, and those of its animals that are in one task."""
@@ -46,46 +54,67 @@ class _Task:
         self.seconds += seconds
 
 
-def _shrinking(herds: Sequence[tuple[int, Herd]], left: float, cores: int) -> list[_Task]:
-    tasks: list[_Task] = []
-    for point, herd in herds:
-        if not tasks or tasks[-1].seconds + herd.seconds / 2 > tasks[-1].room:
-            tasks.append(_Task(max(left / (2 * cores), WORTHWHILE)))
-        tasks[-1].add(point, herd.animals, herd.seconds)
-        left -= herd.seconds
-    return tasks
+def _filled(
+    herds: Sequence[tuple[int, Herd]], room_of: Callable[[float], float], dearest: float
+) -> list[_Task]:
+    """Fill one task after another. Each has room for `room_of` the seconds that are left.
 
-
-def _equal(herds: Sequence[tuple[int, Herd]], room: float) -> list[_Task]:
-    tasks = [_Task(room)]
+    A herd that does not fit is split, unless its shared seconds are over `dearest` times the room.
+    """
+    left = sum(herd.seconds for _, herd in herds)
+    tasks = [_Task(room_of(left))]
     for point, herd in herds:
-        if tasks[-1].seconds + herd.seconds <= room:
-            tasks[-1].add(point, herd.animals, herd.seconds)
+        task, whole = tasks[-1], herd.seconds
+        if task.seconds + whole <= task.room or herd.shared > dearest * task.room:
+            if task.pieces and task.seconds + whole / 2 > task.room:
+                tasks.append(_Task(room_of(left)))
+            tasks[-1].add(point, herd.animals, whole)
+            left -= whole
             continue
-        shared = herd.shared
-        for animal, seconds in herd.animals.items():
-            if tasks[-1].pieces and tasks[-1].seconds + shared + seconds > room:
-                tasks, shared = [*tasks, _Task(room)], herd.shared
-            tasks[-1].add(point, [animal], shared + seconds)
-            shared = 0.0
+        animals = sorted(herd.animals, key=herd.animals.__getitem__)
+        costs, shared = [herd.animals[animal] for animal in animals], herd.shared
+        while animals:
+            fitting = bisect_right(costs, task.room - task.seconds - shared)
+            if not fitting and task.pieces:
+                task, shared = _Task(room_of(left)), herd.shared
+                tasks.append(task)
+                continue
+            seconds = costs.pop(fitting - 1)  # the longest that fits, or else the longest of all
+            task.add(point, [animals.pop(fitting - 1)], shared + seconds)
+            left, shared = left - seconds, 0.0
+        left -= herd.shared
     return tasks
+
+
+def useful_cores(points: Sequence[Sequence[Herd]]) -> int:
+    """The most that pay for these points.
+
+    On n cores a batch takes work / n + n × TASK_COST, which is least at n = √(work / TASK_COST).
+    Nor can it be shorter than its longest animal.
+    """
+    herds = [herd for own in points for herd in own]
+    own = sum(sum(herd.animals.values()) for herd in herds)
+    longest = max(max(herd.animals.values()) for herd in herds)
+    return math.ceil(max(1, min(math.sqrt(own / TASK_COST), own / max(longest, SMALLEST))))
 
 
 def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
-    """Tasks that hold each animal of each point once; longest first.
+    """Tasks that hold each animal of each point once; longest first. Only `useful_cores` count.
 
-    With plenty of work, herds stay whole, in tasks that start large and shrink to WORTHWHILE, so
-    that cores end together although the costs are rough. Otherwise each core gets at most one task,
-    all as short as can be.
+    With plenty of work, tasks start large and shrink to WORTHWHILE, so that cores end together
+    although the costs are rough. Otherwise each core gets at most one task, all as short as can be.
     """
+    cores = min(cores, useful_cores(points))
     herds = [(point, herd) for point, own in enumerate(points) for herd in own]
-    sizes = [herd.seconds for _, herd in herds]
-    fair = sum(sizes) / cores
-    if fair > 4 * WORTHWHILE and max(sizes) <= 0.6 * fair:
-        tasks = _shrinking(herds, sum(sizes), cores)
+    fair = sum(herd.seconds for _, herd in herds) / cores
+    longest = max(herd.shared + max(herd.animals.values()) for _, herd in herds)
+    cheap_piece = max(min(herd.seconds, herd.shared / _CHEAP) for _, herd in herds)
+    least = max(WORTHWHILE, cores * TASK_COST)
+    if fair > PLENTY * least and max(longest, cheap_piece) <= 0.6 * fair:
+        tasks = _filled(herds, lambda left: max(left / (2 * cores), least), _CHEAP)
     else:
-        room = max(fair, SMALLEST, *(it.shared + max(it.animals.values()) for _, it in herds))
-        while len(tasks := _equal(herds, room)) > cores:
-            room *= 1.05
+        room = max(fair, SMALLEST, longest)
+        while len(tasks := _filled(herds, lambda _: room, math.inf)) > cores:  # noqa: B023
+            room *= 1.03
     tasks.sort(key=lambda task: -task.seconds)
     return [[(point, tuple(animals)) for point, animals in task.pieces.items()] for task in tasks]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from rovedist.errors import InputError
+from rovedist.fitting.costs import Resources, resources
 from rovedist.report.figures.overview import overview
 from rovedist.report.fixes import write_fixes
 from rovedist.store.files import check_output, replacing
@@ -22,10 +23,14 @@ _MAKER = "rovedist check"
 
 @dataclass(frozen=True)
 class Checked:
-    """`study.data_summary` says what became of each row; `map` shows the tracks on the layers."""
+    """`study.data_summary` says what became of each row; `map` shows the tracks on the layers.
+
+    `resources` has the cores that a fit can use, and the memory for each.
+    """
 
     study: Study
     map: Path
+    resources: Resources
 
 
 def check(
@@ -52,7 +57,7 @@ def check(
         partial.write_bytes(image.getvalue())
         if fixes_file is not None:
             write_fixes(loaded.fixes, Path(fixes_file))
-    return Checked(loaded, path)
+    return Checked(loaded, path, resources(loaded))
 
 
 def _beside(study: Path) -> Path:

@@ -5,18 +5,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from rovedist.cluster.compute import Compute
-from rovedist.cluster.packing import Herd, pack
+from rovedist.cluster.packing import Herd, pack, useful_cores
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
 from rovedist.fitting import tasks
+from rovedist.fitting.costs import guess
 from rovedist.inference.search import Found, Request, Search, Value, solve
-from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
-from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
 from rovedist.store import optimum
@@ -24,27 +21,26 @@ from rovedist.store.address import Address
 from rovedist.store.run import Run
 from rovedist.study.models import likelihood_of
 
+Piece = tuple[tuple[int, ...], tasks.Evaluated]
+"""Some places among a point's animals, and their result."""
 
-def _guess(likelihood: Likelihood, request: Request) -> list[Herd]:
-    """Seconds on an ordinary core, until they have been measured."""
-    tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
-    animals, factor = tasks.animals_of(request, len(tracks)), 4 if request.gradient else 1
-    own = [factor * 5e-6 * len(tracks[animal].rows) + 2e-4 for animal in animals]
-    if not tasks.shares_regions(request, likelihood.spec):
-        return [Herd(2e-3, {i: it + factor * 1.5e-8 * margin**2}) for i, it in enumerate(own)]
-    partition = likelihood.partition(None)
-    links = [(i, len(own) + n) for i, animal in enumerate(animals) for n in partition.steps[animal]]
-    size = len(own) + len(partition.regions)
-    _, labels = connected_components(
-        coo_array(([1] * len(links), np.transpose(links)), (size, size))
-    )
-    herds = {label: Herd(2e-4, {}) for label in labels[: len(own)]}
-    for i, seconds in enumerate(own):
-        herds[labels[i]].animals[i] = seconds
-    for region, label in zip(partition.regions, labels[len(own) :], strict=True):
-        area = (np.ptp(region.rows) + margin) * (np.ptp(region.cols) + margin)
-        herds.get(label, Herd(0, {})).shared += factor * 1.5e-8 * float(area)
-    return list(herds.values())
+
+def _joined(pieces: Sequence[Piece]) -> Value:
+    order = np.argsort([place for places, _ in pieces for place in places])
+    fields = zip(*(result.value for _, result in pieces), strict=True)
+    return Value(*(np.concatenate(rows)[order] for rows in fields))
+
+
+def _record(herds: Sequence[Herd], pieces: Sequence[Piece]) -> None:
+    """Update the costs of a point's kind. Each piece of a herd has spent its shared seconds."""
+    taken = {
+        place: (number, *seconds)
+        for number, (places, result) in enumerate(pieces)
+        for place, seconds in zip(places, result.seconds, strict=True)
+    }
+    for herd in herds:
+        numbers, own, shared = zip(*(taken[place] for place in herd.animals), strict=True)
+        herd.record(sum(shared) / len(set(numbers)), dict(zip(herd.animals, own, strict=True)))
 
 
 class Evaluator:
@@ -79,29 +75,27 @@ class Evaluator:
         shared = tasks.shares_regions(request, self._likelihood.spec)
         kind = request.animals, request.spans, request.gradient, request.tolerance, size, shared
         if kind not in self._costs:
-            self._costs[kind] = _guess(self._likelihood, request)
+            self._costs[kind] = guess(self._likelihood, request)
         return self._costs[kind]
 
     def _farm(self, requests: Sequence[Request]) -> Iterator[tuple[int, Value]]:
         costs = [self._herds(request) for request in requests]
+        self.pool.ask_for(useful_cores(costs))
         packed = pack(costs, self.pool.cores())
         jobs = [
             tasks.EvaluationTask(self.address, tuple((requests[i], places) for i, places in task))
             for task in packed
         ]
         label = Counter(request.label for request in requests).most_common(1)[0][0]
-        waiting: dict[int, dict[int, tuple[Floats, ...]]] = defaultdict(dict)
+        missing = [sum(len(herd.animals) for herd in herds) for herds in costs]
+        arrived: dict[int, list[Piece]] = defaultdict(list)
         for task, results in self.pool.map(label, tasks.evaluate, jobs):
-            for (point, places), (value, seconds) in zip(packed[task], results, strict=True):
-                taken = dict(zip(places, seconds, strict=True))
-                for herd in costs[point]:
-                    if own := {place: taken[place] for place in herd.animals if place in taken}:
-                        shared = sum(both[1] for both in own.values())
-                        herd.record(shared, {place: both[0] for place, both in own.items()})
-                waiting[point].update(zip(places, zip(*value, strict=True), strict=True))
-                if len(waiting[point]) == sum(len(herd.animals) for herd in costs[point]):
-                    rows = (row for _, row in sorted(waiting.pop(point).items()))
-                    whole = Value(*map(np.array, zip(*rows, strict=True)))
+            for (point, places), result in zip(packed[task], results, strict=True):
+                arrived[point].append((places, result))
+                missing[point] -= len(places)
+                if not missing[point]:
+                    _record(costs[point], arrived[point])
+                    whole = _joined(arrived.pop(point))
                     yield point, whole if requests[point].by_animal else whole.summed()
 
     def store_optimum(self) -> None:

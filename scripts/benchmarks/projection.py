@@ -1,142 +1,164 @@
-"""The fit's expected time on many cores, from stand-in workers.
+"""The expected time of `fit` and `sample` on many cores, by a replay through the real scheduler.
 
-The fit runs once in this process, which notes each batch and how long each animal takes. The
-batches then go through the real packing and the real scheduler again, but each task only waits for
-as long as its animals took, and sends back as many bytes as they would. The driver's work is real.
-Stand-ins take the processor from the driver, as workers on other nodes do not, so the replay's own
-time is too long. The projection adds the driver's measured cost to the tasks' times instead.
+A command runs once in this process, which notes each point's value and how long each animal takes.
+It then runs again with the real search, packing, checkpoints, scheduler and TLS, on stand-in
+workers that only wait and answer. The replay's wall time is the projection. It spans the first
+evaluation to the last, and so leaves out the queue, start-up, the network and the report.
 """
 
-import pickle
+import shutil
+import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
+from rovedist import api
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
-from rovedist.cluster.packing import Herd, pack
-from rovedist.cluster.pool import InProcess
-from rovedist.fitting import tasks as work
-from rovedist.fitting.evaluator import Evaluator, evaluator_for
+from rovedist.cluster.pool import Pool
+from rovedist.fitting.evaluator import evaluator_for
 from rovedist.fitting.search import fit_model
 from rovedist.inference.reduced import FULL
-from rovedist.inference.search import Request, Value
 from rovedist.progress import Progress
-from rovedist.store.holding import claim
-from rovedist.store.run import Run
+from rovedist.store.holding import claim, hold
 from rovedist.study.load import load_study
 from rovedist.study.models import spaces_of
+from rovedist.study.study import Study
 from scripts.benchmarks.measures import row
-from scripts.benchmarks.stand_in import wait
+from scripts.benchmarks.options import _study, _write_files
+from scripts.benchmarks.recording import Recorder, Recording, Timed
+from scripts.benchmarks.speed import judged
+from scripts.benchmarks.stand_in import StandIns
 from scripts.benchmarks.subject import Subject
 
-CORES_BY_STAND_INS = {16: (16,), 64: (64, 512)}
+COPIES = 10
+"""Of each animal, in the large study."""
+CORES = (16, 64, 512)
+Command = Callable[[Path, Pool], object]
 
 
-class _Recording(InProcess):
-    """Each batch, and each point's value and seconds by animal."""
+class Replayed(NamedTuple):
+    """`used` are the workers that the driver starts when it may have `cores`."""
 
-    def __init__(self) -> None:
-        self.batches: list[list[Request]] = []
-        self.found: dict[str, work.Evaluated] = {}
-        self.busy = 0.0
-
-    def map(self, label: str, function: Callable, jobs: Sequence) -> Iterator[tuple[int, Any]]:
-        """With one core, no point is split."""
-        start, results = time.perf_counter(), list(map(function, jobs))
-        self.busy += time.perf_counter() - start
-        self.batches.append([request for job in jobs for request, _ in job.pieces])
-        flat = (one for result in results for one in result)
-        self.found.update(zip(map(repr, self.batches[-1]), flat, strict=True))
-        return enumerate(results)
-
-    def herd(self, request: Request) -> Herd:
-        own, shared = zip(*self.found[repr(request)].seconds, strict=True)
-        return Herd(sum(shared), dict(enumerate(own)))
-
-    def piece(self, request: Request, places: tuple[int, ...]) -> work.Evaluated:
-        herd, value = self.herd(request), self.found[repr(request)].value
-        seconds = [(herd.animals[place], herd.shared / len(places)) for place in places]
-        return work.Evaluated(Value(*(rows[list(places)] for rows in value)), seconds)
+    cores: int
+    used: int
+    seconds: float
+    speed_up: float
 
 
-class _StandIns(InProcess):
-    """Turns each task into a wait on the real pool, and answers it with recorded results."""
-
-    def __init__(self, pool: Any, recording: _Recording):
-        self._pool, self._recording, self.tasks = pool, recording, 0
-
-    def cores(self) -> int:
-        return int(self._pool.cores())
-
-    def map(self, label: str, function: Callable, jobs: Sequence) -> Iterator[tuple[int, Any]]:
-        answers = [[self._recording.piece(*piece) for piece in job.pieces] for job in jobs]
-        waits = [
-            (
-                sum(map(sum, (s for one in own for s in one.seconds))),
-                len(pickle.dumps(own)),
-                pickle.dumps(job),
-            )
-            for own, job in zip(answers, jobs, strict=True)
-        ]
-        self.tasks += len(jobs)
-        for index, _ in self._pool.map(label, wait, waits):
-            yield index, answers[index]
+def _search(folder: Path, pool: Pool) -> None:
+    """The swarm, refinement and intervals of a fit."""
+    with hold(folder) as run, evaluator_for(run, "fit", pool, Progress()) as evaluator:
+        evaluator.solve(
+            fit_model(evaluator, FULL, spaces_of(run.study)[FULL], run.seed, Progress())
+        )
 
 
-def _replay(run: Run, recording: _Recording, cores: int) -> tuple[list[float], float]:
-    """Each batch's wall seconds, and the driver's processor seconds per task."""
-    with connect(Compute(workers=cores), run.folder, Progress().say) as pool:
-        while pool.status.cores < cores:  # type: ignore[attr-defined]
-            time.sleep(0.5)
-        list(pool.map("warming", wait, [(1.0, 0, None)] * cores))
-        stand_ins = _StandIns(pool, recording)
-        evaluator, walls, used = Evaluator(run, stand_ins), [], time.process_time()
-        for batch in recording.batches:
+def _sample(folder: Path, pool: Pool) -> None:
+    api.sample(folder, seed=1, compute=pool)
+
+
+def _worker_delay(folder: Path) -> float:
+    """Seconds from sending an empty task to a real worker until its result is back.
+
+    That includes the driver's own share, which the replay then spends a second time.
+    """
+    with connect(Compute(workers=1), folder, Progress().say) as pool:
+        seconds = []
+        for _ in range(100):
+            time.sleep(0.01)
             start = time.perf_counter()
-            evaluator.evaluate(batch)
-            walls.append(time.perf_counter() - start)
-        return walls, (time.process_time() - used) / stand_ins.tasks
+            list(pool.map("delay", abs, [0]))
+            seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
 
 
-def _projected(recording: _Recording, cores: int, per_task: float) -> float:
-    """Half of a task's cost to the driver delays the tasks after it."""
-    total = 0.0
-    for batch in recording.batches:
-        herds = [recording.herd(request) for request in batch]
-        tasks = [
-            sum(herds[p].shared + sum(herds[p].animals[a] for a in some) for p, some in task)
-            for task in pack([[herd] for herd in herds], cores)
-        ]
-        ends = [(number + 2) * per_task / 2 + seconds for number, seconds in enumerate(tasks)]
-        total += max(len(tasks) * per_task, sum(tasks) / cores, *ends)
-    return total
+def _timed(command: Command, run: Path, pool: Pool) -> Timed:
+    """On a copy of the run."""
+    copy, timed = shutil.copytree(run, run.with_name("copy")), Timed(pool)
+    command(copy, timed)
+    shutil.rmtree(copy)
+    return timed
+
+
+def _replay(command: Command, run: Path, recording: Recording, delay: float, cores: int) -> Timed:
+    pool: Any
+    with (
+        patch("rovedist.cluster.connect.LocalProcesses", partial(StandIns, recording, delay)),
+        connect(Compute(workers=cores), run.parent, Progress().say) as pool,
+    ):
+        pool.ask_for(cores)
+        while pool.status.cores < cores:
+            pool.stop_signal.check()
+            time.sleep(0.2)
+        return _timed(command, run, pool)
+
+
+def _project(
+    name: str, command: Command, run: Path, distinct: int, delay: float, sizes: tuple[int, ...]
+) -> dict[int, Replayed]:
+    """Where the driver would start no more workers than before, there is no new replay."""
+    recorder = Recorder(distinct)
+    between, recording = _timed(command, run, recorder).between, recorder.recording
+    alone = recording.busy + between
+    row(f"{name}, on one core", f"{alone:.1f} s in {recording.batches} batches")
+    seconds, found = dict[int, float](), {}
+    for cores in sizes:
+        used = min(cores, recording.cores)
+        if used not in seconds:
+            seconds[used] = _replay(command, run, recording, delay, used).seconds
+        found[cores] = Replayed(cores, used, seconds[used], alone / seconds[used])
+        figure = f"{seconds[used]:.1f} s, {alone / seconds[used]:.1f} times as fast"
+        row(f"  given {cores} cores, of which it takes {used}", figure)
+    return found
+
+
+def _new_run(folder: Path, study: Study) -> Path:
+    with claim(folder, study, None):
+        return folder
 
 
 def projection(subject: Subject, folder: Path) -> None:
-    with claim(folder / "projected", load_study(subject.study), None) as run:
-        recording = _Recording()
-        with evaluator_for(run, "fit", recording, Progress()) as evaluator:
-            start, space = time.perf_counter(), spaces_of(run.study)[FULL]
-            evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
-            between = time.perf_counter() - start - recording.busy
-        figure = (
-            f"{recording.busy:.1f} s in {len(recording.batches)} batches, {between:.1f} s between"
-        )
-        row("Swarm, refinement and intervals on one core", figure)
+    folder /= "projection"
+    delay, study = _worker_delay(folder), load_study(subject.study)
+    row("A real worker's delay", f"{1000 * delay:.1f} ms a task")
+    animals, run = len(study.tracks), _new_run(folder / "run", study)
+    fit = _project(f"fit of {animals} animals", _search, run, animals, delay, CORES)
+    api.fit(study, run, compute=Compute(workers=2))
+    sample = _project(f"sample of {animals} animals", _sample, run, animals, delay, CORES[1:])
 
-        generations = run.study.optimiser.generations
-        for stand_ins, sizes in CORES_BY_STAND_INS.items():
-            walls, per_task = _replay(run, recording, stand_ins)
-            generation = 1000 * sum(walls[:generations]) / generations
-            figure = f"{sum(walls) + between:.1f} s, {generation:.0f} ms a generation"
-            row(f"Replayed on {stand_ins} stand-ins", figure)
-            row("  the driver's cost", f"{1000 * per_task:.1f} ms a task")
-            for cores in sizes:
-                seconds = _projected(recording, cores, per_task) + between
-                efficiency = (recording.busy + between) / (cores * seconds)
-                judged = cores == 64 and subject.is_deer
-                target = ("at least 70%", efficiency >= 0.7) if judged else ()
-                figure = f"{seconds:.1f} s, {efficiency:.0%} efficient"
-                row(f"  projection for {cores} cores", figure, *target)
+    _write_files(subject, folder)
+    dated = load_study(_study(subject, folder, ["dated"]))
+    copies = (replace(it, animal=f"{it.animal}-{n}") for n in range(COPIES) for it in dated.tracks)
+    run = _new_run(folder / "large", replace(dated, tracks=tuple(copies)))
+    name = f"fit of {COPIES * animals} animals with dated maps"
+    large = _project(name, _search, run, animals, delay, CORES[1:])
+
+    for cores, least in ((64, 0.8), (512, 0.6)):
+        _, used, _, speed_up = large[cores]
+        figure = f"{speed_up / cores:.0%}; {speed_up / used:.0%} of those it takes"
+        what = f"Efficiency of the large fit on {cores} cores"
+        judged(subject, what, figure, f"at least {least:.0%}", speed_up / cores >= least)
+    speed_up = sample[64].speed_up
+    judged(
+        subject,
+        "sample on 64 cores",
+        f"{speed_up:.1f} times as fast",
+        "at least 30",
+        speed_up >= 30,
+    )
+    ratio = max(
+        sizes[512].seconds / min(it.seconds for it in sizes.values() if it.cores < 512)
+        for sizes in (fit, sample, large)
+    )
+    judged(
+        subject,
+        "Time on 512 cores over that on fewer, at worst",
+        f"{ratio:.2f}",
+        "at most 1",
+        ratio <= 1,
+    )

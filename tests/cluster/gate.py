@@ -4,10 +4,11 @@ Workers load this module through Dask's `preload` setting.
 """
 
 import os
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.cluster.toys import wait_for
+from tests.cluster.toys import ROOT, wait_for
 
 
 class Gate:
@@ -19,6 +20,15 @@ class Gate:
         self.started.touch()
         self.allow(0)
         return {"GATE": str(self.folder), "DASK_DISTRIBUTED__WORKER__PRELOAD": repr([__name__])}
+
+    def setup(self):
+        """The same, as lines for a cluster file: PBS passes no environment on to a worker's job."""
+        variables = self.environment() | {"PYTHONPATH": str(ROOT)}
+        return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+
+    def held(self):
+        """How many tasks have been held so far."""
+        return len(list(self.folder.glob("held-*")))
 
     def allow(self, tasks):
         """Let the tasks that are held go on, and this many more."""
@@ -42,7 +52,7 @@ class Gate:
             number = file.tell()
         if number > int(self.allowed.read_text()):
             (self.folder / f"held-{number}-{os.getpid()}").touch()
-            wait_for(lambda: number <= int(self.allowed.read_text()))
+            wait_for(lambda: number <= int(self.allowed.read_text()), 400)
         return function(*args, **kwargs)
 
 

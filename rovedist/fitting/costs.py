@@ -1,0 +1,69 @@
+"""What evaluating a study costs in time and memory, before anything has been measured."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from rovedist.cluster.packing import Herd, useful_cores
+from rovedist.fitting import tasks
+from rovedist.inference.reduced import FULL
+from rovedist.inference.search import Request
+from rovedist.model.block_cache import BUDGET, DATED_BUDGET
+from rovedist.model.grid import BLOCK
+from rovedist.model.kernels.inputs import TOLERANCE
+from rovedist.model.likelihood import Likelihood
+from rovedist.model.parameters import Parameters
+from rovedist.model.stepwise import is_stepwise
+from rovedist.study.models import likelihood_of, spaces_of
+from rovedist.study.study import Study
+
+_WORKER_BYTES = 600 * 2**20
+"""Python, the libraries, and the working arrays of a study like the paper's."""
+
+
+def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
+    """Seconds on an ordinary core, until they have been measured."""
+    tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
+    animals, factor = tasks.animals_of(request, len(tracks)), 4 if request.gradient else 1
+    given = request.parameters
+    if is_stepwise(likelihood.spec, given if isinstance(given, Parameters) else given[0]):
+        step = 6e-5 if request.gradient else 1e-5
+        return [Herd(2e-3, {i: step * len(tracks[it].rows) for i, it in enumerate(animals)})]
+    own = [factor * 5e-6 * len(tracks[animal].rows) + 2e-4 for animal in animals]
+    if not tasks.shares_regions(request, likelihood.spec):
+        return [Herd(2e-3, {i: it + factor * 1.5e-8 * margin**2}) for i, it in enumerate(own)]
+    partition = likelihood.partition(None)
+    links = [(i, len(own) + n) for i, animal in enumerate(animals) for n in partition.steps[animal]]
+    size = len(own) + len(partition.regions)
+    _, labels = connected_components(
+        coo_array(([1] * len(links), np.transpose(links)), (size, size))
+    )
+    herds = {label: Herd(2e-4, {}) for label in labels[: len(own)]}
+    for i, seconds in enumerate(own):
+        herds[labels[i]].animals[i] = seconds
+    for region, label in zip(partition.regions, labels[len(own) :], strict=True):
+        area = (np.ptp(region.rows) + margin) * (np.ptp(region.cols) + margin)
+        herds.get(label, Herd(0, {})).shared += factor * 1.5e-8 * float(area)
+    return list(herds.values())
+
+
+@dataclass(frozen=True)
+class Resources:
+    """About how many `cores` a fit can use, and the `gigabytes` to ask for with each."""
+
+    cores: int
+    gigabytes: float
+
+
+def resources(study: Study) -> Resources:
+    """By a generation of the swarm. Later stages have fewer points, but each costs more."""
+    space, likelihood = spaces_of(study)[FULL], likelihood_of(study)
+    herds = guess(likelihood, Request(space.parameters(space.typical()), TOLERANCE, False, ""))
+    block = 4 * BLOCK**2
+    static = min(BUDGET, block * len(study.blocks) * len(study.bands))
+    dated = min(DATED_BUDGET, block * sum(len(it) for one in study.series for it in one.maps))
+    gigabytes = math.ceil(2 * (_WORKER_BYTES + static + dated) / 2**30) / 2
+    return Resources(useful_cores([herds] * study.optimiser.particles), gigabytes)
