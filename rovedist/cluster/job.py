@@ -126,6 +126,11 @@ def main(system: str, *words: str) -> int:
         return under_pbs(Path(script), int(seconds_used), command)
     except QueueError as error:
         _say(f"Error: could not go back into the queue: {error}\nSubmit the script again to go on.")
+        if system == "pbs":
+            _say(
+                "If jobs cannot submit jobs here, queue further turns beforehand, each with "
+                "qsub -W depend=afternotok:JOB and the id of the turn before it."
+            )
         return 1
 
 

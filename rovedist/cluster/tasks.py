@@ -5,6 +5,7 @@ needs no rovedist, and a worker without rovedist fails the task instead of dying
 values, which keeps their text off the dashboard and out of the workers' logs.
 """
 
+import gc
 import pickle
 import socket
 import sys
@@ -66,6 +67,9 @@ def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
 
 @cache
 def _admit(version: str, marker: str) -> None:
+    """Called once for each driver."""
+    # What earlier runs cached has cycles, and so few objects that Python would not collect it.
+    gc.collect()
     worker = f"A worker on {socket.gethostname()}"
     if code_version() != version:
         raise UnfitWorker(

@@ -91,8 +91,16 @@ def damaged(store: Path, wanted: Callable[[str], bool]) -> dict[str, str]:
         return {LIST: "is unreadable" if os.path.lexists(store / LIST) else "is missing"}
 
 
-class CheckedStore(WrapperStore[LocalStore]):
-    """Keeps the checksums of all that is written through it. There must be one writer."""
+class OneWriterStore(WrapperStore[LocalStore]):
+    """Makes no hard links, which exFAT and SMB lack. zarr uses them against a second writer."""
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
+
+
+class CheckedStore(OneWriterStore):
+    """Keeps the checksums of all that is written through it."""
 
     def _allow(self, key: str, checksum: str, only: bool) -> None:
         allowed = _load(self._store.root)
@@ -104,10 +112,6 @@ class CheckedStore(WrapperStore[LocalStore]):
         self._allow(key, checksum, only=False)
         await super().set(key, value)
         self._allow(key, checksum, only=True)
-
-    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
-        if not await self.exists(key):
-            await self.set(key, value)
 
     async def delete(self, key: str) -> None:
         forget(self._store.root, key)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -83,7 +84,8 @@ class Recorder(InProcess):
         count = self._distinct if alike and not request.spans else len(animals)
         # The shortest track goes twice, to show what the first of a task does for the others.
         shortest = min(range(count), key=lambda place: len(likelihood.tracks[animals[place]].rows))
-        value, seconds = tasks.evaluate_piece(likelihood, request, [shortest, *range(count)])
+        with patch("time.perf_counter", time.process_time):  # as on a core of its own
+            value, seconds = tasks.evaluate_piece(likelihood, request, [shortest, *range(count)])
         own, shared = np.array(seconds).T
         rows = 1 + np.arange(len(animals)) % count
         hidden = max(0.0, own[0] - own[1 + shortest])

@@ -3,6 +3,9 @@
 import os
 import socket
 import ssl
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -46,6 +49,36 @@ def _greets(address, context):
             return bool(stream.recv(1))
     except (ssl.SSLError, ConnectionError):
         return False
+
+
+def read_page(pool, path):
+    address = urlsplit(pool.status.dashboard[0].split()[-1])
+    with urlopen(address._replace(path=path).geturl()) as page:
+        return page.read().decode()
+
+
+def assert_pages_need_the_token(pool, worker_pids):
+    """On the page's port, and on those that Dask's scheduler and workers open for themselves."""
+
+    def status(port, path, **headers):
+        with pytest.raises(HTTPError) as raised:
+            urlopen(Request(f"http://127.0.0.1:{port}{path}", headers=headers))
+        raised.value.close()
+        return raised.value.code
+
+    port, scheduler = (
+        urlsplit(pool.status.dashboard[0].split()[-1]).port,
+        pool.client.cluster.scheduler,
+    )
+    assert '"workers"' in read_page(pool, "/json/identity.json")
+    paths = ["/fit", "/fit.json", "/status", "/info/main/logs.html", "/json/identity.json"]
+    for path in [*paths, "/fit?token=", "/fit?token=wr%C3%B6ng", "/sitemap.json"]:
+        assert status(port, path) == status(port, path, Cookie=f"rovedist-{port}=wrong") == 403
+    assert status(port, "/status/ws", Upgrade="websocket") == 403
+    own = [worker.services["dashboard"] for worker in scheduler.workers.values()]
+    assert len(own) == len(worker_pids)
+    for other in (scheduler.http_server.port, *own):
+        assert {status(other, path) for path in [*paths, "/metrics", "/health"]} == {404}
 
 
 def key_files(folder):

@@ -1,7 +1,9 @@
 """Worker jobs on the real SLURM of scripts/with-slurm, with toy tasks."""
 
+import json
 import shutil
 import signal
+from functools import partial
 
 import pytest
 
@@ -11,9 +13,8 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.errors import InputError, RovedistError
 from tests.cluster import safety, toys
-from tests.cluster.toys import ROOT, results, wait_for
+from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
-TOY_DRIVER = ROOT / "tests/cluster/toy_driver.py"
 HOLD = {"slurm": "--hold", "pbs": "-h"}
 
 
@@ -30,9 +31,12 @@ def failure(slurm, run, cluster_file):
 
 def test_work_starts_with_the_first_job_and_uses_later_ones(slurm, run, tmp_path):
     said = []
-    cluster_file = slurm.cluster_file(cores=2, directives=["--hold"])
+    cluster_file = slurm.cluster_file(jobs=8, cores=2, directives=["--hold"])
     with connect(Compute(cluster=cluster_file), run, said.append) as pool:
-        wait_for(lambda: any("waiting in the queue (JobHeldUser)" in line for line in said))
+        wait_for(lambda: any("1 of 1 worker jobs are waiting" in line for line in said))
+        assert "(JobHeldUser)" in said[-1]
+        pool.ask_for(3)
+        wait_for(lambda: len(slurm.jobs()) == 2)
         first, second = slurm.jobs()
         slurm.call("scontrol", "release", first)
         assert results(pool, toys.threads, [None]) == [(1, "1")]
@@ -54,10 +58,46 @@ def test_a_refused_submission(slurm, system, run):
     assert str(run / "cluster/logs/worker.sh") in str(error)
 
 
-def test_a_request_that_would_wait_for_ever(slurm, run):
-    error = failure(slurm, run, slurm.cluster_file(walltime="30 days"))
+@pytest.mark.parametrize(
+    ("request_", "reason"),
+    [({"walltime": "30 days"}, "PartitionTimeLimit"), ({"cores": 9}, "PartitionConfig")],
+)
+def test_a_request_that_would_wait_for_ever(slurm, run, request_, reason):
+    error = failure(slurm, run, slurm.cluster_file(**request_))
     assert "never start" in str(error)
-    assert "PartitionTimeLimit" in str(error)
+    assert reason in str(error)
+
+
+def test_the_cluster_file_beats_sbatch_variables_and_may_count_memory_by_cpu(
+    slurm, run, monkeypatch
+):
+    variables = {"PARTITION": "nowhere", "TIMELIMIT": "7", "ARRAY_INX": "1-3", "ACCOUNT": "mine"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    cluster_file = slurm.cluster_file(directives=["--hold", "--mem-per-cpu=1500"])
+    with connect(Compute(cluster=cluster_file), run, print):
+        [job] = wait_for(slurm.jobs)
+        shown = set(slurm.call("scontrol", "show", "job", job).split())
+    assert {
+        "Partition=sandbox",
+        "TimeLimit=00:30:00",
+        "Account=mine",
+        "MinMemoryCPU=1500M",
+    } <= shown
+
+
+def test_a_drained_node_is_named_and_cancelled_jobs_are_no_fault_of_the_task(slurm, run, spawn):
+    node = f"NodeName={slurm.call('sinfo', '--noheader', '--format=%N')}"
+    slurm.call("scontrol", "update", node, "State=DRAIN", "Reason=bad disk")
+    try:
+        driver = spawn(TOY_DRIVER, run, 5, slurm.cluster_file(jobs=1))
+        assert any("is drained (bad disk)" in line for line in driver.stdout)
+    finally:
+        slurm.call("scontrol", "update", node, "State=RESUME")
+    for count in range(1, 5):  # Dask gives a task up at the fourth
+        wait_for(lambda: len(list(run.glob("*.met"))) == count)  # noqa: B023
+        slurm.call("scancel", *slurm.jobs())
+    assert driver.communicate()[0].endswith("finished\n")
 
 
 def test_jobs_that_die_at_start(slurm, system, run):
@@ -89,8 +129,9 @@ def test_a_signal_while_jobs_wait_cancels_them(slurm, run, spawn):
 def test_a_resumed_driver_clears_what_a_killed_one_left_and_only_that(
     slurm, system, run, spawn, tmp_path
 ):
+    records = partial(run.glob, "cluster/rovedist-*.json")
     driver = spawn(TOY_DRIVER, run, 1, slurm.cluster_file(system, directives=[HOLD[system]]))
-    assert any("2 of 2 worker jobs are waiting" in line for line in driver.stdout)
+    wait_for(lambda: [len(json.loads(it.read_text())["jobs"]) for it in records()] == [2])
     driver.kill()
     driver.wait()
     left = slurm.jobs()

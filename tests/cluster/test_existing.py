@@ -1,19 +1,21 @@
 """Clusters that the user started: --scheduler, and a Client in the Python API."""
 
 import json
+import os
 import re
+import signal
 import threading
-from urllib.request import urlopen
 
 import pytest
 from distributed import Client, LocalCluster, Security
 
+from rovedist.cluster import watchdog
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.keys import CERTIFICATE, KEY, write_keys
 from rovedist.errors import InputError, RovedistError
-from tests.cluster import toys
-from tests.cluster.toys import results, wait_for
+from tests.cluster import safety, toys
+from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
 
 def users_cluster(workers):
@@ -51,12 +53,10 @@ def client(cluster):
 
 
 def test_a_scheduler_with_its_tls_files(cluster, run, tmp_path):
-    said = []
-    with connect(with_files(cluster, cluster.security, tmp_path), run, said.append) as pool:
+    with connect(with_files(cluster, cluster.security, tmp_path), run, print) as pool:
         assert results(pool, toys.square, range(50)) == [n * n for n in range(50)]
         assert pool.cores() == 2
-        with urlopen(re.search(r"http\S+", said[0])[0] + ".json") as page:
-            assert json.load(page)["tasks_done"] == 50
+        assert json.loads(safety.read_page(pool, "/fit.json"))["tasks_done"] == 50
     assert len(cluster.scheduler.workers) == 1
 
 
@@ -72,6 +72,37 @@ def test_a_client_is_used_and_left_open(client, run):
     with connect(Compute(client=client), run, print) as pool, pytest.raises(InputError, match="no"):
         results(pool, toys.refuse, ["on"])
     assert client.submit(abs, -2).result() == 2
+
+
+def test_workers_do_not_keep_what_earlier_runs_cached(client, run):
+    for _ in range(4):
+        with connect(Compute(client=client), run, print) as pool:
+            assert results(pool, toys.cache_a_cycle, [None])[0] <= 2
+
+
+def test_a_signal_prints_no_traceback(cluster, run, tmp_path, spawn):
+    files = with_files(cluster, cluster.security, tmp_path)
+    driver = spawn(TOY_DRIVER, run, 2, files.scheduler, files.tls_cert, files.tls_key)
+    wait_for(lambda: list(run.glob("*.met")))
+    driver.terminate()
+    output = driver.communicate()[0]
+    (run / "second.met").touch()
+    assert driver.returncode == 143
+    assert "Traceback" not in output
+
+
+def test_a_hung_workers_task_runs_elsewhere(run, monkeypatch):
+    monkeypatch.setattr(watchdog, "SILENCE", 4)
+    said = []
+    with (
+        users_cluster(2) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        connect(Compute(client=client), run, said.append) as pool,
+    ):
+        [pid] = results(pool, toys.freeze_once, [run / "flag"])
+        os.kill(hung := int((run / "flag").read_text()), signal.SIGCONT)
+    assert pid != hung
+    assert "Their tasks run elsewhere" in said[-1]
 
 
 def test_a_worker_that_cannot_see_the_run_folder(client, run):

@@ -127,6 +127,16 @@ def test_a_cancelled_driver_stays_cancelled_and_one_node_finishes_its_run(
     assert_same_fit(slurm, run, small_run)
 
 
+def test_a_driver_whose_workers_go_to_another_cluster_is_requeued_on_its_own(slurm, gate, fit):
+    script = slurm.folder / "node.slurm"
+    text = (DEPLOY / "node.slurm").read_text()
+    script.write_text(text.replace("# module load python", "export SLURM_CLUSTERS=another"))
+    driver = sbatch(slurm, script, *fit, "--workers", 1)
+    gate.hold_after(0)
+    slurm.call("scancel", "--batch", "--signal=USR1", driver)
+    wait_for(lambda: "Restarts=1" in slurm.call("scontrol", "show", "job", driver), 60)
+
+
 def test_bad_input_is_not_tried_again(slurm, run):
     job = sbatch(slurm, DEPLOY / "driver.slurm", "fit", "missing.toml", "--out", run)
     assert "missing.toml" in final_log(slurm)

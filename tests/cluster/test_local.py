@@ -2,7 +2,6 @@ import os
 import platform
 import signal
 import threading
-from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -11,15 +10,14 @@ from dask.utils import key_split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.cluster import local
+from rovedist.cluster import local, watchdog
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
+from rovedist.cluster.run_status import saved_snapshot
 from rovedist.cluster.stopping import Stopped
 from rovedist.errors import InputError, RovedistError
 from tests.cluster import safety, toys
-from tests.cluster.toys import ROOT, results, wait_for
-
-TOY_DRIVER = ROOT / "tests/cluster/toy_driver.py"
+from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
 
 @pytest.fixture(scope="class")
@@ -68,8 +66,7 @@ class TestTwoWorkers:
         batch = pool.map("simulation", toys.meet, [(tmp_path, 1), (tmp_path, 3)])
         assert next(batch)[0] == 0
         key = min(scheduler.tasks)
-        with urlopen(f"http://127.0.0.1:{scheduler.http_server.port}/info/task/{key}.html") as page:
-            text = page.read().decode()
+        text = safety.read_page(pool, f"/info/task/{key}.html")
         for name in "ab":
             (tmp_path / f"{name}.met").touch()
         assert next(batch)[0] == 1
@@ -96,6 +93,10 @@ class TestTwoWorkers:
         safety.assert_strangers_are_refused(pool)
         assert not safety.key_files(folder)
 
+    def test_no_page_opens_without_the_token(self, pool, tmp_path):
+        pids = results(pool, toys.meet, [(tmp_path, 2)] * 2)
+        safety.assert_pages_need_the_token(pool, pids)
+
     def test_a_killed_worker_is_replaced_and_its_task_done_again(self, pool, tmp_path):
         assert results(pool, toys.die_once, [tmp_path / "flag"]) == ["survived"]
         assert len(set(results(pool, toys.meet, [(tmp_path, 2)] * 2))) == 2
@@ -109,10 +110,43 @@ def test_a_task_that_kills_every_worker_ends_in_a_message(run):
         results(pool, toys.die, [None])
 
 
+def test_a_hung_worker_is_reported_and_replaced(run, monkeypatch):
+    monkeypatch.setattr(watchdog, "SILENCE", 4)
+    monkeypatch.setattr(watchdog, "IDLE", 3)
+    said = []
+    with connect(Compute(workers=1), run, said.append) as pool:
+        [pid] = results(pool, toys.freeze_once, [run / "flag"])
+        hung = int((run / "flag").read_text())
+        assert pid != hung and not psutil.pid_exists(hung)
+    for text in ("have not answered", "Their tasks run elsewhere", "No task has ended for 3s"):
+        assert any(text in line for line in said)
+    assert said[-1] == saved_snapshot(run)["messages"][-1][1]
+
+
+def test_workers_beyond_the_first_few_start_only_if_the_work_can_use_them(run, monkeypatch):
+    monkeypatch.setattr("rovedist.cluster.connect._FIRST_PROCESSES", 1)
+    with connect(Compute(workers=64), run, print) as pool:
+        results(pool, toys.meet, [(run, 2)] * 2)
+    assert len(list(run.glob("cluster/logs/worker-*"))) == 2
+
+
+@pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])
+def test_dask_jobqueue_leaves_ctrl_c_alone_and_loads_in_any_thread(spawn, start):
+    code = f"""
+import signal
+from concurrent.futures import ThreadPoolExecutor
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def load(): import rovedist.cluster.connect
+{start}
+print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    assert spawn("-c", code).communicate()[0] == "True\n"
+
+
 def test_a_script_needs_no_main_guard(run, spawn):
     driver = spawn(TOY_DRIVER, run, 1)
     dashboard, ssh, end = driver.communicate()[0].splitlines()
-    port = dashboard.removeprefix("Dashboard: http://127.0.0.1:").removesuffix("/fit")
+    port = dashboard.removeprefix("Dashboard: http://127.0.0.1:").partition("/fit?token=")[0]
     assert f"ssh -N -L {port}:127.0.0.1:{port} " in ssh
     assert (end, driver.returncode) == ("finished", 0)
 

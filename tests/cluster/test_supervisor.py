@@ -1,26 +1,29 @@
 """What takes the queue minutes to show, on a scripted queue and a clock that the test turns."""
 
+import itertools
+from contextlib import nullcontext
 from signal import SIGUSR1
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rovedist.cluster.batch.queues import parse_qstat
 from rovedist.cluster.launcher import JobState, Phase, QueueError
 from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stalls import MOST_STALLS, counting_stalls
 from rovedist.cluster.stopping import Stopped
-from rovedist.cluster.supervisor import PATIENCE, TRIES, JobSupervisor
-from rovedist.errors import RovedistError
+from rovedist.cluster.supervisor import NEWS, PATIENCE, TRIES, JobSupervisor
+from rovedist.errors import InputError, RovedistError
+from rovedist.store.journal import CHECKPOINTS
 
 
 class Site:
-    noun, advice, longest_pause = "worker job", "", 30.0
+    noun, advice, longest_pause, cores = "worker job", "", 30.0, 8
 
-    def __init__(self, logs, size):
+    def __init__(self, logs, size, wanted_cores=1000):
         self.logs, self.status, self.said = logs, RunStatus(), []
-        self.jobs, self.workers = {}, set()
+        self.status.wanted_cores = wanted_cores
+        self.jobs, self.workers, self.silent, self.drained = {}, set(), set(), []
         self.now, self.questions, self.limit, self.down = 1.0, 0, 99, False
         self.supervisor = JobSupervisor(self, size, self.status, self.said.append, lambda: self.now)
         self.wait(size)
@@ -28,11 +31,10 @@ class Site:
     def wait(self, seconds):
         for _ in range(int(seconds)):
             self.now += 1
-            self.supervisor.tend(self.workers)
+            self.supervisor.tend(self.workers, self.silent)
 
     def alive(self):
-        phases = (Phase.WAITING, Phase.RUNNING)
-        return [job for job, state in self.jobs.items() if state.phase in phases]
+        return [job for job, state in self.jobs.items() if not state.phase.is_over]
 
     def start(self, job):
         self.jobs[job] = JobState(Phase.RUNNING)
@@ -54,6 +56,9 @@ class Site:
         if self.down:
             raise QueueError("Unable to contact slurm controller")
         return self.jobs
+
+    def unavailable_nodes(self):
+        return self.drained
 
     def cancel(self, jobs):
         for job in jobs:
@@ -134,33 +139,99 @@ def test_a_silent_queue_is_not_taken_for_lost_jobs_nor_waited_on_for_ever(tmp_pa
     site.down = False
     site.wait(60)
     assert list(site.jobs) == ["job1", "job2"]
+    assert sum("does not answer: Unable to contact" in line for line in site.said) == 1
+    assert "The queue answers again." in site.said
     site.down = True
     with pytest.raises(RovedistError, match="Unable to contact"):
         site.wait(PATIENCE + 60)
 
 
-def test_qstat_in_the_layout_of_pbs_pro():
-    answer = (
-        "Job Id: 71.head.example.org\n    Job_Name = rovedist-1\n    job_state = Q\n"
-        "    Variable_List = A=1,\n\tB=2\n    Resource_List.walltime = 01:00:00\n\n"
-        "Job Id: 712.head.example.org\n    Job_Name = other\n    job_state = R\n"
-    )
-    found = parse_qstat(answer, ["71.head", "70.head"])
-    assert list(found) == ["71.head"]
-    assert found["71.head"]["job_state"] == "Q"
-    assert found["71.head"]["Resource_List.walltime"] == "01:00:00"
+def test_no_more_jobs_are_asked_for_than_the_work_can_use(tmp_path):
+    site = Site(tmp_path, 64, wanted_cores=17)
+    assert len(site.jobs) == 3
+    site.status.wanted_cores = 1000
+    site.wait(100)
+    assert len(site.jobs) == 64
 
 
-def test_wall_times_without_progress_end_the_restarts(tmp_path):
-    def status(generation, tasks_done=1):
+def test_a_new_reason_to_wait_is_told_at_once_with_the_drained_nodes(tmp_path):
+    site = Site(tmp_path, 1)
+    site.jobs["job1"] = JobState(Phase.WAITING, "ReqNodeNotAvail")
+    site.drained = ["node2 is drained (bad disk)"]
+    site.wait(NEWS + 5)
+    assert "(ReqNodeNotAvail). Nodes that take no jobs: node2 is drained (bad" in site.said[-1]
+
+
+def test_held_jobs_are_waited_for_only_while_there_is_another(tmp_path):
+    site = Site(tmp_path, 2)
+    site.jobs["job1"] = held = JobState(Phase.HELD, "JobHeldAdmin")
+    site.wait(2 * PATIENCE)
+    site.jobs["job2"] = held
+    site.wait(PATIENCE - 60)
+    with pytest.raises(RovedistError, match="held for 10 minutes .JobHeldAdmin"):
+        site.wait(120)
+
+
+@pytest.mark.parametrize("granted", [False, True])
+def test_a_request_is_impossible_only_if_it_was_never_granted(tmp_path, granted):
+    site = Site(tmp_path, 2)
+    if granted:
+        site.start("job1")
+    site.jobs["job2"] = JobState(Phase.STUCK, "PartitionConfig")
+    with nullcontext() if granted else pytest.raises(InputError, match="PartitionConfig"):
+        site.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("state", "withdrawals", "alive"),
+    [
+        (JobState(Phase.WITHDRAWN, "PREEMPTED"), 1, "job2"),
+        (JobState(Phase.SUSPENDED, "SUSPENDED"), 1, "job2"),
+        (JobState(Phase.TIMED_OUT, "TIMEOUT"), 1, "job2"),
+        (JobState(Phase.WAITING, "BeginTime"), 1, "job1"),
+        (JobState(Phase.ENDED, "OUT_OF_MEMORY"), 0, "job2"),
+    ],
+)
+def test_which_losses_are_no_fault_of_the_task(tmp_path, state, withdrawals, alive):
+    site = Site(tmp_path, 1)
+    site.start("job1")
+    site.workers, site.jobs["job1"] = set(), state
+    site.wait(60)
+    assert (site.status.withdrawals, site.alive()) == (withdrawals, [alive])
+
+
+def test_a_job_is_replaced_once_all_its_workers_have_fallen_silent(tmp_path):
+    site = Site(tmp_path, 1)
+    site.start("job1")
+    site.silent = {"job1-1"}
+    site.wait(60)
+    assert site.alive() == ["job1"]
+    site.workers = set()
+    site.wait(1)
+    assert site.alive() == ["job2"]
+
+
+def test_wall_times_that_save_nothing_new_end_the_restarts(tmp_path):
+    notes = itertools.count()
+
+    def turn(name, saved, tasks_done=1):
         status = RunStatus()
         status.tasks_done = tasks_done
-        state = {"model": "full", "stage": "swarm", "best": -1.0, "evaluations": 1}
-        status.publish(state | {"generation": generation})
-        with pytest.raises(RovedistError) as raised, counting_stalls(tmp_path / "stalls", status):
+        files = {
+            name: saved,
+            "run.zarr/progress/zarr.json": next(notes),
+            "cluster/log": next(notes),
+        }
+        with pytest.raises(RovedistError) as raised, counting_stalls(tmp_path, status):
+            for path, content in files.items():
+                (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / path).write_text(str(content))
             raise Stopped(SIGUSR1)
         return raised.value.exit_status
 
-    assert {status(generation) for generation in (1, 1, 1, 2, 3, 4)} == {75}
-    assert {status(4, tasks_done=0) for _ in range(5)} == {75}
-    assert [status(4) for _ in range(MOST_STALLS)] == [75] * (MOST_STALLS - 1) + [1]
+    (tmp_path / "cluster").mkdir()
+    assert {turn("run.zarr/models/full/swarm/0", saved) for saved in (1, 1, 1, 2, 3)} == {75}
+    journal = f"{CHECKPOINTS}/validate/journal"
+    assert {turn(journal, saved) for saved in range(5)} == {75}
+    assert {turn(journal, 4, tasks_done=0) for _ in range(5)} == {75}
+    assert [turn(journal, 4) for _ in range(MOST_STALLS)] == [75] * (MOST_STALLS - 1) + [1]

@@ -1,9 +1,11 @@
 """Task functions for the tests, and helpers to wait for what other processes do."""
 
+import gc
 import os
 import resource
 import signal
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from rovedist.errors import InputError
 
 ROOT = Path(__file__).parents[2]
+TOY_DRIVER = ROOT / "tests/cluster/toy_driver.py"
 
 
 def wait_for(condition, seconds=120):
@@ -46,6 +49,31 @@ def divide(number):
 
 def die(_):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def freeze_once(flag):
+    if not flag.exists():
+        flag.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return os.getpid()
+
+
+class Cycle:
+    """As a run's likelihood, which only the garbage collector frees."""
+
+    alive, cached = weakref.WeakSet(), None
+
+    def __init__(self):
+        self.me = self
+        self.alive.add(self)
+
+
+def cache_a_cycle(_):
+    """Replace the one that is cached, and count those that are still there."""
+    Cycle.cached = Cycle()
+    gc.freeze()  # as if it had outlived the young generations
+    gc.unfreeze()
+    return len(Cycle.alive)
 
 
 def die_once(flag):
