@@ -60,7 +60,7 @@ class Launcher(Protocol):
         """Each node or group of nodes that takes no jobs, with the reason."""
 
     def cancel(self, jobs: Collection[str]) -> None:
-        """End these jobs."""
+        """End these jobs, which no longer answer."""
 
     def close(self) -> None:
         """End every job that was submitted."""

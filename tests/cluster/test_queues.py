@@ -48,7 +48,8 @@ def provide(tmp_path, monkeypatch):
         (
             "Q",
             [
-                "comment = Can Never Run: Insufficient amount of resource: ncpus (R: 9 A: 8 \n\tT: 8)"
+                "comment = Can Never Run: Insufficient amount of resource: ncpus (R: 9 A: 8 "
+                "\n\tT: 8)"
             ],
             Phase.STUCK,
             "Can Never Run: Insufficient amount of resource: ncpus (R: 9 A: 8 T: 8)",

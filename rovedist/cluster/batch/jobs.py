@@ -101,7 +101,7 @@ class BatchJobs:
 
     def cancel(self, jobs: Collection[str]) -> None:
         with suppress(QueueError):  # `close` tries again
-            self._queue.cancel(jobs)
+            self._queue.abandon(jobs)
 
     def close(self) -> None:
         if self._record.exists():

@@ -74,6 +74,8 @@ class Slurm:
     def cancel(self, jobs: Collection[str]) -> None:
         call(["scancel", "--quiet", *jobs], env=environment_without("SCANCEL_"))
 
+    abandon = cancel
+
 
 _SBATCH_DEFAULTS = {
     "SBATCH_ACCOUNT": "-A|--account",
@@ -145,6 +147,10 @@ class Pbs:
 
     def cancel(self, jobs: Collection[str]) -> None:
         call(["qdel", *jobs])
+
+    def abandon(self, jobs: Collection[str]) -> None:
+        """A plain qdel waits for minutes if the job's node is lost."""
+        call(["qdel", "-W", "force", *jobs])
 
 
 def pbs_attributes(jobs: Collection[str], *options: str) -> dict[str, dict[str, str]]:
