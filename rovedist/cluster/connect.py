@@ -1,5 +1,6 @@
 """From the user's choice of where to compute to a Pool, and back to a clean state."""
 
+import gc
 import json
 import threading
 from collections.abc import Callable, Iterator
@@ -56,6 +57,9 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
         listening(status.advance),
         ExitStack() as stack,
     ):
+        # Each full collection would search all that has been imported, while the workers wait.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         private = stack.enter_context(private_folder(home))
         driver = _Driver(stack, private, stop_signal, status, say)
         driver.watch(partial(_keep_saved, status, folder / STATUS_FILE))

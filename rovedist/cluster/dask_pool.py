@@ -16,11 +16,13 @@ from tornado.platform.asyncio import AsyncIOLoop
 
 from rovedist.cluster import tasks
 from rovedist.cluster.inline_results import InlineResults
+from rovedist.cluster.packing import TASK_COST
 from rovedist.cluster.pool import Job, Result
 from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stopping import StopSignal
 from rovedist.errors import RovedistError
 
+_FIRST_SUBMISSION = 32
 _RELEASE_TOGETHER = 32
 """Results that workers are told to forget in one message."""
 
@@ -43,12 +45,14 @@ class DaskPool:
     mark: str = field(default_factory=lambda: secrets.token_hex(6))
     """A part of each task's key."""
     _serials: Iterator[int] = field(default_factory=itertools.count)
+    _asked: bool = False
 
     def cores(self) -> int:
         return max(self.least_cores, self.status.cores)
 
     def ask_for(self, cores: int) -> None:
         self.status.wanted_cores = max(self.status.wanted_cores, cores)
+        self._asked = True
 
     def publish(self, state: Mapping[str, Any]) -> None:
         self.status.publish(state)
@@ -59,12 +63,13 @@ class DaskPool:
         with self.stop_signal.inbox() as inbox:
             if not jobs:
                 return
-            self.ask_for(len(jobs))
-            calls = [
-                tasks.pack(function, job, self.stamp, bool(self.inline_results)) for job in jobs
-            ]
+            if not self._asked:
+                self.ask_for(len(jobs))
+            self._asked = False
             loop = cast(AsyncIOLoop, self.client.loop).asyncio_loop
-            collector = asyncio.run_coroutine_threadsafe(self._collect(label, calls, inbox), loop)
+            collector = asyncio.run_coroutine_threadsafe(
+                self._collect(label, function, jobs, inbox), loop
+            )
             try:
                 for left in range(len(jobs), 0, -1):
                     self.status.tasks_left, self.status.last_moved = left, time.time()
@@ -73,15 +78,23 @@ class DaskPool:
                 self.status.tasks_left = 0
                 collector.cancel()
 
-    async def _collect(self, label: str, calls: list[bytes], inbox: SimpleQueue[Any]) -> None:
+    async def _collect(
+        self,
+        label: str,
+        function: Callable[[Job], Result],
+        jobs: Sequence[Job],
+        inbox: SimpleQueue[Any],
+    ) -> None:
         """Runs on the client's event loop, which merges the gathers that are due together."""
         held: list[Future] = []
         spent: list[Future] = []
 
-        def submit(calls: list[bytes]) -> list[Future]:
+        def submit(part: Sequence[Job], priority: int = 0) -> list[Future]:
+            inline = bool(self.inline_results)
+            calls = [tasks.pack(function, job, self.stamp, inline) for job in part]
             # Dask shows a key up to its first word that is not all letters.
             keys = [f"{label}-0{self.mark}-{next(self._serials):09}" for _ in calls]
-            futures = self.client.map(pickle.loads, calls, key=keys, pure=False)
+            futures = self.client.map(pickle.loads, calls, key=keys, pure=False, priority=priority)
             held.extend(futures)
             return futures
 
@@ -89,7 +102,7 @@ class DaskPool:
             withdrawals = self.status.withdrawals
             outcome = await self._outcome(future)
             while isinstance(outcome, KilledWorker) and await self._withdrawn_since(withdrawals):
-                withdrawals, [future] = self.status.withdrawals, submit([calls[index]])
+                withdrawals, [future] = self.status.withdrawals, submit([jobs[index]])
                 outcome = await self._outcome(future)
             inbox.put((index, outcome))
             spent.append(future)
@@ -97,9 +110,16 @@ class DaskPool:
                 _release(spent)
 
         try:
-            await asyncio.gather(*(fetch(*item) for item in enumerate(submit(calls))))
-        except Exception as error:
-            inbox.put((0, error))
+            async with asyncio.TaskGroup() as group:
+                # The scheduler hands out no task of a submission until it has taken in all of them.
+                first, size = 0, _FIRST_SUBMISSION
+                while part := jobs[first : first + size]:
+                    for index, future in enumerate(submit(part, -first), first):
+                        group.create_task(fetch(index, future))
+                    first, size = first + size, 2 * size
+                    await asyncio.sleep(len(part) * TASK_COST / 3)
+        except* Exception as errors:
+            inbox.put((0, errors.exceptions[0]))
         finally:
             _release(held)
 

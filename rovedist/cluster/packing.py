@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 
 TASK_COST = 0.001
 """Seconds that a task costs the driver, which handles one at a time."""
-WORTHWHILE = 0.1
-"""Seconds of work beside which a task's overhead, a few milliseconds, does not matter."""
+WORTHWHILE = 0.05
+"""Seconds of work beside which a task's overhead, a few milliseconds, matters little."""
 SMALLEST = 0.005
-PLENTY = 2.5
-"""How many worthwhile tasks each core must have, for it to get more than one."""
 _CHEAP = 0.1
 """The share of a task that may go into doing a herd's shared work once more."""
 
@@ -55,17 +53,19 @@ class _Task:
 
 
 def _filled(
-    herds: Sequence[tuple[int, Herd]], room_of: Callable[[float], float], dearest: float
+    herds: Sequence[tuple[int, Herd]], room_of: Callable[[float], float], exact: bool
 ) -> list[_Task]:
     """Fill one task after another. Each has room for `room_of` the seconds that are left.
 
-    A herd that does not fit is split, unless its shared seconds are over `dearest` times the room.
+    A herd that does not fit is split. Unless the room must be `exact`, that is only done to one
+    that is larger than a task, and has little shared work.
     """
     left = sum(herd.seconds for _, herd in herds)
     tasks = [_Task(room_of(left))]
     for point, herd in herds:
         task, whole = tasks[-1], herd.seconds
-        if task.seconds + whole <= task.room or herd.shared > dearest * task.room:
+        dear = whole <= task.room or herd.shared > _CHEAP * task.room
+        if task.seconds + whole <= task.room or (dear and not exact):
             if task.pieces and task.seconds + whole / 2 > task.room:
                 tasks.append(_Task(room_of(left)))
             tasks[-1].add(point, herd.animals, whole)
@@ -90,12 +90,13 @@ def useful_cores(points: Sequence[Sequence[Herd]]) -> int:
     """The most that pay for these points.
 
     On n cores a batch takes work / n + n × TASK_COST, which is least at n = √(work / TASK_COST).
-    Nor can it be shorter than its longest animal.
+    The last three in ten of those save only 6%, and do not pay. Nor can a batch be shorter than its
+    longest animal.
     """
     herds = [herd for own in points for herd in own]
     own = sum(sum(herd.animals.values()) for herd in herds)
     longest = max(max(herd.animals.values()) for herd in herds)
-    return math.ceil(max(1, min(math.sqrt(own / TASK_COST), own / max(longest, SMALLEST))))
+    return math.ceil(max(1, min(0.7 * math.sqrt(own / TASK_COST), own / max(longest, SMALLEST))))
 
 
 def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
@@ -110,11 +111,11 @@ def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
     longest = max(herd.shared + max(herd.animals.values()) for _, herd in herds)
     cheap_piece = max(min(herd.seconds, herd.shared / _CHEAP) for _, herd in herds)
     least = max(WORTHWHILE, cores * TASK_COST)
-    if fair > PLENTY * least and max(longest, cheap_piece) <= 0.6 * fair:
-        tasks = _filled(herds, lambda left: max(left / (2 * cores), least), _CHEAP)
+    if fair > max(4 * WORTHWHILE, least) and max(longest, cheap_piece) <= 0.6 * fair:
+        tasks = _filled(herds, lambda left: max(left / (2 * cores), least), exact=False)
     else:
         room = max(fair, SMALLEST, longest)
-        while len(tasks := _filled(herds, lambda _: room, math.inf)) > cores:  # noqa: B023
+        while len(tasks := _filled(herds, lambda _: room, exact=True)) > cores:  # noqa: B023
             room *= 1.03
     tasks.sort(key=lambda task: -task.seconds)
     return [[(point, tuple(animals)) for point, animals in task.pieces.items()] for task in tasks]

@@ -14,7 +14,7 @@ class Pool(Protocol):
         """How many tasks can run at once just now; at least 1. Cheap enough for every batch."""
 
     def ask_for(self, cores: int) -> None:
-        """Say that the work could use this many. `map` asks for one for each of its jobs."""
+        """Say how many the next `map` can use, if that is not one for each of its jobs."""
 
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]

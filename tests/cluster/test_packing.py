@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rovedist.cluster.packing import Herd, pack
+from rovedist.cluster.packing import TASK_COST, Herd, pack, useful_cores
 
 
 def deer(times=1):
@@ -45,11 +45,27 @@ def test_few_points_are_shared_evenly_by_two_workers(count):
     assert longer < 1.15 * shorter
 
 
-def test_hundreds_of_workers_split_a_small_swarm_by_animal():
+def test_hundreds_of_workers_split_a_small_swarm_by_animal_as_far_as_it_pays():
     points = [deer(10)] * 24
-    tasks = pack(points, 300)
-    assert 200 <= len(tasks) <= 300
-    assert max(seconds(task, points) for task in tasks) < points[0][0].seconds / 3
+
+    def batch(cores):
+        tasks = pack(points, cores)
+        assert len(tasks) <= cores
+        return max(seconds(task, points) for task in tasks) + len(tasks) * TASK_COST
+
+    assert 48 < useful_cores(points) < 128
+    assert batch(24) > batch(48) > batch(128) == batch(512)
+
+
+def test_a_large_herd_with_little_shared_work_goes_in_tasks_that_shrink():
+    points = [[Herd(0.002, dict.fromkeys(range(170), 0.01))]] * 24
+    lengths = [seconds(task, points) for task in pack(points, 64)]
+    fair = sum(lengths) / 64
+    assert lengths[0] <= fair / 2 and lengths[-64] < fair / 8
+
+
+def test_one_long_track_limits_the_cores():
+    assert useful_cores([[Herd(0.0, {0: 60.0, 1: 30.0, 2: 30.0})]]) == 2
 
 
 def test_costs_follow_the_measurements_but_not_one_outlier():
