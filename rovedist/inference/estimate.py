@@ -167,7 +167,7 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
     (exact,) = yield [space.request(optimum.x, TOLERANCE, False, "likelihood")]
     return Fit(
         space.learning,
-        exact.loglik,
+        space.loglik(optimum.x, exact),
         bool(converged),
         min(float(optimum.predicted_gain), 1e300),
         {name: estimates[name] for name in order},

@@ -60,7 +60,7 @@ def predicted_gain(space: Space, x: Floats, gradient: Floats, curvature: Floats)
     return best
 
 
-def _corrected(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> Floats:
+def corrected(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> Floats:
     """BFGS updates, damped as Powell's so that the curvature stays positive."""
     curvature = information
     for step, fall in secants:
@@ -104,7 +104,7 @@ def maximise(
         if not np.isfinite(value.informations).all():  # so steep that the gradient overflows
             return -np.inf, np.zeros(len(x)), np.eye(len(x))
         (gradient, information), pull = space.by_coordinates(x, value), prior * (start - x)
-        loglik = value.loglik - float(pull @ (start - x)) / 2
+        loglik = space.loglik(x, value) - float(pull @ (start - x)) / 2
         return loglik, gradient + pull, information + prior * np.eye(len(x))
 
     x, radius = space.project(start), 1.0
@@ -113,7 +113,7 @@ def maximise(
         return Optimum(x, loglik, gradient, information, np.inf)
     rounds = 0
     while True:
-        curvature = _corrected(information, secants)
+        curvature = corrected(information, secants)
         here = Optimum(
             x, loglik, gradient, curvature, predicted_gain(space, x, gradient, curvature)
         )

@@ -173,6 +173,10 @@ class Space:
     def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
         return Request(self.parameters(x), tolerance, gradient, label, self.animals, self.spans)
 
+    def loglik(self, x: Floats, value: Value) -> float:
+        """From the value that the request for x was given."""
+        return value.loglik
+
     def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
         """Each animal's gradient and information, by the coordinates."""
         gradients, informations = value.gradients.copy(), value.informations.copy()

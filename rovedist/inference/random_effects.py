@@ -1,0 +1,73 @@
+"""Parameters that vary between animals: normal on the search's scales, and independent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rovedist.inference.search import Value
+from rovedist.inference.space import Space
+from rovedist.model.grid import Floats
+from rovedist.model.parameters import Parameters, base_of
+
+SPREAD = "spread."
+"""Prefix of the name of a standard deviation between animals."""
+ROUNDING = 0.1
+"""The share of a spread over which the corner at a bound is rounded, so that it has a gradient."""
+
+
+def _at_least(values: Floats, least: Floats, width: Floats) -> Floats:
+    """Unchanged where the width is 0."""
+    scale = np.where(width > 0, width, 1.0)
+    return np.where(width > 0, scale * np.logaddexp(values / scale, least / scale), values)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects:
+    """An animal's point is the population's plus its deviations, which have these `spreads`.
+
+    It has one deviation for each of `names`, which holds at all the parameter's levels.
+    """
+
+    space: Space
+    names: Sequence[str]
+    spreads: Floats
+
+    @cached_property
+    def design(self) -> Floats:
+        """(axis, random parameter): 1 where the deviation applies."""
+        return np.equal.outer([*map(base_of, self.space.names)], self.names).astype(float)
+
+    def allowed(self, points: Floats) -> Floats:
+        """A value beyond a bound is the bound. Working memory gives way to reference memory."""
+        space, widths = self.space, ROUNDING * self.design @ self.spreads
+        points = -_at_least(-_at_least(points, space.lower, widths), -space.upper, widths)
+        for smaller, larger in space.pairs:
+            width = widths[[smaller, larger]].max()
+            low, high = points[..., smaller], points[..., larger]
+            if space.names[smaller].startswith("working"):
+                points[..., smaller] = -_at_least(-low, -high, width)
+            else:
+                points[..., larger] = _at_least(high, low, width)
+        return points
+
+    def parameters(self, points: Floats) -> tuple[Parameters, ...]:
+        """Of animals, whose points are rows."""
+        return tuple(map(self.space.parameters, self.allowed(points)))
+
+    def new_animal(self, x: Floats, rng: np.random.Generator) -> Parameters:
+        """One from the population whose mean is x."""
+        return self.parameters(x + rng.normal(0, self.spreads[None]) @ self.design.T)[0]
+
+    def derivatives(self, points: Floats, value: Value) -> tuple[Floats, Floats]:
+        """Each animal's gradient and information, by its point."""
+        nudges = 1e-6 * np.eye(points.shape[1])
+        ahead, behind = (self.allowed(points[:, None] + it) for it in (nudges, -nudges))
+        slopes = (ahead - behind) / 2e-6
+        own = [
+            self.space.by_animal(point, Value(*(rows[[animal]] for rows in value)))
+            for animal, point in enumerate(self.allowed(points))
+        ]
+        gradients, informations = map(np.concatenate, zip(*own, strict=True))
+        return (slopes @ gradients[..., None])[..., 0], slopes @ informations @ slopes.mT
