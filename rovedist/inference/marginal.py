@@ -4,11 +4,12 @@ Each animal's likeliest deviations and its curvature are found on the workers, a
 With those held, the means are an ordinary maximisation. The two take turns until neither gains.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rovedist.inference.estimate import Watch
 from rovedist.inference.laplace import Marginal, Quadratics
 from rovedist.inference.maximise import Stopping, corrected, maximise
 from rovedist.inference.random_effects import RandomEffects
@@ -19,7 +20,7 @@ from rovedist.model.grid import Floats
 
 OWN = Stopping(enough=0.003, tolerance=1e-3, rounds=20, label="animals")
 MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
-ROUNDS, DAMPED_FROM = 16, 4
+DAMPED_FROM = 4
 SETTLED = 0.05
 """The gain in a round, from the spreads and the means, at which the turns end."""
 WIDEST_STEP = 0.5
@@ -40,7 +41,14 @@ class MarginalSpace(Space):
     @classmethod
     def of(cls, effects: RandomEffects, quadratics: Quadratics) -> "MarginalSpace":
         space = effects.space
-        return cls(space.axes, space.fixed, space.learning, effects=effects, quadratics=quadratics)
+        return cls(
+            space.axes,
+            space.fixed,
+            space.learning,
+            spans=space.spans,
+            effects=effects,
+            quadratics=quadratics,
+        )
 
     def _points(self, x: Floats) -> Floats:
         return x + self.quadratics.marginal(x, self.effects).deviations @ self.effects.design.T
@@ -57,7 +65,7 @@ class MarginalSpace(Space):
 
     def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
         own = self._effects().parameters(self._points(x))
-        return Request(own, tolerance, gradient, label, by_animal=True)
+        return Request(own, tolerance, gradient, label, spans=self.spans, by_animal=True)
 
     def loglik(self, x: Floats, value: Value) -> float:
         volumes = self.quadratics.marginal(x, self.effects).volumes
@@ -84,7 +92,7 @@ class _Deviations(Space):
 
     def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
         (own,) = self.effects.parameters(self.points(x))
-        return Request(own, tolerance, gradient, label, self.animals)
+        return Request(own, tolerance, gradient, label, self.animals, self.spans)
 
     def loglik(self, x: Floats, value: Value) -> float:
         return value.loglik - float(x @ x) / 2
@@ -99,19 +107,27 @@ class _Deviations(Space):
 def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
     """An animal's point, from deviations to `start` at."""
     axes = tuple(Axis(str(i), i, "linear", -20.0, 20.0, 0.0, 1.0, 1.0) for i in range(len(start)))
-    space = _Deviations(axes, {}, effects.space.learning, (animal,), effects=effects, mean=x)
+    spans = effects.space.spans and (effects.space.spans[animal],)
+    space = _Deviations(axes, {}, effects.space.learning, (animal,), spans, effects=effects, mean=x)
     found = yield from maximise(space, start / np.where(effects.spreads, effects.spreads, 1), OWN)
     return space.points(found.x)[0]
 
 
-def quadratics_at(effects: RandomEffects, points: Floats) -> Search[Quadratics]:
+def _quadratics_at(effects: RandomEffects, points: Floats) -> Search[Quadratics]:
     """The curvature along the deviations is measured, a standard error to each side.
 
     The steps' information alone is the curvature only if the model is true.
     """
 
     def ask(at: Floats) -> Request:
-        return Request(effects.parameters(at), OWN.tolerance, True, OWN.label, by_animal=True)
+        return Request(
+            effects.parameters(at),
+            OWN.tolerance,
+            True,
+            OWN.label,
+            spans=effects.space.spans,
+            by_animal=True,
+        )
 
     (value,) = yield [ask(points)]
     (gradients, informations), design = effects.derivatives(points, value), effects.design
@@ -129,17 +145,16 @@ def quadratics_at(effects: RandomEffects, points: Floats) -> Search[Quadratics]:
 
 
 def alternate(
-    space: Space, names: Sequence[str], x: Floats, animals: int, watch: Callable[[int], None]
+    space: Space, names: Sequence[str], x: Floats, animals: int, rounds: int, watch: Watch
 ) -> Search[tuple[Restricted, bool]]:
     """From the pooled optimum x: the population at its own, and whether the turns settled."""
     effects = RandomEffects(space, names, np.zeros(len(names)))
     usual = np.array([axis.spread for axis in space.axes])
     effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
     deviations, gained = np.zeros((animals, len(names))), np.inf
-    for done in range(ROUNDS):
-        watch(done)
+    for done in range(rounds):
         searches = [_likeliest(effects, x, *own) for own in enumerate(deviations)]
-        quadratics = yield from quadratics_at(effects, np.array((yield from together(searches))))
+        quadratics = yield from _quadratics_at(effects, np.array((yield from together(searches))))
         before = Restricted(quadratics, x, effects)
         spreads = before.best()
         gained = before.at(spreads)[0] - before.at(effects.spreads)[0]
@@ -147,6 +162,7 @@ def alternate(
             spreads = (spreads + effects.spreads) / 2
         effects, reached = replace(effects, spreads=spreads), list[float]()
         x = (yield from maximise(MarginalSpace.of(effects, quadratics), x, MEANS, reached.append)).x
+        watch("animals", max(reached, default=-np.inf))
         gained += np.ptp(reached) if reached else np.inf
         deviations = quadratics.marginal(x, effects).deviations
         if gained <= SETTLED:

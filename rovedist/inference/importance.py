@@ -1,0 +1,95 @@
+"""Importance sampling from a growing mixture, and how far its sample can be trusted."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+from scipy.special import logsumexp
+from scipy.stats import genpareto
+
+from rovedist.model.grid import Floats, Ints
+
+DEGREES = 30
+"""Of freedom, of each component's Student's t."""
+MOST_TRIES = 200
+"""For each point that is wanted within the bounds."""
+
+
+class Component(NamedTuple):
+    """`root` is the Cholesky factor of the inverse of its scale matrix."""
+
+    mean: Floats
+    root: Floats
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        normal = solve_triangular(self.root.T, rng.normal(size=(len(self.mean), count)))
+        return self.mean + (normal / np.sqrt(rng.chisquare(DEGREES, count) / DEGREES)).T
+
+    def log_density(self, points: Floats) -> Floats:
+        """Up to a constant that all components share."""
+        squares = (((points - self.mean) @ self.root) ** 2).sum(axis=1)
+        power = (DEGREES + len(self.mean)) / 2
+        return np.log(np.diag(self.root)).sum() - power * np.log1p(squares / DEGREES)
+
+
+class Mixture:
+    """Every point is weighed against all the components so far (Cornuet et al. 2012)."""
+
+    def __init__(self, size: int):
+        self.points, self._proposal = np.empty((0, size)), np.empty(0)
+        self._counted: list[tuple[Component, int]] = []
+
+    def grow(
+        self,
+        components: Sequence[Component],
+        count: int,
+        allowed: Callable[[Floats], NDArray[np.bool_]],
+        rng: np.random.Generator,
+    ) -> Floats:
+        """About `count` more points. Those beyond the bounds count as drawn, with no weight."""
+        kept, each = list[Floats](), -(-count // (8 * len(components)))
+        while sum(map(len, kept)) < count and len(kept) < 8 * MOST_TRIES:
+            drawn = np.vstack([it.draw(each, rng) for it in components])
+            kept.append(drawn[allowed(drawn)])
+        new, points = [(it, each * len(kept)) for it in components], np.vstack(kept)
+        self._counted += new
+        earlier = np.logaddexp(self._proposal, _log_density(new, self.points))
+        self._proposal = np.append(earlier, _log_density(self._counted, points))
+        self.points = np.vstack([self.points, points])
+        return points
+
+    def weights(self, log_target: Floats) -> Floats:
+        logs = log_target - self._proposal
+        return np.exp(logs - logsumexp(logs))
+
+
+def _log_density(counted: Sequence[tuple[Component, int]], points: Floats) -> Floats:
+    total = np.full(len(points), -np.inf)
+    for component, count in counted:
+        total = np.logaddexp(total, np.log(count) + component.log_density(points))
+    return total
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Systematically, in a random order. Repeats lie together, where other programs' estimates of
+    the effective sample size see them."""
+    order = rng.permutation(len(weights))
+    places = (np.arange(count) + rng.random()) / count
+    return order[np.searchsorted(np.cumsum(weights[order]), places).clip(max=len(order) - 1)]
+
+
+def effective_size(points: Floats, weights: Floats) -> float:
+    """The smallest of those for each column's mean, and of Kish's for the sample as a whole."""
+    squares = (points - weights @ points) ** 2
+    by_column = (weights @ squares) / (weights**2 @ squares).clip(1e-300)
+    return float(min(1 / (weights @ weights), by_column.min()))
+
+
+def pareto_k(weights: Floats) -> float:
+    """The shape of the largest weights' tail. Above 0.7 they are too wild (Vehtari et al. 2024)."""
+    length = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
+    least, *tail = np.sort(weights)[-length - 1 :]
+    excess = np.array(tail) - least
+    return float(genpareto.fit(excess / excess.mean(), 0.1, floc=0)[0])

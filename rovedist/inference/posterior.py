@@ -1,0 +1,166 @@
+"""Draws from the posterior, by adaptive importance sampling in a few wide batches.
+
+In each round some points are picked by their weights, and the gradient and information at each give
+a local normal approximation. Their mixture follows a curved ridge, and proposes the next batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rovedist.inference.curvature import measure
+from rovedist.inference.estimate import FINE
+from rovedist.inference.importance import Component, Mixture, effective_size, pareto_k, resample
+from rovedist.inference.maximise import Optimum
+from rovedist.inference.priors import Priors
+from rovedist.inference.quadratic import best_step
+from rovedist.inference.search import Search
+from rovedist.inference.state_order import in_order
+from rovedist.inference.targets import LABEL, TOLERANCE, Target
+from rovedist.model.grid import Floats
+
+CENTRES, FIRST_BATCH = 32, 256
+REACHES = (0.5, 0.5, 1.5)
+"""How far, on the search's scales, each of a centre's components may reach where the likelihood is
+flat. A ridge bends over about 1."""
+KERNEL = 0.7
+"""A component's width in a spread, over the posterior's."""
+ENOUGH, SHARE, MOST_SHARE = 400, 0.4, 0.8
+"""The effective sample that is wanted; and at least, and at most, this share of the draws."""
+MOST_K = 0.7
+MOST_POINTS = 150
+"""For each effective draw that is wanted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`points` are the draws on the search's scales, resampled from `proposed` weighted ones."""
+
+    points: Floats
+    ess: float
+    pareto_k: float
+    proposed: int
+
+    @property
+    def sound(self) -> bool:
+        return self.ess >= wanted_size(len(self.points)) and self.pareto_k <= MOST_K
+
+
+def wanted_size(draws: int) -> float:
+    return min(max(ENOUGH, SHARE * draws), MOST_SHARE * draws)
+
+
+def _allowed(target: Target, points: Floats) -> NDArray[np.bool_]:
+    """Swapping two states gives the same model, so only one order is sampled."""
+    space = target.space
+    found = ((points >= space.lower) & (points <= space.upper)).all(axis=1)
+    for smaller, larger in space.pairs:
+        found &= points[:, smaller] <= points[:, larger]
+    if target.fit.parameters.stay is not None:
+        pooled = target.fit.space
+        found[found] = [in_order(pooled, x) is x for x in points[found, : target.fit.df]]
+    return found
+
+
+def _derivatives(target: Target, points: Floats) -> Search[list[tuple[Floats, Floats]]]:
+    at = [(target.space_at(point), point[: target.fit.df]) for point in points]
+    values = yield [space.request(x, TOLERANCE, True, LABEL) for space, x in at]
+    return [space.by_coordinates(x, it) for (space, x), it in zip(at, values, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Proposer:
+    """`adjustment` turns the steps' information into the curvature, as it does at the optimum."""
+
+    target: Target
+    priors: Priors
+    adjustment: Floats
+
+    def component(
+        self, point: Floats, derivatives: tuple[Floats, Floats], spreads: Floats, reach: float
+    ) -> Component:
+        """`spreads` has their means and standard deviations in the posterior, as far as known."""
+        space, (gradient, information), size = self.target.space, derivatives, self.target.fit.df
+        prior, (usual, widths) = self.priors.deviations[:size] ** -2, spreads
+        curvature = np.diag(np.append(prior, (KERNEL * widths) ** -2))
+        curvature[:size, :size] += (
+            self.adjustment @ (information + np.eye(size) / reach**2) @ self.adjustment.T
+        )
+        gradient = gradient + prior * (self.priors.means - point)[:size]
+        inwards = (1 - np.sqrt(1 - KERNEL**2)) * (usual - point[size:])  # Liu and West's kernel
+        gradient = np.append(gradient, inwards / (KERNEL * widths) ** 2)
+        step = best_step(gradient, curvature, space.constraints, space.slack(point))
+        # Away from a bound that it presses on, the posterior falls exponentially.
+        active = space.active(point + step)
+        forces = np.linalg.lstsq(active.T, gradient - curvature @ step)[0]
+        return Component(
+            point + step, np.linalg.cholesky(curvature + active.T * (forces / 2) ** 2 @ active)
+        )
+
+    def components(self, points: Floats, spreads: Floats) -> Search[list[Component]]:
+        found = yield from _derivatives(self.target, points)
+        return [
+            self.component(point, derivatives, spreads, reach)
+            for point, derivatives in zip(points, found, strict=True)
+            if np.isfinite(derivatives[1]).all()
+            for reach in REACHES
+        ]
+
+
+def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Proposer, Component]]:
+    """Also the normal approximation at the optimum."""
+    ((gradient, information),) = yield from _derivatives(target, point[None])
+    optimum = Optimum(point[: target.fit.df], 0.0, gradient, information, 0.0)
+    measured = yield from measure(target.space_at(point), optimum, FINE)
+    damping = np.eye(len(gradient)) / min(REACHES) ** 2
+    root = np.linalg.cholesky(information + damping)
+    inverse = np.linalg.inv(root)
+    ratios, turns = np.linalg.eigh(inverse @ (measured.optimum.curvature + damping) @ inverse.T)
+    proposer = _Proposer(
+        target, priors, root @ turns * np.sqrt(ratios.clip(0.1, 10)) @ turns.T @ inverse
+    )
+    return proposer, proposer.component(
+        point, (gradient, information), target.spreads, max(REACHES)
+    )
+
+
+def sample_posterior(
+    target: Target, priors: Priors, draws: int, seed: int, watch: Callable[[float, float], None]
+) -> Search[Sample]:
+    """Go on until the sample is sound, or hope is gone. `watch` is told the effective size so far,
+    and the wanted one."""
+    rng, space, wanted = np.random.default_rng(seed), target.space, wanted_size(draws)
+    size, spreads = target.fit.df, target.spreads
+    best = np.append(target.fit.space.point(target.fit.at_maximum.values()), spreads[0])
+    target = yield from target.tuned(best, rng)
+    proposer, first = yield from _start(target, priors, best)
+    centres = np.array([*map(space.project, first.draw(CENTRES, rng))])
+    mixture, logs, count = Mixture(len(best)), np.empty(0), FIRST_BATCH
+    while True:
+        components = yield from proposer.components(centres, spreads)
+        new = mixture.grow(components or [first], count, partial(_allowed, target), rng)
+        logs = np.append(logs, (yield from target.logliks(new, rng)) + priors.log_density(new))
+        points, weights = mixture.points, mixture.weights(logs)
+        chosen = resample(weights, draws, rng)
+        ess = effective_size(points, np.bincount(chosen, minlength=len(points)) / draws)
+        found = Sample(points[chosen], ess, pareto_k(weights), len(points))
+        watch(min(ess, wanted), wanted)
+        if found.sound or len(points) >= MOST_POINTS * max(wanted, ENOUGH):
+            return found
+        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 1.0))
+        centres, spreads = _centres(points, weights, size, rng)
+
+
+def _centres(
+    points: Floats, weights: Floats, size: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The next centres and the spreads' moments, by weights that are flattened until enough
+    count."""
+    while weights @ weights > 1 / CENTRES and np.count_nonzero(weights) > 2 * CENTRES:
+        weights = weights**0.8 / (weights**0.8).sum()
+    usual = weights @ points[:, size:]
+    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-3)
+    return points[resample(weights, CENTRES, rng)], np.array([usual, widths])

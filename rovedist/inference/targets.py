@@ -1,0 +1,104 @@
+"""The likelihood that a posterior is drawn from: pooled, or with random effects."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from rovedist.inference.marginal import MarginalSpace
+from rovedist.inference.outcome import Fit
+from rovedist.inference.population import Population
+from rovedist.inference.profile import Z95
+from rovedist.inference.random_effects import SPREAD, RandomEffects
+from rovedist.inference.search import Request, Search, together
+from rovedist.inference.space import Axis, Space
+from rovedist.inference.spreads import WIDEST
+from rovedist.model.grid import Floats
+
+TOLERANCE, LABEL = 1e-3, "posterior"
+TRIAL_PAIRS, MOST_PAIRS = 12, 64
+NOISE = 1.0
+"""The variance that an estimated log-likelihood may have (Tran et al. 2013)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A point has the coordinates of the fit, and then the population's spreads, if any.
+
+    A population's likelihood is estimated without bias from `pairs` of antithetic draws of each
+    animal's deviations, so the posterior does not rest on Laplace's approximation.
+    """
+
+    fit: Fit
+    population: Population | None = None
+    pairs: int = 1
+
+    @cached_property
+    def space(self) -> Space:
+        """With an axis for each spread."""
+        names = self.population.spreads if self.population else ()
+        spreads = (Axis(SPREAD + it, -1, "linear", 0.0, WIDEST, 0.0, 1.0, 1.0) for it in names)
+        return replace(self.fit.space, axes=(*self.fit.axes, *spreads))
+
+    @property
+    def spreads(self) -> Floats:
+        """(estimate or standard error, random parameter)"""
+        found = self.population.spreads.values() if self.population else ()
+        rows = [(it.estimate, ((it.upper or WIDEST) - it.estimate) / Z95) for it in found]
+        return np.reshape(rows, (-1, 2)).T
+
+    @cached_property
+    def _pooled(self) -> Space:
+        return self.fit.space
+
+    def space_at(self, point: Floats) -> Space:
+        """That of the fit's coordinates, with this point's spreads."""
+        if self.population is None:
+            return self._pooled
+        return MarginalSpace.of(self._effects(self.population, point), self.population.quadratics)
+
+    def _effects(self, population: Population, point: Floats) -> RandomEffects:
+        return replace(population.effects, spreads=point[self.fit.df :])
+
+    def _ratios(
+        self, population: Population, point: Floats, pairs: int, rng: np.random.Generator
+    ) -> Search[Floats]:
+        """(pair, animal): the logs of estimates of each animal's marginal likelihood."""
+        effects, x = self._effects(population, point), point[: self.fit.df]
+        found = population.quadratics.marginal(x, effects)
+        sizes, turns = np.linalg.eigh(found.covariances)
+        normal = rng.normal(size=(pairs, *sizes.shape)) * np.sqrt(sizes.clip(0))
+        offsets = np.einsum("aij,paj->pai", turns, normal)
+        points = x + (found.deviations + np.vstack([offsets, -offsets])) @ effects.design.T
+        values = yield [
+            Request(effects.parameters(it), TOLERANCE, False, LABEL, by_animal=True)
+            for it in points
+        ]
+        errors = np.array(
+            [
+                value.logliks - population.quadratics.moved(it).logliks
+                for it, value in zip(points, values, strict=True)
+            ]
+        )
+        return (
+            found.peaks + found.volumes + np.logaddexp(errors[:pairs], errors[pairs:]) - np.log(2)
+        )
+
+    def tuned(self, point: Floats, rng: np.random.Generator) -> Search["Target"]:
+        """With enough pairs for the noise that is seen at this point."""
+        if self.population is None:
+            return self
+        logs = yield from self._ratios(self.population, point, TRIAL_PAIRS, rng)
+        return replace(
+            self, pairs=int(np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / NOISE), 1, MOST_PAIRS))
+        )
+
+    def logliks(self, points: Floats, rng: np.random.Generator) -> Search[Floats]:
+        if self.population is None:
+            values = yield [self._pooled.request(x, TOLERANCE, False, LABEL) for x in points]
+            return np.array([value.loglik for value in values])
+        found = yield from together(
+            [self._ratios(self.population, it, self.pairs, rng) for it in points]
+        )
+        return (logsumexp(found, axis=1) - np.log(self.pairs)).sum(axis=1)
