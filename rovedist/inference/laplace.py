@@ -43,6 +43,9 @@ class Quadratics(NamedTuple):
     def without(self, animal: int) -> "Quadratics":
         return Quadratics(*(np.delete(rows, animal, axis=0) for rows in self))
 
+    def only(self, animal: int) -> "Quadratics":
+        return Quadratics(*(rows[[animal]] for rows in self))
+
     def marginal(self, x: Floats, effects: RandomEffects) -> Marginal:
         """It works in standard deviations, so a spread may be 0."""
         _, logliks, gradients, curvatures = self.moved(x)

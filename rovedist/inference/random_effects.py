@@ -37,7 +37,9 @@ class RandomEffects:
     @cached_property
     def design(self) -> Floats:
         """(axis, random parameter): 1 where the deviation applies."""
-        return np.equal.outer([*map(base_of, self.space.names)], self.names).astype(float)
+        return np.array(
+            [[base_of(it) == name for name in self.names] for it in self.space.names], float
+        )
 
     def allowed(self, points: Floats) -> Floats:
         """A value beyond a bound is the bound. Working memory gives way to reference memory."""
@@ -55,10 +57,6 @@ class RandomEffects:
     def parameters(self, points: Floats) -> tuple[Parameters, ...]:
         """Of animals, whose points are rows."""
         return tuple(map(self.space.parameters, self.allowed(points)))
-
-    def new_animal(self, x: Floats, rng: np.random.Generator) -> Parameters:
-        """One from the population whose mean is x."""
-        return self.parameters(x + rng.normal(0, self.spreads[None]) @ self.design.T)[0]
 
     def derivatives(self, points: Floats, value: Value) -> tuple[Floats, Floats]:
         """Each animal's gradient and information, by its point."""
