@@ -11,6 +11,7 @@ from rovedist.commands.loglik import loglik
 from rovedist.commands.memory_test import memory_test
 from rovedist.commands.open_run import open_run
 from rovedist.commands.report import report
+from rovedist.commands.sample import sample
 from rovedist.commands.scale import scale
 from rovedist.commands.simulate import simulate
 from rovedist.commands.status import status
@@ -36,6 +37,7 @@ __all__ = [
     "memory_test",
     "open_run",
     "report",
+    "sample",
     "scale",
     "show_progress",
     "simulate",

@@ -11,6 +11,7 @@ COMMANDS = (
     "status",
     "compare",
     "validate",
+    "sample",
     "scale",
     "simulate",
     "forecast",

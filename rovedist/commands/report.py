@@ -11,9 +11,10 @@ from rovedist.report import maps
 from rovedist.report.figures.gallery import FIGURES, write_figures
 from rovedist.report.geotiff import write_geotiff
 from rovedist.report.page import page
+from rovedist.report.posterior import POSTERIOR_FILES
 from rovedist.report.simulation import PATTERNS, TRACK_FILES
 from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
-from rovedist.results import hindcast, validation
+from rovedist.results import hindcast, posterior, validation
 from rovedist.results.contents import Contents, contents_of
 from rovedist.results.hindcast import hindcast_of
 from rovedist.store import simulations
@@ -60,6 +61,8 @@ def reporting(contents: Contents) -> Iterator[Path]:
         _set_aside(run, simulations.PATH, [PATTERNS, *TRACK_FILES.values()])
     if contents.validation is None:
         _set_aside(run, validation.PATH, [*VALIDATION_FILES])
+    if contents.posterior is None:
+        _set_aside(run, posterior.PATH, POSTERIOR_FILES)
     if hindcast_of(run) is None:
         _set_aside(run, hindcast.PATH, [*HINDCAST_FILES])
 

@@ -16,6 +16,7 @@ from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
 from rovedist.store.holding import hold
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.models import compared_models
@@ -38,6 +39,8 @@ def _models(evaluator: Evaluator, progress: Progress) -> dict[str, Parameters]:
     run, models = evaluator.run, compared_models(evaluator.run.study)
     complete_run(evaluator, progress, models.values())
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
+    if population := population_of(run):
+        fits[next(iter(models))] = population.fit
     for model in (model for model, fit in fits.items() if not fit.converged):
         progress.say(f"The {model} fit did NOT converge: do not publish its simulations.")
     return {model: fit.parameters for model, fit in fits.items()}

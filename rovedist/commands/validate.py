@@ -15,9 +15,10 @@ from rovedist.forecast.hindcast import hindcast
 from rovedist.progress import Progress
 from rovedist.report.validation import write_validation
 from rovedist.results.hindcast import PATH as HINDCAST
-from rovedist.results.hindcast import hindcast_of
+from rovedist.results.hindcast import POPULATION, hindcast_of
 from rovedist.results.validation import PATH, Validation, validation_of
 from rovedist.store.holding import hold
+from rovedist.store.populations import population_of, save_population
 from rovedist.store.run import Run
 from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.models import compared_models
@@ -30,8 +31,8 @@ def _can_hindcast(run: Run, progress: Progress) -> bool:
     except InputError as error:
         progress.say(f"There is no hindcast. {error}")
         return False
-    fit = run.fit()
-    return fit is None or fit.converged
+    fit, population = run.fit(), population_of(run)
+    return (fit is None or fit.converged) and (population is None or population.fit.converged)
 
 
 def validate(
@@ -51,11 +52,11 @@ def validate(
                 loglik = held.finished_fit().loglik
                 held.note(PATH, loglik=loglik, **validation.to_json())
                 if forecasts:
-                    held.note(
-                        HINDCAST,
-                        loglik=loglik,
-                        **hindcast(evaluator, without_each, progress).to_json(),
-                    )
+                    record, population = hindcast(evaluator, without_each, progress)
+                    held.discard(HINDCAST)
+                    if population:
+                        save_population(held, population, POPULATION)
+                    held.note(HINDCAST, loglik=loglik, **record.to_json())
         complete_fit(held, compute, progress)
         found = validation_of(held)
         assert found is not None

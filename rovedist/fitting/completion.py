@@ -10,16 +10,18 @@ from rovedist.fitting.diagnostics import DRAWS, diagnose
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.predictions import predict
 from rovedist.fitting.reduced_models import better_starts, fit_reduced, improve_full
-from rovedist.fitting.search import WITH_INTERVALS, fit_model
+from rovedist.fitting.search import WITH_INTERVALS, FitProgress, fit_model
 from rovedist.fitting.tasks import open_likelihood
 from rovedist.inference.between_animals import count_animals
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import FULL
+from rovedist.inference.population import fit_population
+from rovedist.inference.reduced import FULL, RANDOM_EFFECTS
 from rovedist.memory_test import MemoryTest
 from rovedist.progress import Progress
 from rovedist.results import diagnostics, verdict
 from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
+from rovedist.store.populations import population_of, save_population
 from rovedist.store.run import Run, model_path
 from rovedist.study.memory_evidence import memory_test_of
 from rovedist.study.models import has_memory, spaces_of
@@ -49,6 +51,10 @@ def _untested(run: Run) -> bool:
     return has_memory(spaces_of(run.study)[FULL]) and not verdict.stored_memory_test(run)
 
 
+def _lacks_population(run: Run) -> bool:
+    return bool(run.study.model.random) and population_of(run) is None
+
+
 def _with_lost(run: Run, models: Collection[str]) -> list[str]:
     return [it for it in spaces_of(run.study) if it in models or model_path(it) in run.lost]
 
@@ -60,6 +66,7 @@ def is_complete(run: Run, models: Collection[str] = ()) -> bool:
         optimum.is_current(run)
         and diagnostics.diagnostics_of(run)
         and all(map(run.fit, models))
+        and not _lacks_population(run)
         and not (_untested(run) or _by_steps_only(run) or models and better_starts(run))
     )
 
@@ -85,3 +92,8 @@ def complete_run(
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
     evaluator.store_optimum()
+    if _lacks_population(run):
+        progress.say("Fitting the random effects, from the pooled fit.")
+        watch = FitProgress(evaluator, RANDOM_EFFECTS, progress, 0).round
+        search = fit_population(fit, study.model.random, study.steps_by_animal, watch)
+        save_population(run, evaluator.solve(search))

@@ -23,7 +23,7 @@ from rovedist.study.models import has_memory
 
 LEADERS = 3
 """The full model is refined from this many of the swarm's best points."""
-USUAL_ROUNDS = {"refinement": 30, "intervals": 15}
+USUAL_ROUNDS = {"refinement": 30, "intervals": 15, "animals": 3}
 NOTE_EVERY = 2.0
 WITH_INTERVALS = (FULL, NO_MEMORY)
 

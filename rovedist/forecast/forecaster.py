@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from rovedist.fitting.evaluator import Evaluator
+from rovedist.forecast.animals import forecast_draws
 from rovedist.forecast.metrics import Metrics, metrics_of
 from rovedist.forecast.outlook import Outlook
 from rovedist.forecast.ranges import range_of
@@ -25,12 +26,12 @@ from rovedist.forecast.summary import (
     warnings_of,
 )
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
-from rovedist.inference.draws import draws, plausible_draws
+from rovedist.inference.draws import draws
 from rovedist.inference.outcome import Fit
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Block, Floats, Ints
 from rovedist.model.habitat import averaged, coefficients_of, terms_at
-from rovedist.model.parameters import MEMORIES, Parameters
+from rovedist.model.parameters import Parameters
 from rovedist.model.states import chance_later, stay_of
 from rovedist.progress import Progress
 from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
@@ -106,10 +107,11 @@ class Forecaster:
     def maps(self, evaluator: Evaluator, folder: Path, progress: Progress) -> Iterator[SiteMap]:
         """Every start gets the same draws of the parameters, and the same random numbers."""
         progress.update("drawing parameters", 0, 1)
-        fit, tracked = self.fit, self.starts.tracked
-        # A tracked animal's stored maps were built with these, so they are not drawn anew for it.
-        held = [name for name in fit.values if tracked and name.startswith(("baseline", *MEMORIES))]
-        drawn = evaluator.solve(plausible_draws(fit, self.seed, self.replicates, held))
+        tracked = self.starts.tracked
+        self._drawn = forecast_draws(evaluator, self.fit, self.replicates, self.seed, bool(tracked))
+        if population := self._drawn.draws.population:
+            self.fit = population.fit
+        fit, drawn = self.fit, self._drawn.draws.new_animals([self.seed])
         states = optimum.read_states(self.run) if tracked else None
         starts = [self._start(at, states) for at in range(len(self.starts.cells))]
         summarise = partial(_summarise, shapely.to_wkb(self.boundary))
@@ -150,7 +152,12 @@ class Forecaster:
         if (stay := stay_of(self.fit.parameters)) and states:
             step = np.flatnonzero(track.scored)[-1]
             chance = chance_later(stay, states[tracked[at]][1, step], int(last - step))
-        history = np.array([track.rows, track.cols])[:, last - 1 : last + 1]
+        cells = np.array([track.rows, track.cols])[:, : last + 1]
+        if self._drawn.draws.population:  # each replicate learns the track with its own parameters
+            own = self._drawn.draws.like(tracked[at], [self.seed])
+            conditions = conditions[np.arange(1 - last, self.steps + 2).clip(1)]
+            return Start(cells, self.steps, conditions=conditions, chance=chance, draws=own)
+        history = cells[:, last - 1 :]
         return Start(
             history, self.steps, memory_of=tracked[at], conditions=conditions, chance=chance
         )
@@ -204,6 +211,11 @@ class Forecaster:
             }
             for at, name in enumerate(self.starts.names)
         ]
+        population = self._drawn.draws.population
+        spreads = (
+            {name: it.estimate for name, it in population.spreads.items()} if population else {}
+        )
+        about = about | {"spreads": spreads, "drawn_from": self._drawn.source}
         longest = max(len(track.rows) for track in study.tracks) * study.interval / DAY
         return Forecast(
             rows,

@@ -2,59 +2,127 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from rovedist.fitting.evaluator import Evaluator
+from rovedist.forecast.animals import own_population
 from rovedist.forecast.metrics import distance_and_area, settled
 from rovedist.forecast.summary import RANGES
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
+from rovedist.inference.animal_draws import Draws
 from rovedist.inference.draws import plausible_draws
 from rovedist.inference.estimate import FINE
 from rovedist.inference.maximise import maximise
 from rovedist.inference.outcome import Fit
+from rovedist.inference.population import Population, rough_population
+from rovedist.inference.space import Space
 from rovedist.model.grid import BLOCK, DAY, Floats, Ints, Track, blocks_of
 from rovedist.model.habitat import averaged
-from rovedist.model.parameters import Parameters
+from rovedist.model.parameters import Parameters, base_of
 from rovedist.progress import Progress
-from rovedist.results.hindcast import LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
-from rovedist.simulation.pipeline import Plan, Start, simulate_plan
+from rovedist.results.hindcast import LEVEL, MEASURES, Hindcast, Horizon, LaterFixes, coverage
+from rovedist.simulation.pipeline import Plan, Simulated, Start, simulate_plan
 from rovedist.simulation.range_area import FEWEST
-from rovedist.simulation.terrain import Terrain
-from rovedist.store.run import Run
+from rovedist.simulation.terrain import Terrain, extent_around
 
 REPLICATES = 100
 HORIZONS = (7, 14, 30, 60, 90, 180, 270, 360, 540, 720)
 """Days."""
 LATER, LATER_SHARE = 60 * DAY, 0.25
 """What is held out at the end of a track: at most this long, and this share of its steps."""
+VARYING = ("step_rate", "baseline", "reference_decay", "reference_falloff")
+"""What may differ between a forecast's animals, unless the study has `random` parameters."""
+FEWEST_VARYING = 5
+"""Animals, from which that is tried."""
+SOUND = 0.85
+"""The share that 90% intervals must hold before their sharpness counts."""
 
 
-def hindcast(evaluator: Evaluator, without_each: Sequence[Floats], progress: Progress) -> Hindcast:
-    """`without_each` has the optimum of the other animals for each, or is empty for a lone one."""
+def hindcast(
+    evaluator: Evaluator, without_each: Sequence[Floats], progress: Progress
+) -> tuple[Hindcast, Population | None]:
+    """`without_each` has the optimum of the other animals for each, or is empty for a lone one.
+
+    Also returns the population that it chose for releases, if the study has none of its own.
+    """
     run = evaluator.run
-    fit = run.finished_fit()
+    fit, own = run.finished_fit(), own_population(run)
     progress.update("drawing parameters", 0, 1)
-    drawn = evaluator.solve(plausible_draws(fit, run.seed, REPLICATES))
-    releases: list[Horizon] = []
-    for animal, x in enumerate(without_each):
-        progress.update("hindcasts", animal, len(without_each))
-        releases += _release(evaluator, animal, _moved(fit, drawn, x))
-    return Hindcast(releases, list(_later(evaluator, fit, drawn, progress)))
+    draws = Draws.of(fit.space, evaluator.solve(plausible_draws(fit, run.seed, REPLICATES)))
+    later = list(_later(evaluator, fit, draws, progress))
+
+    def varying(population: Population) -> list[Horizon]:
+        around = draws.around(population, fit, run.seed)
+        return _releases(evaluator, [*map(around.without, range(len(without_each)))], progress)
+
+    if own:
+        return Hindcast(varying(own), later, [*own.spreads]), None
+    best = fit.space.point(fit.at_maximum.values())
+    alike = _releases(evaluator, [draws.moved(x - best) for x in without_each], progress)
+    names = _varying(fit.space)
+    if len({it.animal for it in alike}) < FEWEST_VARYING or not names:
+        return Hindcast(alike, later), None
+    population = _population(evaluator, fit.space, names, progress)
+    return _chosen(alike, varying(population), later, population, run.study.grid.cell)
 
 
-def _moved(fit: Fit, drawn: Sequence[Parameters], x: Floats) -> list[Parameters]:
-    """The draws, moved as the optimum moves to `x` when some data are left out."""
-    space = fit.space
-    shift = x - space.point(fit.at_maximum.values())
-    return [space.parameters(space.project(space.point(it.values()) + shift)) for it in drawn]
+def _varying(space: Space) -> list[str]:
+    """Under linear learning the learning rate takes the part of the baseline."""
+    linear = space.learning == "linear"
+    names = ("reference_learning" if linear and it == "baseline" else it for it in VARYING)
+    return [name for name in names if name in map(base_of, space.names)]
 
 
-def _plan(run: Run, starts: list[Start], drawn: Sequence[Parameters], summarise: Any) -> Plan[Any]:
-    land = run.study.grid, run.study.sources
-    return Plan(*land, starts, drawn[0], REPLICATES, run.seed, summarise, drawn, watch_edge=False)
+def _population(
+    evaluator: Evaluator, space: Space, names: Sequence[str], progress: Progress
+) -> Population:
+    progress.update("how the animals differ", 0, 1)
+    run = evaluator.run
+    return evaluator.solve(
+        rough_population(run.finished_fit(), space, names, len(run.study.tracks))
+    )
+
+
+def _chosen(
+    alike: list[Horizon],
+    varying: list[Horizon],
+    later: list[LaterFixes],
+    population: Population,
+    cell: float,
+) -> tuple[Hindcast, Population | None]:
+    """Of the forecasts whose intervals hold, the one with the better interval score.
+
+    Each animal's record is that of the forecast which the other animals choose.
+    """
+
+    def fault(rows: Sequence[Horizon]) -> tuple[float, float]:
+        held = min(coverage(rows, measure) for measure in MEASURES)
+        return max(SOUND - held, 0.0), fmean(it.score(cell) for it in rows)
+
+    @cache
+    def varies(without: str | None) -> bool:
+        one, other = ([it for it in rows if it.animal != without] for rows in (varying, alike))
+        return fault(one) < fault(other)
+
+    releases = [
+        one if varies(one.animal) else other for one, other in zip(varying, alike, strict=True)
+    ]
+    if varies(None):
+        return Hindcast(releases, later, [*population.spreads]), population
+    return Hindcast(releases, later), None
+
+
+def _simulated(
+    evaluator: Evaluator, starts: list[Start], summarise: Any, progress: Progress
+) -> Iterator[tuple[int, Simulated[Any]]]:
+    run = evaluator.run
+    land, estimates = (run.study.grid, run.study.sources), run.finished_fit().parameters
+    plan = Plan(*land, starts, estimates, REPLICATES, run.seed, summarise, watch_edge=False)
+    return simulate_plan(run, plan, evaluator.pool, run.folder, "hindcast", progress)
 
 
 def _measures(times: Sequence[Ints], cell: float, cells: Ints) -> Floats:
@@ -64,6 +132,15 @@ def _measures(times: Sequence[Ints], cell: float, cells: Ints) -> Floats:
 
 def _summarise(times: Sequence[Ints], terrain: Terrain, cells: Ints, conditions: object) -> Floats:
     return _measures(times, terrain.spec.cell, cells)
+
+
+def _releases(evaluator: Evaluator, draws: Sequence[Draws], progress: Progress) -> list[Horizon]:
+    """`draws` has each animal's, from the others."""
+    found: list[Horizon] = []
+    for animal, own in enumerate(draws):
+        progress.update("hindcasts", animal, len(draws))
+        found += _release(evaluator, animal, own.new_animals([evaluator.run.seed, animal]))
+    return found
 
 
 def _release(evaluator: Evaluator, animal: int, drawn: Sequence[Parameters]) -> Iterator[Horizon]:
@@ -80,10 +157,15 @@ def _release(evaluator: Evaluator, animal: int, drawn: Sequence[Parameters]) -> 
         return
     length = int(times[max(times)][-1])
     start = Start(
-        cells[:, :1], length, (0, animal), conditions=track.conditions[first : first + length + 1]
+        cells[:, :1],
+        length,
+        (0, animal),
+        conditions=track.conditions[first : first + length + 1],
+        draws=drawn,
     )
-    plan = _plan(run, [start], drawn, partial(_summarise, [*times.values()]))
-    ((_, found),) = simulate_plan(run, plan, evaluator.pool, run.folder, "hindcast", Progress())
+    ((_, found),) = _simulated(
+        evaluator, [start], partial(_summarise, [*times.values()]), Progress()
+    )
     # With these positions a further replicate lies between the limits just as often as it should.
     tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
     limits = np.quantile(np.concatenate(found.summaries, axis=2), tails, axis=2, method="weibull")
@@ -107,32 +189,36 @@ def _visits(terrain: Terrain, cells: Ints, conditions: object) -> Visits:
 
 
 def _later(
-    evaluator: Evaluator, fit: Fit, drawn: Sequence[Parameters], progress: Progress
+    evaluator: Evaluator, fit: Fit, draws: Draws, progress: Progress
 ) -> Iterator[LaterFixes]:
     run, study = evaluator.run, evaluator.run.study
     cuts = [_cut(track, study.interval) for track in study.tracks]
-    tested = [(track, cut) for track, cut in zip(study.tracks, cuts, strict=True) if cut]
+    tested = [(animal, study.tracks[animal], cut) for animal, cut in enumerate(cuts) if cut]
     if not tested:
         return
     progress.update("leaving out the last fixes", 0, 1)
     spans = tuple((0, cut or len(it.rows)) for it, cut in zip(study.tracks, cuts, strict=True))
-    best = fit.space.point(fit.at_maximum.values())
-    x = evaluator.solve(maximise(replace(fit.space, spans=spans), best, FINE)).x
+    best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
+    if study.model.random:
+        population = _population(evaluator, earlier, study.model.random, progress)
+        x, draws = population.x, draws.around(population, fit, run.seed)
+    else:
+        x = evaluator.solve(maximise(earlier, best, FINE)).x
+        draws = draws.moved(x - best)
     starts = [
         Start(
             np.array([it.rows, it.cols])[:, : cut + 1],
             len(it.rows) - 1 - cut,
             (1, key),
             conditions=it.conditions,
+            draws=draws.like(animal, [run.seed]),
         )
-        for key, (it, cut) in enumerate(tested)
+        for key, (animal, it, cut) in enumerate(tested)
     ]
-    plan, found = _plan(run, starts, _moved(fit, drawn, x), _visits), {}
-    terrain = Terrain(study, study.grid, study.sources, plan.extent(study, 0))
-    for index, simulated in simulate_plan(
-        run, plan, evaluator.pool, run.folder, "hindcast", progress
-    ):
-        (track, cut), visits = tested[index], Visits.total(simulated.summaries)
+    extent, found = extent_around(study, study.grid, *starts[0].history[:, -1].tolist()), {}
+    terrain = Terrain(study, study.grid, study.sources, extent)
+    for index, simulated in _simulated(evaluator, starts, _visits, progress):
+        (_, track, cut), visits = tested[index], Visits.total(simulated.summaries)
         usual = averaged(
             study.model, fit.space.parameters(x), [(track.conditions[cut:], len(track.rows) - cut)]
         )

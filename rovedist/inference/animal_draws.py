@@ -27,17 +27,29 @@ class Draws:
     population: Population | None = None
 
     @classmethod
-    def of(
-        cls, fit: Fit, means: Sequence[Parameters], population: Population | None, seed: int
-    ) -> "Draws":
-        """The spreads are drawn so that they span their intervals."""
-        space, found = fit.space, population.spreads.values() if population else ()
-        ends = [(it.lower or 0.0, it.estimate, it.upper or WIDEST) for it in found]
-        lower, middle, upper = np.reshape(ends, (-1, 3)).T
-        normal = np.random.default_rng([seed, 1]).normal(size=(len(means), len(ends))) / Z95
+    def of(cls, space: Space, drawn: Sequence[Parameters]) -> "Draws":
+        """Of animals that are alike."""
+        return cls(
+            space, np.array([space.point(it.values()) for it in drawn]), np.empty((len(drawn), 0))
+        )
+
+    @classmethod
+    def at_estimates(cls, population: Population, count: int) -> "Draws":
+        space = population.fit.space
+        rows = space.point(population.fit.values), population.effects.spreads
+        means, spreads = (np.tile(it, (count, 1)) for it in rows)
+        return cls(space, means, spreads, population)
+
+    def around(self, population: Population, pooled: Fit, seed: int) -> "Draws":
+        """The pooled fit's draws, moved to a population's means. Spreads span their intervals."""
+        ends = [
+            (it.lower or 0.0, it.estimate, it.upper or WIDEST) for it in population.spreads.values()
+        ]
+        lower, middle, upper = np.transpose(ends)
+        normal = np.random.default_rng([seed, 1]).normal(size=(len(self.means), len(ends))) / Z95
         spreads = middle + normal * np.where(normal < 0, middle - lower, upper - middle)
-        points = np.array([space.point(it.values()) for it in means])
-        return cls(space, points, spreads.clip(0), population)
+        shift = self.space.point(population.fit.values) - self.space.point(pooled.values)
+        return replace(self, spreads=spreads, population=population).moved(shift)
 
     def moved(self, shift: Floats, widening: Floats | float = 0.0) -> "Draws":
         means = np.array([self.space.project(x + shift) for x in self.means])

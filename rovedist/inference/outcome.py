@@ -40,6 +40,10 @@ class Estimate:
     def by_steps(self) -> "Estimate":
         return replace(self, lower=self.step_lower, upper=self.step_upper)
 
+    @property
+    def by_animals(self) -> "Estimate":
+        return replace(self, step_lower=None, step_upper=None)
+
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity, so it is spelled "inf"."""
         fields = asdict(self) | {"at_bound": self.at_bound}

@@ -41,12 +41,17 @@ class Population:
         return self.fit.space.point(self.fit.at_maximum.values())
 
     @property
+    def df(self) -> int:
+        return self.fit.df + len(self.spreads)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.df - 2 * self.fit.loglik
+
+    @property
     def estimates(self) -> dict[str, Estimate]:
         """No interval of a population treats steps as independent."""
-        means = {
-            name: replace(it, step_lower=None, step_upper=None)
-            for name, it in self.fit.estimates.items()
-        }
+        means = {name: it.by_animals for name, it in self.fit.estimates.items()}
         return means | {SPREAD + name: it for name, it in self.spreads.items()}
 
     def animals(self) -> list[dict[str, Estimate]]:
@@ -97,11 +102,11 @@ def fit_population(
 
 
 def rough_population(
-    pooled: Fit, space: Space, names: Sequence[str], animals: int, watch: Watch
+    pooled: Fit, space: Space, names: Sequence[str], animals: int
 ) -> Search[Population]:
     """Enough for a forecast, from the steps of `space`. The means keep the pooled intervals."""
     start = space.point(pooled.at_maximum.values())
-    found, _ = yield from alternate(space, names, start, animals, ROUGH_ROUNDS, watch)
+    found, _ = yield from alternate(space, names, start, animals, ROUGH_ROUNDS, lambda *_: None)
     fit = replace(shifted(pooled, found.x - start), uncorrected=space.parameters(found.x).values())
     best = Restricted(found.quadratics, found.x, replace(found.effects, spreads=found.best()))
     return Population(fit, best.intervals(), found.quadratics)

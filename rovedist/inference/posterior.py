@@ -28,7 +28,7 @@ REACHES = (0.5, 0.5, 1.5)
 flat. A ridge bends over about 1."""
 KERNEL = 0.7
 """A component's width in a spread, over the posterior's."""
-ENOUGH, SHARE, MOST_SHARE = 400, 0.4, 0.8
+ENOUGH, SHARE, MOST_SHARE = 400, 0.2, 0.8
 """The effective sample that is wanted; and at least, and at most, this share of the draws."""
 MOST_K = 0.7
 MOST_POINTS = 150
@@ -56,7 +56,7 @@ def wanted_size(draws: int) -> float:
 def _allowed(target: Target, points: Floats) -> NDArray[np.bool_]:
     """Swapping two states gives the same model, so only one order is sampled."""
     space = target.space
-    found = ((points >= space.lower) & (points <= space.upper)).all(axis=1)
+    found = np.asarray(((points >= space.lower) & (points <= space.upper)).all(axis=1))
     for smaller, larger in space.pairs:
         found &= points[:, smaller] <= points[:, larger]
     if target.fit.parameters.stay is not None:
@@ -134,7 +134,7 @@ def sample_posterior(
     and the wanted one."""
     rng, space, wanted = np.random.default_rng(seed), target.space, wanted_size(draws)
     size, spreads = target.fit.df, target.spreads
-    best = np.append(target.fit.space.point(target.fit.at_maximum.values()), spreads[0])
+    best = target.best
     target = yield from target.tuned(best, rng)
     proposer, first = yield from _start(target, priors, best)
     centres = np.array([*map(space.project, first.draw(CENTRES, rng))])

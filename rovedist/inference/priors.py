@@ -23,6 +23,13 @@ class Priors:
     means: Floats
     deviations: Floats
 
+    def limits(self, axes: Sequence[Axis]) -> dict[str, list[float]]:
+        """The values that hold 95% of each, as far as its bounds allow."""
+        ends = self.means + np.outer([-Z95, Z95], self.deviations)
+        return {
+            axis.name: [*map(axis.value, both)] for axis, both in zip(axes, ends.T, strict=True)
+        }
+
     def log_density(self, points: Floats) -> Floats:
         """Up to a constant."""
         return -(((points - self.means) / self.deviations) ** 2).sum(axis=-1) / 2

@@ -7,6 +7,8 @@ from rovedist.model.parameters import HABITAT, STATE, Learning, base_of, levels_
 from rovedist.model.spec import ModelSpec
 
 FULL, NO_MEMORY, FIXED_CENTRE = "full", "no-memory", "fixed-centre"
+RANDOM_EFFECTS = "random-effects"
+"""The full model with the study's random parameters. All the others are pooled."""
 NO_DATES = "no-dates"
 """The model with each dated layer's mean in place of its maps."""
 RIVALS = (FIXED_CENTRE, NO_DATES)

@@ -43,10 +43,17 @@ class Target:
 
     @property
     def spreads(self) -> Floats:
-        """(estimate or standard error, random parameter)"""
+        """(middle or standard deviation, random parameter), from their intervals."""
         found = self.population.spreads.values() if self.population else ()
-        rows = [(it.estimate, ((it.upper or WIDEST) - it.estimate) / Z95) for it in found]
+        ends = [(it.lower or 0.0, it.upper or WIDEST) for it in found]
+        rows = [((lower + upper) / 2, (upper - lower) / (2 * Z95)) for lower, upper in ends]
         return np.reshape(rows, (-1, 2)).T
+
+    @property
+    def best(self) -> Floats:
+        """Where the likelihood is highest."""
+        spreads = self.population.effects.spreads if self.population else np.empty(0)
+        return np.append(self._pooled.point(self.fit.at_maximum.values()), spreads)
 
     @cached_property
     def _pooled(self) -> Space:

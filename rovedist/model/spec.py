@@ -72,7 +72,7 @@ class ModelSpec:
     Land without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit
     corrects its estimates for missed fixes. For both, None says that the user did not choose. With
     `choose_burn_in`, a fit chooses the burn-in. The `dated` bands have a map for each date. Two
-    hidden states are the last of the `factors`.
+    hidden states are the last of the `factors`. The `random` parameters vary between animals.
     """
 
     cell: float
@@ -89,6 +89,7 @@ class ModelSpec:
     choose_burn_in: bool = False
     turning: bool = False
     dated: tuple[int, ...] = ()
+    random: tuple[str, ...] = ()
 
     @property
     def two_states(self) -> bool:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from rovedist.report.numbers import both_intervals, note
+from rovedist.inference.outcome import Estimate
+from rovedist.report.numbers import both_intervals, note, rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results import tables
 from rovedist.results.diagnostics import Diagnostics
@@ -14,22 +15,29 @@ from rovedist.store.files import write_csv, write_text
 from rovedist.study.params import format_params
 
 Table = list[list[str]]
-_COLUMNS = ["Estimate", "95% interval", "By steps alone", ""]
+
+
+def _columns(result: Result) -> list[str]:
+    return ["Estimate", "95% interval", *["By steps alone"] * (not result.population), ""]
+
+
+def _intervals(result: Result, found: Estimate) -> list[str]:
+    return [*rounded(found)] if result.population else both_intervals(found)
 
 
 def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> Table:
     """`truth` has the values that synthetic data were made with, to show beside the estimates."""
-    return [["Parameter", *["True"] * bool(truth), *_COLUMNS]] + [
-        [name, *([f"{truth[name]:g}"] if truth else []), *both_intervals(found), note(found)]
-        for name, found in result.fit.estimates.items()
+    return [["Parameter", *["True"] * bool(truth), *_columns(result)]] + [
+        [name, *([f"{truth[name]:g}"] if truth else []), *_intervals(result, found), note(found)]
+        for name, found in result.whole.estimates.items()
     ]
 
 
 def derived_table(result: Result) -> Table:
-    return [["In plain units", *_COLUMNS]] + [
+    return [["In plain units", *_columns(result)]] + [
         [
             f"{it.label} ({it.unit})" if it.unit else it.label,
-            *both_intervals(it.value),
+            *_intervals(result, it.value),
             "under one cell" if it.under_cell else note(it.value),
         ]
         for it in result.derived.values()
@@ -51,7 +59,8 @@ def diagnostics_table(diagnostics: Diagnostics) -> Table:
 def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str:
     fit = result.fit
     summary = (
-        f"Log-likelihood {fit.loglik:.2f}, AIC {fit.aic:.1f}; free parameters: {fit.df}, "
+        f"Log-likelihood {fit.loglik:.2f}, AIC {result.whole.aic:.1f}; free parameters: "
+        f"{result.whole.df}, "
         f"steps: {result.n_steps:,}, animals: {result.n_animals}."
     )
     parts = [wrapped([*result.verdict, summary])]
@@ -60,7 +69,12 @@ def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str
 
 
 def write_result(result: Result, folder: Path) -> None:
-    """params.toml, estimates.csv and result.json."""
+    """params.toml, estimates.csv, result.json and, with random effects, animal-effects.csv."""
+    if result.population:
+        write_csv(
+            folder / "animal-effects.csv",
+            *tables.animal_effects(result.population, [*result.burn_in]),
+        )
     write_text(folder / "params.toml", format_params(result.fit.parameters))
     write_csv(folder / "estimates.csv", *tables.estimates(result))
     write_text(folder / "result.json", json.dumps(result.to_json(), indent=2, allow_nan=False))

@@ -76,6 +76,12 @@ def _differences(result: Result) -> Iterator[str]:
             yield f"{title}: no interval excludes 0."
 
 
+def _spreads(result: Result) -> Iterator[str]:
+    spreads = result.population.spreads.items() if result.population else ()
+    if clear := [f"{name}, {_stated(it, '')}" for name, it in spreads if it.lower]:
+        yield f"Spreads between animals, where the interval excludes 0: {'; '.join(clear)}."
+
+
 def _quantities(result: Result, study: Study) -> Iterator[str]:
     """First what does not depend on the schedule."""
     for title, item in _by_level(result, _HEADLINES):
@@ -93,6 +99,7 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
             yield f"{title}: not determined by these data."
     yield from _habitat(result)
     yield from _differences(result)
+    yield from _spreads(result)
     if stated := [
         f"{title}, {_stated(item.value, item.unit)}"
         for title, item in _by_level(result, _BY_SCHEDULE)

@@ -73,6 +73,10 @@ def forecast_text(forecast: Forecast) -> str:
     ]
     if rows[0]["habitat_score"] is not None:
         notes[0] += " Habitat used is 0 where it is as good as the tracked animals'."
+    if about["spreads"]:
+        notes[0] += (
+            f" The animals differ in {', '.join(about['spreads'])}, as the tracked ones did."
+        )
     notes += [about["hindcast"]] * (about["hindcast"] not in forecast.warnings)
     notes += [f"Warning: {line}" for line in forecast.warnings]
     table = aligned([[*columns], *zip(*columns.values(), strict=True)])

@@ -117,6 +117,12 @@ def _model(study: Study) -> Iterator[str]:
 
 
 def _inference(result: Result) -> Iterator[str]:
+    if result.population:
+        yield (
+            f"From there we let {', '.join(result.population.spreads)} vary between animals, as "
+            "independent normal random effects on the scales of the search. We maximised the "
+            "marginal likelihood by Laplace's approximation, with the spreads by REML."
+        )
     yield (
         "The 95% intervals are from the normal approximation at the optimum or, where the table "
         "says so, from the profile likelihood."
@@ -150,6 +156,12 @@ def methods(contents: Contents) -> str:
         f"{study.optimiser.generations} generations (seed {run.seed}) and then locally.",
         *(_inference(contents.result) if contents.result else []),
     ]
+    if posterior := contents.posterior:
+        lines.append(
+            f"We drew {len(posterior.values):,} points from the posterior by adaptive importance "
+            f"sampling (seed {posterior.seed}, effective sample size {posterior.ess:,.0f}), with "
+            "normal priors on the scales of the search."
+        )
     if simulation:
         lines.append(
             f"We simulated {simulation.runs} tracks per animal and model (seed {simulation.seed}), "

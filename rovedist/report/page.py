@@ -14,6 +14,7 @@ from rovedist.report.figures.fit import MOST_TERMS
 from rovedist.report.figures.responses import MOST_CURVES
 from rovedist.report.figures.validation import MOST_PARAMETERS, NAMED_ANIMALS
 from rovedist.report.methods import methods
+from rovedist.report.posterior import posterior_lines, posterior_table
 from rovedist.report.simulation import edge_notes, patterns_table
 from rovedist.report.validation import held_out_table, hindcast_records, jackknife_table
 from rovedist.results.contents import Contents
@@ -41,6 +42,8 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         memory_test_text=memory_test_text,
         parameters_table=parameters_table,
         patterns_table=patterns_table,
+        posterior_lines=posterior_lines,
+        posterior_table=posterior_table,
     )
     study = contents.run.study
     return environment.get_template("page.html").render(

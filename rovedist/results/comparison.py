@@ -4,8 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rovedist.inference.outcome import Fit
-from rovedist.inference.reduced import FIXED_CENTRE, NO_LEARNING, NO_MEMORY, is_nested
+from rovedist.inference.reduced import (
+    FIXED_CENTRE,
+    NO_LEARNING,
+    NO_MEMORY,
+    RANDOM_EFFECTS,
+    is_nested,
+)
 from rovedist.results.verdict import stored_memory_test
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.models import spaces_of
 
@@ -56,6 +63,18 @@ def comparison_of(run: Run) -> Comparison:
         centres = 2 * len(run.study.tracks) * (model == FIXED_CENTRE)  # each animal's x and y
         aic = fit.aic + 2 * centres
         rows.append(Row(model, fit.loglik, fit.df + centres, aic, aic - full.aic, fit.converged))
+    if population := population_of(run):
+        fit, df = population.fit, population.df
+        rows.append(
+            Row(
+                RANDOM_EFFECTS,
+                fit.loglik,
+                df,
+                population.aic,
+                population.aic - full.aic,
+                fit.converged,
+            )
+        )
     if test is None:
         return Comparison(rows, None)
     if NO_MEMORY not in fits or not is_nested(run.study.model, NO_LEARNING):

@@ -7,6 +7,7 @@ from rovedist.inference.reduced import FIXED_CENTRE
 from rovedist.results.comparison import Comparison, comparison_of
 from rovedist.results.diagnostics import Diagnostics, diagnostics_of
 from rovedist.results.estimates import Result, result_of
+from rovedist.results.posterior import Posterior, posterior_of
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.results.validation import Validation, validation_of
 from rovedist.store import optimum
@@ -31,6 +32,7 @@ class Contents:
     validation: Validation | None
     has_memory_maps: bool
     diagnostics: Diagnostics | None
+    posterior: Posterior | None = None
 
     @property
     def followed(self) -> int:
@@ -46,16 +48,17 @@ def contents_of(run: Run) -> Contents:
     remembers = result.fit.parameters.reference_learning > 0
     models = {name: it for name, it in compared_models(run.study).items() if it != FIXED_CENTRE}
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
-    comparison = comparison_of(run)
+    fits[next(iter(models))], comparison = result.fit, comparison_of(run)
     fitted = [row.model for row in comparison.rows]
     return Contents(
         run,
         result,
         fits,
-        comparison if len(fitted) > 1 else None,
+        comparison if len(fitted) > 1 + bool(result.population) else None,
         [model for model in spaces if model not in fitted],
         simulation_of(run),
         validation_of(run),
         remembers and optimum.is_current(run),
         diagnostics_of(run),
+        posterior_of(run),
     )

@@ -7,11 +7,13 @@ from typing import Any
 from rovedist.inference.derived import Derived, derive
 from rovedist.inference.differences import DIFFERENCE, differences
 from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.population import Population
 from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.results.diagnostics import diagnostics_of
 from rovedist.results.misfits import step_misfits
-from rovedist.results.verdict import stored_memory_test, verdict_of
+from rovedist.results.verdict import population_verdict, stored_memory_test, verdict_of
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.models import curves_of
 
@@ -25,7 +27,7 @@ class Result:
 
     `memory` is None for a model without memory, and for an older run that has not been tested.
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
-    `burn_in` is each animal's, in seconds.
+    `burn_in` is each animal's, in seconds. With a `population`, `fit` has its means.
     """
 
     fit: Fit
@@ -36,6 +38,12 @@ class Result:
     memory: MemoryTest | None
     misfits: list[str]
     burn_in: Mapping[str, float] = field(repr=False)
+    population: Population | None = field(default=None, repr=False)
+
+    @property
+    def whole(self) -> Fit | Population:
+        """Has the `estimates`, `df` and `aic`, with any spreads between animals."""
+        return self.population or self.fit
 
     @property
     def unsupported(self) -> bool:
@@ -45,8 +53,8 @@ class Result:
         fit = self.fit
         return {
             "loglik": fit.loglik,
-            "aic": fit.aic,
-            "df": fit.df,
+            "aic": self.whole.aic,
+            "df": self.whole.df,
             "n_steps": self.n_steps,
             "n_animals": self.n_animals,
             "learning": fit.learning,
@@ -56,7 +64,7 @@ class Result:
             "misfits": self.misfits,
             "burn_in_days": {animal: it / DAY for animal, it in self.burn_in.items()},
             "uncorrected": fit.uncorrected,
-            "parameters": {name: found.to_json() for name, found in fit.estimates.items()},
+            "parameters": {name: found.to_json() for name, found in self.whole.estimates.items()},
             "derived": {
                 name: {"label": item.label, "unit": item.unit, "under_cell": item.under_cell}
                 | item.value.to_json()
@@ -67,8 +75,9 @@ class Result:
 
 def result_of(run: Run) -> Result | None:
     """The full model's result, once it has been fitted."""
-    fit, study = run.fit(), run.study
-    if fit is None:
+    study, population = run.study, population_of(run)
+    fit = population.fit if population else run.fit()
+    if fit is None or (study.model.random and population is None):
         return None
     test, diagnostics = stored_memory_test(run), diagnostics_of(run)
     derived = {
@@ -78,13 +87,16 @@ def result_of(run: Run) -> Result | None:
     for name, item in derived.items():
         if test and not test.supported and name.removeprefix(DIFFERENCE).startswith(OF_MEMORY):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
+        elif population:
+            derived[name] = replace(item, value=item.value.by_animals)
     return Result(
         fit,
         derived,
         study.n_steps,
         len(study.tracks),
-        verdict_of(fit, study, test),
+        verdict_of(fit, study, test) + (population_verdict(population) if population else []),
         test,
         [*step_misfits(diagnostics)] if diagnostics else [],
         {track.animal: track.burn_in * study.interval for track in study.tracks},
+        population,
     )

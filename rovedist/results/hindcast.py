@@ -1,12 +1,18 @@
 """How forecasts of the study's own animals fared against what they did."""
 
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
+from rovedist.inference.population import Population
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 
 PATH = "hindcast"
+POPULATION = f"{PATH}/population"
+"""That which the hindcast chose for released animals, in a study without `random` parameters."""
 LEVEL = 0.9
 HOLDS = 0.8
 """The least share of the 90% intervals that must hold what the animals did."""
@@ -35,6 +41,19 @@ class Horizon:
     def held(self) -> bool:
         return self.lower <= self.observed <= self.upper
 
+    def score(self, cell: float) -> float:
+        """The interval score on the log scale (Gneiting and Raftery 2007): its width, and a
+        penalty for a miss. Nothing counts as less than one cell."""
+        least = cell if self.measure == "distance" else cell**2 / 1e6
+        observed, lower, upper = (
+            math.log(max(it, least)) for it in (self.observed, self.lower, self.upper)
+        )
+        return upper - lower + 2 / (1 - LEVEL) * max(lower - observed, observed - upper, 0)
+
+
+def coverage(releases: Sequence[Horizon], measure: Measure) -> float:
+    return fmean(it.held for it in releases if it.measure == measure)
+
 
 @dataclass(frozen=True)
 class LaterFixes:
@@ -50,13 +69,17 @@ class LaterFixes:
 
 @dataclass(frozen=True)
 class Hindcast:
-    """`releases` is empty for a lone animal, and either list for tracks that are too short."""
+    """`releases` is empty for a lone animal, and either list for tracks that are too short.
+
+    `random` has the parameters in which the released animals of a forecast differ.
+    """
 
     releases: list[Horizon]
     later: list[LaterFixes]
+    random: list[str] = field(default_factory=list)
 
     def coverage(self, measure: Measure) -> float:
-        return fmean(it.held for it in self.releases if it.measure == measure)
+        return coverage(self.releases, measure)
 
     def inside(self) -> list[float]:
         """The animals' mean shares of later fixes in the 50% and the 95% range."""
@@ -79,6 +102,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
             f"others, the 90% intervals held {shares[0]:.0%} of the distances and {shares[1]:.0%} "
             f"of the areas, up to {max(it.days for it in found.releases)} days."
         )
+        text += f" Its animals differ in {', '.join(found.random)}." * bool(found.random)
         holds = min(shares) >= HOLDS
     elif found.later and not released:
         shares = found.inside()
@@ -89,7 +113,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
         holds = shares[0] >= HOLDS_50 and shares[1] >= HOLDS_95
     else:
         return f"{untested}, which are too few or too briefly tracked.", False
-    return text + " That is too few: the forecast is surer than it should be." * (not holds), holds
+    return text + " The forecast is surer than it should be." * (not holds), holds
 
 
 def hindcast_of(run: Run) -> Hindcast | None:
@@ -98,5 +122,12 @@ def hindcast_of(run: Run) -> Hindcast | None:
     if fit is None or notes.get("loglik") != fit.loglik:
         return None
     return Hindcast(
-        [Horizon(**it) for it in notes["releases"]], [LaterFixes(**it) for it in notes["later"]]
+        [Horizon(**it) for it in notes["releases"]],
+        [LaterFixes(**it) for it in notes["later"]],
+        notes.get("random", []),
     )
+
+
+def chosen_population(run: Run) -> Population | None:
+    found = hindcast_of(run)
+    return population_of(run, POPULATION) if found and found.random else None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.population import Population
 from rovedist.model.grid import MISSING
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
@@ -39,12 +40,21 @@ _INTERVAL = ["estimate", "lower", "upper", "status"]
 
 
 def estimates(result: Result) -> Table:
-    found = [(name, it, "parameter", "") for name, it in result.fit.estimates.items()]
+    found = [(name, it, "parameter", "") for name, it in result.whole.estimates.items()]
     found += [(name, it.value, "derived", it.unit) for name, it in result.derived.items()]
     names = ["estimate", "lower", "upper", "at_bound", "status", "method"]
     more = ["step_lower", "step_upper", "bound"]
     rows = [[name, *_fields(it, names), *about, *_fields(it, more)] for name, it, *about in found]
     return Table(["parameter", *names, "kind", "unit", *more], rows)
+
+
+def animal_effects(population: Population, animals: Sequence[str]) -> Table:
+    rows = [
+        [animal, name, *_fields(it, _INTERVAL)]
+        for animal, own in zip(animals, population.animals(), strict=True)
+        for name, it in own.items()
+    ]
+    return Table(["animal", "parameter", *_INTERVAL], rows)
 
 
 def comparison(found: Comparison) -> Table:

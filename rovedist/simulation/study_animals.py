@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.cluster.pool import Pool
+from rovedist.inference.animal_draws import Draws
 from rovedist.inference.derived import halving
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import MISSING, Ints, Track
@@ -19,6 +20,7 @@ from rovedist.simulation.patterns import patterns_of
 from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
 from rovedist.simulation.terrain import Terrain
 from rovedist.store import simulations
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
@@ -30,11 +32,13 @@ def _cells(terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]) -> N
     return cells.astype(np.int32)
 
 
-def _starts(model: str, animal: int, study: Study, parameters: Parameters) -> dict[int, Start]:
+def _starts(
+    model: str, animal: int, study: Study, parameters: Parameters, draws: Sequence[Parameters]
+) -> dict[int, Start]:
     """By scheduled time: the end of the burn-in, and the animal's first fix after each long gap."""
     track, starts = study.tracks[animal], dict[int, Start]()
     centre = track.centre if needs_centre(study.model, parameters) else (0.0, 0.0)
-    slowest = min(parameters.each("reference_decay"))
+    slowest = min(min(it.each("reference_decay")) for it in draws or [parameters])
     lasts = FORGOTTEN * halving(slowest) if parameters.reference_learning else 0
     for first, last in track.bursts(study.interval):
         if last >= start_of(track):
@@ -50,6 +54,7 @@ def _starts(model: str, animal: int, study: Study, parameters: Parameters) -> di
                 key,
                 centre=centre,
                 conditions=track.conditions[since : last + 1],
+                draws=draws,
             )
     return starts
 
@@ -71,14 +76,23 @@ def simulate_animals(
     pool: Pool,
     progress: Progress,
 ) -> None:
-    """Store a new set of simulations, with its patterns."""
+    """Store a new set of simulations, with its patterns.
+
+    With random effects, each replicate of the first model is a new animal of the population.
+    """
     study, name = run.study, simulations.prepare(run, list(models), replicates)
     tracks, cell, interval = study.tracks, study.grid.cell, study.interval
     patterns = {OBSERVED: patterns_of(tracks, cells_of(run, OBSERVED), cell, interval)}
-    edge_share, unseen = {}, set()
-    for model, parameters in models.items():
+    edge_share, unseen, population = {}, set(), population_of(run)
+    for number, (model, parameters) in enumerate(models.items()):
         stored = simulations.Tracks(run, name, model)
-        own = [_starts(model, animal, study, parameters) for animal in range(len(tracks))]
+        drawn = Draws.at_estimates(population, replicates) if population and not number else None
+        own = [
+            _starts(
+                model, animal, study, parameters, drawn.new_animals([seed, animal]) if drawn else ()
+            )
+            for animal in range(len(tracks))
+        ]
         places = [(animal, time) for animal, starts in enumerate(own) for time in starts]
         starts = [own[animal][time] for animal, time in places]
         plan = Plan(study.grid, study.sources, starts, parameters, replicates, seed, _cells)

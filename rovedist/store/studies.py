@@ -42,7 +42,7 @@ def _settings_json(study: Study) -> dict[str, Any]:
     fixed = {name: repr(float(value)) for name, value in spec.fixed.items()}
     bounds = {name: [repr(float(end)) for end in ends] for name, ends in spec.bounds.items()}
     plain = {name: getattr(spec, name) for name in _PLAIN_SETTINGS}
-    plain["factors"] = [asdict(factor) for factor in spec.factors]
+    plain["factors"], plain["random"] = [asdict(factor) for factor in spec.factors], spec.random
     return plain | {"fixed": fixed, "bounds": bounds} | asdict(study.optimiser)
 
 
@@ -59,6 +59,7 @@ def _model(fields: Mapping[str, Any]) -> ModelSpec:
             Factor(it["name"], tuple(it["levels"]), tuple(it["parameters"]))
             for it in settings["factors"]
         ),
+        random=tuple(settings.get("random", ())),
         fixed={name: float(value) for name, value in settings["fixed"].items()},
         bounds={
             name: (float(low), float(high)) for name, (low, high) in settings["bounds"].items()

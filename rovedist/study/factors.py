@@ -101,15 +101,16 @@ def factors_of(
     return tuple(factors)
 
 
-def _parameters(
-    spec: StudyFile, factor: str, model: ModelSpec, bands: Sequence[Band]
+def named_parameters(
+    key: str, names: Sequence[str], model: ModelSpec, bands: Sequence[Band]
 ) -> tuple[str, ...]:
-    """A categorical layer's name stands for all its classes."""
+    """Those that a key lists as differing. A categorical layer's name stands for all its
+    classes."""
     absent = tuple(memory for memory in MEMORIES if memory not in model.memories)
     absent += ("baseline",) * (not model.memories)
     known = [it for it in model.bases if not (row_of(it).optional or it.startswith(absent))]
     found: list[str] = []
-    for name in spec.model.by[factor]:
+    for name in names:
         layer = name.strip().removeprefix(HABITAT)
         own = [it for it in known if it in (name.strip(), HABITAT + layer)] or [
             HABITAT + t.name
@@ -119,21 +120,27 @@ def _parameters(
         if not own:
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
             advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
-            raise InputError(
-                f"model.by.{factor}: {name} is not a parameter that can differ here; {advice}"
-            )
-        if own[0].startswith(MEMORIES) and not _column(spec, factor):
+            raise InputError(f"{key}: {name} is not a parameter that can differ here; {advice}")
+        found += own
+    if model.learning == "linear" and {"baseline", "reference_learning"} <= set(found):
+        raise InputError(
+            f"{key}: under linear learning baseline and reference_learning cannot be "
+            "told apart. List one of the two."
+        )
+    return tuple(dict.fromkeys(found))
+
+
+def _parameters(
+    spec: StudyFile, factor: str, model: ModelSpec, bands: Sequence[Band]
+) -> tuple[str, ...]:
+    found = named_parameters(f"model.by.{factor}", spec.model.by[factor], model, bands)
+    for name in found:
+        if name.startswith(MEMORIES) and not _column(spec, factor):
             raise InputError(
                 f"model.by.{factor}: {name} can differ only between animals, since an animal has "
                 "the same memory at all times. To let it count for more or less, list baseline."
             )
-        found += own
-    if model.learning == "linear" and {"baseline", "reference_learning"} <= set(found):
-        raise InputError(
-            f"model.by.{factor}: under linear learning baseline and reference_learning cannot be "
-            "told apart. List one of the two."
-        )
-    return tuple(dict.fromkeys(found))
+    return found
 
 
 def step_ends(track: Track, interval: float) -> Floats:

@@ -8,7 +8,7 @@ from rovedist.model.grid import Floats
 from rovedist.model.parameters import MEMORIES, ORDERED, domain
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.study import limits
-from rovedist.study.factors import Groups, factors_of
+from rovedist.study.factors import Groups, factors_of, named_parameters
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.placement import round_up, usual_step
 from rovedist.study.study_file import ModelTable, StudyFile
@@ -76,6 +76,9 @@ def make_model_spec(
         dated=tuple(index for index, band in enumerate(landscape.bands) if band.layer in dated),
     )
     spec = replace(spec, factors=factors_of(study_file, spec, landscape.bands, groups))
+    spec = replace(
+        spec, random=named_parameters("model.random", model.random, spec, landscape.bands)
+    )
     if problems := _problems(spec):
         raise InputError("\n".join(problems))
     return spec

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from rovedist.errors import InputError
+from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.derived import Curve
 from rovedist.inference.reduced import (
     CENTRE_PULL,
@@ -22,7 +23,7 @@ from rovedist.inference.space import Space
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import BLOCK
 from rovedist.model.likelihood import Likelihood
-from rovedist.model.parameters import HABITAT, Scales, with_levels
+from rovedist.model.parameters import HABITAT, Scales, base_of, with_levels
 from rovedist.model.spec import Term, combinations
 from rovedist.study.study import Study
 
@@ -73,6 +74,19 @@ def _scales(study: Study) -> Scales:
     )
 
 
+def _check_random(study: Study, full: Space) -> None:
+    if study.model.random and len(study.tracks) < FEWEST:
+        raise InputError(
+            f"model.random needs at least {FEWEST} animals, and this study has "
+            f"{len(study.tracks)}. Leave it out."
+        )
+    for name in (it for it in study.model.random if it not in map(base_of, full.names)):
+        advice = "Take it out of model.random, or free it under [model.fixed] and [model.bounds]."
+        if name == "baseline" and study.model.learning == "linear":
+            advice = "It is 1 under linear learning: list reference_learning in its place."
+        raise InputError(f"model.random: {name} is not estimated, so it cannot vary. {advice}")
+
+
 def spaces_of(study: Study) -> dict[str, Space]:
     """The full model, each reduced model that has fewer free parameters, and the rivals.
 
@@ -85,6 +99,7 @@ def spaces_of(study: Study) -> dict[str, Space]:
         for band in term.bands:
             layers.setdefault(study.bands[band].layer, []).append(term.name)
     full = search_space(spec, scales)
+    _check_random(study, full)
     spaces = {FULL: full}
     table = {name: (fixed, None) for name, fixed in reductions(spec.learning, layers).items()}
     options = options_left_out(spec, [band.layer for band in study.bands])

@@ -8,8 +8,16 @@ from pathlib import Path
 
 import click
 
-from scripts.verification import tables
+from scripts.verification import posterior, tables
 from scripts.verification.scenarios import POOLED, SCENARIOS, run_scenario
+
+NAMES = (*SCENARIOS, *posterior.CALIBRATIONS, posterior.MCMC)
+
+
+def _run(job: tuple[str, int]) -> dict:
+    if job[0] in posterior.CALIBRATIONS:
+        return posterior.calibrate(job)
+    return posterior.against_mcmc(job) if job[0] == posterior.MCMC else run_scenario(job)
 
 
 def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
@@ -18,7 +26,7 @@ def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
     missing = [job for job in wanted if job not in done]
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with multiprocessing.get_context("spawn").Pool(workers) as pool, out.open("a") as log:
-        for number, refit in enumerate(pool.imap_unordered(run_scenario, missing), 1):
+        for number, refit in enumerate(pool.imap_unordered(_run, missing), 1):
             print(json.dumps(refit), file=log, flush=True)
             print(f"{number}/{len(missing)} {refit['scenario']}", file=sys.stderr)
             done[refit["scenario"], refit["seed"]] = refit
@@ -30,7 +38,7 @@ def _ratios(title: str, ratios: dict[str, float]) -> None:
 
 
 @click.command()
-@click.argument("names", metavar="[SCENARIO]...", nargs=-1, type=click.Choice(list(SCENARIOS)))
+@click.argument("names", metavar="[SCENARIO]...", nargs=-1, type=click.Choice(NAMES))
 @click.option("--studies", default=100, show_default=True, help="Studies in each scenario.")
 @click.option("--seed", "first", default=3000, show_default=True, help="The first study's seed.")
 @click.option("--workers", default=os.cpu_count(), help="Studies at a time. [default: all cores]")
@@ -46,10 +54,12 @@ def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Pa
 
     Exits with status 1 if a criterion of docs/verification.md is missed.
     """
-    names, seeds = names or tuple(SCENARIOS), range(first, first + studies)
-    pooled = [(POOLED, 0)] * any(name.endswith("differ") for name in names)
-    done = _refits(pooled + [(name, seed) for seed in seeds for name in names], workers, out)
-    refits = {name: [done[name, seed] for seed in seeds] for name in names}
+    names, seeds = names or NAMES, range(first, first + studies)
+    once = [(POOLED, 0)] * any(name.endswith("differ") for name in names)
+    once += [(posterior.MCMC, first)] * (posterior.MCMC in names)
+    each = [(name, seed) for seed in seeds for name in names if name != posterior.MCMC]
+    done = _refits(once + each, workers, out)
+    refits = {name: [done[name, seed] for seed in seeds] for name in names if name in SCENARIOS}
     found, failed = {}, []
     for name, some in refits.items():
         truth = SCENARIOS[name].truth
@@ -60,7 +70,15 @@ def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Pa
         print(f"\n## {name}\n\n{tables.details(found[name])}")
         if name.endswith("differ"):
             _ratios("Width of the draws over the interval", tables.spans(some))
-    print(f"\n## Summary\n\n{tables.summary(refits, found)}")
+    for name in (name for name in names if name not in SCENARIOS):
+        if name == posterior.MCMC:
+            text, passed = posterior.mcmc_table(done[name, first])
+        else:
+            text, passed = posterior.calibration_table([done[name, seed] for seed in seeds])
+        print(f"\n## {name}\n\n{text}")
+        failed += [name] * (not passed)
+    if refits:
+        print(f"\n## Summary\n\n{tables.summary(refits, found)}")
     if {"release", "release-0d"} <= set(names):
         ratios = tables.widening(refits["release"], refits["release-0d"])
         _ratios("Intervals of releases with the chosen burn-in, over those with none", ratios)

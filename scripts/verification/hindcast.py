@@ -46,8 +46,13 @@ def _study(kind: str, seed: int) -> dict[str, Any]:
             refits = evaluator.solve(
                 together([held_out(run.study, space, fit, it) for it in range(design.animals)])
             )
-            found = hindcast(evaluator, [it.optimum.x for it in refits], Progress())
-    return {"kind": kind, "seed": seed, "shares": [*map(found.coverage, MEASURES), *found.inside()]}
+            found, _ = hindcast(evaluator, [it.optimum.x for it in refits], Progress())
+    return {
+        "kind": kind,
+        "seed": seed,
+        "random": found.random,
+        "shares": [*map(found.coverage, MEASURES), *found.inside()],
+    }
 
 
 @click.command()

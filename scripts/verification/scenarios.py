@@ -4,7 +4,8 @@ import math
 import tempfile
 import time
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from rovedist.fitting.search import fit_model
 from rovedist.inference.differences import differences
 from rovedist.inference.draws import plausible_draws
 from rovedist.inference.outcome import Fit
+from rovedist.inference.population import fit_population
 from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
@@ -57,6 +59,11 @@ SPREAD, POPULATION = 0.5, 500
 RUN = 8
 """The mean length of a run of missed fixes."""
 DRAWS = 200
+SPREADS = {"step_rate": 0.4, "reference_decay": 0.7, "reference_falloff": 0.25}
+"""Of random effects: about those of the paper's deer."""
+POPULATIONS = replace(
+    RELEASE, animals=17, fixes=200, max_step=800.0, model={"burn_in": "0d", "random": [*SPREADS]}
+)
 SEX_DIFFERS = [
     "reference_decay",
     "step_rate",
@@ -73,7 +80,8 @@ class Scenario:
 
     Scenarios with the same `data` get the same studies. `options` are those of the synthetic
     animals and of their model. With `sexes`, animals that are not made to differ by sex are fitted
-    as if they did.
+    as if they did. `spreads` are those of the fit's random effects; if they are `skewed`, they are
+    neither normal nor independent, and the habitat coefficients vary too.
     """
 
     design: Design
@@ -83,6 +91,8 @@ class Scenario:
     data: str = ""
     options: tuple[str, ...] = ()
     sexes: bool = False
+    spreads: Mapping[str, float] = field(default_factory=dict)
+    skewed: bool = False
 
     @property
     def truth(self) -> dict[str, float]:
@@ -95,6 +105,7 @@ class Scenario:
             del values["persistence"]
         if "sex" in self.options:
             values[BY_SEX[0]] = values["reference_decay[sex=m]"] - values["reference_decay[sex=f]"]
+        values |= {f"spread.{name}": it for name, it in self.spreads.items()}
         return dict.fromkeys(BY_SEX, 0.0) if self.sexes else values
 
 
@@ -118,6 +129,9 @@ SCENARIOS = {
         differ=True,
         sexes=True,
     ),
+    "random": Scenario(POPULATIONS, spreads=SPREADS),
+    "random-zero": Scenario(POPULATIONS, spreads=SPREADS | {"reference_decay": 0.0}),
+    "random-skewed": Scenario(POPULATIONS, spreads=SPREADS, skewed=True),
 }
 POOLED = "population"
 """The pooled fit to many animals that differ, which is the truth for samples of them."""
@@ -134,6 +148,21 @@ def varied(p: Parameters, rng: np.random.Generator) -> Parameters:
     }
     shares = {n: min(v, 1.0) for n, v in values.items() if n.endswith(("learning", "decay"))}
     return Parameters.from_values(p.values() | values | shares, p.learning)
+
+
+def member(
+    mean: Parameters, spreads: Mapping[str, float], rng: np.random.Generator, skewed: bool = False
+) -> Parameters:
+    """An animal of a population that is log-normal, or else log-gamma with a correlation of 0.5."""
+    normal, values = rng.normal(size=len(spreads)), mean.values()
+    if skewed:
+        normal = (rng.gamma(2.0) + rng.gamma(2.0, size=len(spreads)) - 4) / 2
+        values |= {f"habitat.{name}": it + rng.normal(0, 0.2) for name, it in mean.habitat.items()}
+    for (name, spread), deviation in zip(spreads.items(), normal, strict=True):
+        values[name] = min(values[name] * math.exp(spread * deviation), 1.0)
+    for trait in ("decay", "falloff") if mean.working_learning else ():
+        values[f"working_{trait}"] = max(values[f"working_{trait}"], values[f"reference_{trait}"])
+    return Parameters.from_values(values, mean.learning)
 
 
 def _miss_fixes(path: Path, scenario: Scenario, rng: np.random.Generator) -> None:
@@ -175,6 +204,11 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
     if scenario.differ:
         animals = tuple(varied(TRUTH, rng) for _ in range(design.animals))
         design = replace(design, truth=animals, landscape=0)  # samples of one population
+    if scenario.spreads:
+        members = (
+            member(TRUTH, scenario.spreads, rng, scenario.skewed) for _ in range(design.animals)
+        )
+        design = replace(design, truth=tuple(members))
     with tempfile.TemporaryDirectory() as folder:
         own_seed = int(rng.integers(2**32))
         if scenario.options:
@@ -188,6 +222,13 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
             evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
             fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
             contrasts = {name: it.value for name, it in differences(fit, run.study.model).items()}
+            estimates = fit.estimates
+            if scenario.spreads:
+                steps = run.study.steps_by_animal
+                population = evaluator.solve(
+                    fit_population(fit, [*scenario.spreads], steps, lambda *_: None)
+                )
+                fit, estimates = population.fit, population.estimates
             stays = [
                 (np.diff(t.rows) | np.diff(t.cols))[t.scored[:-1]] == 0 for t in run.study.tracks
             ]
@@ -196,7 +237,7 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
                 "seed": number,
                 "converged": fit.converged,
                 "parameters": {
-                    name: it.to_json() for name, it in (fit.estimates | contrasts).items()
+                    name: it.to_json() for name, it in {**estimates, **contrasts}.items()
                 },
                 "uncorrected": fit.uncorrected,
                 "supported": tested_memory(evaluator).supported,

@@ -7,6 +7,7 @@ from statistics import mean, median
 from typing import Any
 
 from rovedist.inference.differences import DIFFERENCE
+from rovedist.inference.random_effects import SPREAD
 from rovedist.model.parameters import HABITAT, base_of
 
 Refits = Sequence[Mapping[str, Any]]
@@ -40,11 +41,12 @@ class Recovery:
     @classmethod
     def of(cls, refits: Refits, name: str, true: float) -> "Recovery":
         found = [refit["parameters"][name] for refit in refits if refit["converged"]]
+        by_steps = not any(it.startswith(SPREAD) for it in refits[0]["parameters"])
         return cls(
             median(one["estimate"] for one in found) / true - 1 if true else math.nan,
             sum(one["status"] == "determined" for one in found) / len(refits),
             mean(_covers(one, true) for one in found),
-            mean(_covers(one, true, "step_") for one in found),
+            mean(_covers(one, true, "step_") for one in found) if by_steps else math.nan,
         )
 
 
@@ -54,7 +56,10 @@ def details(found: Mapping[str, Recovery]) -> str:
         [
             f"`{name}`",
             f"{it.bias:+.0%}".replace("+nan%", ""),
-            *map("{:.0%}".format, (it.determined, it.coverage, it.by_steps)),
+            *(
+                f"{share:.0%}".replace("nan%", "")
+                for share in (it.determined, it.coverage, it.by_steps)
+            ),
         ]
         for name, it in found.items()
     ]

@@ -53,7 +53,7 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
 
     def convergence() -> Figure:
         refinement = run.notes(model_path(FULL)).get("refinement", [])
-        best = contents.result.fit.loglik if contents.result else None
+        best = run.finished_fit().loglik if contents.result else None
         later = run.notes("study").get("chosen_burn_in", {}).get("loglik")
         return convergence_figure(generations.generations(), refinement, best, later)
 
@@ -75,8 +75,7 @@ def figures_of(contents: Contents, preference: Callable[[], Blocks | None]) -> d
     if states := optimum.read_states(run):
         found["states"] = partial(states_figure, study, states, contents.followed)
     if validation:
-        model, pooled = next(iter(fits.items()))
-        found["animals"] = partial(forest_figure, validation, pooled, model)
+        found["animals"] = partial(forest_figure, validation, run.finished_fit(), next(iter(fits)))
         found["calibration"] = partial(calibration_figure, validation.calibration)
     if validation and validation.hindcast:
         found["hindcast"] = partial(hindcast_figure, validation.hindcast)

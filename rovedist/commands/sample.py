@@ -1,0 +1,52 @@
+"""Draws from the posterior."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from rovedist.cluster.compute import Compute
+from rovedist.cluster.pool import Pool
+from rovedist.commands.fit import complete_fit
+from rovedist.commands.publish import publish
+from rovedist.errors import InputError
+from rovedist.fitting.evaluator import evaluator_for
+from rovedist.fitting.sampling import draw_posterior, target_of
+from rovedist.inference.priors import priors_of
+from rovedist.progress import Progress
+from rovedist.report.posterior import write_posterior
+from rovedist.results.posterior import Posterior, posterior_of
+from rovedist.store.holding import hold
+from rovedist.study.priors_file import read_priors
+
+DRAWS, FEWEST_DRAWS, MOST_DRAWS = 2000, 100, 100_000
+
+
+def sample(
+    run: Path | str,
+    draws: int = DRAWS,
+    seed: int | None = None,
+    priors: Path | str | Mapping[str, Sequence[float]] | None = None,
+    compute: Compute | Pool | None = None,
+    progress: Progress | None = None,
+) -> Posterior:
+    """Write `posterior.csv`, `posterior.json` and `posterior.nc`, or refuse a poor sample.
+
+    `priors` replaces the weak ones of the parameters that it names, each by the two limits that
+    hold 95% of it. The draws depend on `seed` (the fit's, unless given) but not on where they are
+    made, or on interruptions.
+    """
+    progress, given = progress or Progress(), read_priors({} if priors is None else priors)
+    if not FEWEST_DRAWS <= draws <= MOST_DRAWS:
+        raise InputError(f"--draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws:,}.")
+    with hold(run, progress.say) as held:
+        held.refuse_if_unfinished()
+        complete_fit(held, compute, progress)
+        target, found = target_of(held), posterior_of(held)
+        chosen, seed = priors_of(target.space.axes, given), held.seed if seed is None else seed
+        wanted = draws, seed, chosen.limits(target.space.axes)
+        if found is None or (len(found.values), found.seed, found.priors) != wanted:
+            with evaluator_for(held, "sample", compute, progress) as evaluator:
+                found = draw_posterior(evaluator, target, chosen, draws, seed, progress)
+                found.save(held)
+        publish(held, also=partial(write_posterior, found, target.space.fixed))
+        return found

@@ -1,0 +1,65 @@
+"""Sampling a run's posterior on its workers."""
+
+import numpy as np
+
+from rovedist.errors import InputError, RovedistError
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.inference.posterior import MOST_K, Sample, sample_posterior, wanted_size
+from rovedist.inference.priors import Priors
+from rovedist.inference.targets import Target
+from rovedist.progress import Progress
+from rovedist.results.posterior import Posterior
+from rovedist.store.populations import population_of
+from rovedist.store.run import Run
+
+
+def target_of(run: Run) -> Target:
+    """The run's fit must be complete."""
+    population = population_of(run)
+    fit = population.fit if population else run.finished_fit()
+    if not fit.converged:
+        raise InputError(
+            f"The fit in {run.folder} did not converge, and sampling starts from it. Fit again "
+            "with another --seed and --out, or with a simpler model."
+        )
+    if not fit.df:
+        raise InputError("Every parameter of this study is fixed, so there is nothing to sample.")
+    return Target(fit, population)
+
+
+def _refusal(found: Sample) -> RovedistError:
+    return RovedistError(
+        f"The sample is too poor to use, and is not written. After {found.proposed:,} points its "
+        f"effective size is {found.ess:.0f}, where {wanted_size(len(found.points)):.0f} is needed, "
+        f"and its Pareto k is {found.pareto_k:.2f}, where at most {MOST_K} is. The data say too "
+        "little about some parameters: narrow those with --priors, or fit a simpler model."
+    )
+
+
+def draw_posterior(
+    evaluator: Evaluator, target: Target, priors: Priors, draws: int, seed: int, progress: Progress
+) -> Posterior:
+    def watch(ess: float, wanted: float) -> None:
+        progress.update("effective sample", int(ess), int(wanted))
+
+    watch(0, wanted_size(draws))
+    found = evaluator.solve(sample_posterior(target, priors, draws, seed, watch))
+    if not found.sound:
+        raise _refusal(found)
+    space, fit = target.space, target.fit
+    correction = np.zeros(len(space.axes))
+    correction[: fit.df] = fit.space.point(fit.values) - target.best[: fit.df]
+    points = [space.project(point + correction) for point in found.points]
+    return Posterior(
+        np.array(
+            [[axis.value(at) for axis, at in zip(space.axes, x, strict=True)] for x in points]
+        ),
+        space.names,
+        priors.limits(space.axes),
+        seed,
+        found.ess,
+        found.pareto_k,
+        found.proposed,
+        target.population is not None,
+        bool(fit.uncorrected),
+    )

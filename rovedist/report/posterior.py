@@ -1,0 +1,51 @@
+"""A posterior as text, and as files for R and ArviZ."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from rovedist.report.numbers import rounded
+from rovedist.report.text import aligned, wrapped
+from rovedist.results.posterior import Posterior
+from rovedist.store.files import write_bytes, write_csv, write_text
+
+POSTERIOR_FILES = ("posterior.csv", "posterior.json", "posterior.nc")
+
+
+def posterior_table(found: Posterior) -> list[list[str]]:
+    return [["Parameter", "Median", "Middle 95%", "95% of the prior"]] + [
+        [name, *rounded(it), "{:.3g} to {:.3g}".format(*found.priors[name])]
+        for name, it in found.summary.items()
+    ]
+
+
+def posterior_lines(found: Posterior) -> list[str]:
+    size = (
+        f"{len(found.values):,} draws, with an effective sample size of at least {found.ess:,.0f} "
+        f"(Pareto k {found.pareto_k:.2f})."
+    )
+    return [size, *found.notes]
+
+
+def posterior_text(found: Posterior) -> str:
+    return f"{wrapped(posterior_lines(found))}\n\n{aligned(posterior_table(found))}"
+
+
+def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) -> None:
+    """Only the CSV file has the `fixed` parameters."""
+    import xarray
+
+    table, record, netcdf = (folder / name for name in POSTERIOR_FILES)
+    write_csv(
+        table, [*found.names, *fixed], ([*row, *fixed.values()] for row in found.values.tolist())
+    )
+    write_text(record, json.dumps(found.to_json(), indent=2, allow_nan=False))
+    draws = xarray.Dataset(
+        {
+            name.replace("/", "|"): (("chain", "draw"), column[None])  # a slash would name a group
+            for name, column in zip(found.names, found.values.T, strict=True)
+        },
+        {"chain": [0], "draw": range(len(found.values))},
+        {"inference_library": "rovedist", "ess": found.ess, "notes": " ".join(found.notes)},
+    )
+    write_bytes(netcdf, bytes(draws.to_netcdf(engine="h5netcdf", group="posterior")))

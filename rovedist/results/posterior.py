@@ -1,0 +1,82 @@
+"""What `sample` found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rovedist.inference.outcome import Estimate
+from rovedist.model.grid import Floats
+from rovedist.store.arrays import put, read
+from rovedist.store.run import Run
+
+PATH = "posterior"
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """`values` has a row for each draw, and a column for each of `names`.
+
+    `priors` has the limits that hold 95% of each one's prior. `ess` is the smallest effective
+    sample size, from `proposed` weighted points. `corrected` says whether the draws were moved by
+    the fit's correction for missed fixes.
+    """
+
+    values: Floats = field(repr=False)
+    names: list[str]
+    priors: Mapping[str, list[float]] = field(repr=False)
+    seed: int
+    ess: float
+    pareto_k: float
+    proposed: int
+    counts_animals: bool
+    corrected: bool
+
+    @property
+    def notes(self) -> list[str]:
+        scope = (
+            "This posterior has random effects. It allows for how animals differ in those "
+            "parameters, and not in the others. Forecasts now take their draws from it."
+            if self.counts_animals
+            else "This posterior is POOLED: it takes all animals as alike and each step as "
+            "independent, so it is as narrow as the intervals by steps alone, and describes only "
+            "the tracked animals. Forecasts do not use it. For a population, fit with `random` "
+            "under [model]."
+        )
+        moved = "The draws are moved by the fit's correction for missed fixes."
+        return [scope, *[moved] * self.corrected]
+
+    @property
+    def summary(self) -> dict[str, Estimate]:
+        """The median, and the middle 95%."""
+        found = np.quantile(self.values, [0.5, 0.025, 0.975], axis=0).T.tolist()
+        return {name: Estimate(*it) for name, it in zip(self.names, found, strict=True)}
+
+    def _about(self) -> dict[str, Any]:
+        return {name: it for name, it in vars(self).items() if name != "values"}
+
+    def to_json(self) -> dict[str, Any]:
+        parameters = {
+            name: {"median": it.estimate, "lower": it.lower, "upper": it.upper}
+            for name, it in self.summary.items()
+        }
+        return self._about() | {
+            "draws": len(self.values),
+            "notes": self.notes,
+            "parameters": parameters,
+        }
+
+    def save(self, run: Run) -> None:
+        """The attributes come last, and mark the group whole."""
+        run.discard(PATH)
+        put(run.root.require_group(PATH), "values", self.values, ["draw", "parameter"])
+        run.note(PATH, loglik=run.finished_fit().loglik, **self._about())
+
+
+def posterior_of(run: Run) -> Posterior | None:
+    """That of the run's present fit, if it has been sampled."""
+    notes, fit = run.notes(PATH), run.fit()
+    if fit is None or notes.pop("loglik", None) != fit.loglik:
+        return None
+    return Posterior(read(run.root, f"{PATH}/values"), **notes)
