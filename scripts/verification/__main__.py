@@ -9,15 +9,8 @@ from pathlib import Path
 import click
 
 from scripts.verification import posterior, tables
-from scripts.verification.scenarios import POOLED, SCENARIOS, run_scenario
-
-NAMES = (*SCENARIOS, *posterior.CALIBRATIONS, posterior.MCMC)
-
-
-def _run(job: tuple[str, int]) -> dict:
-    if job[0] in posterior.CALIBRATIONS:
-        return posterior.calibrate(job)
-    return posterior.against_mcmc(job) if job[0] == posterior.MCMC else run_scenario(job)
+from scripts.verification.jobs import NAMES, run_job
+from scripts.verification.scenarios import POOLED, SCENARIOS
 
 
 def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
@@ -26,7 +19,7 @@ def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
     missing = [job for job in wanted if job not in done]
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with multiprocessing.get_context("spawn").Pool(workers) as pool, out.open("a") as log:
-        for number, refit in enumerate(pool.imap_unordered(_run, missing), 1):
+        for number, refit in enumerate(pool.imap_unordered(run_job, missing), 1):
             print(json.dumps(refit), file=log, flush=True)
             print(f"{number}/{len(missing)} {refit['scenario']}", file=sys.stderr)
             done[refit["scenario"], refit["seed"]] = refit

@@ -1,0 +1,14 @@
+"""One study of one check, as a worker process runs it."""
+
+from typing import Any
+
+from scripts.verification import posterior
+from scripts.verification.scenarios import SCENARIOS, run_scenario
+
+NAMES = (*SCENARIOS, *posterior.CALIBRATIONS, posterior.MCMC)
+
+
+def run_job(job: tuple[str, int]) -> dict[str, Any]:
+    if job[0] in posterior.CALIBRATIONS:
+        return posterior.calibrate(job)
+    return posterior.against_mcmc(job) if job[0] == posterior.MCMC else run_scenario(job)
