@@ -167,4 +167,4 @@ def alternate(
         deviations = quadratics.marginal(x, effects).deviations
         if gained <= SETTLED:
             break
-    return Restricted(quadratics, x, effects), gained <= SETTLED
+    return Restricted(quadratics, x, effects), bool(gained <= SETTLED)
