@@ -19,6 +19,7 @@ from rovedist.results.contents import contents_of
 from rovedist.store import optimum
 from rovedist.store.format_1 import checked_run
 from rovedist.store.run import Run
+from rovedist.store.track_memory import memory_dataset
 
 if TYPE_CHECKING:
     import xarray
@@ -101,7 +102,7 @@ class OpenRun:
         raise InputError(f"This run has no figure {name!r}. Choose from {', '.join(self.figures)}.")
 
     def memory(self, animal: str) -> "xarray.Dataset":
-        """An animal's `reference` and `working` memory at the stored fixes, read lazily."""
+        """An animal's `reference` and `working` memory after each scheduled time, lazily."""
         names = [track.animal for track in self.study.tracks]
         if str(animal) not in names:
             raise InputError(f"The run has no animal {animal!r}. Choose from {', '.join(names)}.")
@@ -109,7 +110,7 @@ class OpenRun:
             raise InputError(
                 f"The fit in {self.folder} has not finished, so it has no memory maps."
             )
-        return optimum.memory_dataset(self._run, names.index(str(animal)))
+        return memory_dataset(self._run, names.index(str(animal)))
 
     def _summary(self) -> list[str]:
         verdict = self.result.verdict if self.result else ["The fit has not finished."]

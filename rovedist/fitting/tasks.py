@@ -1,31 +1,19 @@
 """What a worker does for a fit."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.cluster.pool import Job, Pool, Result
 from rovedist.inference.search import Request, Value
-from rovedist.model.grid import Block, Floats
 from rovedist.model.likelihood import Likelihood, needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.model.spec import ModelSpec
-from rovedist.model.states import Decoded
-from rovedist.store import optimum
-from rovedist.store.address import Address, open_at
+from rovedist.store.address import Address, open_likelihood
 from rovedist.store.run import Run
-from rovedist.study.models import likelihood_of
-
-
-@lru_cache(maxsize=1)
-def open_likelihood(address: Address) -> Likelihood:
-    return likelihood_of(open_at(address).study)
 
 
 def results_of(
@@ -87,33 +75,3 @@ def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[in
 
 def evaluate(job: EvaluationTask) -> list[Evaluated]:
     return [evaluate_piece(open_likelihood(job.address), *piece) for piece in job.pieces]
-
-
-@dataclass(frozen=True)
-class OptimumTask:
-    """Some animals, the estimates, and the point at which the likelihood is highest."""
-
-    address: Address
-    parameters: Parameters
-    at_maximum: Parameters
-    animals: tuple[int, ...]
-
-
-def store_memory(job: OptimumTask) -> dict[int, tuple[Floats, Decoded | None]]:
-    """Write each animal's memory maps to the store, and return its steps' log-likelihoods and
-    states."""
-    likelihood, run = open_likelihood(job.address), open_at(job.address)
-    evaluation = likelihood.at(job.parameters)
-    for animal in job.animals:
-        track, inputs = likelihood.tracks[animal], evaluation.inputs(animal)
-        evaluator, memories = likelihood.track_evaluator(
-            inputs, animal, np.zeros_like(track.scored)
-        )
-        maps: dict[Block, NDArray[np.float32]] = defaultdict(optimum.empty_maps)
-        for snapshot, moment in enumerate(optimum.snapshot_times(track).tolist()):
-            evaluator.advance(moment + 1)
-            for block, chunk in memories.chunks((inputs.reference, inputs.working), moment).items():
-                maps[block][:, snapshot] = chunk
-        optimum.write_memory(run, animal, maps)
-    best = likelihood.at(job.at_maximum)
-    return {animal: (best.animal(animal).steps, best.states(animal)) for animal in job.animals}

@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,10 @@ from rovedist.model.grid import Block, Floats, Track, blocks_near
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import Habitat, terms_of
 from rovedist.model.kernels.inputs import TOLERANCE, KernelInputs, kernel_names, tabulate
-from rovedist.model.kernels.memory import MemoryMaps
-from rovedist.model.kernels.normaliser_memory import TrackEvaluator
+from rovedist.model.kernels.normaliser_memory import MemorySums, TrackEvaluator
 from rovedist.model.kernels.scored_blocks import ScoreCache
 from rovedist.model.kernels.step_loglik import step_logliks
+from rovedist.model.memory_maps import MemoryMaps
 from rovedist.model.normaliser_fft import habitat_sums
 from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
 from rovedist.model.regions import Partition
@@ -50,10 +51,19 @@ class AnimalValue(NamedTuple):
 
 
 class Likelihood:
-    """A model and its tracks. It reads only the blocks that the animals in hand need."""
+    """A model and its tracks. It reads only the blocks that the animals in hand need.
 
-    def __init__(self, spec: ModelSpec, tracks: Sequence[Track], block_cache: BlockCache):
-        self.spec, self.tracks, self.block_cache = spec, tracks, block_cache
+    `folder` takes the parts of an animal's memory maps that do not stay in RAM.
+    """
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        tracks: Sequence[Track],
+        block_cache: BlockCache,
+        folder: Path | None = None,
+    ):
+        self.spec, self.tracks, self.block_cache, self.folder = spec, tracks, block_cache, folder
         self.length = max(len(track.rows) for track in tracks)
         self.partition = cache(self._partition)
         self.region_blocks = cache(self._region_blocks)
@@ -73,15 +83,18 @@ class Likelihood:
         """Without `shared`, each animal gets FFTs of its own, which is cheaper for a single one."""
         return Evaluation(self, parameters, tolerance, gradient, shared)
 
-    def track_evaluator(
+    def memory_sums(
         self, inputs: KernelInputs, animal: int, scored: NDArray[np.bool_]
-    ) -> tuple[TrackEvaluator, MemoryMaps]:
-        """An animal at the start of its track, and its empty memory maps."""
+    ) -> MemorySums:
+        """Follow an animal from the start of its track to the last of these steps."""
         track, blocks = self.tracks[animal], self.track_blocks(animal, self.spec.learning_reach)
-        maps = self.block_cache.require(blocks)
-        memories = MemoryMaps(maps, blocks, len(inputs.habitat.bands), inputs.with_gradient)
+        maps, terms = self.block_cache.require(blocks), len(inputs.habitat.bands)
+        memory = MemoryMaps(maps, blocks, terms, inputs.with_gradient, self.folder)
         cells, index = np.array([track.rows, track.cols], np.int64), np.cumsum(scored) - 1
-        return TrackEvaluator(maps, inputs, memories, cells, np.where(scored, index, -1)), memories
+        evaluator = TrackEvaluator(maps, inputs, memory, cells, np.where(scored, index, -1))
+        for span in memory.along(maps, cells, (0, int(np.flatnonzero(scored)[-1]) + 1), self.spec):
+            evaluator.follow(*span)
+        return evaluator.result
 
     def _partition(self, alone: int | None) -> Partition:
         tracks = self.tracks if alone is None else [self.tracks[alone]]
@@ -213,7 +226,7 @@ class Evaluation:
         if first not in self._stepwise:
             states = [self._stratum(it)[:2] for it in strata]
             active = spec.terms_at(spec.strata[first])
-            self._stepwise[first] = Stepwise(spec, states, active, self._scores)
+            self._stepwise[first] = Stepwise(spec, states, active, self._scores, likelihood.folder)
         stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
         near, learnt = (
             likelihood.track_blocks(animal, it) for it in (spec.step_reach, spec.learning_reach)
@@ -229,8 +242,7 @@ class Evaluation:
         likelihood, track = self._likelihood, self._likelihood.tracks[animal]
         inputs = self.inputs(animal, stratum)
         shared, among = self._habitat_sums(animal, stratum, inputs), wanted[track.scored]
-        evaluator, _ = likelihood.track_evaluator(inputs, animal, wanted)
-        own = evaluator.advance(int(np.flatnonzero(wanted)[-1]) + 1)
+        own = likelihood.memory_sums(inputs, animal, wanted)
         steps, scores = np.empty(len(own.share)), np.empty(own.share_gradient.shape)
         shared = HabitatSums(shared.logs[among], shared.gradient[among])
         step_logliks(shared, own, math.log(inputs.baseline), steps, scores)

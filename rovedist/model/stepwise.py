@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from rovedist.model.grid import Block, Floats, Track
 from rovedist.model.kernels.follow_steps import Scoring, State, follow_double, follow_single
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, terms_of
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.memory import MemoryMaps
 from rovedist.model.kernels.normaliser_memory import MemorySums
 from rovedist.model.kernels.scored_blocks import ScoreCache
 from rovedist.model.kernels.step_sums import Animal, Scratch
 from rovedist.model.kernels.step_weights import Field, Kernel
+from rovedist.model.memory_maps import MemoryMaps
 from rovedist.model.parameters import TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.model.varying import Stretch, bounds_of, dated_blocks, multipliers
@@ -46,7 +47,7 @@ class Stepwise:
     """What the animals share in one stratum, with each of its `states`' parameters and tables.
 
     Strata with the same habitat share their `scores`. The sums are made in single precision, and
-    again in double for the steps that need it.
+    again in double for the steps that need it. `folder` is as for MemoryMaps.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Stepwise:
         states: Sequence[tuple[Parameters, KernelInputs]],
         active: Sequence[Term],
         scores: dict[Hashable, ScoreCache],
+        folder: Path | None,
     ):
         parameters, inputs = min(states, key=lambda state: state[0].baseline)  # the finest memory
         terms, self._spec = terms_of(spec, parameters), spec
@@ -64,7 +66,7 @@ class Stepwise:
         self._varies = np.array([spec.varies(term, parameters) for term in self._terms], bool)
         self._inputs = inputs._replace(habitat=self._habitat.only(np.zeros_like(self._varies)))
         self._given, self._states = states, cache(partial(_tabulate, self._inputs, states))
-        self._scores = scores
+        self._scores, self._folder = scores, folder
 
     def steps(
         self,
@@ -121,10 +123,8 @@ class Stepwise:
         inputs, times = self._inputs, np.flatnonzero(wanted)
         maps = block_cache.require([*blocks[0], *blocks[1]])
         field = self._field(maps, track, stretches, blocks[0], precision)
-        memories = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient)
-        both = memories.reference, memories.working
+        memory = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient, self._folder)
         cells = np.array([track.rows, track.cols], np.int64)
-        animal = Animal(inputs, memories.tile_habitat, both, cells)
         columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)
         shape, rows = (len(self._given), len(times)), np.full((len(self._given), len(wanted)), -1)
@@ -140,5 +140,7 @@ class Stepwise:
                 )
                 field.scored.dated_rows[:] = False
             span = span[1], min(stretch.stop, int(times[-1]) + 1)
-            follow(field, animal, span, scoring)
+            for part in memory.along(maps, cells, span, self._spec):
+                animal = Animal(inputs, memory.tile_habitat, memory.memories, cells)
+                follow(field, animal, part, scoring)
         return out.log_chosen.reshape(shape), gradient.reshape(*shape, columns).astype(float)

@@ -3,7 +3,7 @@
 A replicate is one simulated track from one start. Its random numbers follow from the seed, the
 start's key and its own number, so it does not depend on where it is drawn. Places reach the workers
 through a private file, never in a task. Each task's results go into the run's journal, so a plan
-that was stopped goes on with the replicates that it lacks.
+that was stopped goes on with the replicates that it lacks, and a long one from its checkpoint.
 """
 
 import hashlib
@@ -22,18 +22,19 @@ import numpy as np
 from rovedist.cluster.pool import Pool
 from rovedist.errors import RovedistError
 from rovedist.model.conditions import UNCHANGING, Conditions
-from rovedist.model.grid import Block, Floats, Grid, Ints
+from rovedist.model.grid import Block, Grid, Ints
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.progress import Progress
 from rovedist.simulation.terrain import EndOfData, Extent, Terrain, extent_around
-from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
 from rovedist.store.code_version import code_version
 from rovedist.store.files import write_bytes
 from rovedist.store.journal import Journal
 from rovedist.store.records import digest_of
 from rovedist.store.run import Run
+from rovedist.store.track_checkpoint import TrackCheckpoint
+from rovedist.store.track_memory import last_memory
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.study import Study
 
@@ -72,7 +73,8 @@ def replicate(
     simulator: Simulator,
     start: Start,
     rng: np.random.Generator,
-    memory: Mapping[Block, Floats] | None = None,
+    memory: Mapping[Block, Any] | None = None,
+    checkpoint: TrackCheckpoint | None = None,
 ) -> Ints:
     """(row or column, time) cells, from the last one of the history."""
     cells = simulator.track(
@@ -83,6 +85,7 @@ def replicate(
         memory,
         start.conditions,
         start.chance,
+        checkpoint,
     )
     return np.array(cells)[:, start.history.shape[1] - 1 :]
 
@@ -173,13 +176,21 @@ def _simulator(
         len(t.rows) for t in tracks
     )
     parameters = plan.estimates if draw is None else plan.draws_of(draw[0])[draw[1]]
-    return Simulator(terrain.block_cache, terrain.spec, parameters, length, centre)
+    folder = posted.address.checkpoints
+    return Simulator(terrain.block_cache, terrain.spec, parameters, length, centre, folder)
 
 
 @lru_cache(maxsize=1)
-def _last_memory(posted: _Posted, animal: int) -> dict[Block, Floats]:
-    snapshots = optimum.read_memory(open_at(posted.address), animal)
-    return {block: maps[:, -1].astype(np.float64) for block, maps in snapshots.items()}
+def _last_memory(posted: _Posted, animal: int) -> Mapping[Block, Any]:
+    return last_memory(posted.address, animal)
+
+
+def _checkpoint(task: _Task, plan: Plan[Any]) -> TrackCheckpoint | None:
+    """For a track that is longer than a task should be, and so has the task to itself."""
+    folder = task.posted.address.checkpoints
+    if folder is None or plan.starts[task.start].length <= TASK_STEPS[1]:
+        return None
+    return TrackCheckpoint(folder / f"{task.posted.identity}-{task.start}-{task.numbers.start}.zip")
 
 
 def _simulate(task: _Task) -> Simulated[Any]:
@@ -194,11 +205,8 @@ def _simulate(task: _Task) -> Simulated[Any]:
         seed = np.random.SeedSequence(plan.seed, spawn_key=(*start.key, number))
         own = start.conditions.in_group(plan.groups[number % len(plan.groups)], start.length)
         conditions.append(own[start.history.shape[1] - 1 : -1])
-        tracks.append(
-            replicate(
-                simulator, replace(start, conditions=own), np.random.default_rng(seed), memory
-            )
-        )
+        rng, checkpoint = np.random.default_rng(seed), _checkpoint(task, plan)
+        tracks.append(replicate(simulator, replace(start, conditions=own), rng, memory, checkpoint))
     cells, end = np.stack(tracks, axis=1), _end_of_data(posted, terrain)
     return Simulated(
         [plan.summarise(terrain, cells, conditions)],
@@ -290,6 +298,9 @@ def simulate_plan(
             start, numbers = tasks[index].start, tasks[index].numbers
             journal.add((posted.identity, start, numbers.start, numbers.stop), found)
             journal.add((posted.identity, start, numbers.start), numbers.stop)
+            if checkpoint := _checkpoint(tasks[index], plan):
+                journal.flush()
+                checkpoint.path.unlink(missing_ok=True)
             waiting[start][numbers.start], done = found, done + len(numbers)
             progress.update("simulated tracks", done, total)
             left[start] -= 1

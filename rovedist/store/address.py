@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from rovedist.model.likelihood import Likelihood
 from rovedist.store.run import Run
+from rovedist.study.models import block_cache_of
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,9 @@ class Address:
 @lru_cache(maxsize=1)
 def open_at(address: Address) -> Run:
     return Run(address.folder, checked=None)  # the driver has done that
+
+
+@lru_cache(maxsize=1)
+def open_likelihood(address: Address) -> Likelihood:
+    study = open_at(address).study
+    return Likelihood(study.model, study.tracks, block_cache_of(study), address.checkpoints)

@@ -71,14 +71,18 @@ def _cells(first: Block, last: Block, index: tuple[int, ...] = ()) -> Any:
     return *index, ..., rows, cols
 
 
+def by_shard(blocks: Iterable[Block]) -> list[list[Block]]:
+    shards = defaultdict(list)
+    for block in blocks:
+        shards[block[0] // SHARD, block[1] // SHARD].append(block)
+    return list(shards.values())
+
+
 def write_blocks(
     target: zarr.Array, index: tuple[int, ...], blocks: Mapping[Block, NDArray[Any]]
 ) -> None:
     """Write blocks under `target[index]`, each shard in one go."""
-    shards = defaultdict(list)
-    for block in blocks:
-        shards[block[0] // SHARD, block[1] // SHARD].append(block)
-    for members in shards.values():
+    for members in by_shard(blocks):
         (top, left), (bottom, right) = np.min(members, axis=0), np.max(members, axis=0)
         shape = (bottom - top + 1) * BLOCK, (right - left + 1) * BLOCK
         window = np.full((*target.shape[len(index) : -2], *shape), target.fill_value, np.float32)

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rovedist.model.stored_pages import SCRATCH
 from rovedist.store.code_version import code_version
 from rovedist.store.files import naming, sweep
 from rovedist.store.records import DIGEST_SIZE, decode, digest_of, encode
@@ -81,6 +82,12 @@ class Journal:
             with naming(self.folder):
                 self._writer.write(head + value)
 
+    def flush(self) -> None:
+        """Now, and not within FLUSH_SECONDS."""
+        if self._writer and self.folder:
+            with naming(self.folder):
+                self._writer.flush()
+
 
 @contextmanager
 def _flushing(file: BinaryIO, folder: Path) -> Iterator[None]:
@@ -110,6 +117,8 @@ def open_journal(parent: Path, command: str) -> Iterator[Journal]:
     for private in (folder.parent, folder):
         private.mkdir(mode=0o700, exist_ok=True)
     sweep(folder, held=True)
+    for leftover in folder.glob(f"{SCRATCH}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
     path = folder / "journal"
     path.touch(mode=0o600)
     with path.open("r+b") as reader, _flushing(writer := path.open("ab", 2**20), folder):

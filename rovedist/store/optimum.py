@@ -1,13 +1,13 @@
 """At the full model's optimum: each step's log-likelihood, and each animal's memory maps."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, Block, Floats, Ints, Track, blocks_near
+from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
 from rovedist.model.parameters import MEMORIES
 from rovedist.model.states import Decoded
 from rovedist.store.arrays import (
@@ -17,16 +17,14 @@ from rovedist.store.arrays import (
     put_coordinates,
     read,
     read_blocks,
-    write_blocks,
 )
 from rovedist.store.checksums import adopt
 from rovedist.store.run import Run
 
-if TYPE_CHECKING:
-    import xarray
-
 PATH = "optimum"
+CHECKPOINTS = f"{PATH}/checkpoints"
 SNAPSHOTS = 5
+CHECKPOINT_FIXES, MOST_CHECKPOINTS = 2000, 16
 
 
 def snapshot_times(track: Track) -> Ints:
@@ -41,21 +39,31 @@ def is_current(run: Run) -> bool:
     return fit is not None and run.notes(PATH).get("loglik") == fit.loglik
 
 
-def prepare(run: Run) -> None:
-    """Empty arrays, in which each animal has files of its own."""
+def checkpoint_times(track: Track) -> Ints:
+    """Evenly along a track that is too long to be learnt again from its snapshots in a moment."""
+    spacing = max(CHECKPOINT_FIXES, -(-len(track.rows) // MOST_CHECKPOINTS))
+    return np.arange(spacing, len(track.rows), spacing)
+
+
+def prepare(run: Run, loglik: float) -> None:
+    """Empty arrays, in which each animal has files of its own; or those begun for this fit."""
+    if run.notes(PATH).get("begun") == loglik:
+        return
     run.discard(PATH)
     group, tracks = run.root.create_group(PATH), run.study.tracks
     put_coordinates(group, run.study.grid)
     put(group, "snapshot_time", [*map(snapshot_times, tracks)], ["animal", "snapshot"])
     for memory in MEMORIES:
         create_map(group, memory, {"animal": len(tracks), "snapshot": SNAPSHOTS}, 1, 0.0)
-
-
-def write_memory(run: Run, animal: int, maps: Mapping[Block, NDArray[np.float32]]) -> None:
-    """Called by the animal's worker, with (memory, snapshot, BLOCK, BLOCK) arrays."""
-    for index, memory in enumerate(MEMORIES):
-        blocks = {block: both[index] for block, both in maps.items() if both[index].any()}
-        write_blocks(zarr.open_array(run.store / PATH / memory, mode="r+"), (animal,), blocks)
+    times = [*zip_longest(*map(checkpoint_times, tracks), fillvalue=-1)]
+    if times:
+        checkpoints = run.root.create_group(CHECKPOINTS)
+        put_coordinates(checkpoints, run.study.grid)
+        put(checkpoints, "time", np.transpose(times), ["animal", "checkpoint"])
+        for memory in MEMORIES:
+            sizes = {"animal": len(tracks), "checkpoint": len(times)}
+            create_map(checkpoints, memory, sizes, 2, 0.0)
+    group.update_attributes({"begun": loglik})
 
 
 def complete(run: Run, loglik: float, steps: Sequence[Floats], states: Sequence[Decoded]) -> None:
@@ -73,7 +81,7 @@ def complete(run: Run, loglik: float, steps: Sequence[Floats], states: Sequence[
             by_fix(run.study.tracks, [it.chances for it in states]),
             ["fix"],
         )
-    group.update_attributes({"loglik": loglik})
+    group.attrs.put({"loglik": loglik})
 
 
 def by_fix(tracks: Sequence[Track], steps: Sequence[NDArray[Any]]) -> Floats:
@@ -104,22 +112,3 @@ def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
     maps = [read_blocks(array(run.root, f"{PATH}/{name}"), (animal,), near) for name in MEMORIES]
     both = {block: np.stack([one[block] for one in maps]) for block in near}
     return {block: values for block, values in both.items() if values.any()}
-
-
-def empty_maps() -> NDArray[np.float32]:
-    return np.zeros((len(MEMORIES), SNAPSHOTS, BLOCK, BLOCK), np.float32)
-
-
-def memory_dataset(run: Run, animal: int) -> "xarray.Dataset":
-    """An animal's maps over `fix`, `y` and `x`, around its track."""
-    import xarray
-
-    track, reach = run.study.tracks[animal], run.study.model.learning_reach
-    times, snapshots = np.unique(snapshot_times(track), return_index=True)
-    y, x = (
-        slice(cells[track.observed].min() - reach, cells[track.observed].max() + reach + 1)
-        for cells in (track.rows, track.cols)
-    )
-    stored = xarray.open_zarr(run.root.store, group=PATH, consolidated=False, mask_and_scale=False)
-    maps = stored[list(MEMORIES)].isel(animal=animal, snapshot=snapshots, y=y, x=x)
-    return maps.rename(snapshot="fix").assign_coords(fix=times + 1).drop_attrs(deep=False)

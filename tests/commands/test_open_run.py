@@ -3,10 +3,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.store.holding import claim
+from rovedist.fitting.evaluator import Evaluator
+from rovedist.model.parameters import MEMORIES
+from rovedist.store import arrays, optimum, track_memory
+from rovedist.store.holding import claim, hold
 from tests.program import rovedist
 
 
@@ -49,6 +53,50 @@ def test_memory_is_lazy_and_holds_what_the_last_fix_taught(small_run):
     assert float(learnt) >= run.result.fit.parameters.reference_learning * (1 - 1e-6)
     with pytest.raises(api.InputError, match="Choose from synthetic-1"):
         run.memory("nobody")
+
+
+def by_the_rule(run, animal, x, y):
+    """(memory, fix, place) values, by the model's equation."""
+    track, p = run.study.tracks[animal], run.result.fit.parameters
+    limit = run.study.model.max_learning_distance
+    learning, decay, falloff = np.array([p.memory(it) for it in MEMORIES]).T[..., None]
+    found = [np.zeros((2, len(x)))]
+    for east, north in zip(*run.study.grid.centres(track.rows, track.cols), strict=True):
+        metres, m = np.hypot(x - east, y - north), found[-1]
+        near = np.where(metres <= limit, np.exp(-falloff * metres), 0)
+        room = 1 - m if p.learning == "saturating" else 1
+        found.append(m + near * learning * room - (1 - near) * decay * m)
+    return np.stack(found[1:], axis=1)
+
+
+@pytest.mark.parametrize("checkpoints", [False, True])
+def test_memory_is_there_at_every_fix(checkpoints, small_run, tmp_path, monkeypatch):
+    folder = shutil.copytree(small_run, tmp_path / "run")
+    if checkpoints:
+        monkeypatch.setattr(optimum, "CHECKPOINT_FIXES", 170)
+        monkeypatch.setattr(arrays, "SHARD", 1)
+        monkeypatch.setattr(track_memory, "SHARD", 1)
+        with hold(folder) as held:
+            held.discard("optimum")
+            Evaluator(held, InProcess()).store_optimum()
+        stored = xarray.open_datatree(folder / "run.zarr", engine="zarr", consolidated=False)
+        assert stored["optimum/checkpoints"].time[1].values.tolist() == [170, 340, 510]
+    run = api.open_run(folder)
+    fixes, maps = run.fixes.query("animal == 'synthetic-2'")[::40], run.memory("synthetic-2")
+    x, y = fixes.x.to_numpy() + 25, fixes.y.to_numpy()
+    found = maps.sel(x=xarray.DataArray(x), y=xarray.DataArray(y)).to_dataarray()
+    assert maps.fix.values.tolist() == list(range(1, 601)) and found.dtype == np.float32
+    np.testing.assert_allclose(found, by_the_rule(run, 1, x, y), rtol=1e-6, atol=1e-7)
+
+
+def test_memory_of_a_fit_that_has_since_changed_is_refused(small_run, tmp_path):
+    maps = api.open_run(folder := shutil.copytree(small_run, tmp_path / "run")).memory(
+        "synthetic-1"
+    )
+    with hold(folder) as held:
+        held.note("optimum", loglik=0.0)
+    with pytest.raises(api.RovedistError, match="has changed"):
+        maps.isel(fix=9).load()
 
 
 def test_figures_are_matplotlib_objects_and_displays_are_short(small_run):

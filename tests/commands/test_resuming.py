@@ -12,10 +12,12 @@ from rovedist import api
 from rovedist.cluster.pool import InProcess
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.inference.search import Request
+from rovedist.model import walker
 from rovedist.progress import Progress
 from rovedist.simulation.pipeline import Plan, Start, simulate_plan
 from rovedist.simulation.synthetic import TRUTH
 from rovedist.store.holding import hold
+from rovedist.store.optimum import read_memory
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
 
@@ -113,6 +115,57 @@ def test_requests_of_every_kind_are_kept(fitted, tmp_path):
             raise InterruptedError
         with evaluator_for(run, "sample", Stopping(0), Progress()) as evaluator:
             np.testing.assert_equal(evaluator.evaluate(requests), values)
+
+
+def test_the_memory_maps_of_finished_animals_are_kept_unless_they_are_damaged(small_run, tmp_path):
+    folder = shutil.copytree(small_run, tmp_path / "run")
+
+    def attempt(pool):
+        with hold(folder) as run, evaluator_for(run, "fit", pool, Progress()) as evaluator:
+            evaluator.store_optimum()
+
+    with hold(folder) as run:
+        run.discard("optimum")
+    with pytest.raises(InterruptedError):
+        attempt(Stopping(2, cores=9))
+    damaged = min((folder / "run.zarr/optimum/reference/c").glob("*/0/0/0"))
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    attempt(second := Stopping(cores=9))
+    assert second.work == {"memory": 2}
+    for animal in range(3):
+        np.testing.assert_equal(*(read_memory(Run(it), animal) for it in (folder, small_run)))
+
+
+def cells_of(terrain, cells, conditions):
+    return cells
+
+
+def test_a_long_track_goes_on_from_its_workers_checkpoint(fitted, tmp_path, monkeypatch):
+    run, times, walk = Run(fitted), [], walker.walk
+    start = Start(np.array([[128], [128]]), 26_000)
+    plan = Plan(run.study.grid, run.study.sources, [start], TRUTH, 1, 1, cells_of)
+
+    def simulated():
+        with run.resuming("test", tmp_path):
+            ((_, found),) = simulate_plan(run, plan, InProcess(), tmp_path, "test", Progress())
+            assert not list(tmp_path.rglob("*.zip"))
+        return found.summaries
+
+    def dying(*arguments):
+        times.append(arguments[-2][0])
+        if times[-1] > 15_000 > times[0]:
+            raise InterruptedError
+        return walk(*arguments)
+
+    whole = simulated()
+    monkeypatch.setattr("rovedist.store.track_checkpoint.SECONDS", 0)
+    monkeypatch.setattr(walker, "walk", dying)
+    with pytest.raises(InterruptedError):
+        simulated()
+    stopped_at = times.pop()
+    times.clear()
+    np.testing.assert_equal(simulated(), whole)
+    assert times[0] == stopped_at
 
 
 def longest_step(terrain, cells, conditions):

@@ -10,6 +10,7 @@ from rovedist.inference.reduced import CENTRE_PULL
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
+from rovedist.model.replay import replay
 from tests.reference import Twin
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
@@ -107,12 +108,10 @@ def test_memory_chunks_are_the_twins_maps():
     land = world(4, animals=1)
     likelihood = land.likelihood()
     inputs = likelihood.at(TYPICAL).inputs(0)
-    track_evaluator, memories = likelihood.track_evaluator(inputs, 0, likelihood.tracks[0].scored)
-    twin = land.twin(TYPICAL)
-    for time, fix in enumerate(land.fixes[0]):
+    blocks, twin = likelihood.track_blocks(0, land.spec.learning_reach), land.twin(TYPICAL)
+    maps = replay(likelihood, inputs, 0, blocks, range(len(land.fixes[0])))
+    for time, (fix, chunks) in enumerate(zip(land.fixes[0], maps, strict=True)):
         twin.learn(fix)
-        track_evaluator.advance(time + 1)
-        chunks = memories.chunks((inputs.reference, inputs.working), time)
         for row, col in np.argwhere(~np.isnan(land.layers[0]))[time::29]:
             (i, r), (j, c) = divmod(row + land.corner[0], 128), divmod(col + land.corner[1], 128)
             found = chunks[i, j][:, r, c] if (i, j) in chunks else [0, 0]

@@ -6,6 +6,7 @@ from hypothesis import given
 from scipy import stats
 
 from rovedist.model.kernels.inputs import tabulate
+from rovedist.model.replay import replay
 from rovedist.model.simulator import Simulator
 from tests.worlds import TYPICAL, parameters, world
 
@@ -65,11 +66,8 @@ def test_a_track_goes_on_from_stored_memory_as_from_its_history():
     land = corner_world()
     (track,) = land.tracks()
     inputs = tabulate(TYPICAL, land.spec, len(land.fixes[0]))
-    track_evaluator, memories = land.likelihood().track_evaluator(
-        inputs, 0, land.tracks()[0].scored
-    )
-    track_evaluator.advance(len(track.rows))
-    memory = memories.chunks((inputs.reference, inputs.working), len(track.rows) - 1)
+    blocks = land.likelihood().track_blocks(0, land.spec.learning_reach)
+    (memory,) = replay(land.likelihood(), inputs, 0, blocks, [len(track.rows) - 1])
     simulator, rng = (
         Simulator(land.block_cache(), land.spec, TYPICAL, len(land.fixes[0])),
         np.random.default_rng(2),

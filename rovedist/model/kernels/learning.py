@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from rovedist.model.grid import BLOCK, Floats
 from rovedist.model.kernels.habitat import (
     Habitat,
     HabitatBlocks,
@@ -18,7 +19,8 @@ from rovedist.model.kernels.habitat import (
     slot_of,
     term_run,
 )
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.inputs import KernelInputs
+from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.memory import (
     ACROSS,
     HIGHEST,
@@ -169,3 +171,34 @@ def learn(
                     score_tile(maps, habitat, tile_habitat, tile, top, left)
                 open_tile(memory, tile, time - 1)
             _learn_tile(tile_habitat, memory, rule, tile, top - row, left - col, time)
+
+
+@kernel
+def restore(
+    maps: HabitatBlocks,
+    inputs: KernelInputs,
+    tile_habitat: TileHabitat,
+    memories: tuple[Memory, Memory],
+    block_row: int,
+    block_col: int,
+    chunk: Floats,
+    time: int,
+) -> None:
+    """Fill a page of both maps, as of `time`."""
+    for top in range(0, BLOCK, TILE):
+        for left in range(0, BLOCK, TILE):
+            row, col = block_row * BLOCK + top, block_col * BLOCK + left
+            tile = tile_at(maps, tile_habitat, row, col)
+            score_tile(maps, inputs.habitat, tile_habitat, tile, row, col)
+            for which in range(2):
+                memory, mass, most = memories[which], 0.0, 0.0
+                for cell in range(TILE * TILE):
+                    most = max(most, chunk[which, top + cell // TILE, left + cell % TILE])
+                if most > 0:
+                    open_tile(memory, tile, time)
+                    for cell in range(TILE * TILE):
+                        i, j = divmod(cell, TILE)
+                        value = chunk[which, top + i, left + j] * tile_habitat.quality[tile, cell]
+                        memory.values[tile, 0, cell] = value
+                        mass += value
+                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, time)

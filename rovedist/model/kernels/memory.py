@@ -1,4 +1,4 @@
-"""An animal's memory maps.
+"""An animal's memory maps, as kernels see them.
 
 A map has one page for each block near the track, which is also its chunk in the store. A page is
 cut into tiles of 8 by 8 cells. Only tiles near the fix are updated; the others fade by a factor
@@ -6,13 +6,12 @@ that is looked up when they are read.
 """
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, ROUNDING, Block, Floats
+from rovedist.model.grid import BLOCK, ROUNDING, Floats
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.movement import distances, exponentials, mirrored
@@ -116,81 +115,6 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
-
-
-class MemoryMaps:
-    """One animal's two memory maps and the habitat under them, empty at first."""
-
-    def __init__(self, maps: HabitatBlocks, blocks: Iterable[Block], terms: int, gradient: bool):
-        self.blocks: list[Block] = []
-        self._terms, self._planes = (terms, 4) if gradient else (0, 1)
-        blocks = list(blocks)
-        pages = np.full(maps.slots.shape, -1, np.int32)
-        self.tile_habitat, self.reference, self.working = self._empty(pages, max(len(blocks), 1))
-        self.cover(maps, blocks)
-
-    def _empty(self, pages: NDArray[np.int32], count: int) -> tuple[TileHabitat, Memory, Memory]:
-        tiles = count * TILES
-        tile_habitat = TileHabitat(
-            pages,
-            np.array([np.nan, -np.inf]),
-            np.zeros(tiles, np.bool_),
-            aligned((tiles, CELLS)),
-            aligned((tiles, CELLS)),
-            aligned((tiles, self._terms, CELLS), np.float32),
-        )
-        reference, working = (
-            Memory(
-                aligned((tiles, self._planes, CELLS)),
-                np.full(tiles, UNKNOWN, np.int32),
-                np.empty(tiles),
-                np.full((count, ACROSS, ACROSS), np.nan),
-                np.zeros(count, np.int32),
-                np.zeros(count, np.int32),
-                np.zeros(1, np.int32),
-            )
-            for _ in range(2)
-        )
-        return tile_habitat, reference, working
-
-    def cover(self, maps: HabitatBlocks, blocks: Iterable[Block]) -> None:
-        """Make sure of a page for each of these blocks that has data."""
-        height, width = maps.slots.shape
-        for block in blocks:
-            at = i, j = block[0] - maps.top, block[1] - maps.left
-            if (
-                0 <= i < height
-                and 0 <= j < width
-                and maps.slots[at] >= 0 > self.tile_habitat.pages[at]
-            ):
-                if len(self.blocks) == len(self.reference.counts):
-                    self._grow()
-                self.tile_habitat.pages[at] = len(self.blocks)
-                self.blocks.append(block)
-
-    def _grow(self) -> None:
-        grown = self._empty(self.tile_habitat.pages, 2 * len(self.blocks))
-        for old, new in zip((self.tile_habitat, self.reference, self.working), grown, strict=True):
-            for old_array, new_array in zip(old, new, strict=True):
-                new_array[: len(old_array)] = old_array
-        self.tile_habitat, self.reference, self.working = grown
-
-    def chunks(self, rules: tuple[LearningRule, LearningRule], time: int) -> dict[Block, Floats]:
-        """Both maps at `time`, as (2, BLOCK, BLOCK) arrays, for blocks that hold any memory."""
-        chunks: dict[Block, Floats] = {}
-        for index, memory in enumerate((self.reference, self.working)):
-            fades = rules[index].fades
-            for page, block in enumerate(self.blocks):
-                tiles = page * TILES + np.flatnonzero(~np.isnan(memory.loads[page]))
-                if len(tiles):
-                    chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
-                    faded = memory.values[tiles, 0] / self.tile_habitat.quality[tiles]
-                    faded *= fades[time - memory.stamps[tiles], None]
-                    by_tile = chunk[index].reshape(ACROSS, TILE, ACROSS, TILE)
-                    by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded.reshape(
-                        -1, TILE, TILE
-                    )
-        return chunks
 
 
 @part

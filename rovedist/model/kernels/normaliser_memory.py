@@ -28,7 +28,6 @@ from rovedist.model.kernels.memory import (
     TILE,
     UNKNOWN,
     Memory,
-    MemoryMaps,
     TileHabitat,
     cell_of,
     fade,
@@ -38,6 +37,7 @@ from rovedist.model.kernels.memory import (
 from rovedist.model.kernels.tile_search import empty_tile_list, list_tiles
 from rovedist.model.kernels.tile_sums import Scratch, Step, own_tile, peak_weight, sum_tiles
 from rovedist.model.kernels.vector import load, splat, store, total
+from rovedist.model.memory_maps import MemoryMaps
 
 FAINTEST = math.exp(-100)
 """The least scaled weight of the animal's own tile at which underflow elsewhere is harmless."""
@@ -75,23 +75,14 @@ class TrackEvaluator:
         self.result = MemorySums(
             np.empty(count), np.full(count, -np.inf), np.zeros(count), *derivatives
         )
-        self._arguments = (
-            maps,
-            inputs,
-            memories.tile_habitat,
-            (memories.reference, memories.working),
-            track,
-            scored,
-        )
-        sums, weighted = np.empty((gradient, TILE)), np.empty(CELLS)
-        self._scratch = Scratch(sums, weighted, empty_tile_list(memories))
-        self._time = 0
+        self._given, self._memory, self._steps = (maps, inputs), memories, (track, scored)
+        self._sums = np.empty((gradient, TILE)), np.empty(CELLS)
 
-    def advance(self, stop: int) -> MemorySums:
-        """Go on through the fix before `stop`."""
-        _follow(*self._arguments, self._time, stop, self._scratch, self.result)
-        self._time = stop
-        return self.result
+    def follow(self, start: int, stop: int) -> None:
+        """Go through the fixes of these times, whose pages are in RAM."""
+        state = self._memory.tile_habitat, self._memory.memories
+        scratch = Scratch(*self._sums, empty_tile_list(state[0]))
+        _follow(*self._given, *state, *self._steps, start, stop, scratch, self.result)
 
 
 @part

@@ -15,7 +15,6 @@ from rovedist.model.kernels.memory import (
     TILES,
     LearningRule,
     Memory,
-    MemoryMaps,
     TileHabitat,
 )
 from rovedist.model.kernels.movement import Movement
@@ -27,8 +26,8 @@ WORD = 64
 lowest_bit: Any = trailing_zeros
 
 
-def empty_tile_list(memories: MemoryMaps) -> TileList:
-    return np.empty((len(memories.tile_habitat.ready), 3), np.int64)
+def empty_tile_list(tile_habitat: TileHabitat) -> TileList:
+    return np.empty((len(tile_habitat.ready), 3), np.int64)
 
 
 @part

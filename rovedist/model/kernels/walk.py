@@ -9,8 +9,8 @@ from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import KernelInputs
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.learning import learn, open_tile, record_mass, score_tile
-from rovedist.model.kernels.memory import TILE, Memory, TileHabitat, tile_at
+from rovedist.model.kernels.learning import learn
+from rovedist.model.kernels.memory import Memory, TileHabitat
 from rovedist.model.kernels.movement import Movement
 from rovedist.model.kernels.sampler import Changing, Offsets, Situation, draw
 from rovedist.model.kernels.step_weights import heading_at
@@ -62,37 +62,6 @@ def _moving(inputs: KernelInputs, moves: Moves, i: int) -> tuple[KernelInputs, O
         KernelInputs(table, habitat, reference, working, moves.baselines[i], tolerance),
         Offsets(moves.running[i], moves.falls[i], moves.beyond[i]),
     )
-
-
-@kernel
-def restore(
-    maps: HabitatBlocks,
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memories: tuple[Memory, Memory],
-    block_row: int,
-    block_col: int,
-    chunk: Floats,
-    time: int,
-) -> None:
-    """Fill a page of both maps, as of `time`."""
-    for top in range(0, BLOCK, TILE):
-        for left in range(0, BLOCK, TILE):
-            row, col = block_row * BLOCK + top, block_col * BLOCK + left
-            tile = tile_at(maps, tile_habitat, row, col)
-            score_tile(maps, inputs.habitat, tile_habitat, tile, row, col)
-            for which in range(2):
-                memory, mass, most = memories[which], 0.0, 0.0
-                for cell in range(TILE * TILE):
-                    most = max(most, chunk[which, top + cell // TILE, left + cell % TILE])
-                if most > 0:
-                    open_tile(memory, tile, time)
-                    for cell in range(TILE * TILE):
-                        i, j = divmod(cell, TILE)
-                        value = chunk[which, top + i, left + j] * tile_habitat.quality[tile, cell]
-                        memory.values[tile, 0, cell] = value
-                        mass += value
-                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, time)
 
 
 @kernel
