@@ -13,6 +13,7 @@ from rovedist.cluster.packing import Herd, pack
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
 from rovedist.fitting import tasks
+from rovedist.fitting.optimum import store_optimum
 from rovedist.inference.search import Found, Request, Search, Value, solve
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
@@ -108,18 +109,9 @@ class Evaluator:
         """Have the store hold the memory maps and step log-likelihoods of the present fit."""
         if optimum.is_current(self.run):
             return
-        fit, steps = self.run.finished_fit(), {}
-        optimum.prepare(self.run)
-        herds = self._herds(Request(fit.parameters, TOLERANCE, False, "memory"))
+        herds = self._herds(Request(self.run.finished_fit().parameters, TOLERANCE, False, "memory"))
         pieces = [places for task in pack([herds], self.pool.cores()) for _, places in task]
-        jobs = [
-            tasks.OptimumTask(self.address, fit.parameters, fit.at_maximum, animals)
-            for animals in pieces
-        ]
-        for _, found in self.pool.map("memory", tasks.store_memory, jobs):
-            steps.update(found)
-        logliks, states = zip(*(steps[animal] for animal in sorted(steps)), strict=True)
-        optimum.complete(self.run, fit.loglik, logliks, list(filter(None, states)))
+        store_optimum(self.run, self.pool, pieces)
 
 
 @contextmanager
