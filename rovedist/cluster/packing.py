@@ -10,6 +10,8 @@ TASK_COST = 0.001
 WORTHWHILE = 0.1
 """Seconds of work beside which a task's overhead, a few milliseconds, does not matter."""
 SMALLEST = 0.005
+LONGEST = 15.0
+"""Seconds of work that are lost with a worker, unless it would be dear to split them."""
 PLENTY = 2.5
 """How many worthwhile tasks each core must have, for it to get more than one."""
 _CHEAP = 0.1
@@ -111,10 +113,12 @@ def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
     cheap_piece = max(min(herd.seconds, herd.shared / _CHEAP) for _, herd in herds)
     least = max(WORTHWHILE, cores * TASK_COST)
     if fair > PLENTY * least and max(longest, cheap_piece) <= 0.6 * fair:
-        tasks = _filled(herds, lambda left: max(left / (2 * cores), least), _CHEAP)
+        most = max(LONGEST, 1.01 * cheap_piece)
+        tasks = _filled(herds, lambda left: min(max(left / (2 * cores), least), most), _CHEAP)
     else:
         room = max(fair, SMALLEST, longest)
         while len(tasks := _filled(herds, lambda _: room, math.inf)) > cores:  # noqa: B023
             room *= 1.03
-    tasks.sort(key=lambda task: -task.seconds)
+    # Full tasks keep their order, so that a point's pieces end together and it can be saved.
+    tasks.sort(key=lambda task: -min(task.seconds, LONGEST / 2))
     return [[(point, tuple(animals)) for point, animals in task.pieces.items()] for task in tasks]

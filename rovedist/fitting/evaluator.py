@@ -113,5 +113,5 @@ def evaluator_for(
     run: Run, command: str, compute: Compute | Pool | None, progress: Progress
 ) -> Iterator[Evaluator]:
     """Start the workers for a command on a run that this process holds."""
-    with run.resuming(command), pool_for(compute, run.folder, progress.say) as pool:
+    with pool_for(compute, run.folder, progress.say) as pool, run.resuming(command):
         yield Evaluator(run, pool)

@@ -52,6 +52,14 @@ def test_hundreds_of_workers_split_a_small_swarm_by_animal():
     assert max(seconds(task, points) for task in tasks) < points[0][0].seconds / 3
 
 
+def test_hours_of_work_go_in_short_tasks_and_point_after_point():
+    points = [deer(40)] * 2000
+    tasks = pack(points, 2)
+    assert max(seconds(task, points) for task in tasks) <= 15
+    order = [point for task in tasks[:400] for point, _ in task]
+    assert order == sorted(order)
+
+
 def test_costs_follow_the_measurements_but_not_one_outlier():
     herd = Herd(1.0, {0: 1.0, 1: 1.0})
     herd.record(1.0, {0: 500.0})
