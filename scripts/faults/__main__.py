@@ -24,7 +24,7 @@ from scripts.faults.trial import CANCEL, FREEZE, KILL, Trial, moments_like
 
 COMMANDS = {
     "fit": "fit {study} --out run",
-    "simulate": "simulate run --runs 150",
+    "simulate": "simulate run --runs 250",
     "validate": "validate run",
     "forecast": "forecast run --animal {animal} --days 7305 --runs 40 --out run/plan "
     "--assume-memory",
@@ -42,8 +42,8 @@ MOST_LOST = 60.0
 MOST_AGE = 10.0
 """Seconds after which a finished task must be safe. A short command could meet MOST_LOST by
 starting from nothing."""
-_VARYING = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums", "run.zarr/progress")
-"""These hold the run's date, or are written by the clock."""
+_DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums")
+_LOGS = ("run.zarr/progress", "cluster/status.json", "cluster/logs/")
 
 
 def _write_study(folder: Path) -> Path:
@@ -56,11 +56,11 @@ def _write_study(folder: Path) -> Path:
 
 
 def _files(folder: Path) -> dict[str, str]:
-    """A digest of each file of the run and of its store, but for the workers' logs."""
+    """A digest of each file of the run and of its store, but for logs and those with its date."""
     found = {}
     for path in filter(Path.is_file, (folder / "run").rglob("*")):
         name = path.relative_to(folder / "run").as_posix()
-        if not name.startswith((*_VARYING, "cluster/logs/")):
+        if not name.startswith(_DATED + _LOGS):
             content = path.read_bytes().replace(bytes(folder), b"")
             found[name] = hashlib.sha256(content).hexdigest()
     return found
@@ -151,6 +151,7 @@ def _table(runs: list[dict]) -> str:
 @click.command()
 @click.argument("commands", metavar="[COMMAND]...", nargs=-1, type=click.Choice(list(COMMANDS)))
 @click.option("--moments", default=100, show_default=True, help="Faults in all.")
+@click.option("--only", type=click.Choice(list(PLACES)), help="Where the workers run.")
 @click.option("--seed", default=1, show_default=True, help="Of the faults and their moments.")
 @click.option("--study", type=click.Path(exists=True, path_type=Path), help="[default: a tiny one]")
 @click.option("--parallel", default=1, show_default=True, help="Runs at a time.")
@@ -162,7 +163,13 @@ def _table(runs: list[dict]) -> str:
     help="Each run's findings are kept here, and it is not made again. Failed runs are kept whole.",
 )
 def main(
-    commands: tuple[str, ...], moments: int, seed: int, study: Path | None, parallel: int, out: Path
+    commands: tuple[str, ...],
+    moments: int,
+    only: str | None,
+    seed: int,
+    study: Path | None,
+    parallel: int,
+    out: Path,
 ) -> None:
     """Run each long command undisturbed, and then through faults at random moments, on local
     workers and on a throw-away SLURM.
@@ -179,7 +186,7 @@ def main(
     for command in dict.fromkeys(["fit", *commands]):
         found = chaos.unbroken(command)
         print(f"{command}, undisturbed: {found['seconds']:.0f} s, {found['work']:.0f} s in tasks")
-    turns = [(command, place) for place in PLACES for command in commands]
+    turns = [(command, place) for place in ([only] if only else PLACES) for command in commands]
     numbers = count()
     with ThreadPoolExecutor(parallel) as lanes:
         while (left := moments - sum(len(run["faults"]) for run in runs)) > 0:
