@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ def array(group: zarr.Group, name: str) -> zarr.Array:
 
 def read(group: zarr.Group, name: str) -> NDArray[Any]:
     return np.asarray(array(group, name)[...])
+
+
+def remove_partial_chunks(folder: Path) -> None:
+    """What zarr was writing when its process was killed."""
+    for leftover in folder.rglob("*.partial"):
+        leftover.unlink(missing_ok=True)
 
 
 def put_coordinates(group: zarr.Group, grid: Grid) -> None:

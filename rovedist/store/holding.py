@@ -10,6 +10,7 @@ from pathlib import Path
 import zarr
 
 from rovedist.errors import InputError
+from rovedist.store.arrays import remove_partial_chunks
 from rovedist.store.checksums import LIST, adopt
 from rovedist.store.damage import faults_of, is_vital, notice, part_of
 from rovedist.store.files import staged, sweep
@@ -58,8 +59,7 @@ def _writable(folder: Path, say: Say) -> Run:
     store = folder.resolve() / STORE
     faults = faults_of(store, lambda key: not is_vital(key))
     faults = unreadable_parts(Run(folder, checked=None)) | faults
-    for leftover in store.rglob("*.partial"):  # zarr's own
-        leftover.unlink(missing_ok=True)
+    remove_partial_chunks(store)
     if not (store / LIST).exists():
         adopt(store)
     sweep((store / LIST).parent, held=True)

@@ -17,6 +17,7 @@ from rovedist.store.arrays import (
     put_coordinates,
     read,
     read_blocks,
+    remove_partial_chunks,
 )
 from rovedist.store.checksums import adopt
 from rovedist.store.run import Run
@@ -70,6 +71,7 @@ def complete(run: Run, loglik: float, steps: Sequence[Floats], states: Sequence[
     """Write each animal's log-likelihoods and any states by scored step, and mark the group
     whole."""
     group = run.root.require_group(PATH)
+    remove_partial_chunks(run.store / PATH)
     adopt(run.store, PATH)
     put(group, "step_loglik", by_fix(run.study.tracks, steps), ["fix"])
     put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])

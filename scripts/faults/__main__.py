@@ -18,6 +18,7 @@ from rovedist.errors import InputError
 from rovedist.simulation.synthetic import Design, write_synthetic
 from rovedist.store.code_version import code_version
 from rovedist.store.files import write_text
+from rovedist.store.outputs import RECORD
 from rovedist.store.run import Run
 from scripts.faults.losses import DRIVER, count_losses
 from scripts.faults.trial import CANCEL, FREEZE, KILL, Trial, moments_like
@@ -42,7 +43,7 @@ MOST_LOST = 60.0
 MOST_AGE = 10.0
 """Seconds after which a finished task must be safe. A short command could meet MOST_LOST by
 starting from nothing."""
-_DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums")
+_DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums", f"plan/{RECORD}")
 _LOGS = ("run.zarr/progress", "cluster/status.json", "cluster/logs/")
 
 
@@ -56,7 +57,7 @@ def _write_study(folder: Path) -> Path:
 
 
 def _files(folder: Path) -> dict[str, str]:
-    """A digest of each file of the run and of its store, but for logs and those with its date."""
+    """A digest of each file of the run and of its store, but for logs and those that depend on its date or path."""
     found = {}
     for path in filter(Path.is_file, (folder / "run").rglob("*")):
         name = path.relative_to(folder / "run").as_posix()
@@ -180,7 +181,8 @@ def main(
     if "ROVEDIST_SANDBOX" not in os.environ:
         sys.exit("Run this through scripts/chaos, which starts a SLURM of its own.")
     commands, study = commands or tuple(COMMANDS), study and study.resolve()
-    setting = hashlib.sha256(repr((code_version(), seed, study)).encode()).hexdigest()[:8]
+    source = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    setting = hashlib.sha256(repr((code_version(), source, seed, study)).encode()).hexdigest()[:8]
     (folder := out.resolve() / setting).mkdir(mode=0o700, parents=True, exist_ok=True)
     chaos, runs = Chaos(folder, study, seed), list[dict]()
     for command in dict.fromkeys(["fit", *commands]):

@@ -33,8 +33,9 @@ def _cause(task: Task, again: Task, faults: Sequence[Fault]) -> Fault | None:
     kills = [fault for fault in past if fault.kind == DRIVER]
     own = [fault for fault in past if fault.worker == task.pid and fault.time > task.start]
     later = [fault for fault in kills if fault.time > task.start]
-    # A worker goes on with its queue for a moment after a cancel, or after its driver's death.
+    # A worker goes on with its queue for a moment after a cancel, a thaw or its driver's death.
     outlived = [it for it in past if it.worker in (None, task.pid) and it.time > task.born]
+    outlived += [it for it in past if it.worker == again.pid]
     return min([*own, *later] or outlived, key=lambda fault: fault.time, default=None)
 
 

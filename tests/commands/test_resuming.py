@@ -16,9 +16,12 @@ from rovedist.model import walker
 from rovedist.progress import Progress
 from rovedist.simulation.pipeline import Plan, Start, simulate_plan
 from rovedist.simulation.synthetic import TRUTH
+from rovedist.store.address import Address, open_likelihood
+from rovedist.store.damage import faults_of
 from rovedist.store.holding import hold
 from rovedist.store.optimum import read_memory
 from rovedist.store.run import Run
+from rovedist.store.track_memory import write_memory
 from tests.report.studies import tiny_study
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -134,6 +137,13 @@ def test_the_memory_maps_of_finished_animals_are_kept_unless_they_are_damaged(sm
     assert second.work == {"memory": 2}
     for animal in range(3):
         np.testing.assert_equal(*(read_memory(Run(it), animal) for it in (folder, small_run)))
+
+
+def test_a_worker_that_thaws_and_repeats_its_task_does_no_damage(small_run, tmp_path):
+    with hold(shutil.copytree(small_run, tmp_path / "run")) as run:
+        address = Address.of(run)
+    write_memory(address, open_likelihood(address).at(run.fit().parameters).inputs(1), 1)
+    assert faults_of(run.store, lambda key: True) == {}
 
 
 def cells_of(terrain, cells, conditions):
