@@ -20,7 +20,7 @@ from rovedist.store.code_version import code_version
 from rovedist.store.files import naming, sweep
 from rovedist.store.records import DIGEST_SIZE, decode, digest_of, encode
 
-CHECKPOINTS = ".checkpoints"
+CHECKPOINTS = ".rovedist-checkpoints"
 """Has a folder for each unfinished command, with its journal and what its workers have saved."""
 FLUSH_SECONDS = 1.0
 _HEAD = struct.Struct(f"<{DIGEST_SIZE}sQI")

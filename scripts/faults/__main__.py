@@ -57,7 +57,7 @@ def _write_study(folder: Path) -> Path:
 
 
 def _files(folder: Path) -> dict[str, str]:
-    """A digest of each file of the run and of its store, but for logs and those that depend on its date or path."""
+    """A digest of each file that is no log, and depends on neither the run's date nor its path."""
     found = {}
     for path in filter(Path.is_file, (folder / "run").rglob("*")):
         name = path.relative_to(folder / "run").as_posix()

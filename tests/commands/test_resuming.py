@@ -28,7 +28,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 
 class Stopping(InProcess):
-    """Stops after so many tasks, which it takes last first. Counts replicates and other tasks."""
+    """Stops after so many tasks, which it takes last first. Counts the work that was in them."""
 
     def __init__(self, tasks=np.inf, cores=1):
         self.tasks, self._cores, self.work = tasks, cores, Counter()
@@ -41,7 +41,10 @@ class Stopping(InProcess):
             if self.tasks == 0:
                 raise InterruptedError
             self.tasks -= 1
-            self.work[label] += len(getattr(job, "numbers", None) or getattr(job, "pieces", "1"))
+            parts = (
+                getattr(job, it) for it in ("numbers", "pieces", "animals") if hasattr(job, it)
+            )
+            self.work[label] += len(next(parts, [job]))
             yield index, function(job)
 
 
@@ -120,7 +123,8 @@ def test_requests_of_every_kind_are_kept(fitted, tmp_path):
             np.testing.assert_equal(evaluator.evaluate(requests), values)
 
 
-def test_the_memory_maps_of_finished_animals_are_kept_unless_they_are_damaged(small_run, tmp_path):
+@pytest.mark.parametrize("damage", [0, 1])
+def test_the_memory_maps_of_finished_animals_are_kept_unless_damaged(damage, small_run, tmp_path):
     folder = shutil.copytree(small_run, tmp_path / "run")
 
     def attempt(pool):
@@ -130,11 +134,12 @@ def test_the_memory_maps_of_finished_animals_are_kept_unless_they_are_damaged(sm
     with hold(folder) as run:
         run.discard("optimum")
     with pytest.raises(InterruptedError):
-        attempt(Stopping(2, cores=9))
-    damaged = min((folder / "run.zarr/optimum/reference/c").glob("*/0/0/0"))
-    damaged.write_bytes(damaged.read_bytes()[:-9])
+        attempt(first := Stopping(1, cores=9))
+    if damage:
+        file = min((folder / "run.zarr/optimum/reference/c").glob("*/0/0/0"))
+        file.write_bytes(file.read_bytes()[:-9])
     attempt(second := Stopping(cores=9))
-    assert second.work == {"memory": 2}
+    assert first.work["memory"] + second.work["memory"] == 3 + damage
     for animal in range(3):
         np.testing.assert_equal(*(read_memory(Run(it), animal) for it in (folder, small_run)))
 

@@ -78,7 +78,7 @@ def before(tmp_path_factory):
 def outputs(folder):
     """Without what a command keeps for itself."""
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    own = {"run.zarr", ".lock", ".rovedist-work"}
+    own = {"run.zarr", ".lock", ".rovedist-work", ".rovedist-checkpoints"}
     return {str(path): (folder / path).read_bytes() for path in files if not own & {*path.parts}}
 
 
