@@ -12,6 +12,7 @@ from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
 from rovedist.fitting import tasks
 from rovedist.fitting.costs import guess
+from rovedist.fitting.optimum import store_optimum
 from rovedist.inference.search import Found, Request, Search, Value, solve
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import Parameters
@@ -102,18 +103,9 @@ class Evaluator:
         """Have the store hold the memory maps and step log-likelihoods of the present fit."""
         if optimum.is_current(self.run):
             return
-        fit, steps = self.run.finished_fit(), {}
-        optimum.prepare(self.run)
-        herds = self._herds(Request(fit.parameters, TOLERANCE, False, "memory"))
+        herds = self._herds(Request(self.run.finished_fit().parameters, TOLERANCE, False, "memory"))
         pieces = [places for task in pack([herds], self.pool.cores()) for _, places in task]
-        jobs = [
-            tasks.OptimumTask(self.address, fit.parameters, fit.at_maximum, animals)
-            for animals in pieces
-        ]
-        for _, found in self.pool.map("memory", tasks.store_memory, jobs):
-            steps.update(found)
-        logliks, states = zip(*(steps[animal] for animal in sorted(steps)), strict=True)
-        optimum.complete(self.run, fit.loglik, logliks, list(filter(None, states)))
+        store_optimum(self.run, self.pool, pieces)
 
 
 @contextmanager
@@ -121,5 +113,5 @@ def evaluator_for(
     run: Run, command: str, compute: Compute | Pool | None, progress: Progress
 ) -> Iterator[Evaluator]:
     """Start the workers for a command on a run that this process holds."""
-    with run.resuming(command), pool_for(compute, run.folder, progress.say) as pool:
+    with pool_for(compute, run.folder, progress.say) as pool, run.resuming(command):
         yield Evaluator(run, pool)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ def array(group: zarr.Group, name: str) -> zarr.Array:
 
 def read(group: zarr.Group, name: str) -> NDArray[Any]:
     return np.asarray(array(group, name)[...])
+
+
+def remove_partial_chunks(folder: Path) -> None:
+    """What zarr was writing when its process was killed."""
+    for leftover in folder.rglob("*.partial"):
+        leftover.unlink(missing_ok=True)
 
 
 def put_coordinates(group: zarr.Group, grid: Grid) -> None:
@@ -71,14 +78,18 @@ def _cells(first: Block, last: Block, index: tuple[int, ...] = ()) -> Any:
     return *index, ..., rows, cols
 
 
+def by_shard(blocks: Iterable[Block]) -> list[list[Block]]:
+    shards = defaultdict(list)
+    for block in blocks:
+        shards[block[0] // SHARD, block[1] // SHARD].append(block)
+    return list(shards.values())
+
+
 def write_blocks(
     target: zarr.Array, index: tuple[int, ...], blocks: Mapping[Block, NDArray[Any]]
 ) -> None:
     """Write blocks under `target[index]`, each shard in one go."""
-    shards = defaultdict(list)
-    for block in blocks:
-        shards[block[0] // SHARD, block[1] // SHARD].append(block)
-    for members in shards.values():
+    for members in by_shard(blocks):
         (top, left), (bottom, right) = np.min(members, axis=0), np.max(members, axis=0)
         shape = (bottom - top + 1) * BLOCK, (right - left + 1) * BLOCK
         window = np.full((*target.shape[len(index) : -2], *shape), target.fill_value, np.float32)

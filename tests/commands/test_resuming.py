@@ -12,18 +12,23 @@ from rovedist import api
 from rovedist.cluster.pool import InProcess
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.inference.search import Request
+from rovedist.model import walker
 from rovedist.progress import Progress
 from rovedist.simulation.pipeline import Plan, Start, simulate_plan
 from rovedist.simulation.synthetic import TRUTH
+from rovedist.store.address import Address, open_likelihood
+from rovedist.store.damage import faults_of
 from rovedist.store.holding import hold
+from rovedist.store.optimum import read_memory
 from rovedist.store.run import Run
+from rovedist.store.track_memory import write_memory
 from tests.report.studies import tiny_study
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
 class Stopping(InProcess):
-    """Stops after so many tasks, which it takes last first. Counts replicates and other tasks."""
+    """Stops after so many tasks, which it takes last first. Counts the work that was in them."""
 
     def __init__(self, tasks=np.inf, cores=1):
         self.tasks, self._cores, self.work = tasks, cores, Counter()
@@ -36,7 +41,10 @@ class Stopping(InProcess):
             if self.tasks == 0:
                 raise InterruptedError
             self.tasks -= 1
-            self.work[label] += len(getattr(job, "numbers", None) or getattr(job, "pieces", "1"))
+            parts = (
+                getattr(job, it) for it in ("numbers", "pieces", "animals") if hasattr(job, it)
+            )
+            self.work[label] += len(next(parts, [job]))
             yield index, function(job)
 
 
@@ -113,6 +121,66 @@ def test_requests_of_every_kind_are_kept(fitted, tmp_path):
             raise InterruptedError
         with evaluator_for(run, "sample", Stopping(0), Progress()) as evaluator:
             np.testing.assert_equal(evaluator.evaluate(requests), values)
+
+
+@pytest.mark.parametrize("damage", [0, 1])
+def test_the_memory_maps_of_finished_animals_are_kept_unless_damaged(damage, small_run, tmp_path):
+    folder = shutil.copytree(small_run, tmp_path / "run")
+
+    def attempt(pool):
+        with hold(folder) as run, evaluator_for(run, "fit", pool, Progress()) as evaluator:
+            evaluator.store_optimum()
+
+    with hold(folder) as run:
+        run.discard("optimum")
+    with pytest.raises(InterruptedError):
+        attempt(first := Stopping(1, cores=9))
+    if damage:
+        file = min((folder / "run.zarr/optimum/reference/c").glob("*/0/0/0"))
+        file.write_bytes(file.read_bytes()[:-9])
+    attempt(second := Stopping(cores=9))
+    assert first.work["memory"] + second.work["memory"] == 3 + damage
+    for animal in range(3):
+        np.testing.assert_equal(*(read_memory(Run(it), animal) for it in (folder, small_run)))
+
+
+def test_a_worker_that_thaws_and_repeats_its_task_does_no_damage(small_run, tmp_path):
+    with hold(shutil.copytree(small_run, tmp_path / "run")) as run:
+        address = Address.of(run)
+    write_memory(address, open_likelihood(address).at(run.fit().parameters).inputs(1), 1)
+    assert faults_of(run.store, lambda key: True) == {}
+
+
+def cells_of(terrain, cells, conditions):
+    return cells
+
+
+def test_a_long_track_goes_on_from_its_workers_checkpoint(fitted, tmp_path, monkeypatch):
+    run, times, walk = Run(fitted), [], walker.walk
+    start = Start(np.array([[128], [128]]), 26_000)
+    plan = Plan(run.study.grid, run.study.sources, [start], TRUTH, 1, 1, cells_of)
+
+    def simulated():
+        with run.resuming("test", tmp_path):
+            ((_, found),) = simulate_plan(run, plan, InProcess(), tmp_path, "test", Progress())
+            assert not list(tmp_path.rglob("*.zip"))
+        return found.summaries
+
+    def dying(*arguments):
+        times.append(arguments[-2][0])
+        if times[-1] > 15_000 > times[0]:
+            raise InterruptedError
+        return walk(*arguments)
+
+    whole = simulated()
+    monkeypatch.setattr("rovedist.store.track_checkpoint.SECONDS", 0)
+    monkeypatch.setattr(walker, "walk", dying)
+    with pytest.raises(InterruptedError):
+        simulated()
+    stopped_at = times.pop()
+    times.clear()
+    np.testing.assert_equal(simulated(), whole)
+    assert times[0] == stopped_at
 
 
 def longest_step(terrain, cells, conditions):
