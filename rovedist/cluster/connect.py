@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from distributed import Client, Scheduler, Security
 
@@ -28,6 +29,7 @@ from rovedist.cluster.stalls import counting_stalls
 from rovedist.cluster.stopping import Stopped, StopSignal, stop_on_signals
 from rovedist.cluster.supervisor import JobSupervisor
 from rovedist.cluster.tasks import Stamp, code_version
+from rovedist.cluster.warm_up import WarmUp
 from rovedist.cluster.watchdog import Watchdog
 from rovedist.progress import listening
 from rovedist.store.files import sweep, write_text
@@ -104,11 +106,8 @@ class _Driver:
         )
         scheduler = client.cluster.scheduler
         self.status.wanted_cores = first = min(count, _FIRST_PROCESSES)
-        self._launch(LocalProcesses(scheduler.address, security, logs, self.private), count, client)
-        where = f"the logs in {logs}"
-        return DaskPool(
-            client, self.status, self.stop_signal, where, None, InlineResults(scheduler), first
-        )
+        processes = LocalProcesses(scheduler.address, security, logs, self.private)
+        return self._launch(processes, count, client, least_cores=first)
 
     def start_jobs(self, path: Path) -> DaskPool:
         request, security = read_cluster_file(path), Security.temporary()
@@ -126,16 +125,13 @@ class _Driver:
             f"Asking for as many worker jobs of {jobs.cores} core(s) as the work can use, and at "
             f"most {request.jobs}. Logs: {jobs.logs}"
         )
-        self._launch(jobs, request.jobs, client)
-        return DaskPool(
+        return self._launch(
+            jobs,
+            request.jobs,
             client,
-            self.status,
-            self.stop_signal,
-            f"the logs in {jobs.logs}",
-            self._stamp(),
-            InlineResults(scheduler),
-            jobs.cores,
-            _QUEUE_DELAY,
+            stamp=self._stamp(),
+            least_cores=jobs.cores,
+            queue_delay=_QUEUE_DELAY,
         )
 
     def join(self, compute: Compute) -> DaskPool:
@@ -149,7 +145,7 @@ class _Driver:
         self.watch(monitor.watch)
         return pool
 
-    def _launch(self, launcher: Launcher, size: int, client: Client) -> None:
+    def _launch(self, launcher: Launcher, size: int, client: Client, **options: Any) -> DaskPool:
         scheduler = client.cluster.scheduler
         self._show(client, scheduler)
         self.stack.callback(launcher.close)
@@ -167,6 +163,15 @@ class _Driver:
         # Two threads, since the supervisor may wait minutes for the queue's answer.
         self.watch(tend)
         self.watch(watchdog.watch)
+        return DaskPool(
+            client,
+            self.status,
+            self.stop_signal,
+            f"the logs in {launcher.logs}",
+            inline_results=InlineResults(scheduler),
+            warm_up=WarmUp(client),
+            **options,
+        )
 
     def watch(self, watch: Callable[[threading.Event], None]) -> None:
         """Run `watch` in a thread until its event is set. Its error comes out of `map`."""

@@ -20,6 +20,7 @@ from rovedist.cluster.packing import TASK_COST
 from rovedist.cluster.pool import Job, Result
 from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stopping import StopSignal
+from rovedist.cluster.warm_up import WarmUp
 from rovedist.errors import RovedistError
 
 _FIRST_SUBMISSION = 32
@@ -38,6 +39,7 @@ class DaskPool:
     """Where the workers' logs are, for messages."""
     stamp: tasks.Stamp | None = None
     inline_results: InlineResults | None = None
+    warm_up: WarmUp | None = None
     least_cores: int = 1
     """The cores to plan for while the first workers are on their way."""
     queue_delay: float = 0.0
@@ -53,6 +55,10 @@ class DaskPool:
     def ask_for(self, cores: int) -> None:
         self.status.wanted_cores = max(self.status.wanted_cores, cores)
         self._asked = True
+
+    def warm_up_with(self, function: Callable[[Job], object], job: Job) -> None:
+        if self.warm_up:
+            self.warm_up.call = tasks.pack(function, job, self.stamp, inline=False)
 
     def publish(self, state: Mapping[str, Any]) -> None:
         self.status.publish(state)

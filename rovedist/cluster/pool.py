@@ -16,6 +16,9 @@ class Pool(Protocol):
     def ask_for(self, cores: int) -> None:
         """Say how many the next `map` can use, if that is not one for each of its jobs."""
 
+    def warm_up_with(self, function: Callable[[Job], object], job: Job) -> None:
+        """Have workers that join from now on run this first. It must write nothing."""
+
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Iterator[tuple[int, Result]]:
@@ -36,6 +39,9 @@ class InProcess:
 
     def ask_for(self, cores: int) -> None:
         """There are no more."""
+
+    def warm_up_with(self, function: Callable[[Job], object], job: Job) -> None:
+        """No worker joins."""
 
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]

@@ -52,7 +52,7 @@ def own_scheduler(
             client = Client(cluster, set_as_default=False)
             stack.callback(client.close)
         # Dask queues only batches of more than two tasks a core, and deals the others out at once.
-        cluster.scheduler.is_rootish = lambda task: True
+        cluster.scheduler.is_rootish = lambda task: not task.worker_restrictions
         cluster.scheduler.add_plugin(_PromptStreams())
         client.scheduler_comm.interval = _SEND_INTERVAL
         # This one repeats what `InlineResults` has already delivered.

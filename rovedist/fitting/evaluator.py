@@ -98,6 +98,9 @@ class Evaluator:
                     _record(costs[point], arrived[point])
                     whole = _joined(arrived.pop(point))
                     yield point, whole if requests[point].by_animal else whole.summed()
+        # Only now, since the first workers have no one to hold up.
+        one_animal = tasks.EvaluationTask(self.address, ((requests[0], (0,)),))
+        self.pool.warm_up_with(tasks.evaluate, one_animal)
 
     def store_optimum(self) -> None:
         """Have the store hold the memory maps and step log-likelihoods of the present fit."""

@@ -70,8 +70,8 @@ def assert_pages_need_the_token(pool, worker_pids):
         urlsplit(pool.status.dashboard[0].split()[-1]).port,
         pool.client.cluster.scheduler,
     )
-    assert '"workers"' in read_page(pool, "/json/identity.json")
-    paths = ["/fit", "/fit.json", "/status", "/info/main/logs.html", "/json/identity.json"]
+    assert '"workers"' in read_page(pool, "/json/counts.json")
+    paths = ["/fit", "/fit.json", "/status", "/info/main/logs.html", "/json/counts.json"]
     for path in [*paths, "/fit?token=", "/fit?token=wr%C3%B6ng", "/sitemap.json"]:
         assert status(port, path) == status(port, path, Cookie=f"rovedist-{port}=wrong") == 403
     assert status(port, "/status/ws", Upgrade="websocket") == 403

@@ -123,11 +123,14 @@ def test_a_hung_worker_is_reported_and_replaced(run, monkeypatch):
     assert said[-1] == saved_snapshot(run)["messages"][-1][1]
 
 
-def test_workers_beyond_the_first_few_start_only_if_the_work_can_use_them(run, monkeypatch):
+def test_later_workers_start_only_if_the_work_can_use_them_and_warm_up_first(run, monkeypatch):
     monkeypatch.setattr("rovedist.cluster.connect._FIRST_PROCESSES", 1)
     with connect(Compute(workers=64), run, print) as pool:
-        results(pool, toys.meet, [(run, 2)] * 2)
+        results(pool, toys.square, [1])
+        pool.warm_up_with(toys.sign, (run, "warm-up"))
+        results(pool, toys.sign_and_meet, [run] * 2)
     assert len(list(run.glob("cluster/logs/worker-*"))) == 2
+    assert {path.read_text() for path in run.glob("*.signed")} == {"work ", "warm-up work "}
 
 
 @pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import rovedist
 from rovedist.cluster.batch.queues import QUEUES, parse_qstat, slurm_state
 from rovedist.cluster.launcher import Phase
 from tests.cluster.toys import ROOT
@@ -125,9 +126,9 @@ def in_pbs_job(script, command, **variables):
 @pytest.mark.parametrize("script", ["driver.pbs", "node.pbs"])
 def test_the_pbs_scripts_find_the_environment_that_qsub_had(provide, script):
     provide("qstat", prints=qstat(7, "Resource_List.walltime = 04:00:00"))
-    done = in_pbs_job(script, "--help")
+    done = in_pbs_job(script, "--version")
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Usage:" in done.stdout
+    assert rovedist.__version__ in done.stdout
 
 
 def test_a_site_that_forbids_qsub_on_its_nodes(provide, small_study, run):

@@ -91,6 +91,18 @@ def meet(job):
     return os.getpid()
 
 
+def sign(job):
+    """Add a word to this process's file."""
+    folder, word = job
+    with (folder / f"{os.getpid()}.signed").open("a") as file:
+        file.write(f"{word} ")
+
+
+def sign_and_meet(folder):
+    sign((folder, "work"))
+    return meet((folder, 2))
+
+
 def take_turn(job):
     """Note the start of task `index`. Task 0 lasts until all `count` have started."""
     log, index, count = job
