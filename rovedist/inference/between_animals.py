@@ -138,10 +138,8 @@ def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
         count if count < FEWEST else len(steps), fit.covariance, [1.0] * fit.df
     )
     if count >= FEWEST and fit.df:
-        (value,) = yield [
-            replace(space.request(x, FINE.tolerance, True, "intervals"), by_animal=True)
-        ]
-        between = _between(fit, x, *space.by_animal(x, value), steps)
+        value = yield from space.derivatives(x, FINE.tolerance, "intervals", by_animal=True)
+        between = _between(fit, x, value.gradients, value.informations, steps)
     usual = math.sqrt(np.mean(np.square(between.widening or [1.0])))
     widened = {
         axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from rovedist.inference.maximise import Optimum, Stopping, predicted_gain
-from rovedist.inference.search import Search
+from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
 
@@ -42,14 +42,10 @@ def measure(bounded: Space, optimum: Optimum, stopping: Stopping) -> Search[Curv
     for step in steps:
         ahead, behind = _longest(space, x, step), _longest(space, x, -step)
         step *= min(ahead, 1.0) if ahead >= min(behind, 1.0) else -min(behind, 1.0)
-    values = yield [
-        space.request(x + step, stopping.tolerance, True, "intervals") for step in steps
-    ]
-    falls = [
-        optimum.gradient - space.by_coordinates(x + step, value)[0]
-        for step, value in zip(steps, values, strict=True)
-    ]
-
+    values = yield from together(
+        [space.derivatives(x + step, stopping.tolerance, "intervals") for step in steps]
+    )
+    falls = [optimum.gradient - value.gradient for value in values]
     lengths = np.linalg.norm(steps, axis=1)
     basis = steps / lengths[:, None]
     # Entry (i, j) is the fall along i from a step along j. Of the two estimates of each mixed

@@ -13,7 +13,6 @@ from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.inference.state_order import in_order
 from rovedist.model.grid import Floats
-from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import TABLE, base_of
 
 ROUGH = Stopping(enough=0.1, tolerance=1e-2, rounds=80)
@@ -164,10 +163,10 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
     if not space.parameters(optimum.x).reference_learning:
         estimates = {name: it for name, it in estimates.items() if base_of(name) != "baseline"}
     order = sorted(estimates, key=lambda name: [*TABLE, base_of(name)].index(base_of(name)))
-    (exact,) = yield [space.request(optimum.x, TOLERANCE, False, "likelihood")]
+    loglik = yield from space.loglik(optimum.x)
     return Fit(
         space.learning,
-        space.loglik(optimum.x, exact),
+        loglik,
         bool(converged),
         min(float(optimum.predicted_gain), 1e300),
         {name: estimates[name] for name in order},

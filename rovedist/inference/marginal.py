@@ -6,74 +6,33 @@ With those held, the means are an ordinary maximisation. The two take turns unti
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from rovedist.inference.estimate import Watch
-from rovedist.inference.laplace import Marginal, Quadratics
+from rovedist.inference.laplace import Quadratics
 from rovedist.inference.maximise import Stopping, corrected, maximise
 from rovedist.inference.random_effects import RandomEffects
-from rovedist.inference.search import Request, Search, Value, together
+from rovedist.inference.search import Search, Value, together
 from rovedist.inference.space import Axis, Space
 from rovedist.inference.spreads import Restricted
 from rovedist.model.grid import Floats
+from rovedist.model.kernels.inputs import TOLERANCE
 
-OWN = Stopping(enough=0.003, tolerance=1e-3, rounds=20, label="animals")
+OWN = Stopping(enough=0.003, tolerance=1e-3, rounds=10, label="animals")
 MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
 DAMPED_FROM = 4
 SETTLED = 0.05
 """The gain in a round, from the spreads and the means, at which the turns end."""
+SETBACK, MOST_SETBACKS = 1.0, 3
+"""A round that loses this much is taken back by half. After so many, the best round stands."""
+NEAR = 0.2
+"""The gain in an animal's log-likelihood up to which a Newton step is trusted."""
+FURTHEST = 12.0
+"""Standard deviations from the mean."""
 WIDEST_STEP = 0.5
 """On the search's scales, for measuring an animal's curvature."""
-
-
-@dataclass(frozen=True, eq=False)
-class MarginalSpace(Space):
-    """The population's means. A point costs one evaluation of each animal.
-
-    That is made where the animal's quadratic puts its likeliest deviations, and a Newton step from
-    there allows for the rest of the way.
-    """
-
-    effects: RandomEffects = field(kw_only=True)
-    quadratics: Quadratics = field(kw_only=True)
-
-    @classmethod
-    def of(cls, effects: RandomEffects, quadratics: Quadratics) -> "MarginalSpace":
-        space = effects.space
-        return cls(
-            space.axes,
-            space.fixed,
-            space.learning,
-            spans=space.spans,
-            effects=effects,
-            quadratics=quadratics,
-        )
-
-    def _points(self, x: Floats) -> Floats:
-        return x + self.quadratics.marginal(x, self.effects).deviations @ self.effects.design.T
-
-    def _effects(self) -> RandomEffects:
-        return replace(self.effects, space=self.effects.space.widened())
-
-    def _marginal(self, x: Floats, value: Value) -> Marginal:
-        found = self.quadratics.moved(self._points(x))._replace(logliks=value.logliks)
-        if value.gradients.size:
-            gradients, curvatures = self._effects().derivatives(found.points, value)
-            found = found._replace(gradients=gradients, curvatures=curvatures)
-        return found.marginal(x, self.effects)
-
-    def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
-        own = self._effects().parameters(self._points(x))
-        return Request(own, tolerance, gradient, label, spans=self.spans, by_animal=True)
-
-    def loglik(self, x: Floats, value: Value) -> float:
-        volumes = self.quadratics.marginal(x, self.effects).volumes
-        return float((self._marginal(x, value).peaks + volumes).sum())
-
-    def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
-        found = self._marginal(x, value)
-        return found.gradients, found.informations
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,65 +42,93 @@ class _Deviations(Space):
     effects: RandomEffects = field(kw_only=True)
     mean: Floats = field(kw_only=True)
 
-    @property
-    def scaled(self) -> Floats:
-        return self.effects.design * self.effects.spreads
-
-    def points(self, x: Floats) -> Floats:
-        return (self.mean + self.scaled @ x)[None]
-
-    def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
-        (own,) = self.effects.parameters(self.points(x))
-        return Request(own, tolerance, gradient, label, self.animals, self.spans)
-
-    def loglik(self, x: Floats, value: Value) -> float:
-        return value.loglik - float(x @ x) / 2
-
-    def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
-        gradients, informations = self.effects.derivatives(self.points(x), value)
-        return gradients @ self.scaled - x, self.scaled.T @ informations @ self.scaled + np.eye(
-            len(x)
-        )
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        scaled = self.effects.design * self.effects.spreads
+        point = self.mean + scaled @ x
+        value = yield from self.effects.derivatives(point[None], tolerance, label, self.animals)
+        with np.errstate(over="ignore", invalid="ignore"):
+            information = scaled.T @ value.informations @ scaled + np.eye(len(x))
+            return Value(value.logliks - x @ x / 2, value.gradients @ scaled - x, information)
 
 
 def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
-    """An animal's point, from deviations to `start` at."""
-    axes = tuple(Axis(str(i), i, "linear", -20.0, 20.0, 0.0, 1.0, 1.0) for i in range(len(start)))
-    spans = effects.space.spans and (effects.space.spans[animal],)
-    space = _Deviations(axes, {}, effects.space.learning, (animal,), spans, effects=effects, mean=x)
+    """An animal's deviations, from those to `start` at."""
+    axes = tuple(
+        Axis(str(i), i, "linear", -FURTHEST, FURTHEST, 0.0, 1.0, 1.0) for i in range(len(start))
+    )
+    space = _Deviations(axes, {}, effects.space.learning, (animal,), effects=effects, mean=x)
     found = yield from maximise(space, start / np.where(effects.spreads, effects.spreads, 1), OWN)
-    return space.points(found.x)[0]
+    return found.x * effects.spreads
 
 
-def _quadratics_at(effects: RandomEffects, points: Floats) -> Search[Quadratics]:
-    """The curvature along the deviations is measured, a standard error to each side.
+def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search[Quadratics]:
+    """At each animal's likeliest deviations, along which the curvature is measured.
 
     The steps' information alone is the curvature only if the model is true.
     """
-
-    def ask(at: Floats) -> Request:
-        return Request(
-            effects.parameters(at),
-            OWN.tolerance,
-            True,
-            OWN.label,
-            spans=effects.space.spans,
-            by_animal=True,
-        )
-
-    (value,) = yield [ask(points)]
-    (gradients, informations), design = effects.derivatives(points, value), effects.design
-    sizes, turns = np.linalg.eigh(design.T @ informations @ design)
+    deviations = yield from together([_likeliest(effects, x, *own) for own in enumerate(starts)])
+    design, look = (
+        effects.design,
+        partial(effects.derivatives, tolerance=OWN.tolerance, label=OWN.label),
+    )
+    points = x + np.array(deviations) @ design.T
+    value = yield from look(points)
+    sizes, turns = np.linalg.eigh(design.T @ value.informations @ design)
     steps = np.moveaxis(design @ turns / np.sqrt(sizes.clip(0) + WIDEST_STEP**-2)[:, None], 2, 0)
-    sides = [points + side * step for step in steps for side in (-1, 1)]
-    values = yield [*map(ask, sides)]
-    seen = np.array([effects.derivatives(*both)[0] for both in zip(sides, values, strict=True)])
+    sides = yield from together([look(points + side * step) for step in steps for side in (-1, 1)])
+    seen = np.array([it.gradients for it in sides])
     falls = (seen[::2] - seen[1::2]) / 2
     curvatures = [
         corrected(information, [*zip(steps[:, animal], falls[:, animal], strict=True)])
-        for animal, information in enumerate(informations)
+        for animal, information in enumerate(value.informations)
     ]
-    return Quadratics(points, value.logliks, gradients, np.array(curvatures))
+    return Quadratics(points, value.logliks, value.gradients, np.array(curvatures))
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalSpace(Space):
+    """The population's means, with the spreads and the integrals' volumes held.
+
+    Each animal is evaluated where its quadratic puts its likeliest deviations, and a Newton step
+    allows for the rest of the way. Only one that is far from there is maximised anew.
+    """
+
+    effects: RandomEffects = field(kw_only=True)
+    quadratics: Quadratics = field(kw_only=True)
+
+    @classmethod
+    def of(cls, effects: RandomEffects, quadratics: Quadratics) -> "MarginalSpace":
+        space, wider = effects.space, replace(effects, space=effects.space.widened())
+        return cls(space.axes, space.fixed, space.learning, effects=wider, quadratics=quadratics)
+
+    def loglik(self, x: Floats) -> Search[float]:
+        return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
+
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        effects, expected = self.effects, self.quadratics.marginal(x, self.effects)
+        deviations = expected.deviations.clip(
+            -FURTHEST * effects.spreads, FURTHEST * effects.spreads
+        )
+        for again in (False, True):
+            points = x + deviations @ effects.design.T
+            value = yield from effects.derivatives(points, tolerance, label)
+            if not np.isfinite(value.informations).all():
+                return value
+            found = Quadratics(points, *value).marginal(x, effects)
+            standard = deviations / np.where(effects.spreads, effects.spreads, 1)
+            reached = value.logliks - (standard**2).sum(axis=1) / 2
+            far = np.flatnonzero(found.peaks - reached > NEAR).tolist()
+            if again or not far:
+                break
+            deviations[far] = yield from together(
+                [_likeliest(effects, x, it, deviations[it]) for it in far]
+            )
+        peaks = np.minimum(found.peaks, reached + NEAR)
+        return Value(peaks + expected.volumes, found.gradients, found.informations)
 
 
 def alternate(
@@ -151,20 +138,28 @@ def alternate(
     effects = RandomEffects(space, names, np.zeros(len(names)))
     usual = np.array([axis.spread for axis in space.axes])
     effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
-    deviations, gained = np.zeros((animals, len(names))), np.inf
+    deviations, setbacks = np.zeros((animals, len(names))), 0
+    best, highest = None, -np.inf
     for done in range(rounds):
-        searches = [_likeliest(effects, x, *own) for own in enumerate(deviations)]
-        quadratics = yield from _quadratics_at(effects, np.array((yield from together(searches))))
-        before = Restricted(quadratics, x, effects)
-        spreads = before.best()
-        gained = before.at(spreads)[0] - before.at(effects.spreads)[0]
+        quadratics = yield from quadratics_near(effects, x, deviations)
+        here = Restricted(quadratics, x, effects)
+        loglik = here.at(effects.spreads)[0]
+        if best and not loglik > highest - SETBACK:  # the quadratics misled, as they can at a bound
+            if (setbacks := setbacks + 1) == MOST_SETBACKS or done == rounds - 1:
+                return best, True
+            effects = replace(effects, spreads=(effects.spreads + best.effects.spreads) / 2)
+            x, deviations = best.x, best.quadratics.marginal(best.x, effects).deviations
+            continue
+        if loglik > highest:
+            best, highest = here, loglik
+        spreads = np.minimum(here.best(), 2 * effects.spreads + WIDEST_STEP)
+        gained = here.at(spreads)[0] - loglik
         if done >= DAMPED_FROM and gained > SETTLED:
             spreads = (spreads + effects.spreads) / 2
         effects, reached = replace(effects, spreads=spreads), list[float]()
         x = (yield from maximise(MarginalSpace.of(effects, quadratics), x, MEANS, reached.append)).x
         watch("animals", max(reached, default=-np.inf))
-        gained += np.ptp(reached) if reached else np.inf
+        if reached and gained + np.ptp(reached) <= SETTLED:
+            return Restricted(quadratics, x, effects), True
         deviations = quadratics.marginal(x, effects).deviations
-        if gained <= SETTLED:
-            break
-    return Restricted(quadratics, x, effects), bool(gained <= SETTLED)
+    return Restricted(quadratics, x, effects), False

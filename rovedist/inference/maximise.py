@@ -100,12 +100,12 @@ def maximise(
     secants: list[tuple[Floats, Floats]] = []
 
     def look(x: Floats) -> Search[tuple[float, Floats, Floats]]:
-        (value,) = yield [space.request(x, stopping.tolerance, True, stopping.label)]
+        value = yield from space.derivatives(x, stopping.tolerance, stopping.label)
         if not np.isfinite(value.informations).all():  # so steep that the gradient overflows
             return -np.inf, np.zeros(len(x)), np.eye(len(x))
-        (gradient, information), pull = space.by_coordinates(x, value), prior * (start - x)
-        loglik = space.loglik(x, value) - float(pull @ (start - x)) / 2
-        return loglik, gradient + pull, information + prior * np.eye(len(x))
+        pull = prior * (start - x)
+        loglik = value.loglik - float(pull @ (start - x)) / 2
+        return loglik, value.gradient + pull, value.information + prior * np.eye(len(x))
 
     x, radius = space.project(start), 1.0
     loglik, gradient, information = yield from look(x)

@@ -5,7 +5,7 @@ a local normal approximation. Their mixture follows a curved ridge, and proposes
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from rovedist.inference.curvature import measure
 from rovedist.inference.estimate import FINE
 from rovedist.inference.importance import Component, Mixture, effective_size, pareto_k, resample
-from rovedist.inference.maximise import Optimum
+from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.priors import Priors
 from rovedist.inference.quadratic import best_step
-from rovedist.inference.search import Search
+from rovedist.inference.search import Search, Value, together
+from rovedist.inference.space import Space
 from rovedist.inference.state_order import in_order
 from rovedist.inference.targets import LABEL, TOLERANCE, Target
 from rovedist.model.grid import Floats
@@ -30,6 +31,9 @@ KERNEL = 0.7
 """A component's width in a spread, over the posterior's."""
 ENOUGH, SHARE, MOST_SHARE = 400, 0.2, 0.8
 """The effective sample that is wanted; and at least, and at most, this share of the draws."""
+MODE = Stopping(enough=0.1, tolerance=TOLERANCE, rounds=40, label=LABEL)
+DOUBTED = 2.0
+"""Standard deviations of a prior."""
 MOST_K = 0.7
 MOST_POINTS = 150
 """For each effective draw that is wanted."""
@@ -65,10 +69,38 @@ def _allowed(target: Target, points: Floats) -> NDArray[np.bool_]:
     return found
 
 
-def _derivatives(target: Target, points: Floats) -> Search[list[tuple[Floats, Floats]]]:
-    at = [(target.space_at(point), point[: target.fit.df]) for point in points]
-    values = yield [space.request(x, TOLERANCE, True, LABEL) for space, x in at]
-    return [space.by_coordinates(x, it) for (space, x), it in zip(at, values, strict=True)]
+def _derivatives(target: Target, point: Floats) -> Search[Value]:
+    return target.space_at(point).derivatives(point[: target.fit.df], TOLERANCE, LABEL)
+
+
+@dataclass(frozen=True, eq=False)
+class _WithPriors(Space):
+    inner: Space = field(kw_only=True)
+    priors: Priors = field(kw_only=True)
+
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        value = (yield from self.inner.derivatives(x, tolerance, label)).summed()
+        precisions = self.priors.deviations**-2
+        return Value(
+            value.logliks + self.priors.log_density(x),
+            value.gradients + precisions * (self.priors.means - x),
+            value.informations + np.diag(precisions),
+        )
+
+
+def _mode(target: Target, priors: Priors) -> Search[Floats]:
+    """From the likelihood's maximum and, if the priors doubt that, from their own."""
+    size = target.fit.df
+    point = np.append(target.best[:size], target.spreads[0])
+    inner, own = target.space_at(point), Priors(priors.means[:size], priors.deviations[:size])
+    space = _WithPriors(inner.axes, inner.fixed, inner.learning, inner=inner, priors=own)
+    doubted = (np.abs(point[:size] - own.means) > DOUBTED * own.deviations).any()
+    starts = [point[:size], *[own.means] * bool(doubted)]
+    optima = yield from together([maximise(space, x, MODE) for x in starts])
+    point[:size] = max(optima, key=lambda optimum: optimum.loglik).x
+    return point
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,17 +111,15 @@ class _Proposer:
     priors: Priors
     adjustment: Floats
 
-    def component(
-        self, point: Floats, derivatives: tuple[Floats, Floats], spreads: Floats, reach: float
-    ) -> Component:
+    def component(self, point: Floats, value: Value, spreads: Floats, reach: float) -> Component:
         """`spreads` has their means and standard deviations in the posterior, as far as known."""
-        space, (gradient, information), size = self.target.space, derivatives, self.target.fit.df
+        space, size = self.target.space, self.target.fit.df
         prior, (usual, widths) = self.priors.deviations[:size] ** -2, spreads
         curvature = np.diag(np.append(prior, (KERNEL * widths) ** -2))
         curvature[:size, :size] += (
-            self.adjustment @ (information + np.eye(size) / reach**2) @ self.adjustment.T
+            self.adjustment @ (value.information + np.eye(size) / reach**2) @ self.adjustment.T
         )
-        gradient = gradient + prior * (self.priors.means - point)[:size]
+        gradient = value.gradient + prior * (self.priors.means - point)[:size]
         inwards = (1 - np.sqrt(1 - KERNEL**2)) * (usual - point[size:])  # Liu and West's kernel
         gradient = np.append(gradient, inwards / (KERNEL * widths) ** 2)
         step = best_step(gradient, curvature, space.constraints, space.slack(point))
@@ -101,18 +131,19 @@ class _Proposer:
         )
 
     def components(self, points: Floats, spreads: Floats) -> Search[list[Component]]:
-        found = yield from _derivatives(self.target, points)
+        found = yield from together([_derivatives(self.target, point) for point in points])
         return [
-            self.component(point, derivatives, spreads, reach)
-            for point, derivatives in zip(points, found, strict=True)
-            if np.isfinite(derivatives[1]).all()
+            self.component(point, value, spreads, reach)
+            for point, value in zip(points, found, strict=True)
+            if np.isfinite(value.informations).all()
             for reach in REACHES
         ]
 
 
 def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Proposer, Component]]:
-    """Also the normal approximation at the optimum."""
-    ((gradient, information),) = yield from _derivatives(target, point[None])
+    """Also the normal approximation at this point."""
+    value = yield from _derivatives(target, point)
+    gradient, information = value.gradient, value.information
     optimum = Optimum(point[: target.fit.df], 0.0, gradient, information, 0.0)
     measured = yield from measure(target.space_at(point), optimum, FINE)
     damping = np.eye(len(gradient)) / min(REACHES) ** 2
@@ -122,9 +153,7 @@ def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Propo
     proposer = _Proposer(
         target, priors, root @ turns * np.sqrt(ratios.clip(0.1, 10)) @ turns.T @ inverse
     )
-    return proposer, proposer.component(
-        point, (gradient, information), target.spreads, max(REACHES)
-    )
+    return proposer, proposer.component(point, value, target.spreads, max(REACHES))
 
 
 def sample_posterior(
@@ -134,7 +163,7 @@ def sample_posterior(
     and the wanted one."""
     rng, space, wanted = np.random.default_rng(seed), target.space, wanted_size(draws)
     size, spreads = target.fit.df, target.spreads
-    best = target.best
+    best = yield from _mode(target, priors)
     target = yield from target.tuned(best, rng)
     proposer, first = yield from _start(target, priors, best)
     centres = np.array([*map(space.project, first.draw(CENTRES, rng))])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rovedist.inference.search import Value
+from rovedist.inference.search import Request, Search, Value
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Parameters, base_of
@@ -15,6 +15,8 @@ SPREAD = "spread."
 """Prefix of the name of a standard deviation between animals."""
 ROUNDING = 0.1
 """The share of a spread over which the corner at a bound is rounded, so that it has a gradient."""
+NARROWEST = 0.002
+"""The least of that rounding, on the search's scales."""
 
 
 def _at_least(values: Floats, least: Floats, width: Floats) -> Floats:
@@ -36,14 +38,19 @@ class RandomEffects:
 
     @cached_property
     def design(self) -> Floats:
-        """(axis, random parameter): 1 where the deviation applies."""
-        return np.array(
-            [[base_of(it) == name for name in self.names] for it in self.space.names], float
-        )
+        """(axis, random parameter): 1 where the deviation applies.
+
+        What attracts an animal is the small difference between its memories, so working memory
+        keeps its ratio to the learning rate of reference memory.
+        """
+        moved = [
+            {it, "working_learning"} if it == "reference_learning" else {it} for it in self.names
+        ]
+        return np.array([[base_of(it) in own for own in moved] for it in self.space.names], float)
 
     def allowed(self, points: Floats) -> Floats:
         """A value beyond a bound is the bound. Working memory gives way to reference memory."""
-        space, widths = self.space, ROUNDING * self.design @ self.spreads
+        space, widths = self.space, self.design @ np.maximum(ROUNDING * self.spreads, NARROWEST)
         points = -_at_least(-_at_least(points, space.lower, widths), -space.upper, widths)
         for smaller, larger in space.pairs:
             width = widths[[smaller, larger]].max()
@@ -58,14 +65,26 @@ class RandomEffects:
         """Of animals, whose points are rows."""
         return tuple(map(self.space.parameters, self.allowed(points)))
 
-    def derivatives(self, points: Floats, value: Value) -> tuple[Floats, Floats]:
-        """Each animal's gradient and information, by its point."""
+    def derivatives(
+        self, points: Floats, tolerance: float, label: str, animals: tuple[int, ...] | None = None
+    ) -> Search[Value]:
+        """The values of these animals, or of all, by their points."""
+        spans = self.space.spans
+        spans = tuple(spans[it] for it in animals) if spans and animals else spans
+        (value,) = yield [
+            Request(self.parameters(points), tolerance, True, label, animals, spans, True)
+        ]
+        own = [
+            self.space.by_coordinates(point, Value(*(rows[[animal]] for rows in value)))
+            for animal, point in enumerate(self.allowed(points))
+        ]
+        _, gradients, informations = map(np.concatenate, zip(*own, strict=True))
         nudges = 1e-6 * np.eye(points.shape[1])
         ahead, behind = (self.allowed(points[:, None] + it) for it in (nudges, -nudges))
         slopes = (ahead - behind) / 2e-6
-        own = [
-            self.space.by_animal(point, Value(*(rows[[animal]] for rows in value)))
-            for animal, point in enumerate(self.allowed(points))
-        ]
-        gradients, informations = map(np.concatenate, zip(*own, strict=True))
-        return (slopes @ gradients[..., None])[..., 0], slopes @ informations @ slopes.mT
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Value(
+                value.logliks,
+                np.einsum("aij,aj->ai", slopes, gradients),
+                slopes @ informations @ slopes.mT,
+            )

@@ -46,6 +46,14 @@ class Value(NamedTuple):
     def loglik(self) -> float:
         return float(self.logliks.sum())
 
+    @property
+    def gradient(self) -> Floats:
+        return self.gradients.sum(axis=0)
+
+    @property
+    def information(self) -> Floats:
+        return self.informations.sum(axis=0)
+
     def summed(self) -> "Value":
         with np.errstate(over="ignore", invalid="ignore"):
             return Value(*(rows.sum(axis=0, keepdims=True) for rows in self))

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.inference.search import Request, Value
+from rovedist.inference.search import Request, Search, Value
 from rovedist.model.grid import Floats
+from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.likelihood import Span
 from rovedist.model.parameters import (
     Learning,
@@ -173,12 +174,21 @@ class Space:
     def request(self, x: Floats, tolerance: float, gradient: bool, label: str) -> Request:
         return Request(self.parameters(x), tolerance, gradient, label, self.animals, self.spans)
 
-    def loglik(self, x: Floats, value: Value) -> float:
-        """From the value that the request for x was given."""
+    def loglik(self, x: Floats) -> Search[float]:
+        """At the full accuracy."""
+        (value,) = yield [self.request(x, TOLERANCE, False, "likelihood")]
         return value.loglik
 
-    def by_animal(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
-        """Each animal's gradient and information, by the coordinates."""
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        """The value at x, by the coordinates. Its rows may be summed unless wanted `by_animal`."""
+        (value,) = yield [replace(self.request(x, tolerance, True, label), by_animal=by_animal)]
+        return self.by_coordinates(x, value)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def by_coordinates(self, x: Floats, value: Value) -> Value:
+        """From a value with the likelihood's own derivatives."""
         gradients, informations = value.gradients.copy(), value.informations.copy()
         for axis in (axis for axis in self.axes if axis.also):
             for summed in (gradients, informations, informations.swapaxes(1, 2)):
@@ -186,12 +196,7 @@ class Space:
         columns = np.array([axis.column for axis in self.axes], int)
         chain = np.array([axis.chain(at) for axis, at in zip(self.axes, x, strict=True)])
         informations = informations[:, columns][:, :, columns] * np.outer(chain, chain)
-        return gradients[:, columns] * chain, informations
-
-    def by_coordinates(self, x: Floats, value: Value) -> tuple[Floats, Floats]:
-        """The gradient and the information of all animals together."""
-        gradients, informations = self.by_animal(x, value)
-        return gradients.sum(axis=0), informations.sum(axis=0)
+        return Value(value.logliks, gradients[:, columns] * chain, informations)
 
     def widened(self) -> "Space":
         """The same coordinates, with a little room beyond the bounds that have no meaning."""

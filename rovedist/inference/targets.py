@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from rovedist.inference.marginal import MarginalSpace
+from rovedist.inference.marginal import MarginalSpace, quadratics_near
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population
 from rovedist.inference.profile import Z95
@@ -93,13 +93,15 @@ class Target:
         )
 
     def tuned(self, point: Floats, rng: np.random.Generator) -> Search["Target"]:
-        """With enough pairs for the noise that is seen at this point."""
+        """With quadratics that hold near this point, and enough pairs for the noise there."""
         if self.population is None:
             return self
-        logs = yield from self._ratios(self.population, point, TRIAL_PAIRS, rng)
-        return replace(
-            self, pairs=int(np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / NOISE), 1, MOST_PAIRS))
-        )
+        effects, x = self._effects(self.population, point), point[: self.fit.df]
+        starts = self.population.quadratics.marginal(x, effects).deviations
+        near = replace(self.population, quadratics=(yield from quadratics_near(effects, x, starts)))
+        logs = yield from self._ratios(near, point, TRIAL_PAIRS, rng)
+        pairs = np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / NOISE), 1, MOST_PAIRS)
+        return replace(self, population=near, pairs=int(pairs))
 
     def logliks(self, points: Floats, rng: np.random.Generator) -> Search[Floats]:
         if self.population is None:

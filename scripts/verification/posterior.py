@@ -21,7 +21,7 @@ from rovedist.fitting.search import fit_model
 from rovedist.inference.population import fit_population
 from rovedist.inference.priors import priors_of
 from rovedist.inference.reduced import FULL
-from rovedist.model.parameters import ORDERED, Parameters
+from rovedist.model.parameters import Parameters, ordered_pairs
 from rovedist.progress import Progress
 from rovedist.results.posterior import Posterior
 from rovedist.simulation.synthetic import Design, write_synthetic
@@ -102,7 +102,9 @@ def _from_prior(
     while True:
         values = {name: draw(name, *limits) for name, limits in priors.items()}
         shares = [it for name, it in values.items() if name.endswith(("learning", "decay"))]
-        if 0 <= min(shares) <= max(shares) <= 1 and all(values[a] <= values[b] for a, b in ORDERED):
+        if 0 <= min(shares) <= max(shares) <= 1 and all(
+            values[a] <= values[b] for a, b in ordered_pairs(values)
+        ):
             return values
 
 
@@ -113,10 +115,15 @@ def calibrate(job: tuple[str, int]) -> dict[str, Any]:
         np.random.default_rng([zlib.crc32(name.encode()), number]),
         PRIORS | CALIBRATIONS[name],
     )
-    design = replace(SMALL, animals=5, fixes=150) if CALIBRATIONS[name] else SMALL
+    design = SMALL
+    if CALIBRATIONS[name]:
+        design = replace(
+            SMALL, animals=5, fixes=150, model=SMALL.model | {"memories": ["reference"]}
+        )
+        priors = {it: limits for it, limits in priors.items() if not it.startswith("working")}
     truth = _from_prior(priors, design.fixes, rng)
     spreads = {it.removeprefix("spread."): truth[it] for it in CALIBRATIONS[name]}
-    mean = Parameters.from_values({it: truth[it] for it in PRIORS}, "saturating")
+    mean = Parameters.from_values({it: truth[it] for it in PRIORS if it in truth}, "saturating")
     animals = tuple(member(mean, spreads, rng) for _ in range(design.animals))
     design = replace(design, truth=animals, model=design.model | {"random": [*spreads]})
     with _fitted(design, int(rng.integers(2**32))) as evaluator:

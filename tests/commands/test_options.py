@@ -104,7 +104,7 @@ def test_gradients_on_the_searchs_scales_match_differences(run, model):
         (value(x + 0.01 * it).loglik - value(x - 0.01 * it).loglik) / 0.02 for it in np.eye(len(x))
     ]
     np.testing.assert_allclose(
-        space.by_coordinates(x, value(x, True))[0], changes, rtol=0.003, atol=0.05
+        space.by_coordinates(x, value(x, True)).gradient, changes, rtol=0.003, atol=0.05
     )
 
 
