@@ -75,7 +75,11 @@ class WorkerMonitor(Watchdog):
         return workers
 
     def may_drop(self, address: str) -> bool:
-        """Only a worker that holds up our tasks, and has no one else's."""
-        client = self._client
-        keys = client.sync(client.scheduler.processing, callback_timeout=TIMEOUT).get(address)
+        """Only a worker that holds up our tasks or their results, and has no one else's."""
+        client, scheduler = self._client, self._client.scheduler
+        keys = [
+            key
+            for question in (scheduler.processing, scheduler.has_what)
+            for key in client.sync(question, callback_timeout=TIMEOUT).get(address, ())
+        ]
         return bool(keys) and all(self._mark in str(key) for key in keys)
