@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from statistics import fmean
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.forecast.animals import own_population
+from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import distance_and_area, settled
 from rovedist.forecast.summary import RANGES
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
@@ -24,7 +24,7 @@ from rovedist.model.grid import BLOCK, DAY, Floats, Ints, Track, blocks_of
 from rovedist.model.habitat import averaged
 from rovedist.model.parameters import Parameters, base_of
 from rovedist.progress import Progress
-from rovedist.results.hindcast import LEVEL, MEASURES, Hindcast, Horizon, LaterFixes, coverage
+from rovedist.results.hindcast import LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
 from rovedist.simulation.pipeline import Plan, Simulated, Start, simulate_plan
 from rovedist.simulation.range_area import FEWEST
 from rovedist.simulation.terrain import Terrain, extent_around
@@ -38,8 +38,6 @@ VARYING = ("step_rate", "baseline", "reference_decay", "reference_falloff")
 """What may differ between a forecast's animals, unless the study has `random` parameters."""
 FEWEST_VARYING = 5
 """Animals, from which that is tried."""
-SOUND = 0.85
-"""The share that 90% intervals must hold before their sharpness counts."""
 
 
 def hindcast(
@@ -67,7 +65,8 @@ def hindcast(
     if len({it.animal for it in alike}) < FEWEST_VARYING or not names:
         return Hindcast(alike, later), None
     population = _population(evaluator, fit.space, names, progress)
-    return _chosen(alike, varying(population), later, population, run.study.grid.cell)
+    releases, varies = chosen(alike, varying(population), run.study.grid.cell)
+    return Hindcast(releases, later, names * varies), population if varies else None
 
 
 def _varying(space: Space) -> list[str]:
@@ -85,35 +84,6 @@ def _population(
     return evaluator.solve(
         rough_population(run.finished_fit(), space, names, len(run.study.tracks))
     )
-
-
-def _chosen(
-    alike: list[Horizon],
-    varying: list[Horizon],
-    later: list[LaterFixes],
-    population: Population,
-    cell: float,
-) -> tuple[Hindcast, Population | None]:
-    """Of the forecasts whose intervals hold, the one with the better interval score.
-
-    Each animal's record is that of the forecast which the other animals choose.
-    """
-
-    def fault(rows: Sequence[Horizon]) -> tuple[float, float]:
-        held = min(coverage(rows, measure) for measure in MEASURES)
-        return max(SOUND - held, 0.0), fmean(it.score(cell) for it in rows)
-
-    @cache
-    def varies(without: str | None) -> bool:
-        one, other = ([it for it in rows if it.animal != without] for rows in (varying, alike))
-        return fault(one) < fault(other)
-
-    releases = [
-        one if varies(one.animal) else other for one, other in zip(varying, alike, strict=True)
-    ]
-    if varies(None):
-        return Hindcast(releases, later, [*population.spreads]), population
-    return Hindcast(releases, later), None
 
 
 def _simulated(

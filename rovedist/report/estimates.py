@@ -29,7 +29,7 @@ def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -
     """`truth` has the values that synthetic data were made with, to show beside the estimates."""
     return [["Parameter", *["True"] * bool(truth), *_columns(result)]] + [
         [name, *([f"{truth[name]:g}"] if truth else []), *_intervals(result, found), note(found)]
-        for name, found in result.whole.estimates.items()
+        for name, found in result.estimates.items()
     ]
 
 
@@ -59,8 +59,8 @@ def diagnostics_table(diagnostics: Diagnostics) -> Table:
 def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str:
     fit = result.fit
     summary = (
-        f"Log-likelihood {fit.loglik:.2f}, AIC {result.whole.aic:.1f}; free parameters: "
-        f"{result.whole.df}, "
+        f"Log-likelihood {fit.loglik:.2f}, AIC {result.aic:.1f}; free parameters: "
+        f"{result.df}, "
         f"steps: {result.n_steps:,}, animals: {result.n_animals}."
     )
     parts = [wrapped([*result.verdict, summary])]

@@ -41,9 +41,17 @@ class Result:
     population: Population | None = field(default=None, repr=False)
 
     @property
-    def whole(self) -> Fit | Population:
-        """Has the `estimates`, `df` and `aic`, with any spreads between animals."""
-        return self.population or self.fit
+    def estimates(self) -> Mapping[str, Estimate]:
+        """With any spreads between animals, which `df` and `aic` count too."""
+        return (self.population or self.fit).estimates
+
+    @property
+    def df(self) -> int:
+        return (self.population or self.fit).df
+
+    @property
+    def aic(self) -> float:
+        return (self.population or self.fit).aic
 
     @property
     def unsupported(self) -> bool:
@@ -53,8 +61,8 @@ class Result:
         fit = self.fit
         return {
             "loglik": fit.loglik,
-            "aic": self.whole.aic,
-            "df": self.whole.df,
+            "aic": self.aic,
+            "df": self.df,
             "n_steps": self.n_steps,
             "n_animals": self.n_animals,
             "learning": fit.learning,
@@ -64,7 +72,7 @@ class Result:
             "misfits": self.misfits,
             "burn_in_days": {animal: it / DAY for animal, it in self.burn_in.items()},
             "uncorrected": fit.uncorrected,
-            "parameters": {name: found.to_json() for name, found in self.whole.estimates.items()},
+            "parameters": {name: found.to_json() for name, found in self.estimates.items()},
             "derived": {
                 name: {"label": item.label, "unit": item.unit, "under_cell": item.under_cell}
                 | item.value.to_json()

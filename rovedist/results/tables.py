@@ -40,7 +40,7 @@ _INTERVAL = ["estimate", "lower", "upper", "status"]
 
 
 def estimates(result: Result) -> Table:
-    found = [(name, it, "parameter", "") for name, it in result.whole.estimates.items()]
+    found = [(name, it, "parameter", "") for name, it in result.estimates.items()]
     found += [(name, it.value, "derived", it.unit) for name, it in result.derived.items()]
     names = ["estimate", "lower", "upper", "at_bound", "status", "method"]
     more = ["step_lower", "step_upper", "bound"]
