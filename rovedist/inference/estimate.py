@@ -123,10 +123,13 @@ def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> E
     return Estimate(value, lower, upper, status, "profile", lower, upper, bound)
 
 
-def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Watch) -> Search[Fit]:
+def estimate(
+    space: Space, starts: Sequence[Floats], intervals: bool, watch: Watch, restart: bool = True
+) -> Search[Fit]:
     """Maximise from each start and refine the best. Only a converged fit gets intervals.
 
-    They treat each step as independent, which `between_animals.count_animals` then mends.
+    They treat each step as independent, which `between_animals.count_animals` then mends. A
+    profile that rises above the optimum leads to a `restart` from there, or else gives no limit.
     """
     optima = yield from together(
         [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
@@ -145,7 +148,7 @@ def estimate(space: Space, starts: Sequence[Floats], intervals: bool, watch: Wat
         better = [
             end.better for ends in profiled.values() for end in ends if end.better is not None
         ]
-        if not better:
+        if not (better and restart):
             break
         optima = yield from together([maximise(space, start, FINE) for start in better])
         x, converged = max(optima, key=lambda optimum: optimum.loglik).x, False

@@ -21,6 +21,7 @@ from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
 
 OWN = Stopping(enough=0.003, tolerance=1e-3, rounds=10, label="animals")
+AGAIN = replace(OWN, enough=0.05, rounds=3)
 MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
 DAMPED_FROM = 4
 SETTLED = 0.05
@@ -53,13 +54,17 @@ class _Deviations(Space):
             return Value(value.logliks - x @ x / 2, value.gradients @ scaled - x, information)
 
 
-def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
+def _likeliest(
+    effects: RandomEffects, x: Floats, animal: int, start: Floats, stopping: Stopping = OWN
+) -> Search[Floats]:
     """An animal's deviations, from those to `start` at."""
     axes = tuple(
         Axis(str(i), i, "linear", -FURTHEST, FURTHEST, 0.0, 1.0, 1.0) for i in range(len(start))
     )
     space = _Deviations(axes, {}, effects.space.learning, (animal,), effects=effects, mean=x)
-    found = yield from maximise(space, start / np.where(effects.spreads, effects.spreads, 1), OWN)
+    found = yield from maximise(
+        space, start / np.where(effects.spreads, effects.spreads, 1), stopping
+    )
     return found.x * effects.spreads
 
 
@@ -125,7 +130,7 @@ class MarginalSpace(Space):
             if again or not far:
                 break
             deviations[far] = yield from together(
-                [_likeliest(effects, x, it, deviations[it]) for it in far]
+                [_likeliest(effects, x, it, deviations[it], AGAIN) for it in far]
             )
         peaks = np.minimum(found.peaks, reached + NEAR)
         return Value(peaks + expected.volumes, found.gradients, found.informations)

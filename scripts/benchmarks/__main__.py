@@ -12,10 +12,12 @@ from scripts.benchmarks.growth import growth
 from scripts.benchmarks.measures import row
 from scripts.benchmarks.options import options
 from scripts.benchmarks.projection import projection
-from scripts.benchmarks.speed import commands, evaluation
+from scripts.benchmarks.speed import commands, evaluation, populations
 from scripts.benchmarks.subject import subject
 
-PARTS = {part.__name__: part for part in (evaluation, commands, options, growth, projection)}
+PARTS = {
+    part.__name__: part for part in (evaluation, commands, populations, options, growth, projection)
+}
 
 
 @click.command()

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import tomli_w
+
 from rovedist.api import Compute, fit, simulate
 from rovedist.store.run import Run
+from rovedist.tomlfile import read_toml
 from scripts.benchmarks.measures import Measured, Stopwatch, rovedist, row
 from scripts.benchmarks.subject import Subject
 
@@ -47,6 +50,22 @@ def _search_seconds(subject: Subject, folder: Path, workers: int) -> float:
     out, watch = folder / f"search-{workers}", Stopwatch()
     fit(subject.study, out, compute=Compute(workers=workers), progress=watch)
     return watch.seconds
+
+
+def populations(subject: Subject, folder: Path) -> None:
+    rovedist("fit", "--example", "--out", folder / "warm")  # compiles the kernels
+    keys = read_toml(subject.study)
+    keys["tracks"]["files"] = [str(subject.study.parent / it) for it in keys["tracks"]["files"]]
+    keys["layers"] = {name: str(subject.study.parent / it) for name, it in keys["layers"].items()}
+    keys["model"]["random"] = ["step_rate", "reference_decay", "reference_falloff"]
+    (folder / "random.toml").write_text(tomli_w.dumps(keys))
+    for name, study in ("pooled", subject.study), ("random", folder / "random.toml"):
+        fitted = rovedist("fit", study, "--out", folder / name, "--workers", 2)
+        if name == "random":
+            timed(subject, "fit, three random parameters, two workers", fitted.seconds, 40)
+        sampled = rovedist("sample", folder / name, "--workers", 2)
+        timed(subject, f"sample, {name}, two workers", sampled.seconds, 60)
+        row("  effective sample, and points", "{ess:.0f}, {proposed}".format(**sampled.printed))
 
 
 def commands(subject: Subject, folder: Path) -> None:

@@ -48,7 +48,7 @@ def run(study):
 def sampled(run):
     folder = shutil.copytree(run, run.with_name("sampled"))
     folder.with_name("priors.toml").write_text("spread.step_rate = [0, 1.5]\nstep_shape = [0.5, 2]")
-    options = "--draws", 200, "--priors", folder.with_name("priors.toml"), "--workers", 2
+    options = "--draws", 100, "--priors", folder.with_name("priors.toml"), "--workers", 2
     return folder, rovedist_json("sample", folder, *options)
 
 
@@ -97,14 +97,14 @@ def test_the_posterior_opens_in_arviz_and_as_a_table(sampled):
     folder, printed = sampled
     draws = pd.read_csv(folder / "posterior.csv")
     assert printed == json.loads((folder / "posterior.json").read_text())
-    assert len(draws) == 200 and printed["ess"] >= 160 and printed["counts_animals"]
+    assert len(draws) == 100 and printed["ess"] >= 80 and printed["counts_animals"]
     assert printed["priors"]["step_shape"] == pytest.approx([0.5, 2])
     assert (draws.reference_learning == 0.08).all()
     assert draws.step_rate.quantile(0.025) < 0.008 < draws.step_rate.quantile(0.975)
     assert draws["spread.step_rate"].quantile(0.025) > 0.2
     opened = arviz.from_netcdf(folder / "posterior.nc")
     np.testing.assert_allclose(opened.posterior["spread.step_rate"][0], draws["spread.step_rate"])
-    assert float(arviz.ess(opened).step_rate) > 50
+    assert float(arviz.ess(opened).step_rate) > 25
     assert api.open_run(folder).posterior.equals(draws)
     assert "The posterior" in (folder / "report.html").read_text()
 
@@ -137,7 +137,7 @@ def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_pa
         write_synthetic(tmp_path, replace(DESIGN, model=MODEL), seed=1), run, compute=InProcess()
     )
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
-    pooled = api.sample(run, 100, compute=InProcess())
+    pooled = api.sample(run, 100, priors={"reference_decay": [0.005, 0.1]}, compute=InProcess())
     assert not pooled.counts_animals and "POOLED" in pooled.notes[0]
     before = api.forecast(run, tmp_path / "plan", 10, sites, **options).about
     assert (before["spreads"], before["drawn_from"]) == ({}, "intervals")

@@ -58,7 +58,7 @@ def measured(means, error, misjudged=1.0):
 
 @pytest.mark.parametrize("misjudged", [1.0, 1.6])
 def test_a_balanced_design_has_the_answer_of_the_analysis_of_variance(misjudged):
-    means, error = np.random.default_rng(1).normal(0.7, 0.6, 12), 0.3
+    means, error = 0.7 + np.linspace(-1, 1, 12) ** 3 * 1.5, 0.3
     found = population_of(plane((-9, 9)), measured(means, error, misjudged), 12)
     variance, spread = means.var(ddof=1), found.spreads["habitat.0"]
     assert found.fit.converged
