@@ -36,8 +36,8 @@ def command(run: Path, as_json: bool) -> None:
 
 
 def _print_cluster(cluster: dict[str, Any]) -> None:
-    for stage, done, expected in cluster["stages"][-1:]:
-        click.echo(f"Now: {stage}, {done} of {expected}")
+    if now := cluster["progress"]:
+        click.echo(f"Now: {now['stage']}, {now['done']} of {now['expected']}")
     click.echo(f"Workers: {cluster['workers']}, and {cluster['waiting_jobs']} job(s) in the queue")
     if cluster["seconds_idle"] >= 15:
         click.echo(f"No task has ended for {cluster['seconds_idle']} s.")

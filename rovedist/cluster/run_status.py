@@ -35,7 +35,7 @@ class RunStatus:
         self.dashboard: list[str] = []
         self._lock = threading.Lock()
         self._models: dict[str, dict[str, Any]] = {}
-        self._stages: dict[str, tuple[int, int]] = {}
+        self._progress: dict[str, Any] | None = None
         self._messages: deque[tuple[float, str]] = deque(maxlen=_MESSAGES)
         self._evaluations = 0
         self._counts: deque[tuple[float, int]] = deque()
@@ -54,6 +54,8 @@ class RunStatus:
                 stage=state["stage"], generation=int(state["generation"]), evaluations=evaluations
             )
             if math.isfinite(state["best"]):
+                if model["best"] and state["best"] < model["best"][-1][1]:
+                    model["best"] = []  # it counts other steps now, as after choosing a burn-in
                 model["best"].append([model["generation"], float(state["best"])])
             if spread := state.get("spread"):
                 model["spread"] = [
@@ -65,10 +67,8 @@ class RunStatus:
                 self._counts.popleft()
 
     def advance(self, stage: str, done: int, expected: int) -> None:
-        """Take in the progress of any command. The latest stage comes last."""
-        with self._lock:
-            self._stages.pop(stage, None)
-            self._stages[stage] = int(done), int(expected)
+        """Take in the progress of any command."""
+        self._progress = {"stage": stage, "done": int(done), "expected": int(expected)}
 
     def add_message(self, text: str) -> None:
         with self._lock:
@@ -90,7 +90,7 @@ class RunStatus:
                 "tasks_left": self.tasks_left,
                 "seconds_idle": round(time.time() - self.last_moved) if self.tasks_left else 0,
                 "evaluations_per_second": rate,
-                "stages": [[stage, *counts] for stage, counts in self._stages.items()],
+                "progress": self._progress,
                 "messages": [list(message) for message in self._messages],
                 "dashboard": self.dashboard,
                 "models": [{**m, "best": m["best"].copy()} for m in self._models.values()],

@@ -11,7 +11,7 @@ from rovedist.store.lock import live_driver
 from rovedist.store.run import Run, model_path
 from rovedist.store.swarms import SwarmLog
 
-_LIVE = ("workers", "waiting_jobs", "seconds_idle", "stages", "messages", "dashboard")
+_LIVE = ("workers", "waiting_jobs", "seconds_idle", "progress", "messages", "dashboard")
 
 
 def status(folder: Path | str) -> dict[str, Any]:

@@ -104,3 +104,11 @@ def test_a_resumed_fit_does_not_count_earlier_evaluations_in_its_rate():
     status.publish(state | {"generation": 40})
     status.publish(state | {"generation": 41})
     assert status.snapshot()["evaluations_per_second"] == 0
+
+
+def test_the_curve_starts_again_when_other_steps_are_scored():
+    status = RunStatus()
+    for number, best in enumerate([-30.0, -29.0, -41.0, -40.0]):
+        state = {"model": "full", "stage": "swarm", "evaluations": number}
+        status.publish(state | {"generation": number, "best": best})
+    assert status.snapshot()["models"][0]["best"] == [[2, -41.0], [3, -40.0]]
