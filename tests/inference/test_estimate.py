@@ -97,7 +97,7 @@ def test_a_profile_that_is_led_over_a_cliff_starts_again_from_the_summit():
 
     def surface(request):
         if abs(request.parameters.habitat["1"]) > 0.06 and request.parameters.habitat["0"] > 0.2:
-            return Value(-1e60, np.full(2, np.inf), np.full((2, 2), np.inf))
+            return Value(np.array([-1e60]), np.full((1, 2), np.inf), np.full((1, 2, 2), np.inf))
         return ridge(request)
 
     _, (first, _) = fit(plane(WIDE, WIDE), surface, [0, 0])
