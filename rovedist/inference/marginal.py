@@ -21,15 +21,15 @@ from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
 
 OWN = Stopping(enough=0.003, tolerance=1e-3, rounds=10, label="animals")
-AGAIN = replace(OWN, enough=0.05, rounds=3)
 MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
 DAMPED_FROM = 4
 SETTLED = 0.05
 """The gain in a round, from the spreads and the means, at which the turns end."""
 SETBACK, MOST_SETBACKS = 1.0, 3
 """A round that loses this much is taken back by half. After so many, the best round stands."""
-NEAR = 0.2
-"""The gain in an animal's log-likelihood up to which a Newton step is trusted."""
+NEAR, NEWTON_STEPS = 0.5, 2
+"""The gain in an animal's log-likelihood up to which a Newton step is trusted, and the most
+steps that are taken to get there."""
 FURTHEST = 12.0
 """Standard deviations from the mean."""
 WIDEST_STEP = 0.5
@@ -54,17 +54,13 @@ class _Deviations(Space):
             return Value(value.logliks - x @ x / 2, value.gradients @ scaled - x, information)
 
 
-def _likeliest(
-    effects: RandomEffects, x: Floats, animal: int, start: Floats, stopping: Stopping = OWN
-) -> Search[Floats]:
+def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
     """An animal's deviations, from those to `start` at."""
     axes = tuple(
         Axis(str(i), i, "linear", -FURTHEST, FURTHEST, 0.0, 1.0, 1.0) for i in range(len(start))
     )
     space = _Deviations(axes, {}, effects.space.learning, (animal,), effects=effects, mean=x)
-    found = yield from maximise(
-        space, start / np.where(effects.spreads, effects.spreads, 1), stopping
-    )
+    found = yield from maximise(space, start / np.where(effects.spreads, effects.spreads, 1), OWN)
     return found.x * effects.spreads
 
 
@@ -94,45 +90,67 @@ def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search
 
 @dataclass(frozen=True, eq=False)
 class MarginalSpace(Space):
-    """The population's means, with the spreads and the integrals' volumes held.
+    """The population's means, with the spreads held.
 
-    Each animal is evaluated where its quadratic puts its likeliest deviations, and a Newton step
-    allows for the rest of the way. Only one that is far from there is maximised anew.
+    Each animal is evaluated around where its quadratic puts its likeliest deviations, and a Newton
+    step allows for the rest of the way. The mean of two `sides`, a standard error away in every
+    direction, shows to first order how the integral's volume changes. Without that the search would
+    drift to where the likelihood has sharp peaks of no volume, as when the memories nearly cancel.
     """
 
     effects: RandomEffects = field(kw_only=True)
     quadratics: Quadratics = field(kw_only=True)
+    sides: tuple[int, ...] = field(kw_only=True)
 
     @classmethod
-    def of(cls, effects: RandomEffects, quadratics: Quadratics) -> "MarginalSpace":
+    def of(
+        cls, effects: RandomEffects, quadratics: Quadratics, sides: tuple[int, ...] = (-1, 1)
+    ) -> "MarginalSpace":
         space, wider = effects.space, replace(effects, space=effects.space.widened())
-        return cls(space.axes, space.fixed, space.learning, effects=wider, quadratics=quadratics)
+        return cls(
+            space.axes,
+            space.fixed,
+            space.learning,
+            effects=wider,
+            quadratics=quadratics,
+            sides=sides,
+        )
 
     def loglik(self, x: Floats) -> Search[float]:
         return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
+
+    def _around(
+        self, points: Floats, covariances: Floats, tolerance: float, label: str
+    ) -> Search[Value]:
+        sizes, turns = np.linalg.eigh(covariances)
+        signs = np.random.default_rng(0).choice([-1, 1], sizes.shape)
+        roots = turns * np.sqrt(sizes.clip(0))[:, None] @ turns.mT
+        offsets = np.einsum("ij,ajk,ak->ai", self.effects.design, roots, signs)
+        values = yield from together(
+            [self.effects.derivatives(points + it * offsets, tolerance, label) for it in self.sides]
+        )
+        fall = np.einsum("ai,aij,aj->a", offsets, self.quadratics.curvatures, offsets) / 2
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = Value(*(np.mean(rows, axis=0) for rows in zip(*values, strict=True)))
+        return mean._replace(logliks=mean.logliks + fall * np.mean(np.square(self.sides)))
 
     def derivatives(
         self, x: Floats, tolerance: float, label: str, by_animal: bool = False
     ) -> Search[Value]:
         effects, expected = self.effects, self.quadratics.marginal(x, self.effects)
-        deviations = expected.deviations.clip(
-            -FURTHEST * effects.spreads, FURTHEST * effects.spreads
-        )
-        for again in (False, True):
+        units = np.where(effects.spreads, effects.spreads, 1)
+        deviations = expected.deviations.clip(-FURTHEST * units, FURTHEST * units)
+        for _ in range(NEWTON_STEPS):
             points = x + deviations @ effects.design.T
-            value = yield from effects.derivatives(points, tolerance, label)
+            value = yield from self._around(points, expected.covariances, tolerance, label)
             if not np.isfinite(value.informations).all():
                 return value
             found = Quadratics(points, *value).marginal(x, effects)
-            standard = deviations / np.where(effects.spreads, effects.spreads, 1)
-            reached = value.logliks - (standard**2).sum(axis=1) / 2
-            far = np.flatnonzero(found.peaks - reached > NEAR).tolist()
-            if again or not far:
+            gains = found.peaks - value.logliks + ((deviations / units) ** 2).sum(axis=1) / 2
+            if gains.max() <= NEAR:
                 break
-            deviations[far] = yield from together(
-                [_likeliest(effects, x, it, deviations[it], AGAIN) for it in far]
-            )
-        peaks = np.minimum(found.peaks, reached + NEAR)
+            deviations = deviations + (found.deviations - deviations).clip(-units, units)
+        peaks = found.peaks - (gains - NEAR).clip(0)
         return Value(peaks + expected.volumes, found.gradients, found.informations)
 
 

@@ -91,7 +91,7 @@ def fit_population(
     start = pooled.space.point(pooled.at_maximum.values())
     found, settled = yield from alternate(pooled.space, names, start, len(steps), ROUNDS, watch)
     space = MarginalSpace.of(found.effects, found.quadratics)
-    # Far from here the volumes are others, so a profile that rises has found no better optimum.
+    # The volumes were measured here, so a profile that rises far away is no better optimum.
     fit = yield from estimate(space, [found.x], settled, watch, restart=False)
     fit = yield from count_animals(space, replace(fit, converged=fit.converged and settled), steps)
     spreads = {

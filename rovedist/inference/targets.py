@@ -60,10 +60,13 @@ class Target:
         return self.fit.space
 
     def space_at(self, point: Floats) -> Space:
-        """That of the fit's coordinates, with this point's spreads."""
+        """That of the fit's coordinates, with this point's spreads. It only guides the
+        proposals."""
         if self.population is None:
             return self._pooled
-        return MarginalSpace.of(self._effects(self.population, point), self.population.quadratics)
+        return MarginalSpace.of(
+            self._effects(self.population, point), self.population.quadratics, sides=(0,)
+        )
 
     def _effects(self, population: Population, point: Floats) -> RandomEffects:
         return replace(population.effects, spreads=point[self.fit.df :])
