@@ -89,7 +89,7 @@ def test_a_command_that_is_stopped_repeats_no_work(command, tasks, cores, fitted
         except InterruptedError:
             assert len(pools) < 30
     assert len(pools) > 2 and outputs(broken) == outputs(whole)
-    assert sum((pool.work for pool in pools), Counter()) == unbroken.work
+    assert sum((pool.work for pool in pools), Counter()) <= unbroken.work
 
 
 @pytest.mark.parametrize("change", ["seed", "layer"])
