@@ -25,6 +25,8 @@ from rovedist.errors import RovedistError
 _FIRST_SUBMISSION = 32
 _RELEASE_TOGETHER = 32
 """Results that workers are told to forget in one message."""
+_RELEASE_SECONDS = 1.0
+"""The longest that they wait for it. Until then, Dask computes a lost worker's results again."""
 
 
 @dataclass
@@ -108,6 +110,8 @@ class DaskPool:
             spent.append(future)
             if len(spent) == _RELEASE_TOGETHER:
                 _release(spent)
+            elif len(spent) == 1:
+                asyncio.get_running_loop().call_later(_RELEASE_SECONDS, _release, spent)
 
         try:
             async with asyncio.TaskGroup() as group:

@@ -60,7 +60,17 @@ class TestTwoWorkers:
         assert "Start worker" in logs
         assert "4211500" not in logs
 
-    def test_the_dashboard_shows_labels_but_no_results(self, pool, tmp_path):
+    def test_a_result_that_has_arrived_is_not_held_until_the_others_do(self, pool, tmp_path):
+        scheduler = pool.client.cluster.scheduler
+        wait_for(lambda: not scheduler.tasks)
+        batch = pool.map("simulation", toys.meet, [(tmp_path, 1), (tmp_path, 3)])
+        assert next(batch)[0] == 0 and wait_for(lambda: len(scheduler.tasks) == 1)
+        for name in "ab":
+            (tmp_path / f"{name}.met").touch()
+        assert next(batch)[0] == 1
+
+    def test_the_dashboard_shows_labels_but_no_results(self, pool, tmp_path, monkeypatch):
+        monkeypatch.setattr("rovedist.cluster.dask_pool._RELEASE_SECONDS", 1e6)
         scheduler = pool.client.cluster.scheduler
         wait_for(lambda: not scheduler.tasks)
         batch = pool.map("simulation", toys.meet, [(tmp_path, 1), (tmp_path, 3)])
