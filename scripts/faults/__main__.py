@@ -29,7 +29,7 @@ COMMANDS = {
     "validate": "validate run",
     "forecast": "forecast run --animal {animal} --days 7305 --runs 40 --out run/plan "
     "--assume-memory",
-    "sample": "sample run",
+    "sample": "sample run --draws 200",
 }
 PLACES = {
     "local": (["--workers", "2"], [DRIVER, KILL, FREEZE]),
