@@ -34,6 +34,7 @@ from rovedist.model.habitat import averaged, coefficients_of, terms_at
 from rovedist.model.parameters import Parameters
 from rovedist.model.states import chance_later, stay_of
 from rovedist.progress import Progress
+from rovedist.results.hindcast import hindcast_of
 from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
 from rovedist.simulation.terrain import Extent, Terrain
 from rovedist.store import optimum
@@ -99,7 +100,9 @@ class Forecaster:
     _unseen: set[tuple[str, float]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        study = self.run.study
+        study, tested = self.run.study, hindcast_of(self.run)
+        self._blur = tested.blur if tested and self.starts.tracked else 0.0
+        self._widening = tested.widening if tested and not self.starts.tracked else {}
         self._terrain = lru_cache(maxsize=1)(
             partial(Terrain, study, self.starts.grid, self.sources)
         )
@@ -173,7 +176,7 @@ class Forecaster:
 
     def _map(self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks]) -> SiteMap:
         grid, cell = self.starts.grid, self.starts.cells[start]
-        utilisation = utilisation_of(visits, cell, self.replicates, scores)
+        utilisation = utilisation_of(visits, cell, self.replicates, scores, self._blur)
         least = thresholds(utilisation, np.divide(RANGES, 100).tolist())
         levels = dict(zip(RANGES, least, strict=True))
         ranges = {percent: range_of(utilisation, level, grid) for percent, level in levels.items()}
@@ -205,7 +208,7 @@ class Forecaster:
                 "site": name,
                 **({"release_date": day_of(times[at])} if times else {}),
                 **habitat[at],
-                **site_summary(self.metrics[at]),
+                **site_summary(self.metrics[at], self._widening, study.grid.cell),
                 **self._columns[at],
                 "map": files[at],
             }

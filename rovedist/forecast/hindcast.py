@@ -13,6 +13,7 @@ from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import distance_and_area, settled
 from rovedist.forecast.summary import RANGES
 from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
+from rovedist.forecast.widening import widened_ranges, widened_releases
 from rovedist.inference.animal_draws import Draws
 from rovedist.inference.draws import plausible_draws
 from rovedist.inference.estimate import FINE
@@ -51,22 +52,25 @@ def hindcast(
     fit, own = run.finished_fit(), own_population(run)
     progress.update("drawing parameters", 0, 1)
     draws = Draws.of(fit.space, evaluator.solve(plausible_draws(fit, run.seed, REPLICATES)))
-    later = list(_later(evaluator, fit, draws, progress))
+    later, blur = _later(evaluator, fit, draws, progress)
 
     def varying(population: Population) -> list[Horizon]:
         around = draws.around(population, fit, run.seed)
         return _releases(evaluator, [*map(around.without, range(len(without_each)))], progress)
 
+    population, cell = own, run.study.grid.cell
     if own:
-        return Hindcast(varying(own), later, [*own.spreads]), None
-    best = fit.space.point(fit.at_maximum.values())
-    alike = _releases(evaluator, [draws.moved(x - best) for x in without_each], progress)
-    names = _varying(fit.space)
-    if len({it.animal for it in alike}) < FEWEST_VARYING or not names:
-        return Hindcast(alike, later), None
-    population = _population(evaluator, fit.space, names, progress)
-    releases, varies = chosen(alike, varying(population), run.study.grid.cell)
-    return Hindcast(releases, later, names * varies), population if varies else None
+        releases = varying(own)
+    else:
+        best, names = fit.space.point(fit.at_maximum.values()), _varying(fit.space)
+        releases = _releases(evaluator, [draws.moved(x - best) for x in without_each], progress)
+        if names and len({it.animal for it in releases}) >= FEWEST_VARYING:
+            tried = _population(evaluator, fit.space, names, progress)
+            releases, varies = chosen(releases, varying(tried), cell)
+            population = tried if varies else None
+    releases, widening = widened_releases(releases, cell)
+    random = [*population.spreads] if population else []
+    return Hindcast(releases, later, random, widening, blur), None if own else population
 
 
 def _varying(space: Space) -> list[str]:
@@ -137,7 +141,7 @@ def _release(evaluator: Evaluator, animal: int, drawn: Sequence[Parameters]) -> 
         evaluator, [start], partial(_summarise, [*times.values()]), Progress()
     )
     # With these positions a further replicate lies between the limits just as often as it should.
-    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
+    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2, 0.5]
     limits = np.quantile(np.concatenate(found.summaries, axis=2), tails, axis=2, method="weibull")
     values = np.dstack([_measures([*times.values()], run.study.grid.cell, cells[:, None]), *limits])
     for days, both in zip(times, values.tolist(), strict=True):
@@ -160,12 +164,12 @@ def _visits(terrain: Terrain, cells: Ints, conditions: object) -> Visits:
 
 def _later(
     evaluator: Evaluator, fit: Fit, draws: Draws, progress: Progress
-) -> Iterator[LaterFixes]:
+) -> tuple[list[LaterFixes], float]:
     run, study = evaluator.run, evaluator.run.study
     cuts = [_cut(track, study.interval) for track in study.tracks]
     tested = [(animal, study.tracks[animal], cut) for animal, cut in enumerate(cuts) if cut]
     if not tested:
-        return
+        return [], 0.0
     progress.update("leaving out the last fixes", 0, 1)
     spans = tuple((0, cut or len(it.rows)) for it, cut in zip(study.tracks, cuts, strict=True))
     best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
@@ -185,24 +189,29 @@ def _later(
         )
         for key, (animal, it, cut) in enumerate(tested)
     ]
-    extent, found = extent_around(study, study.grid, *starts[0].history[:, -1].tolist()), {}
+    extent = extent_around(study, study.grid, *starts[0].history[:, -1].tolist())
     terrain = Terrain(study, study.grid, study.sources, extent)
-    for index, simulated in _simulated(evaluator, starts, _visits, progress):
-        (_, track, cut), visits = tested[index], Visits.total(simulated.summaries)
+    visits = {
+        i: Visits.total(it.summaries) for i, it in _simulated(evaluator, starts, _visits, progress)
+    }
+
+    def inside(index: int, blur: float) -> LaterFixes:
+        _, track, cut = tested[index]
         usual = averaged(
             study.model, fit.space.parameters(x), [(track.conditions[cut:], len(track.rows) - cut)]
         )
         here = int(track.rows[cut]), int(track.cols[cut])
-        use = utilisation_of(visits, here, REPLICATES, partial(terrain.scores, usual))
+        use = utilisation_of(visits[index], here, REPLICATES, partial(terrain.scores, usual), blur)
         at = cut + 1 + np.flatnonzero(track.observed[cut + 1 :])
         values = _values_at(use, track.rows[at], track.cols[at])
         shares = [
             float(np.mean(values >= it)) for it in thresholds(use, np.divide(RANGES, 100).tolist())
         ]
-        found[index] = LaterFixes(
+        return LaterFixes(
             track.animal, float(at[-1] - cut) * study.interval / DAY, len(at), *shares
         )
-    yield from (found[index] for index in sorted(found))
+
+    return widened_ranges(inside, len(tested))
 
 
 def _values_at(blocks: Blocks, rows: Ints, cols: Ints) -> Floats:

@@ -9,8 +9,10 @@ import numpy as np
 from scipy.stats import binom, binomtest
 
 from rovedist.forecast.metrics import Metrics
+from rovedist.forecast.widening import stretched
 from rovedist.inference.between_animals import FEWEST
 from rovedist.model.grid import Floats
+from rovedist.results.hindcast import MEASURES, least_of
 from rovedist.study.layers.landscape import unseen_notes
 
 RANGES = (50, 95)
@@ -40,15 +42,15 @@ class Forecast:
         return {**self.about, "warnings": self.warnings, "sites": self.sites}
 
 
-def _spread(name: str, values: Sequence[float]) -> Row:
+def _spread(name: str, values: Sequence[float], factor: float, least: float) -> Row:
     """The median animal, the middle 95% of animals, and the median's own 95% limits."""
     ordered, count = sorted(values), len(values)
     rank = int(binom.ppf(0.025, count, 0.5))
     lower, median, upper = np.quantile(values, [0.025, 0.5, 0.975]).tolist()
     return {
         name: median,
-        f"{name}_lower": lower,
-        f"{name}_upper": upper,
+        f"{name}_lower": stretched(lower, median, factor, least),
+        f"{name}_upper": stretched(upper, median, factor, least),
         f"{name}_median_lower": ordered[rank - 1] if rank else None,
         f"{name}_median_upper": ordered[count - rank] if rank else None,
     }
@@ -63,11 +65,12 @@ def _chance(name: str, events: Sequence[bool | None]) -> Row:
     return {name: float(test.statistic), f"{name}_lower": lower, f"{name}_upper": upper}
 
 
-def site_summary(metrics: Sequence[Metrics]) -> Row:
-    """The columns that one site's replicates decide alone."""
+def site_summary(metrics: Sequence[Metrics], widening: Mapping[str, float], cell: float) -> Row:
+    """The columns that one site's replicates decide alone. `widening` is the hindcast's."""
+    distance, area = ((widening.get(it, 1.0), least_of(it, cell)) for it in MEASURES)
     return {
-        **_spread("distance_m", [replicate.distance for replicate in metrics]),
-        **_spread("home_range_km2", [replicate.home_range for replicate in metrics]),
+        **_spread("distance_m", [replicate.distance for replicate in metrics], *distance),
+        **_spread("home_range_km2", [replicate.home_range for replicate in metrics], *area),
         **_chance("stays_inside", [replicate.stays_inside for replicate in metrics]),
         **_chance("settles_inside", [replicate.settles_inside for replicate in metrics]),
         **_chance("reached_end_of_data", [replicate.reached_end for replicate in metrics]),

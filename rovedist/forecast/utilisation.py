@@ -84,25 +84,37 @@ class _Ring:
         return found
 
 
-def _rings(visits: Visits, start: tuple[int, int], replicates: int) -> list[_Ring]:
+def _rings(visits: Visits, start: tuple[int, int], replicates: int, blur: float) -> list[_Ring]:
     """Two rings for each doubling of the distance."""
+    added = (
+        blur * math.sqrt(np.trace(np.cov(visits[:2], fweights=visits.counts, ddof=0)))
+        if blur
+        else 0.0
+    )
     steps = np.round(2 * np.log2(np.maximum(np.hypot(visits.rows, visits.cols), 0.5)))
     return [
         _Ring(
             Visits(*(values[steps == step] for values in visits)),
             start,
-            WIDTH * 2 ** (step / 2) / replicates ** (1 / 6),
+            math.hypot(WIDTH * 2 ** (step / 2) / replicates ** (1 / 6), added),
         )
         for step in np.unique(steps).tolist()
     ]
 
 
 def utilisation_of(
-    visits: Visits, start: tuple[int, int], replicates: int, read: Callable[[list[Block]], Blocks]
+    visits: Visits,
+    start: tuple[int, int],
+    replicates: int,
+    read: Callable[[list[Block]], Blocks],
+    blur: float = 0.0,
 ) -> Blocks:
-    """Each cell's share of the fixes. `read` gives habitat scores, which are NaN without data."""
+    """Each cell's share of the fixes. `read` gives habitat scores, which are NaN without data.
+
+    `blur` adds smoothing, as a share of the fixes' root mean squared distance from their centre.
+    """
     near: dict[Block, list[_Ring]] = {}
-    rings = _rings(visits, start, replicates)
+    rings = _rings(visits, start, replicates, blur)
     for ring in rings:
         for block in ring.blocks():
             near.setdefault(block, []).append(ring)

@@ -23,6 +23,11 @@ Measure = Literal["distance", "area"]
 MEASURES: tuple[Measure, Measure] = "distance", "area"
 
 
+def least_of(measure: Measure, cell: float) -> float:
+    """One cell: the smallest value on a log scale."""
+    return cell if measure == "distance" else cell**2 / 1e6
+
+
 @dataclass(frozen=True)
 class Horizon:
     """An animal so many days after its first fix, and the forecast's 90% interval.
@@ -36,6 +41,7 @@ class Horizon:
     observed: float
     lower: float
     upper: float
+    median: float | None = None
 
     @property
     def held(self) -> bool:
@@ -43,8 +49,8 @@ class Horizon:
 
     def score(self, cell: float) -> float:
         """The interval score on the log scale (Gneiting and Raftery 2007): its width, and a
-        penalty for a miss. Nothing counts as less than one cell."""
-        least = cell if self.measure == "distance" else cell**2 / 1e6
+        penalty for a miss."""
+        least = least_of(self.measure, cell)
         observed, lower, upper = (
             math.log(max(it, least)) for it in (self.observed, self.lower, self.upper)
         )
@@ -71,12 +77,16 @@ class LaterFixes:
 class Hindcast:
     """`releases` is empty for a lone animal, and either list for tracks that are too short.
 
-    `random` has the parameters in which the released animals of a forecast differ.
+    `random` has the parameters in which the released animals of a forecast differ. Where the
+    record was poor, `widening` has the factor for their limits of a measure, and `blur` the added
+    smoothing of tracked animals' maps.
     """
 
     releases: list[Horizon]
     later: list[LaterFixes]
     random: list[str] = field(default_factory=list)
+    widening: dict[str, float] = field(default_factory=dict)
+    blur: float = 0.0
 
     def coverage(self, measure: Measure) -> float:
         return coverage(self.releases, measure)
@@ -103,6 +113,11 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
             f"of the areas, up to {max(it.days for it in found.releases)} days."
         )
         text += f" Its animals differ in {', '.join(found.random)}." * bool(found.random)
+        if found.widening:
+            factors = " and ".join(
+                f"of {name} {it:.1f} times" for name, it in found.widening.items()
+            )
+            text += f" That is after widening the limits {factors}, on the log scale."
         holds = min(shares) >= HOLDS
     elif found.later and not released:
         shares = found.inside()
@@ -110,6 +125,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
             f"Hindcast: the 50% and 95% ranges held {shares[0]:.0%} and {shares[1]:.0%} of the "
             f"animals' last fixes, up to {max(it.days for it in found.later):.0f} days ahead."
         )
+        text += " That is after smoothing the maps more, which were too sure." * bool(found.blur)
         holds = shares[0] >= HOLDS_50 and shares[1] >= HOLDS_95
     else:
         return f"{untested}, which are too few or too briefly tracked.", False
@@ -124,7 +140,7 @@ def hindcast_of(run: Run) -> Hindcast | None:
     return Hindcast(
         [Horizon(**it) for it in notes["releases"]],
         [LaterFixes(**it) for it in notes["later"]],
-        notes.get("random", []),
+        **{name: notes[name] for name in ("random", "widening", "blur") if name in notes},
     )
 
 

@@ -12,7 +12,7 @@ from rovedist.inference.population import Population
 from rovedist.model.grid import MISSING
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
-from rovedist.results.hindcast import Hindcast, Horizon, LaterFixes
+from rovedist.results.hindcast import Hindcast, LaterFixes
 from rovedist.results.patterns import start_of
 from rovedist.results.scale import ScaleCheck
 from rovedist.results.simulation import Simulation, cells_of
@@ -121,7 +121,8 @@ def states(run: Run) -> pd.DataFrame | None:
 
 
 def hindcast(found: Hindcast) -> Table:
-    return Table([it.name for it in fields(Horizon)], [[*astuple(it)] for it in found.releases])
+    names = ["animal", "days", "measure", "observed", "lower", "upper"]
+    return Table(names, [[getattr(it, name) for name in names] for it in found.releases])
 
 
 def later_fixes(found: Hindcast) -> Table:

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 import numpy as np
+import tomli_w
 
 from rovedist.cluster.pool import InProcess
 from rovedist.fitting.evaluator import Evaluator
@@ -22,15 +23,28 @@ from rovedist.inference.reduced import FULL
 from rovedist.inference.search import together
 from rovedist.progress import Progress
 from rovedist.results.hindcast import MEASURES
-from rovedist.simulation.synthetic import TRUTH, write_synthetic
+from rovedist.simulation.seasonal import write_seasonal
+from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.store.holding import claim
 from rovedist.study.load import load_study
 from rovedist.study.models import spaces_of
+from rovedist.tomlfile import read_toml
 from scripts.verification.scenarios import RELEASE, varied
 from scripts.verification.tables import markdown
 
-KINDS = ("alike", "differ")
+KINDS = ("alike", "differ", "bouts")
+"""The last have two states and turning, and are fitted without."""
 COVERAGE = 0.85, 0.95
+
+
+def _written(kind: str, folder: Path, design: Design, seed: int) -> Path:
+    if kind != "bouts":
+        return write_synthetic(folder, design, seed)
+    path = write_seasonal(folder, design, ("states", "turning"), seed)
+    keys = read_toml(path)
+    keys["model"] |= {"states": 1, "turning": False}
+    path.write_text(tomli_w.dumps(keys))
+    return path
 
 
 def _study(kind: str, seed: int) -> dict[str, Any]:
@@ -39,7 +53,7 @@ def _study(kind: str, seed: int) -> dict[str, Any]:
     if kind == "differ":
         design = replace(design, truth=tuple(varied(TRUTH, rng) for _ in range(design.animals)))
     with tempfile.TemporaryDirectory() as folder:
-        path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
+        path = _written(kind, Path(folder), design, int(rng.integers(2**32)))
         with claim(path.with_name("run"), load_study(path), seed) as run:
             evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
             fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
@@ -51,6 +65,7 @@ def _study(kind: str, seed: int) -> dict[str, Any]:
         "kind": kind,
         "seed": seed,
         "random": found.random,
+        "widened": bool(found.widening or found.blur),
         "shares": [*map(found.coverage, MEASURES), *found.inside()],
     }
 

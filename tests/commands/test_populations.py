@@ -11,8 +11,7 @@ import pytest
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.forecast.choice import chosen
-from rovedist.results.hindcast import MEASURES, Horizon
+from rovedist.results.hindcast import MEASURES
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from tests.program import rovedist, rovedist_json
 
@@ -144,26 +143,6 @@ def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_pa
     assert "step_rate" in api.validate(run, InProcess()).hindcast.random
     after = api.forecast(run, tmp_path / "plan", 10, sites, **options).about
     assert after["spreads"]["step_rate"] > 0.3 and "differ in step_rate" in after["hindcast"]
-
-
-def horizons(limits, observed=(100,) * 10):
-    return [
-        Horizon(f"{animal}", 30, measure, value, *limits)
-        for animal, value in enumerate(observed)
-        for measure in MEASURES
-    ]
-
-
-def test_the_sharper_forecast_is_chosen_only_if_it_holds():
-    assert not chosen(horizons((50, 200)), horizons((10, 1000)), 1.0)[1]
-    misses = (100,) * 8 + (201, 201)
-    assert chosen(horizons((50, 200), misses), horizons((10, 1000), misses), 1.0)[1]
-
-
-def test_an_animal_has_no_part_in_the_choice_that_it_is_scored_by():
-    misses = (100,) * 8 + (201, 201)
-    record, varies = chosen(horizons((50, 200), misses), horizons((10, 1000), misses), 1.0)
-    assert varies and [it.held for it in record[::2]] == [True] * 8 + [False] * 2
 
 
 def test_a_poor_sample_is_refused_and_nothing_is_written(small_run, tmp_path, monkeypatch):

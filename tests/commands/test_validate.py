@@ -114,7 +114,7 @@ def test_a_forecast_states_its_record_or_that_it_has_none(run, small_run, tmp_pa
     assert all(it["rank"] is None and it["habitat_score"] is not None for it in tested.sites)
 
 
-def test_a_hindcast_of_animals_that_left_their_model_fails(small_study, tmp_path):
+def test_a_hindcast_of_animals_that_left_their_model_widens_their_maps(small_study, tmp_path):
     """In its last month each animal walks straight to a far corner."""
     study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
     fixes = pd.read_csv(study.with_name("tracks.csv"))
@@ -124,8 +124,14 @@ def test_a_hindcast_of_animals_that_left_their_model_fails(small_study, tmp_path
     fixes.loc[late > 0, "y"] = (last.y + (2_993_700 - last.y) * late / 129)[late > 0]
     fixes.to_csv(study.with_name("tracks.csv"), index=False)
     fit(study, tmp_path / "run", compute=InProcess())
-    text, holds = record_of(validate(tmp_path / "run", InProcess()).hindcast, released=False)
-    assert not holds and "surer than it should be" in text
+    options = {"animals": "synthetic-1", "runs": 20, "assume_memory": True, "compute": InProcess()}
+    before = forecast(tmp_path / "run", tmp_path / "plan", 30, **options)
+    found = validate(tmp_path / "run", InProcess()).hindcast
+    text, holds = record_of(found, released=False)
+    assert found.blur and "smoothing the maps more" in text
+    assert holds == ("surer than it should be" not in text)
+    after = forecast(tmp_path / "run", tmp_path / "plan", 30, **options)
+    assert after.sites[0]["range_50_km2"] > 2 * before.sites[0]["range_50_km2"]
 
 
 def test_without_the_layers_files_the_rest_is_still_validated(small_study, tmp_path):

@@ -77,7 +77,9 @@ def test_home_range_leaves_out_excursions():
 
 def test_limits_of_animals_and_of_their_median():
     """Tables give the 40th and 61st of 100 values as the 95% limits of a median."""
-    row = site_summary([Metrics(n, 0, None, None, 0, np.empty(0)) for n in range(100, 0, -1)])
+    row = site_summary(
+        [Metrics(n, 0, None, None, 0, np.empty(0)) for n in range(100, 0, -1)], {}, 1.0
+    )
     ends = ("", "_lower", "_upper", "_median_lower", "_median_upper")
     assert [row[f"distance_m{end}"] for end in ends] == pytest.approx([50.5, 3.475, 97.525, 40, 61])
     assert "stays_inside" not in row
