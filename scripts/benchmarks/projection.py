@@ -106,6 +106,7 @@ def _project(
     between, recording = _timed(command, run, recorder).between, recorder.recording
     alone = recording.busy + between
     row(f"{name}, on one core", f"{alone:.1f} s in {recording.batches} batches")
+    row("  of which the driver's, between batches", f"{between:.1f} s")
     seconds, found = dict[int, float](), {}
     for cores in sizes:
         used = min(cores, recording.cores)
