@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.cluster.run_status import saved_snapshot
-from rovedist.inference.reduced import FULL
+from rovedist.inference.reduced import FULL, RANDOM_EFFECTS
 from rovedist.store.damage import is_metadata
 from rovedist.store.lock import live_driver
+from rovedist.store.populations import population_of
 from rovedist.store.run import Run, model_path
 from rovedist.store.swarms import SwarmLog
 
@@ -21,6 +22,9 @@ def status(folder: Path | str) -> dict[str, Any]:
     """
     run = Run(folder, checked=is_metadata)
     driver, fit, snapshot = live_driver(run.folder), run.fit(), saved_snapshot(run.folder)
+    if run.notes("study")["settings"].get("random"):
+        population = population_of(run)
+        fit = population.fit if population else None
     stage, best = ("done", fit.loglik) if fit else _search(run, snapshot)
     notes = [run.notes(path) for path in run.model_paths()]
     finished = fit is not None and (run.folder / "result.json").exists()
@@ -41,7 +45,7 @@ def status(folder: Path | str) -> dict[str, Any]:
 def _search(run: Run, snapshot: dict[str, Any]) -> tuple[str, float | None]:
     """The stage and best value of an unfinished fit. The store's note of them can lag."""
     for model in snapshot.get("models", []):
-        if model["name"] == FULL and model["best"]:
+        if model["name"] == (RANDOM_EFFECTS if run.fit() else FULL) and model["best"]:
             return model["stage"], model["best"][-1][1]
     noted = run.notes("progress")
     if noted.get("stage", "swarm") == "swarm" and (saved := SwarmLog(run, FULL).generations()):

@@ -70,6 +70,7 @@ def test_the_population_and_each_animal_come_back(run):
     assert ((own.lower < RATES) & (own.upper > RATES)).sum() >= 5
     assert np.corrcoef(np.log(own.estimate), np.log(RATES))[0, 1] > 0.9
     assert "spread.step_rate" in set(api.open_run(run).estimates.parameter)
+    assert api.status(run)["loglik"] == result["loglik"]
     assert "marginal likelihood" in (run / "report.html").read_text()
 
 
