@@ -29,6 +29,10 @@ def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | Non
         if (states := tables.states(run)) is not None:
             write_fixes(states, stage / "states.csv")
         write_result(result, stage)
+        if result.population:
+            write_csv(
+                stage / "animal-effects.csv", *tables.animal_effects(result.population, run.study)
+            )
         write_csv(stage / "model-estimates.csv", *tables.model_estimates(fits_of(run)))
         if compared or (run.folder / "comparison.csv").exists():
             write_csv(stage / "comparison.csv", *tables.comparison(comparison_of(run)))

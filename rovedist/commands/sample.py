@@ -42,11 +42,12 @@ def sample(
         held.refuse_if_unfinished()
         complete_fit(held, compute, progress)
         target, found = target_of(held), posterior_of(held)
-        chosen, seed = priors_of(target.space.axes, given), held.seed if seed is None else seed
-        wanted = draws, seed, chosen.limits(target.space.axes)
-        if found is None or (len(found.values), found.seed, found.priors) != wanted:
+        priors_of(target.space.axes, given)  # a bad one is refused before any worker starts
+        seed = held.seed if seed is None else seed
+        wanted = draws, seed, {name: [*ends] for name, ends in given.items()}
+        if found is None or (len(found.values), found.seed, found.given) != wanted:
             with evaluator_for(held, "sample", compute, progress) as evaluator:
-                found = draw_posterior(evaluator, target, chosen, draws, seed, progress)
+                found = draw_posterior(evaluator, target, given, draws, seed, progress)
                 found.save(held)
         publish(held, also=partial(write_posterior, found, target.space.fixed))
         return found

@@ -31,8 +31,13 @@ def _can_hindcast(run: Run, progress: Progress) -> bool:
     except InputError as error:
         progress.say(f"There is no hindcast. {error}")
         return False
-    fit, population = run.fit(), population_of(run)
-    return (fit is None or fit.converged) and (population is None or population.fit.converged)
+    population = population_of(run)
+    converged = all(
+        it.converged for it in (run.fit(), population.fit if population else None) if it
+    )
+    if not converged:
+        progress.say("There is no hindcast, since the fit did not converge.")
+    return converged
 
 
 def validate(

@@ -1,11 +1,13 @@
 """Sampling a run's posterior on its workers."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from rovedist.errors import InputError, RovedistError
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.inference.posterior import MOST_K, Sample, sample_posterior, wanted_size
-from rovedist.inference.priors import Priors
+from rovedist.inference.priors import priors_of
 from rovedist.inference.targets import Target
 from rovedist.progress import Progress
 from rovedist.results.posterior import Posterior
@@ -37,11 +39,17 @@ def _refusal(found: Sample) -> RovedistError:
 
 
 def draw_posterior(
-    evaluator: Evaluator, target: Target, priors: Priors, draws: int, seed: int, progress: Progress
+    evaluator: Evaluator,
+    target: Target,
+    given: Mapping[str, tuple[float, float]],
+    draws: int,
+    seed: int,
+    progress: Progress,
 ) -> Posterior:
     def watch(ess: float, wanted: float) -> None:
         progress.update("effective sample", int(ess), int(wanted))
 
+    priors = priors_of(target.space.axes, given)
     watch(0, wanted_size(draws))
     found = evaluator.solve(sample_posterior(target, priors, draws, seed, watch))
     if not found.sound:
@@ -56,6 +64,7 @@ def draw_posterior(
         ),
         space.names,
         priors.limits(space.axes),
+        {name: [*ends] for name, ends in given.items()},
         seed,
         found.ess,
         found.pareto_k,

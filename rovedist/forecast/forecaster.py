@@ -219,6 +219,8 @@ class Forecaster:
             {name: it.estimate for name, it in population.spreads.items()} if population else {}
         )
         about = about | {"spreads": spreads, "drawn_from": self._drawn.source}
+        if self._drawn.source == "posterior" and hindcast_of(self.run):
+            about["hindcast"] += " That was with draws from the intervals, not from the posterior."
         longest = max(len(track.rows) for track in study.tracks) * study.interval / DAY
         return Forecast(
             rows,

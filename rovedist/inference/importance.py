@@ -84,7 +84,7 @@ def effective_size(points: Floats, weights: Floats) -> float:
     """The smallest of those for each column's mean, and of Kish's for the sample as a whole."""
     squares = (points - weights @ points) ** 2
     by_column = (weights @ squares) / (weights**2 @ squares).clip(1e-300)
-    return float(min(1 / (weights @ weights), by_column.min()))
+    return float(np.clip(by_column.min(), 1, 1 / (weights @ weights)))
 
 
 def pareto_k(weights: Floats) -> float:

@@ -1,5 +1,6 @@
 """A fit with random effects: the population's means and spreads, and each animal's values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,25 +56,39 @@ class Population:
         return means | {SPREAD + name: it for name, it in self.spreads.items()}
 
     def animals(self) -> list[dict[str, Estimate]]:
-        """Each one's shrunken values. The limits allow for the uncertainty of the means."""
+        """Each one's shrunken values.
+
+        The limits have what its track leaves open, at no less than half the spreads' upper limits,
+        and the means' intervals as far as it leans on the means.
+        """
         effects, space, design = self.effects, self.fit.space, self.effects.design
-        found = self.quadratics.marginal(self.x, effects)
-        points = space.point(self.fit.values) + found.deviations @ design.T
+        deviations = self.quadratics.marginal(self.x, effects).deviations
+        points = effects.allowed(space.point(self.fit.values) + deviations @ design.T)
+        wider = np.maximum(effects.spreads, [(it.upper or 0) / 2 for it in self.spreads.values()])
+        found = self.quadratics.marginal(self.x, replace(effects, spreads=wider))
         own = design @ found.covariances @ design.T
-        follows = np.eye(len(self.x)) - own @ self.quadratics.curvatures
-        errors = np.sqrt(np.einsum("aii->ai", own + follows @ self.fit.matrix @ follows.mT))
-        rows = []
-        for values, half in zip(effects.parameters(points), Z95 * errors, strict=True):
-            row = {}
-            for i in np.flatnonzero(design.any(axis=1)):
-                axis, value = space.axes[i], values.values()[space.names[i]]
-                middle = axis.coordinate(value)
-                lower, upper = (axis.limit(middle + side * half[i]) for side in (-1, 1))
-                row[axis.name] = Estimate(
-                    value, lower, upper, status_of(axis, lower, upper, None), "normal"
-                )
-            rows.append(row)
-        return rows
+        halves = Z95 * np.sqrt(np.einsum("aii->ai", own))
+        leaning = 1 - np.einsum("aij,aji->ai", own, self.quadratics.curvatures)
+        return [
+            {
+                space.names[i]: self._shrunken(i, *np.array(rows)[:, i])
+                for i in np.flatnonzero(design.any(axis=1))
+            }
+            for rows in zip(points, halves, leaning, strict=True)
+        ]
+
+    def _shrunken(self, index: int, at: float, half: float, leaning: float) -> Estimate:
+        axis = self.fit.axes[index]
+        mean = self.fit.estimates[axis.name]
+
+        def limit(end: float | None, side: int) -> float | None:
+            if end is None:
+                return None
+            shared = leaning * (axis.coordinate(end) - axis.coordinate(mean.estimate))
+            return axis.limit(at + side * math.hypot(half, shared))
+
+        lower, upper = limit(mean.lower, -1), limit(mean.upper, 1)
+        return Estimate(axis.value(at), lower, upper, status_of(axis, lower, upper, None), "normal")
 
 
 def _corrected(fit: Fit, pooled: Fit) -> Fit:

@@ -90,10 +90,19 @@ class _WithPriors(Space):
         )
 
 
+def _spreads(target: Target, priors: Priors) -> Floats:
+    """Rough posterior means and standard deviations of the spreads."""
+    (usual, widths), size = target.spreads, target.fit.df
+    own, prior = widths**-2, priors.deviations[size:] ** -2
+    widths = (own + prior) ** -0.5
+    usual = (own * usual + prior * priors.means[size:]) * widths**2
+    return np.array([usual.clip(0.8 * widths), widths])  # at least a half-normal's mean
+
+
 def _mode(target: Target, priors: Priors) -> Search[Floats]:
     """From the likelihood's maximum and, if the priors doubt that, from their own."""
     size = target.fit.df
-    point = np.append(target.best[:size], target.spreads[0])
+    point = np.append(target.best[:size], _spreads(target, priors)[0])
     inner, own = target.space_at(point), Priors(priors.means[:size], priors.deviations[:size])
     space = _WithPriors(inner.axes, inner.fixed, inner.learning, inner=inner, priors=own)
     doubted = (np.abs(point[:size] - own.means) > DOUBTED * own.deviations).any()
@@ -153,7 +162,7 @@ def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Propo
     proposer = _Proposer(
         target, priors, root @ turns * np.sqrt(ratios.clip(0.1, 10)) @ turns.T @ inverse
     )
-    return proposer, proposer.component(point, value, target.spreads, max(REACHES))
+    return proposer, proposer.component(point, value, _spreads(target, priors), max(REACHES))
 
 
 def sample_posterior(
@@ -162,7 +171,7 @@ def sample_posterior(
     """Go on until the sample is sound, or hope is gone. `watch` is told the effective size so far,
     and the wanted one."""
     rng, space, wanted = np.random.default_rng(seed), target.space, wanted_size(draws)
-    size, spreads = target.fit.df, target.spreads
+    size, spreads = target.fit.df, _spreads(target, priors)
     best = yield from _mode(target, priors)
     target = yield from target.tuned(best, rng)
     proposer, first = yield from _start(target, priors, best)
@@ -191,5 +200,5 @@ def _centres(
     while weights @ weights > 1 / CENTRES and np.count_nonzero(weights) > 2 * CENTRES:
         weights = weights**0.8 / (weights**0.8).sum()
     usual = weights @ points[:, size:]
-    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-3)
+    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-4)
     return points[resample(weights, CENTRES, rng)], np.array([usual, widths])

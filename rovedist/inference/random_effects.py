@@ -50,10 +50,11 @@ class RandomEffects:
 
     def allowed(self, points: Floats) -> Floats:
         """A value beyond a bound is the bound. Working memory gives way to reference memory."""
-        space, widths = self.space, self.design @ np.maximum(ROUNDING * self.spreads, NARROWEST)
+        space, rounding = self.space, np.maximum(ROUNDING * self.spreads, NARROWEST)
+        widths = self.design @ rounding
         points = -_at_least(-_at_least(points, space.lower, widths), -space.upper, widths)
         for smaller, larger in space.pairs:
-            width = widths[[smaller, larger]].max()
+            width = np.linalg.norm((self.design[smaller] - self.design[larger]) * rounding)
             low, high = points[..., smaller], points[..., larger]
             if space.names[smaller].startswith("working"):
                 points[..., smaller] = -_at_least(-low, -high, width)

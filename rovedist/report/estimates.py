@@ -69,12 +69,7 @@ def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str
 
 
 def write_result(result: Result, folder: Path) -> None:
-    """params.toml, estimates.csv, result.json and, with random effects, animal-effects.csv."""
-    if result.population:
-        write_csv(
-            folder / "animal-effects.csv",
-            *tables.animal_effects(result.population, [*result.burn_in]),
-        )
+    """params.toml, estimates.csv and result.json."""
     write_text(folder / "params.toml", format_params(result.fit.parameters))
     write_csv(folder / "estimates.csv", *tables.estimates(result))
     write_text(folder / "result.json", json.dumps(result.to_json(), indent=2, allow_nan=False))

@@ -32,7 +32,7 @@ def posterior_text(found: Posterior) -> str:
 
 
 def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) -> None:
-    """Only the CSV file has the `fixed` parameters."""
+    """Only the CSV file has the `fixed` parameters. In NetCDF a slash would name a group."""
     import xarray
 
     table, record, netcdf = (folder / name for name in POSTERIOR_FILES)
@@ -42,7 +42,7 @@ def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) 
     write_text(record, json.dumps(found.to_json(), indent=2, allow_nan=False))
     draws = xarray.Dataset(
         {
-            name.replace("/", "|"): (("chain", "draw"), column[None])  # a slash would name a group
+            name.replace("%", "%25").replace("/", "%2F"): (("chain", "draw"), column[None])
             for name, column in zip(found.names, found.values.T, strict=True)
         },
         {"chain": [0], "draw": range(len(found.values))},

@@ -18,7 +18,8 @@ PATH = "posterior"
 class Posterior:
     """`values` has a row for each draw, and a column for each of `names`.
 
-    `priors` has the limits that hold 95% of each one's prior. `ess` is the smallest effective
+    `priors` has the limits that hold 95% of each one's prior, as far as its bounds allow, and
+    `given` those that the user chose. `ess` is the smallest effective
     sample size, from `proposed` weighted points. `corrected` says whether the draws were moved by
     the fit's correction for missed fixes.
     """
@@ -26,6 +27,7 @@ class Posterior:
     values: Floats = field(repr=False)
     names: list[str]
     priors: Mapping[str, list[float]] = field(repr=False)
+    given: Mapping[str, list[float]] = field(repr=False)
     seed: int
     ess: float
     pareto_k: float

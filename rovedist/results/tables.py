@@ -10,6 +10,7 @@ import pandas as pd
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
 from rovedist.model.grid import MISSING
+from rovedist.model.parameters import levels_of
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
 from rovedist.results.hindcast import Hindcast, LaterFixes
@@ -19,6 +20,7 @@ from rovedist.results.simulation import Simulation, cells_of
 from rovedist.results.validation import Validation
 from rovedist.store import optimum
 from rovedist.store.run import Run
+from rovedist.study.study import Study
 
 
 class Table(NamedTuple):
@@ -48,11 +50,14 @@ def estimates(result: Result) -> Table:
     return Table(["parameter", *names, "kind", "unit", *more], rows)
 
 
-def animal_effects(population: Population, animals: Sequence[str]) -> Table:
+def animal_effects(population: Population, study: Study) -> Table:
+    """Without the levels that an animal is never at."""
+    steps = {name: study.steps_at(levels_of(name)) for name in population.fit.space.names}
     rows = [
-        [animal, name, *_fields(it, _INTERVAL)]
-        for animal, own in zip(animals, population.animals(), strict=True)
+        [study.tracks[animal].animal, name, *_fields(it, _INTERVAL)]
+        for animal, own in enumerate(population.animals())
         for name, it in own.items()
+        if steps[name][animal]
     ]
     return Table(["animal", "parameter", *_INTERVAL], rows)
 

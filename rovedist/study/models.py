@@ -80,11 +80,12 @@ def _check_random(study: Study, full: Space) -> None:
             f"model.random needs at least {FEWEST} animals, and this study has "
             f"{len(study.tracks)}. Leave it out."
         )
-    for name in (it for it in study.model.random if it not in map(base_of, full.names)):
+    free, held = set(map(base_of, full.names)), set(map(base_of, full.fixed))
+    for name in (it for it in study.model.random if it in held or it not in free):
         advice = "Take it out of model.random, or free it under [model.fixed] and [model.bounds]."
         if name == "baseline" and study.model.learning == "linear":
             advice = "It is 1 under linear learning: list reference_learning in its place."
-        raise InputError(f"model.random: {name} is not estimated, so it cannot vary. {advice}")
+        raise InputError(f"model.random: {name} is fixed, so it cannot vary. {advice}")
 
 
 def spaces_of(study: Study) -> dict[str, Space]:

@@ -19,7 +19,6 @@ from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.sampling import draw_posterior, target_of
 from rovedist.fitting.search import fit_model
 from rovedist.inference.population import fit_population
-from rovedist.inference.priors import priors_of
 from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters, ordered_pairs
 from rovedist.progress import Progress
@@ -80,9 +79,7 @@ def _fitted(design: Design, seed: int) -> Iterator[Evaluator]:
 
 def _sampled(evaluator: Evaluator, priors: Mapping[str, Any], draws: int, seed: int) -> Posterior:
     target = target_of(evaluator.run)
-    return draw_posterior(
-        evaluator, target, priors_of(target.space.axes, priors), draws, seed, Progress()
-    )
+    return draw_posterior(evaluator, target, priors, draws, seed, Progress())
 
 
 def _from_prior(

@@ -139,6 +139,8 @@ def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_pa
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
     pooled = api.sample(run, 100, priors={"reference_decay": [0.005, 0.1]}, compute=InProcess())
     assert not pooled.counts_animals and "POOLED" in pooled.notes[0]
+    other = api.sample(run, 100, priors={"reference_decay": [0.005, 0.01]}, compute=InProcess())
+    assert other.summary["reference_decay"].upper < pooled.summary["reference_decay"].upper
     before = api.forecast(run, tmp_path / "plan", 10, sites, **options).about
     assert (before["spreads"], before["drawn_from"]) == ({}, "intervals")
     assert "step_rate" in api.validate(run, InProcess()).hindcast.random
@@ -173,7 +175,7 @@ def test_bad_priors_are_named(run, tmp_path, priors, message):
     ("change", "message"),
     [
         ({"model": MODEL | {"random": ["steprate"]}}, "did you mean step_rate"),
-        ({"model": MODEL | {"random": "reference_learning"}}, "not estimated, so it cannot vary"),
+        ({"model": MODEL | {"random": "reference_learning"}}, "is fixed, so it cannot vary"),
         ({"model": MODEL | {"random": ["working_decay"]}}, "not a parameter that can differ"),
         ({"animals": 2}, "at least 3 animals"),
     ],

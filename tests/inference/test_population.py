@@ -83,6 +83,17 @@ def test_animals_that_differ_less_than_by_chance_have_a_spread_of_zero():
     assert found.fit.converged and spread.at_bound
     assert spread.estimate == spread.lower == 0 < spread.upper < 0.5
     assert {it["habitat.0"].estimate for it in found.animals()} == {found.fit.values["habitat.0"]}
+    mean, own = found.fit.estimates["habitat.0"], found.animals()[0]["habitat.0"]
+    assert own.lower < mean.lower and mean.upper < own.upper
+
+
+def test_a_narrow_prior_on_a_spread_holds_it():
+    evaluate = measured(np.linspace(-1, 1, 6), 0.3)
+    population = population_of(plane((-9, 9)), evaluate, 6)
+    target = Target(population.fit, population)
+    priors = priors_of(target.space.axes, {"spread.habitat.0": (0.0, 0.01)})
+    found = solve(sample_posterior(target, priors, 100, 1, quiet), evaluate)
+    assert found.sound and np.quantile(found.points[:, 1], 0.5) == pytest.approx(0.0035, abs=0.0015)
 
 
 @given(
@@ -106,9 +117,11 @@ def test_every_animal_keeps_the_order_of_the_memories(names, spread, seed):
 
 def test_working_memory_keeps_its_ratio_to_a_learning_rate_that_varies():
     effects, x = RandomEffects(SPACE, ["reference_learning"], np.array([0.3])), SPACE.typical()
+    x[SPACE.names.index("working_learning")] = np.log(0.99 * 0.05)
     slow, fast = effects.parameters(x + np.array([[-1.0], [1.0]]) @ effects.design.T)
     assert fast.reference_learning / slow.reference_learning == pytest.approx(np.e**2)
-    assert fast.working_learning / slow.working_learning == pytest.approx(np.e**2)
+    assert fast.working_learning / fast.reference_learning == pytest.approx(0.99)
+    assert slow.working_learning / slow.reference_learning == pytest.approx(0.99)
 
 
 def assert_is_drawn_from(found, grid, logs):
