@@ -72,7 +72,7 @@ class Population:
         return [
             {
                 space.names[i]: self._shrunken(i, *np.array(rows)[:, i])
-                for i in np.flatnonzero(design.any(axis=1))
+                for i in np.flatnonzero(design.any(axis=1)).tolist()
             }
             for rows in zip(points, halves, leaning, strict=True)
         ]

@@ -19,7 +19,7 @@ NARROWEST = 0.002
 """The least of that rounding, on the search's scales."""
 
 
-def _at_least(values: Floats, least: Floats, width: Floats) -> Floats:
+def _at_least(values: Floats, least: Floats, width: Floats | float) -> Floats:
     """Unchanged where the width is 0."""
     scale = np.where(width > 0, width, 1.0)
     return np.where(width > 0, scale * np.logaddexp(values / scale, least / scale), values)
@@ -54,7 +54,7 @@ class RandomEffects:
         widths = self.design @ rounding
         points = -_at_least(-_at_least(points, space.lower, widths), -space.upper, widths)
         for smaller, larger in space.pairs:
-            width = np.linalg.norm((self.design[smaller] - self.design[larger]) * rounding)
+            width = float(np.linalg.norm((self.design[smaller] - self.design[larger]) * rounding))
             low, high = points[..., smaller], points[..., larger]
             if space.names[smaller].startswith("working"):
                 points[..., smaller] = -_at_least(-low, -high, width)
