@@ -28,23 +28,25 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 
 class Stopping(InProcess):
-    """Stops after so many tasks, which it takes last first. Counts the work that was in them."""
+    """Stops after so many tasks, which it takes last first, and counts the work that was in them.
 
-    def __init__(self, tasks=np.inf, cores=1):
-        self.tasks, self._cores, self.work = tasks, cores, Counter()
+    A batch of points counts as one task, since it is packed by the clock.
+    """
+
+    def __init__(self, tasks=np.inf, cores=1, only=None):
+        self.tasks, self._cores, self._only, self.work = tasks, cores, only, Counter()
 
     def cores(self):
         return self._cores
 
     def map(self, label, function, jobs):
         for index, job in reversed(list(enumerate(jobs))):
-            if self.tasks == 0:
-                raise InterruptedError
-            self.tasks -= 1
-            parts = (
-                getattr(job, it) for it in ("numbers", "pieces", "animals") if hasattr(job, it)
-            )
-            self.work[label] += len(next(parts, [job]))
+            pieces = [place for _, places in getattr(job, "pieces", ()) for place in places]
+            if self._only in (None, label) and (not pieces or index == len(jobs) - 1):
+                if self.tasks == 0:
+                    raise InterruptedError
+                self.tasks -= 1
+            self.work[label] += len(pieces or getattr(job, "numbers", getattr(job, "animals", "1")))
             yield index, function(job)
 
 
@@ -97,7 +99,7 @@ def test_a_forecast_of_something_else_takes_nothing_over(change, fitted, tmp_pat
     run = shutil.copytree(fitted, tmp_path / "run")
     layer = shutil.copy(fitted.with_name("forest.tif"), tmp_path)
     with pytest.raises(InterruptedError):
-        forecast(run, first := Stopping(4), layers={"forest": layer})
+        forecast(run, first := Stopping(2, only="forecast"), layers={"forest": layer})
     if change == "layer":
         os.utime(layer, (0, 0))
     forecast(run, second := Stopping(), layers={"forest": layer}, seed=1 + (change == "seed"))
