@@ -32,15 +32,15 @@ COMMANDS = {
     "sample": "sample run --draws 200",
 }
 PLACES = {
-    "local": (["--workers", "2"], [DRIVER, KILL, FREEZE]),
+    "local": (["--workers", "2"], [DRIVER, DRIVER, KILL, FREEZE]),
     "SLURM": (
         ["--cluster", str(Path(__file__).parents[2] / "deploy/sandbox-slurm.toml")],
-        [DRIVER, KILL, FREEZE, CANCEL, CANCEL],
+        [DRIVER, DRIVER, KILL, FREEZE, CANCEL, CANCEL],
     ),
 }
 FAULTS_PER_RUN = 5
 MOST_LOST = 60.0
-MOST_AGE = 10.0
+MOST_AGE = 3.0
 """Seconds after which a finished task must be safe. A short command could meet MOST_LOST by
 starting from nothing."""
 _DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums", f"plan/{RECORD}")

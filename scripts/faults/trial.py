@@ -147,13 +147,15 @@ def moments_like(
     kinds: Sequence[str],
     rng: np.random.Generator,
 ) -> list[Moment]:
-    """Drawn evenly over an unbroken command's `seconds`; for workers, over those with tasks.
+    """Drawn evenly over the time in which an unbroken command has tasks. A third of the driver's
+    kills may fall anywhere in its `seconds`, as in its start or its report.
 
     `ends` has the time at which each of its tasks ended, and the units that were finished then.
     """
     times, found = [0.0, *(end for end, _ in ends)], []
     for kind in kinds:
-        at = rng.uniform(0, seconds) if kind == DRIVER else rng.uniform(times[1], times[-1])
+        anywhere = kind == DRIVER and rng.random() < 1 / 3
+        at = rng.uniform(0, seconds) if anywhere else rng.uniform(times[1], times[-1])
         done = int(np.searchsorted(times, at)) - 1
         thaw = rng.choice([np.inf, rng.uniform(1, 30)])
         found.append((at, Moment(kind, ends[done - 1][1] if done else 0, at - times[done], thaw)))
