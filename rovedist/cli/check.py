@@ -6,8 +6,6 @@ from pathlib import Path
 import click
 
 from rovedist.cli.common import Command, json_option, print_json
-from rovedist.commands.check import check
-from rovedist.report.data_summary import data_summary_text
 
 
 @click.command("check", cls=Command)
@@ -29,6 +27,9 @@ from rovedist.report.data_summary import data_summary_text
 @json_option
 def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json: bool) -> None:
     """Show what STUDY would fit, and what became of each row."""
+    from rovedist.commands.check import check
+    from rovedist.report.data_summary import data_summary_text
+
     checked = check(study, map_file=map_file, fixes_file=fixes_file)
     summary, needs = checked.study.data_summary, checked.resources
     if as_json:

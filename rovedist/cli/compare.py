@@ -7,9 +7,6 @@ import click
 from rovedist.cli.common import Command, json_option, print_json, seed_option, study_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
-from rovedist.commands.compare import compare
-from rovedist.progress import shown
-from rovedist.report.comparison import comparison_text
 
 
 @click.command("compare", cls=Command)
@@ -30,6 +27,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Refit STUDY without each part of the model, and compare by AIC."""
+    from rovedist.commands.compare import compare
+    from rovedist.progress import shown
+    from rovedist.report.comparison import comparison_text
+
     with shown() as progress:
         comparison = compare(study, out, seed, models, compute, progress)
     if as_json:

@@ -31,7 +31,6 @@ def command(
     if study and out is None:
         raise InputError("Give --out, the folder for the run, as in --out run.")
 
-    # These are slow to import, and --help and --dry-run need none of them.
     from rovedist.commands.fit import fit
     from rovedist.progress import shown
     from rovedist.report.estimates import result_text

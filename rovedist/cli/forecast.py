@@ -14,9 +14,7 @@ from rovedist.cli.common import (
     seed_option,
 )
 from rovedist.cli.compute import compute_options
-from rovedist.commands.forecast import RUNS, forecast
-from rovedist.progress import shown
-from rovedist.report.forecast import forecast_text
+from rovedist.commands.defaults import FORECAST_RUNS
 
 
 @click.command("forecast", cls=Command)
@@ -40,7 +38,9 @@ from rovedist.report.forecast import forecast_text
     required=True,
     help="The folder for the maps and tables.",
 )
-@click.option("--runs", default=RUNS, show_default=True, metavar="N", help="Animals per site.")
+@click.option(
+    "--runs", default=FORECAST_RUNS, show_default=True, metavar="N", help="Animals per site."
+)
 @click.option(
     "--boundary",
     type=click.Path(path_type=Path),
@@ -88,6 +88,10 @@ from rovedist.report.forecast import forecast_text
 @json_option
 def command(run: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Simulate where animals will go from each release site, with the fit in RUN."""
+    from rovedist.commands.forecast import forecast
+    from rovedist.progress import shown
+    from rovedist.report.forecast import forecast_text
+
     with shown() as progress:
         found = forecast(run, out, progress=progress, **options)
     if as_json:

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from rovedist.cli.common import Command, named_values
-from rovedist.commands.init import init
 from rovedist.errors import InputError
 
 _OPTIONS = {
@@ -93,6 +92,8 @@ def command(
     **keys: str | None,
 ) -> None:
     """Look at TRACKS and the layers, and write a study file for them."""
+    from rovedist.commands.init import init
+
     tables: dict[str, dict[str, Any]] = {name: {"file": file} for name, file in layers.items()}
     for target, value in layer_keys.items():
         name, _, key = target.rpartition(".")

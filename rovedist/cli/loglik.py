@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from rovedist.cli.common import Command, json_option, print_json, study_argument
-from rovedist.commands.loglik import loglik
 
 
 @click.command("loglik", cls=Command)
@@ -20,6 +19,8 @@ from rovedist.commands.loglik import loglik
 @json_option
 def command(study: Path, params: Path, steps: Path | None, repeat: int, as_json: bool) -> None:
     """The log-likelihood of STUDY at the parameters in PARAMS, on one core."""
+    from rovedist.commands.loglik import loglik
+
     found = loglik(study, params, repeat)
     if steps:
         found.write_steps(steps)

@@ -23,7 +23,7 @@ COMMANDS = (
 
 
 class _Program(click.Group):
-    """Imports only the command that is run, so that `status` does not wait for numba."""
+    """A command's module imports what computes only when it runs, so that --help is quick."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -6,8 +6,6 @@ from pathlib import Path
 import click
 
 from rovedist.cli.common import Command, json_option, print_json, study_argument
-from rovedist.commands.memory_test import memory_test
-from rovedist.results.verdict import memory_verdict
 
 
 @click.command("memory-test", cls=Command)
@@ -15,6 +13,9 @@ from rovedist.results.verdict import memory_verdict
 @json_option
 def command(study: Path, as_json: bool) -> None:
     """Test whether the animals of STUDY use memory, without fitting the model."""
+    from rovedist.commands.memory_test import memory_test
+    from rovedist.results.verdict import memory_verdict
+
     test = memory_test(study)
     if as_json:
         print_json(asdict(test))

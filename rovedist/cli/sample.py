@@ -7,14 +7,14 @@ import click
 from rovedist.cli.common import Command, json_option, print_json, run_argument, seed_option
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
-from rovedist.commands.sample import DRAWS, sample
-from rovedist.progress import shown
-from rovedist.report.posterior import posterior_text
+from rovedist.commands.defaults import POSTERIOR_DRAWS
 
 
 @click.command("sample", cls=Command)
 @run_argument
-@click.option("--draws", type=int, default=DRAWS, show_default=True, help="Rows of posterior.csv.")
+@click.option(
+    "--draws", type=int, default=POSTERIOR_DRAWS, show_default=True, help="Rows of posterior.csv."
+)
 @click.option(
     "--priors",
     type=click.Path(path_type=Path),
@@ -27,6 +27,10 @@ def command(
     run: Path, draws: int, priors: Path | None, seed: int | None, compute: Compute, as_json: bool
 ) -> None:
     """Draw RUN's parameters from their posterior, for R and ArviZ."""
+    from rovedist.commands.sample import sample
+    from rovedist.progress import shown
+    from rovedist.report.posterior import posterior_text
+
     with shown() as progress:
         found = sample(run, draws, seed, priors, compute, progress)
     if as_json:

@@ -7,9 +7,6 @@ import click
 from rovedist.cli.common import Command, json_option, print_json, study_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
-from rovedist.commands.scale import scale
-from rovedist.progress import shown
-from rovedist.report.scale import scale_text
 
 
 @click.command("scale", cls=Command)
@@ -21,6 +18,10 @@ from rovedist.report.scale import scale_text
 @json_option
 def command(study: Path, out: Path, compute: Compute, as_json: bool) -> None:
     """Refit STUDY on other cells and at double the interval, and show which findings stand."""
+    from rovedist.commands.scale import scale
+    from rovedist.progress import shown
+    from rovedist.report.scale import scale_text
+
     with shown() as progress:
         found = scale(study, out, compute, progress)
     if as_json:

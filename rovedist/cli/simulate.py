@@ -7,9 +7,6 @@ import click
 from rovedist.cli.common import Command, json_option, print_json, run_argument, seed_option
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
-from rovedist.commands.simulate import simulate
-from rovedist.progress import shown
-from rovedist.report.simulation import edge_notes, simulation_text
 
 
 @click.command("simulate", cls=Command)
@@ -22,6 +19,10 @@ from rovedist.report.simulation import edge_notes, simulation_text
 @json_option
 def command(run: Path, runs: int, seed: int | None, compute: Compute, as_json: bool) -> None:
     """Simulate RUN's animals with and without memory, and compare the patterns with the data."""
+    from rovedist.commands.simulate import simulate
+    from rovedist.progress import shown
+    from rovedist.report.simulation import edge_notes, simulation_text
+
     with shown() as progress:
         simulation = simulate(run, runs, seed, compute, progress)
     if as_json:

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from rovedist.cli.common import Command, json_option, print_json, run_argument
-from rovedist.commands.status import status
 
 
 @click.command("status", cls=Command)
@@ -15,6 +14,8 @@ from rovedist.commands.status import status
 @json_option
 def command(run: Path, as_json: bool) -> None:
     """Show how far RUN has come. It may be live."""
+    from rovedist.commands.status import status
+
     found = status(run)
     if as_json:
         print_json(found)

@@ -7,9 +7,6 @@ import click
 from rovedist.cli.common import Command, json_option, print_json, run_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
-from rovedist.commands.validate import validate
-from rovedist.progress import shown
-from rovedist.report.validation import validation_text
 
 
 @click.command("validate", cls=Command)
@@ -18,6 +15,10 @@ from rovedist.report.validation import validation_text
 @json_option
 def command(run: Path, compute: Compute, as_json: bool) -> None:
     """Fit each animal of RUN alone, predict each from the others, and test forecasts on them."""
+    from rovedist.commands.validate import validate
+    from rovedist.progress import shown
+    from rovedist.report.validation import validation_text
+
     with shown() as progress:
         validation = validate(run, compute, progress)
     if as_json:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
+from rovedist.commands.defaults import FORECAST_RUNS
 from rovedist.errors import InputError, RovedistError
 from rovedist.fitting.completion import counting_animals, tested_memory
 from rovedist.fitting.evaluator import Evaluator
@@ -35,7 +36,7 @@ from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.projection import crs_name
 from rovedist.study.study_file import Crs
 
-RUNS, MOST_RUNS = 200, 10_000
+MOST_RUNS = 10_000
 MOST_DAYS = 7305
 MOST_STEPS = 1_000_000
 """Of one animal."""
@@ -50,7 +51,7 @@ def forecast(
     sites: Path | str | None = None,
     animals: Sequence[str] = (),
     *,
-    runs: int = RUNS,
+    runs: int = FORECAST_RUNS,
     seed: int | None = None,
     boundary: Path | str | None = None,
     layers: Mapping[str, Path | str] | None = None,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.commands.defaults import POSTERIOR_DRAWS
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -18,12 +19,12 @@ from rovedist.results.posterior import Posterior, posterior_of
 from rovedist.store.holding import hold
 from rovedist.study.priors_file import read_priors
 
-DRAWS, FEWEST_DRAWS, MOST_DRAWS = 2000, 100, 100_000
+FEWEST_DRAWS, MOST_DRAWS = 100, 100_000
 
 
 def sample(
     run: Path | str,
-    draws: int = DRAWS,
+    draws: int = POSTERIOR_DRAWS,
     seed: int | None = None,
     priors: Path | str | Mapping[str, Sequence[float]] | None = None,
     compute: Compute | Pool | None = None,

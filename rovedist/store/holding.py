@@ -8,10 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import zarr
+from zarr.storage import LocalStore
 
 from rovedist.errors import InputError
 from rovedist.store.arrays import remove_partial_chunks
-from rovedist.store.checksums import LIST, adopt
+from rovedist.store.checksums import LIST, OneWriterStore, adopt
 from rovedist.store.damage import faults_of, is_vital, notice, part_of
 from rovedist.store.files import staged, sweep
 from rovedist.store.fingerprint import fingerprint
@@ -49,7 +50,10 @@ def _create(folder: Path, study: Study, digests: dict[str, str], seed: int) -> N
     }
     with staged(folder) as stage:
         (stage / STORE).mkdir(mode=0o700)
-        root = zarr.create_group(stage / STORE, attributes=attributes | {"provenance": provenance})
+        root = zarr.create_group(
+            OneWriterStore(LocalStore(stage / STORE)),
+            attributes=attributes | {"provenance": provenance},
+        )
         write_study(root.create_group("study"), study)
         adopt(stage / STORE)
 
