@@ -1,6 +1,7 @@
 """Worker jobs on the real SLURM of scripts/with-slurm, with toy tasks."""
 
 import json
+import re
 import shutil
 import signal
 from functools import partial
@@ -60,12 +61,12 @@ def test_a_refused_submission(slurm, system, run):
 
 @pytest.mark.parametrize(
     ("request_", "reason"),
-    [({"walltime": "30 days"}, "PartitionTimeLimit"), ({"cores": 9}, "PartitionConfig")],
+    # SLURM's first reason for too long a wall time is either of the two.
+    [({"walltime": "30 days"}, "Partition(TimeLimit|Config)"), ({"cores": 9}, "PartitionConfig")],
 )
 def test_a_request_that_would_wait_for_ever(slurm, run, request_, reason):
     error = failure(slurm, run, slurm.cluster_file(**request_))
-    assert "never start" in str(error)
-    assert reason in str(error)
+    assert re.search(f"never start job \\d+: {reason}", str(error))
 
 
 def test_the_cluster_file_beats_sbatch_variables_and_may_count_memory_by_cpu(
