@@ -87,9 +87,17 @@ def effective_size(points: Floats, weights: Floats) -> float:
     return float(np.clip(by_column.min(), 1, 1 / (weights @ weights)))
 
 
-def pareto_k(weights: Floats) -> float:
-    """The shape of the largest weights' tail. Above 0.7 they are too wild (Vehtari et al. 2024)."""
+def smoothed(weights: Floats) -> tuple[Floats, float]:
+    """Pareto smoothing (Vehtari et al. 2024), and the shape k of the largest weights' tail.
+
+    Those are replaced by the quantiles of a generalised Pareto distribution that is fitted to them.
+    Above a k of 0.7 they are too wild for that.
+    """
     length = int(min(len(weights) / 5, 3 * np.sqrt(len(weights))))
-    least, *tail = np.sort(weights)[-length - 1 :]
-    excess = np.array(tail) - least
-    return float(genpareto.fit(excess / excess.mean(), 0.1, floc=0)[0])
+    order = np.argsort(weights, kind="stable")
+    tail, least = order[-length:], weights[order[-length - 1]]
+    excess, found = weights[tail] - least, weights.copy()
+    shape, _, scale = genpareto.fit(excess / excess.mean(), 0.1, floc=0)
+    quantiles = genpareto.ppf((np.arange(length) + 0.5) / length, shape, scale=scale)
+    found[tail] = np.minimum(least + excess.mean() * quantiles, weights.max())
+    return found / found.sum(), float(shape)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rovedist.inference.curvature import measure
 from rovedist.inference.estimate import FINE
-from rovedist.inference.importance import Component, Mixture, effective_size, pareto_k, resample
+from rovedist.inference.importance import Component, Mixture, effective_size, resample, smoothed
 from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.priors import Priors
 from rovedist.inference.quadratic import best_step
@@ -182,23 +182,28 @@ def sample_posterior(
         new = mixture.grow(components or [first], count, partial(_allowed, target), rng)
         logs = np.append(logs, (yield from target.logliks(new, rng)) + priors.log_density(new))
         points, weights = mixture.points, mixture.weights(logs)
-        chosen = resample(weights, draws, rng)
+        steady, shape = smoothed(weights)
+        chosen = resample(steady, draws, rng)
         ess = effective_size(points, np.bincount(chosen, minlength=len(points)) / draws)
-        found = Sample(points[chosen], ess, pareto_k(weights), len(points))
+        found = Sample(points[chosen], ess, shape, len(points))
         watch(min(ess, wanted), wanted)
         if found.sound or len(points) >= MOST_POINTS * max(wanted, ENOUGH):
             return found
-        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 1.0))
+        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 0.6))
         centres, spreads = _centres(points, weights, size, rng)
 
 
 def _centres(
     points: Floats, weights: Floats, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The next centres and the spreads' moments, by weights that are flattened until enough
-    count."""
+    """The next centres and the spreads' moments, by weights flattened until enough count.
+
+    Points far out in any parameter count for more, since the tails limit the effective size.
+    """
     while weights @ weights > 1 / CENTRES and np.count_nonzero(weights) > 2 * CENTRES:
         weights = weights**0.8 / (weights**0.8).sum()
-    usual = weights @ points[:, size:]
-    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-4)
-    return points[resample(weights, CENTRES, rng)], np.array([usual, widths])
+    usual = weights @ points
+    widths = np.sqrt(weights @ (points - usual) ** 2).clip(1e-4)
+    outlying = weights * (1 + (((points - usual) / widths) ** 2).max(axis=1))
+    centres = points[resample(outlying / outlying.sum(), CENTRES, rng)]
+    return centres, np.array([usual, widths])[:, size:]

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from rovedist.errors import InputError
 from rovedist.inference.estimate import estimate
-from rovedist.inference.importance import effective_size, pareto_k
+from rovedist.inference.importance import effective_size, smoothed
 from rovedist.inference.population import fit_population
 from rovedist.inference.posterior import sample_posterior
 from rovedist.inference.priors import priors_of
@@ -188,7 +188,14 @@ def test_the_effective_size_sees_a_tail_that_rests_on_few_points():
 @pytest.mark.parametrize("shape", [0.2, 1.0])
 def test_pareto_k_is_the_shape_of_the_weights_tail(shape):
     weights = stats.genpareto.rvs(shape, size=50_000, random_state=1)
-    assert pareto_k(weights / weights.sum()) == pytest.approx(shape, abs=0.2)
+    assert smoothed(weights / weights.sum())[1] == pytest.approx(shape, abs=0.2)
+
+
+def test_smoothing_tames_one_wild_weight_and_leaves_the_bulk():
+    weights = np.append(np.random.default_rng(1).exponential(size=2000), 100.0)
+    found, _ = smoothed(weights / weights.sum())
+    assert found.argmax() == 2000 and found[-1] < 20 * found.mean()
+    assert np.ptp(found[weights < 2] / weights[weights < 2]) < 1e-12
 
 
 def test_a_prior_holds_95_percent_between_its_limits():
