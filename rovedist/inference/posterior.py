@@ -189,21 +189,17 @@ def sample_posterior(
         watch(min(ess, wanted), wanted)
         if found.sound or len(points) >= MOST_POINTS * max(wanted, ENOUGH):
             return found
-        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 0.6))
+        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 1.0))
         centres, spreads = _centres(points, weights, size, rng)
 
 
 def _centres(
     points: Floats, weights: Floats, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The next centres and the spreads' moments, by weights flattened until enough count.
-
-    Points far out in any parameter count for more, since the tails limit the effective size.
-    """
+    """The next centres and the spreads' moments, by weights that are flattened until enough
+    count."""
     while weights @ weights > 1 / CENTRES and np.count_nonzero(weights) > 2 * CENTRES:
         weights = weights**0.8 / (weights**0.8).sum()
-    usual = weights @ points
-    widths = np.sqrt(weights @ (points - usual) ** 2).clip(1e-4)
-    outlying = weights * (1 + (((points - usual) / widths) ** 2).max(axis=1))
-    centres = points[resample(outlying / outlying.sum(), CENTRES, rng)]
-    return centres, np.array([usual, widths])[:, size:]
+    usual = weights @ points[:, size:]
+    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-4)
+    return points[resample(weights, CENTRES, rng)], np.array([usual, widths])
