@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh, null_space
+from scipy.linalg import eigh
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
@@ -61,7 +61,7 @@ def student_factor(degrees: Any) -> Any:
 def _between(
     fit: Fit, x: Floats, gradients: Floats, informations: Floats, steps: Floats
 ) -> BetweenAnimals:
-    count, active = len(gradients), fit.space.widened().active(x)
+    count = len(gradients)
     # A parameter of one level rests on that level's animals.
     by_level = [
         (own > 0) | (not levels_of(it.name))
@@ -70,7 +70,7 @@ def _between(
     degrees = [_degrees(steps[own] if own.any() else steps) for own in by_level]
     student = student_factor(np.array(degrees))
     factor = (count - 1) / count * student
-    free = null_space(active) if len(active) else np.eye(len(x))
+    free = fit.space.widened().free_directions(x)
     moves, total = _moves(gradients, informations, free)
     moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
     covariance = np.sqrt(np.outer(factor, factor)) * (moves.T @ moves)

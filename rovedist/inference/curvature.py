@@ -35,8 +35,8 @@ def measure(bounded: Space, optimum: Optimum, stopping: Stopping) -> Search[Curv
     would seem to be determined.
     """
     space = bounded.widened()
-    x, active = optimum.x, space.active(optimum.x)
-    free = null_space(active) if len(active) else np.eye(len(x))
+    x = optimum.x
+    free = space.free_directions(x)
     sizes, turns = np.linalg.eigh(free.T @ optimum.curvature @ free)
     steps = (free @ turns * 0.2 / np.sqrt(np.maximum(sizes, 4.0))).T
     for step in steps:

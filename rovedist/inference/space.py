@@ -121,6 +121,13 @@ class Space:
         """The constraints that x is on."""
         return self.constraints[self.slack(x) <= TOUCHING]
 
+    def free_directions(self, x: Floats) -> Floats:
+        """An orthonormal basis, a column each, of the moves along the constraints that x is on."""
+        from scipy.linalg import null_space  # slow to import, and few commands come here
+
+        active = self.active(x)
+        return null_space(active) if len(active) else np.eye(len(x))
+
     def on_bound(self, x: Floats) -> NDArray[np.bool_]:
         return np.abs(self.active(x)).sum(axis=0) > 0
 

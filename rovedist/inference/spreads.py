@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.optimize import brentq, minimize
 
 from rovedist.inference.laplace import Quadratics
@@ -33,8 +32,7 @@ class Restricted:
 
     @cached_property
     def _free(self) -> Floats:
-        active = self.effects.space.active(self.x)
-        return null_space(active) if len(active) else np.eye(len(self.x))
+        return self.effects.space.free_directions(self.x)
 
     def at(self, spreads: Floats) -> tuple[float, Floats, Floats]:
         """The log-likelihood, its gradient by the variances, and the best mean."""
