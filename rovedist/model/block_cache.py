@@ -89,6 +89,13 @@ class BlockCache:
         found = {(i, j): slots[i - top, j - left] for i, j in filter(self.spans, blocks)}
         return {block: ~np.isnan(values[slot, 0]) for block, slot in found.items() if slot > 0}
 
+    def is_open(self, blocks: Sequence[Block]) -> bool:
+        """Whether an animal can enter every cell of these blocks."""
+        if not all(map(self.spans, blocks)):
+            return False
+        land = {} if self.open_edge else self.with_data(blocks)
+        return self.open_edge or (len(land) == len(blocks) and all(map(np.all, land.values())))
+
     def ranges(self, blocks: Sequence[Block]) -> Floats:
         """(band, lowest or highest) values in these blocks."""
         top, left, slots, values = self.require(blocks)

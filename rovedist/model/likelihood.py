@@ -7,33 +7,29 @@ not depend on which others are computed with it. With turning, dated layers or c
 steps have the same `k Q`, and each is summed on its own.
 """
 
-import math
 import time
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.conditions import UNCHANGING
-from rovedist.model.grid import Block, Floats, Track, blocks_near
+from rovedist.model.convolved import Convolved
+from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import Habitat, terms_of
 from rovedist.model.kernels.inputs import TOLERANCE, KernelInputs, kernel_names, tabulate
-from rovedist.model.kernels.normaliser_memory import MemorySums, TrackEvaluator
 from rovedist.model.kernels.scored_blocks import ScoreCache
-from rovedist.model.kernels.step_loglik import step_logliks
-from rovedist.model.memory_maps import MemoryMaps
-from rovedist.model.normaliser_fft import habitat_sums
+from rovedist.model.normaliser_fft import habitat_sums, uniform_sums
 from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
 from rovedist.model.regions import Partition
 from rovedist.model.spec import ModelSpec
 from rovedist.model.states import Decoded, decoded, filtered, stay_of
 from rovedist.model.stepwise import Stepwise, is_stepwise
-from rovedist.model.varying import Stretch, term_ranges
+from rovedist.model.varying import Stretch, bounds_of, term_ranges
 
 Span = tuple[int, int]
 """The steps that start from one scheduled time up to another."""
@@ -69,6 +65,8 @@ class Likelihood:
         self.region_blocks = cache(self._region_blocks)
         self.track_blocks = cache(self._blocks_near_track)
         self.stretches = cache(self._stretches)
+        self.region_terms = cache(self._region_terms)
+        self.route = lru_cache(maxsize=3 * len(tracks))(self._route)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # evaluation's temporary arrays would fault all their pages in again.
         np.empty(31 * 2**20, np.uint8)
@@ -83,18 +81,23 @@ class Likelihood:
         """Without `shared`, each animal gets FFTs of its own, which is cheaper for a single one."""
         return Evaluation(self, parameters, tolerance, gradient, shared)
 
-    def memory_sums(
-        self, inputs: KernelInputs, animal: int, scored: NDArray[np.bool_]
-    ) -> MemorySums:
-        """Follow an animal from the start of its track to the last of these steps."""
-        track, blocks = self.tracks[animal], self.track_blocks(animal, self.spec.learning_reach)
-        maps, terms = self.block_cache.require(blocks), len(inputs.habitat.bands)
-        memory = MemoryMaps(maps, blocks, terms, inputs.with_gradient, self.folder)
-        cells, index = np.array([track.rows, track.cols], np.int64), np.cumsum(scored) - 1
-        evaluator = TrackEvaluator(maps, inputs, memory, cells, np.where(scored, index, -1))
-        for span in memory.along(maps, cells, (0, int(np.flatnonzero(scored)[-1]) + 1), self.spec):
-            evaluator.follow(*span)
-        return evaluator.result
+    def _route(self, animal: int, span: Span | None) -> "_Route":
+        track = self.tracks[animal]
+        wanted = track.scored
+        if span:
+            wanted[: span[0]] = wanted[span[1] :] = False
+        strata = self.spec.strata_of(track.conditions, len(wanted))[wanted]
+        times, numbers = np.flatnonzero(wanted), np.cumsum(track.scored) - 1
+        places = {it: np.flatnonzero(strata == it) for it in np.unique(strata).tolist()}
+        steps = {it: _Steps(times[own], own, numbers[times[own]]) for it, own in places.items()}
+        return _Route(np.array([track.rows, track.cols], np.int64), times, steps)
+
+    def _region_terms(self, alone: int | None, region: int) -> Floats | None:
+        """The terms' ranges in reach of a region; None if it has no terms, and data everywhere."""
+        cache, blocks = self.block_cache, self.region_blocks(alone, region)
+        if not self.spec.terms and cache.is_open(blocks):
+            return None
+        return term_ranges(cache, self.spec, (), blocks)
 
     def _partition(self, alone: int | None) -> Partition:
         tracks = self.tracks if alone is None else [self.tracks[alone]]
@@ -125,13 +128,29 @@ class Likelihood:
         return found
 
 
+class _Steps(NamedTuple):
+    """Some of a Route's steps: their times, their places in it, and among all that are scored."""
+
+    times: Ints
+    places: Ints
+    numbers: Ints
+
+
+class _Route(NamedTuple):
+    """An animal's (row or column, time) cells, and its wanted steps: all, and by stratum."""
+
+    cells: Ints
+    times: Ints
+    strata: dict[int, _Steps]
+
+
 class _Stratum(NamedTuple):
     """`present` are the kernels' derivatives that count in it, and `columns` their places."""
 
     parameters: Parameters
     inputs: KernelInputs
-    present: list[int]
-    columns: list[int]
+    present: Ints
+    columns: Ints
 
 
 class Evaluation:
@@ -150,31 +169,30 @@ class Evaluation:
         self._shared = shared and not needs_centre(self._spec, parameters)
         self._stay = stay_of(parameters)
         self._stepwise: dict[int, Stepwise] = {}
+        self._convolved = Convolved(self._spec, likelihood.folder)
+        self._is_stepwise = is_stepwise(self._spec, parameters)
         self._scores: dict[Hashable, ScoreCache] = {}
         self._at: dict[int, _Stratum] = {}
-        self._sums: dict[tuple[Hashable, int], HabitatSums] = {}
+        self._sums: dict[Hashable, HabitatSums] = {}
         self.shared_seconds = 0.0
 
     def animal(self, animal: int, span: Span | None = None) -> AnimalValue:
         """All the animal's scored steps, or those of them in `span`."""
-        wanted = self._likelihood.tracks[animal].scored
-        if span:
-            wanted[: span[0]] = wanted[span[1] :] = False
-        logs, by_state = self._by_state(animal, wanted)
+        route = self._likelihood.route(animal, span)
+        logs, by_state = self._by_state(animal, route)
         steps, scores = logs[0], by_state[0]
         if self._stay:
             first, second = map(self._spec.names.index, self._spec.names_of("stay"))
-            times = np.flatnonzero(wanted)
-            steps, scores, _ = filtered(logs, by_state, times, self._stay, (first, second))
+            steps, scores, _ = filtered(logs, by_state, route.times, self._stay, (first, second))
+        if not self._gradient:
+            return AnimalValue(steps, np.empty(0), np.empty((0, 0)))
         with np.errstate(over="ignore", invalid="ignore"):
-            return AnimalValue(steps, scores.sum(axis=0), np.einsum("si,sj->ij", scores, scores))
+            return AnimalValue(steps, scores.sum(axis=1), np.einsum("is,js->ij", scores, scores))
 
     def states(self, animal: int) -> Decoded | None:
         """None if there is one state."""
-        scored = self._likelihood.tracks[animal].scored
-        return self._stay and decoded(
-            self._by_state(animal, scored)[0], np.flatnonzero(scored), self._stay
-        )
+        route = self._likelihood.route(animal, None)
+        return self._stay and decoded(self._by_state(animal, route)[0], route.times, self._stay)
 
     def inputs(self, animal: int, stratum: int | None = None) -> KernelInputs:
         """By default at the animal's first time, which serves for its memory."""
@@ -195,79 +213,93 @@ class Evaluation:
             names = kernel_names(spec, p) * self._gradient
             present = [i for i, name in enumerate(names) if name not in absent]
             columns = [spec.names.index(spec.name_at(names[i], levels)) for i in present]
-            self._at[stratum] = _Stratum(p, inputs, present, columns)
+            self._at[stratum] = _Stratum(p, inputs, np.array(present, int), np.array(columns, int))
             self.shared_seconds += time.perf_counter() - start
         return self._at[stratum]
 
-    def _by_state(self, animal: int, wanted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        """(state, step) log-likelihoods, and (state, step, parameter) derivatives."""
-        spec, track = self._spec, self._likelihood.tracks[animal]
-        strata = spec.strata_of(track.conditions, len(wanted))
-        logs = np.empty((2 if self._stay else 1, np.count_nonzero(wanted)))
-        scores = np.zeros((*logs.shape, len(spec.names) * self._gradient))
-        for first in np.flatnonzero(np.bincount(strata[wanted])).tolist():
-            own, among = np.flatnonzero(strata[wanted] == first), wanted & (strata == first)
-            for state, (steps, found) in enumerate(self._steps(animal, first, among)):
-                logs[state, own] = steps
+    def _by_state(self, animal: int, route: _Route) -> tuple[Floats, Floats]:
+        """(state, step) log-likelihoods, and (state, parameter, step) derivatives."""
+        logs = np.empty((2 if self._stay else 1, len(route.times)))
+        scores = np.zeros((len(logs), len(self._spec.names) * self._gradient, len(route.times)))
+        for first, steps in route.strata.items():
+            own = steps.places if len(route.strata) > 1 else slice(None)
+            for state, (values, found) in enumerate(self._steps(animal, first, route, steps)):
+                logs[state, own] = values
                 if self._gradient:
                     at = self._stratum(first + state)
-                    scores[state, own[:, None], at.columns] = found[:, at.present]
+                    rows = at.columns[:, None] if len(route.strata) > 1 else at.columns
+                    scores[state, rows, own] = found[at.present]
         return logs, scores
 
     def _steps(
-        self, animal: int, first: int, wanted: NDArray[np.bool_]
+        self, animal: int, first: int, route: _Route, steps: _Steps
     ) -> Iterable[tuple[Floats, Floats]]:
         """In each state of the stratum `first`."""
-        likelihood = self._likelihood
-        spec = self._spec
+        likelihood, spec = self._likelihood, self._spec
         strata = range(first, first + 1 + bool(self._stay))
-        if not is_stepwise(spec, self._parameters):
-            return [self._convolved(animal, stratum, wanted) for stratum in strata]
+        learnt = likelihood.track_blocks(animal, spec.learning_reach)
+        if not self._is_stepwise:
+            for stratum in strata:
+                inputs = self.inputs(animal, stratum)
+                habitat = self._habitat_sums(animal, stratum, inputs, steps.numbers)
+                maps = likelihood.block_cache.require(learnt)
+                yield self._convolved.steps(maps, inputs, learnt, route.cells, steps.times, habitat)
+            return
         if first not in self._stepwise:
             states = [self._stratum(it)[:2] for it in strata]
             active = spec.terms_at(spec.strata[first])
             self._stepwise[first] = Stepwise(spec, states, active, self._scores, likelihood.folder)
         stretches = likelihood.stretches(animal, not self._parameters.mean_maps)
-        near, learnt = (
-            likelihood.track_blocks(animal, it) for it in (spec.step_reach, spec.learning_reach)
-        )
+        near, track = likelihood.track_blocks(animal, spec.step_reach), likelihood.tracks[animal]
+        wanted = np.zeros(len(track.rows), bool)
+        wanted[steps.times] = True
         found = self._stepwise[first].steps(
-            likelihood.block_cache, likelihood.tracks[animal], wanted, stretches, (near, learnt)
+            likelihood.block_cache, track, wanted, stretches, (near, learnt)
         )
-        return zip(*found, strict=True)
+        yield from zip(*found, strict=True)
 
-    def _convolved(
-        self, animal: int, stratum: int, wanted: NDArray[np.bool_]
-    ) -> tuple[Floats, Floats]:
-        likelihood, track = self._likelihood, self._likelihood.tracks[animal]
-        inputs = self.inputs(animal, stratum)
-        shared, among = self._habitat_sums(animal, stratum, inputs), wanted[track.scored]
-        own = likelihood.memory_sums(inputs, animal, wanted)
-        steps, scores = np.empty(len(own.share)), np.empty(own.share_gradient.shape)
-        shared = HabitatSums(shared.logs[among], shared.gradient[among])
-        step_logliks(shared, own, math.log(inputs.baseline), steps, scores)
-        return steps, scores
-
-    def _habitat_sums(self, animal: int, stratum: int, inputs: KernelInputs) -> HabitatSums:
-        """The sums of k Q at the start of each of the animal's scored steps."""
-        likelihood, alone = self._likelihood, None if self._shared else animal
-        partition, count = likelihood.partition(alone), likelihood.tracks[animal].scored.sum()
+    def _habitat_sums(
+        self, animal: int, stratum: int, inputs: KernelInputs, numbers: Ints
+    ) -> HabitatSums:
+        """The sums of k Q at the start of these of the animal's scored steps."""
+        alone = None if self._shared else animal
+        regions = self._likelihood.partition(alone).steps[animal if self._shared else 0]
         columns = (2 + len(inputs.habitat.bands)) * self._gradient
+        count = sum(len(steps) for steps, _ in regions.values())
         found = HabitatSums(np.empty(count), np.empty((count, columns), np.float32))
-        p = self._stratum(stratum).parameters
-        key = p.step_rate, p.step_shape, inputs.habitat.coefficients.tobytes()
-        for region, (steps, cells) in partition.steps[animal if self._shared else 0].items():
-            sums = self._sums.get((key, region))
-            if sums is None:
-                start = time.perf_counter()
-                # Only the region's own blocks, so that rounding does not depend on what is in RAM.
-                maps = likelihood.block_cache.only(likelihood.region_blocks(alone, region))
-                sums = habitat_sums(maps, inputs, partition.regions[region])
-                if self._shared:
-                    self._sums[key, region] = sums
-                    self.shared_seconds += time.perf_counter() - start
-            found.logs[steps], found.gradient[steps] = sums.logs[cells], sums.gradient[cells]
-        return found
+        for region, (steps, cells) in regions.items():
+            sums = self._region_sums(alone, region, stratum, inputs)
+            at = cells if len(sums.logs) > 1 else 0
+            found.logs[steps], found.gradient[steps] = sums.logs[at], sums.gradient[at]
+        if len(numbers) == count:
+            return found
+        return HabitatSums(found.logs[numbers], found.gradient[numbers])
+
+    def _region_sums(
+        self, alone: int | None, region: int, stratum: int, inputs: KernelInputs
+    ) -> HabitatSums:
+        """For each of its cells, or for all in one row."""
+        likelihood, p = self._likelihood, self._stratum(stratum).parameters
+        coefficients, ranges = inputs.habitat.coefficients, likelihood.region_terms(alone, region)
+        uniform = ranges is None and not len(coefficients)
+        key = p.step_rate, p.step_shape, coefficients.tobytes(), None if uniform else region
+        if key in self._sums:
+            return self._sums[key]
+        start = time.perf_counter()
+        if uniform:
+            sums = uniform_sums(inputs.movement)
+        else:
+            # Only the region's own blocks, so that rounding does not depend on what is in RAM.
+            maps = likelihood.block_cache.only(likelihood.region_blocks(alone, region))
+            own = coefficients[: len(self._spec.terms)]  # a pull to the centre only lowers scores
+            usual = float(own @ [term.mean for term in self._spec.terms])
+            ceiling = 0.0 if ranges is None else float(bounds_of(own, ranges)[0])
+            cells = likelihood.partition(alone).regions[region]
+            sums = habitat_sums(maps, inputs, cells, usual, ceiling)
+        if self._shared or uniform:
+            self._sums[key] = sums
+            self.shared_seconds += time.perf_counter() - start
+        return sums
 
 
 def needs_centre(spec: ModelSpec, parameters: Parameters) -> bool:

@@ -8,7 +8,7 @@ come back bit for bit, so no result depends on which were where.
 import math
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,18 @@ from rovedist.model.spec import ModelSpec
 from rovedist.model.stored_pages import Place, StoredPages
 
 MOST_PAGES = 512
-"""In RAM, unless more are within one step's reach. A page has 0.5 MB, or 1.6 with derivatives."""
+"""In RAM, unless more are within one step's reach. A page has 0.5 MB, or 1.4 with derivatives."""
+
+
+class Layout(NamedTuple):
+    """What the maps hold for the likelihood: so many terms, and planes of this precision."""
+
+    terms: int
+    planes: int
+    precision: Any
+
+
+PLAIN = Layout(0, 1, np.float32)
 
 
 class MemoryMaps:
@@ -46,17 +57,28 @@ class MemoryMaps:
         self,
         maps: HabitatBlocks,
         blocks: Collection[Block],
-        terms: int = 0,
-        gradient: bool = False,
+        layout: Layout = PLAIN,
         folder: Path | None = None,
     ):
         self.blocks: list[Block] = []
-        self._terms, self._planes = (terms, 4) if gradient else (0, 1)
-        self._corner, self._folder, self._planned = (maps.top, maps.left), folder, blocks
+        self._layout, self._corner, self._folder = layout, (maps.top, maps.left), folder
+        self.tile_habitat, self.memories = self._empty(np.full(maps.slots.shape, -1, np.int32), 1)
+        self.restart(maps, blocks)
+
+    def restart(self, maps: HabitatBlocks, blocks: Collection[Block]) -> None:
+        """Become another animal's, on maps of the same extent. That is cheaper than new arrays."""
+        pages, count = self.tile_habitat.pages, min(len(blocks), MOST_PAGES)
+        for block in self.blocks:
+            pages[self._place(block)] = -1
+        if count > len(self.memories[0].counts):
+            self.tile_habitat, self.memories = self._empty(pages, count)
+        else:
+            self._clear(0, len(self.blocks))
+            self.tile_habitat.level[:] = np.nan, -np.inf
+            self.memories[0].opened[0] = self.memories[1].opened[0] = 0
+        self.blocks, self._planned = [], blocks
         self._away: set[Block] = set()
         self._stored: StoredPages | None = None
-        pages, count = np.full(maps.slots.shape, -1, np.int32), min(len(blocks), MOST_PAGES)
-        self.tile_habitat, self.memories = self._empty(pages, max(count, 1))
         self.cover(maps, blocks if len(blocks) == count else ())
 
     def _empty(
@@ -69,14 +91,16 @@ class MemoryMaps:
             np.zeros(tiles, np.bool_),
             aligned((tiles, CELLS)),
             aligned((tiles, CELLS)),
-            aligned((tiles, self._terms, CELLS), np.float32),
+            aligned((tiles, self._layout.terms, CELLS), np.float32),
         )
         reference, working = (
             Memory(
-                aligned((tiles, self._planes, CELLS)),
+                aligned((tiles, CELLS)),
+                aligned((tiles, self._layout.planes, CELLS), self._layout.precision),
                 np.full(tiles, UNKNOWN, np.int32),
                 np.empty(tiles),
                 np.full((count, ACROSS, ACROSS), np.nan),
+                np.zeros(count),
                 np.zeros(count, np.int32),
                 np.zeros(count, np.int32),
                 np.zeros(1, np.int32),
@@ -146,7 +170,7 @@ class MemoryMaps:
                 tiles = page * TILES + np.flatnonzero(~np.isnan(memory.loads[page]))
                 if len(tiles):
                     chunk = chunks.setdefault(block, np.zeros((2, BLOCK, BLOCK)))
-                    faded = memory.values[tiles, 0] / self.tile_habitat.quality[tiles]
+                    faded = memory.values[tiles] / self.tile_habitat.quality[tiles]
                     faded *= fades[time - memory.stamps[tiles], None]
                     by_tile = chunk[index].reshape(ACROSS, TILE, ACROSS, TILE)
                     by_tile[tiles % TILES // ACROSS, :, tiles % ACROSS] = faded.reshape(
@@ -184,7 +208,8 @@ class MemoryMaps:
     def _parts(self, page: int) -> list[NDArray[Any]]:
         """Flat views of all that belongs to a page."""
         arrays = [*self.tile_habitat[2:], *self.memories[0][:-1], *self.memories[1][:-1]]
-        return [it.reshape(len(self.memories[0].counts), -1)[page] for it in arrays]
+        count = len(self.memories[0].counts)
+        return [it.reshape(count, it.size // count)[page] for it in arrays]
 
     def _shape(self) -> tuple[int, ...]:
         return *self.tile_habitat.pages.shape, sum(map(len, self._parts(0)))
@@ -203,7 +228,8 @@ class MemoryMaps:
             values[tiles][~self.tile_habitat.ready[tiles]] = 0
         for memory in self.memories:
             unknown = memory.stamps[tiles] == UNKNOWN
-            memory.values[tiles][unknown] = memory.masses[tiles][unknown] = 0
+            for values in (memory.values, memory.planes, memory.masses):
+                values[tiles][unknown] = 0
         return np.concatenate(self._parts(page), dtype=float)
 
     def _add(self, block: Block, values: Floats | None) -> None:
@@ -251,8 +277,11 @@ class MemoryMaps:
             freed[:] = moved
         self.blocks[page] = self.blocks[last]
         pages[self._place(self.blocks.pop())], pages[place] = page, -1
-        tiles = slice(last * TILES, (last + 1) * TILES)
+        self._clear(last, last + 1)
+
+    def _clear(self, first: int, stop: int) -> None:
+        pages, tiles = slice(first, stop), slice(first * TILES, stop * TILES)
         self.tile_habitat.ready[tiles] = False
         for memory in self.memories:
-            memory.stamps[tiles], memory.loads[last] = UNKNOWN, np.nan
-            memory.page_stamps[last] = memory.counts[last] = 0
+            memory.stamps[tiles], memory.loads[pages] = UNKNOWN, np.nan
+            memory.heaviest[pages] = memory.page_stamps[pages] = memory.counts[pages] = 0

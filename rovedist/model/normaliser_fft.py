@@ -1,110 +1,115 @@
 """The part of a step's normaliser that animals share: the sum of k(u - x) Q(u) over all u.
 
-It is a convolution, found for a whole region by FFT. An FFT's error is relative to the largest Q
+It is a convolution, found for a whole region at once. Its error is relative to the largest Q
 anywhere in it, so each cell's result is held against that error. Cells that fail are done again
 with more precision, and in the end summed directly, in logarithms.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from scipy import fft
 
+from rovedist.model.convolution import SPACINGS, Convolution, DirectSums, SplitKernel, plane_sum
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.direct_sum import TAIL_SHARE, HabitatSums, sum_directly
 from rovedist.model.kernels.habitat import HabitatBlocks
-from rovedist.model.kernels.inputs import FFT_SHARE, KernelInputs
+from rovedist.model.kernels.inputs import HABITAT_SHARE, KernelInputs
+from rovedist.model.kernels.movement import Movement
+from rovedist.model.kernels.two_grids import NEAR
 from rovedist.model.kernels.vector import LANES
-from rovedist.model.kernels.window import Window, quality_field, score_window
+from rovedist.model.kernels.window import Box, Quality, score_window
 from rovedist.model.regions import Region
 
-ROUNDING = 4.0
-"""An FFT convolution errs by less than this many machine epsilons of `sum(k) * max(Q)`."""
+DIRECT = 100
+"""Cells that a direct sum covers in the time that an FFT spends on a node."""
+DERIVATIVES = 0.05
+"""The bound for the sums that derivatives are made of. It is a worst case, which takes a landscape
+that follows the grid of nodes; on others they are off by a few hundredths of that."""
 
 
-def habitat_sums(maps: HabitatBlocks, inputs: KernelInputs, region: Region) -> HabitatSums:
-    """The sums at a region's cells, each within its share of the inputs' tolerance."""
-    window = score_window(maps, inputs.habitat, region.rows, region.cols, inputs.movement.reach)
+def uniform_sums(movement: Movement) -> HabitatSums:
+    """For any one cell, where Q is 1 in all its reach."""
+    tables = [movement.weights, *(movement.weights * movement.gradient)]
+    whole, *changes = (2 * it.sum() - it[0].sum() for it in tables)
+    return HabitatSums(np.log([whole]), np.array([changes], "f4") / np.float32(whole))
+
+
+def habitat_sums(
+    maps: HabitatBlocks, inputs: KernelInputs, region: Region, usual: float, ceiling: float
+) -> HabitatSums:
+    """The sums at a region's cells, each within its share of the inputs' tolerance.
+
+    `usual` is a guess at the cells' scores, and no score in their reach is above `ceiling`.
+    """
     columns = 2 + len(inputs.habitat.bands) if inputs.with_gradient else 0
     result = HabitatSums(np.empty(len(region.rows)), np.empty((len(region.rows), columns), "f4"))
-    tails = inputs.movement.mass_outside()
-
-    allowed, left = FFT_SHARE * inputs.tolerance, np.arange(len(region.rows))
-    # A guess at the sums of the poorer cells, over sum(k) * max(Q), chooses the first attempt.
-    usual = window.scores[region.rows - window.top, region.cols - window.left].mean()
-    poor = math.exp(usual - window.best) / 2
-    single = ROUNDING * float(np.finfo(np.float32).eps) < allowed * poor
-    tail = inputs.tolerance * min(TAIL_SHARE, poor / 20)
-    attempts = [(np.float32 if single else np.float64, max(tail, 1e-16))]
-    attempts += [(np.float64, 1e-16)] * (single or tail > 1e-16)
-    for precision, tail in attempts:
-        radius = int(np.argmax(tails[1:] <= tail * tails[0]))
+    movement, left = inputs.movement, np.arange(len(region.rows))
+    tails = movement.mass_outside()
+    tail = inputs.tolerance * min(TAIL_SHARE, math.exp(min(usual - ceiling, 0)) / 40)
+    attempts = [(np.float32, max(tail, 1e-16)), (np.float64, max(tail / 100, 1e-16))]
+    for precision, least in attempts + [(np.float64, 1e-16)] * (tail > 1e-14):
+        radius, single = int(np.argmax(tails[1:] <= least * tails[0])), precision == np.float32
+        cells = np.array([region.rows[left], region.cols[left]])
+        box = Box.around(maps, cells, radius if single else movement.reach, NEAR)
         # A direct sum spends about a thirtieth of an FFT's time on each cell that it covers.
-        if len(left) * (2 * radius + LANES) ** 2 < 30 * window.scores.size:
+        if not single and len(left) * (2 * radius + LANES) ** 2 < 30 * box.height * box.width:
             break
-        rows, cols = region.rows[left], region.cols[left]
-        sums = _convolve(maps, inputs, window, rows, cols, radius, precision)
-        error = tails[radius + 1] + ROUNDING * np.finfo(precision).eps * tails[0]
-        good = (sums[:, 0] - error) * allowed >= error
-        result.logs[left[good]] = np.log(sums[good, 0]) + window.best
-        result.gradient[left[good]] = sums[good, 1:] / sums[good, :1]
-        left = left[~good]
-    if len(left):
-        cells = np.stack([region.rows[left], region.cols[left], left])
-        highest = inputs.movement.highest_outside()
-        sum_directly(maps, inputs, window, cells, highest, np.empty((columns, LANES)), result)
+        quality = Quality(maps, inputs.habitat, box, usual, precision)
+        outside = math.exp(min(ceiling - quality.level, 300)) if single else quality.most
+        given = movement, quality, radius, tails[radius + 1] * outside
+        cells -= [[box.top], [box.left]]
+        sums = _convolved(*given, cells, HABITAT_SHARE * inputs.tolerance, 0)[0]
+        result.logs[left] = np.log(sums) + quality.level
+        if columns and (good := ~np.isnan(sums)).any():
+            sums[good], *changes = _convolved(*given, cells[:, good], DERIVATIVES, columns)
+            result.gradient[left[good]] = (changes / sums[good]).T
+        if not len(left := left[np.isnan(sums)]):
+            return result
+    cells = np.array([region.rows[left], region.cols[left], left])
+    window = score_window(maps, inputs.habitat, Box.around(maps, cells[:2], movement.reach, 0))
+    highest = movement.highest_outside()
+    sum_directly(maps, inputs, window, cells, highest, np.empty((columns, LANES)), result)
     return result
 
 
-def _extent(cells: Ints, start: int, size: int, radius: int) -> tuple[int, int, int]:
-    """Along one axis: where the map that matters starts, its size, and the FFT's length."""
-    first = max(start, (int(cells.min()) - radius) // LANES * LANES)
-    stop = min(start + size, -(-(int(cells.max()) + radius + 1) // LANES) * LANES)
-    unwrapped = radius + max(stop - int(cells.min()), int(cells.max()) - first + 1)
-    needed = max(unwrapped, stop - first, 2 * radius + 2)
-    return first, stop - first, 2 * fft.next_fast_len(-(-needed // 2), real=True)
-
-
-def _convolve(
-    maps: HabitatBlocks,
-    inputs: KernelInputs,
-    window: Window,
-    rows: Ints,
-    cols: Ints,
+def _convolved(
+    movement: Movement,
+    quality: Quality,
     radius: int,
-    precision: Any,
+    beyond: float,
+    cells: Ints,
+    allowed: float,
+    columns: int,
 ) -> Floats:
-    """By cell: the sum of k Q, then the same with each derivative of log k and each term."""
-    top, height, down = _extent(rows, window.top, window.scores.shape[0], radius)
-    left, width, across = _extent(cols, window.left, window.scores.shape[1], radius)
-    wanted, position = np.unique(rows - top, return_inverse=True)
-    movement, half = inputs.movement, down // 2 + 1
+    """By cell: the sum of k Q, then the same with so many derivatives of log k and terms.
+
+    It is NaN where the relative error may be more than `allowed`. `beyond` bounds what lies outside
+    the `radius`. Each cell gets the coarsest grid that is good enough.
+    """
     square = np.s_[: radius + 1, movement.middle : movement.middle + radius + 1]
-    field = np.empty((down, across), precision)
-    field[height:] = field[:, width:] = 0
-
-    def spectrum(term: int) -> Any:
-        quality_field(maps, inputs.habitat, window, term, (top, left, height, width), field)
-        return fft.fft(fft.rfft(field), axis=0, overwrite_x=True)
-
-    def response(quadrant: Floats) -> Any:
-        """The spectrum of an even kernel is its cosine transform."""
-        columns = fft.dct(quadrant.astype(precision), 1, half, axis=0)
-        return fft.dct(columns, 1, across // 2 + 1)
-
-    def at_cells(transformed: Any, kernel_spectrum: Any) -> Any:
-        transformed[:half] *= kernel_spectrum
-        transformed[half:] *= kernel_spectrum[-2:0:-1]
-        lines = fft.ifft(transformed, axis=0, overwrite_x=True)[wanted]
-        return fft.irfft(lines, across)[position, cols - left]
-
-    plain, weights = spectrum(-1), response(movement.weights[square])
-    gradient = []
-    if inputs.with_gradient:
-        kernels = (
-            response(movement.weights[square] * column[square]) for column in movement.gradient
-        )
-        gradient += [at_cells(plain.copy(), sloped) for sloped in kernels]
-        gradient += [at_cells(spectrum(term), weights) for term in range(len(inputs.habitat.bands))]
-    return np.stack([at_cells(plain, weights), *gradient], axis=1, dtype=np.float64)
+    weights, field = movement.weights[square], quality.values
+    found, left = np.full((1 + columns, cells.shape[1]), np.nan), np.arange(cells.shape[1])
+    expected = math.exp(np.log(field[*cells[:, ::8]]).mean()) * plane_sum(weights) / 1.5
+    quadrants = [weights, *(weights * it[square] for it in movement.gradient[:columns])]
+    single = field.dtype == np.float32
+    convolve: Convolution | DirectSums
+    for spacing in SPACINGS if single else [1]:
+        at = np.ascontiguousarray(cells[:, left])
+        direct = single and len(left) * 4 * weights.size < DIRECT * field.size / spacing**2
+        if direct:
+            convolve, error = DirectSums(quadrants, at), beyond
+        else:
+            first = SplitKernel(weights, spacing)
+            error = first.error(field.dtype) * quality.most + beyond
+            if single and error > allowed * expected:
+                continue
+            kernels = [first, *(SplitKernel(it, spacing) for it in quadrants[1:])]
+            convolve = Convolution(kernels, spacing, field.shape, field.dtype, at)
+        products = (convolve(quality.times(term)) for term in range(columns - 2))
+        sums = np.concatenate([convolve(field, len(quadrants)), *products])
+        good = (sums[0] - error) * (allowed - 2e-6 * direct) >= error
+        found[:, left[good]] = sums[:, good]
+        if not len(left := left[~good]) or direct:
+            break
+        expected = float(np.quantile(sums[0, ~good], 0.25))
+    return found

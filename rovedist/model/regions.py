@@ -33,7 +33,8 @@ def split(rows: Ints, cols: Ints, reach: int) -> list[Region]:
         parts = best(part[first]) + best(part[~first])
         return parts if area(part) > min(LARGEST, sum(map(area, parts))) else [part]
 
-    return [Region(rows[part], cols[part], part) for part in best(np.arange(len(rows)))]
+    order = np.lexsort((cols, rows // 16))  # neighbours in a row, for the processor's cache
+    return [Region(rows[part], cols[part], part) for part in best(order)]
 
 
 class Partition:

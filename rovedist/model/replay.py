@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rovedist.model.convolved import learn_along
 from rovedist.model.grid import Block, Floats
 from rovedist.model.kernels.inputs import KernelInputs
-from rovedist.model.kernels.normaliser_memory import TrackEvaluator
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.memory_maps import MemoryMaps
 
@@ -43,7 +43,6 @@ def replay(
     for block, both in since.maps.items():
         memory.fill(maps, inputs, block, both, since.time)
     cells, start = np.array([track.rows, track.cols], np.int64), since.time + 1
-    evaluator = TrackEvaluator(maps, inputs, memory, cells, np.full(len(track.rows), -1))
     for time in times:
-        evaluator.follow(start, start := time + 1)
+        learn_along(maps, inputs, memory, cells, (start, start := time + 1))
         yield memory.chunks(inputs, time)

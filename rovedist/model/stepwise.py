@@ -14,11 +14,11 @@ from rovedist.model.grid import Block, Floats, Track
 from rovedist.model.kernels.follow_steps import Scoring, State, follow_double, follow_single
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, terms_of
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.normaliser_memory import MemorySums
+from rovedist.model.kernels.normaliser_memory import Animal, StepValues
 from rovedist.model.kernels.scored_blocks import ScoreCache
-from rovedist.model.kernels.step_sums import Animal, Scratch
+from rovedist.model.kernels.step_sums import Scratch
 from rovedist.model.kernels.step_weights import Field, Kernel
-from rovedist.model.memory_maps import MemoryMaps
+from rovedist.model.memory_maps import Layout, MemoryMaps
 from rovedist.model.parameters import TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.model.varying import Stretch, bounds_of, dated_blocks, multipliers
@@ -76,14 +76,16 @@ class Stepwise:
         stretches: Sequence[Stretch],
         blocks: tuple[list[Block], list[Block]],
     ) -> tuple[Floats, Floats]:
-        """(state, step) log-likelihoods, and their derivatives. `blocks` are those in reach of the
-        steps, and of learning."""
+        """(state, step) log-likelihoods, and (state, parameter, step) derivatives.
+
+        `blocks` are those in reach of the steps, and of learning.
+        """
         sums = partial(self._sums, block_cache, track, stretches, blocks)
         steps, scores = sums(wanted, np.float32)
         if (failed := np.isnan(steps).any(axis=0)).any():
             again = wanted.copy()
             again[wanted] = failed
-            steps[:, failed], scores[:, failed] = sums(again, np.float64)
+            steps[:, failed], scores[..., failed] = sums(again, np.float64)
         return steps, scores
 
     def _field(
@@ -123,14 +125,14 @@ class Stepwise:
         inputs, times = self._inputs, np.flatnonzero(wanted)
         maps = block_cache.require([*blocks[0], *blocks[1]])
         field = self._field(maps, track, stretches, blocks[0], precision)
-        memory = MemoryMaps(maps, blocks[1], 0, inputs.with_gradient, self._folder)
+        layout = Layout(0, 4 if inputs.with_gradient else 1, np.float32)
+        memory = MemoryMaps(maps, blocks[1], layout, self._folder)
         cells = np.array([track.rows, track.cols], np.int64)
         columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)
         shape, rows = (len(self._given), len(times)), np.full((len(self._given), len(wanted)), -1)
         rows[:, times] = np.arange(math.prod(shape)).reshape(shape)
-        gradient = np.zeros((math.prod(shape), columns), np.float32)
-        out = MemorySums(np.empty(len(gradient)), np.empty(0), np.empty(0), gradient, gradient[:0])
+        out = StepValues(np.empty(math.prod(shape)), np.zeros((columns, math.prod(shape))))
         scoring, span = Scoring(self._states(precision), rows, scratch, out), (0, 0)
         follow = follow_single if precision == np.float32 else follow_double
         for stretch in (it for it in stretches if wanted[it.start : it.stop].any()):
@@ -143,4 +145,4 @@ class Stepwise:
             for part in memory.along(maps, cells, span, self._spec):
                 animal = Animal(inputs, memory.tile_habitat, memory.memories, cells)
                 follow(field, animal, part, scoring)
-        return out.log_chosen.reshape(shape), gradient.reshape(*shape, columns).astype(float)
+        return out.logs.reshape(shape), out.scores.reshape(columns, *shape).swapaxes(0, 1)

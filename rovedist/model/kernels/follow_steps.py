@@ -3,17 +3,14 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from rovedist.model.grid import MISSING, Ints
 from rovedist.model.kernels.habitat import term_at
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn
-from rovedist.model.kernels.normaliser_memory import MemorySums, weigh_chosen
-from rovedist.model.kernels.step_sums import Animal, Scratch, normaliser
+from rovedist.model.kernels.normaliser_memory import Animal, StepValues, weigh_chosen
+from rovedist.model.kernels.step_sums import Scratch, normaliser
 from rovedist.model.kernels.step_weights import Field, Kernel, cosine_at, heading_at
-from rovedist.model.kernels.tile_sums import Step
 
 
 class State(NamedTuple):
@@ -25,41 +22,39 @@ class State(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """`rows` is (state, time): the row of `out` for each step, or -1.
+    """`rows` is (state, time): the place in `out` for each step, or -1.
 
-    A row's `log_chosen` becomes its log-likelihood, and its `chosen_gradient` that one's
-    derivatives, with the one by persistence last if there is room.
+    The derivative by persistence comes last, if there is room for it.
     """
 
     states: tuple[State, State]
     rows: Ints
     scratch: Scratch
-    out: MemorySums
+    out: StepValues
 
 
 @part
 def _score(
     field: Field, animal: Animal, time: int, scoring: Scoring, index: int, single: bool
 ) -> None:
-    (inputs, tile_habitat, memories, track), (_, _, scratch, out) = animal, scoring
+    (logs, scores), scratch, track = scoring.out, scoring.scratch, animal.track
     now, to = heading_at(track, time), (track[0, time + 1], track[1, time + 1])
-    step, count = Step(now.row, now.col, time, np.nan), len(field.habitat.powers)
-    weigh_chosen(field.maps, inputs, tile_habitat, memories, step, to, out, index)
+    log_chosen, pull = weigh_chosen(field.maps, animal, time, scores, index)
     level, mass = normaliser(field, animal, now, scratch, single)
-    cosine, gradient = cosine_at(now, to[0], to[1]), out.chosen_gradient
-    out.log_chosen[index] += field.persistence * cosine - level - math.log(inputs.baseline * mass)
+    cosine, count = cosine_at(now, to[0], to[1]), len(field.habitat.powers)
+    logs[index] = log_chosen + field.persistence * cosine - level
+    logs[index] += math.log(pull / (animal.inputs.baseline * mass))
     for term in range(count):
         value = term_at(field.maps, field.dated, field.habitat, term, to[0], to[1])
-        factor = field.habitat.coefficients[term] * field.multipliers[time, term]
-        out.log_chosen[index] += factor * value
-        if gradient.shape[1]:
-            gradient[index, TERMS + term] = value
-    if gradient.shape[1] > TERMS + count:
-        gradient[index, TERMS + count] = cosine
-    for column in range(gradient.shape[1]):
-        gradient[index, column] -= scratch.sums[column] / mass
-        if TERMS <= column < TERMS + count:
-            gradient[index, column] *= field.multipliers[time, column - TERMS]
+        logs[index] += field.habitat.coefficients[term] * field.multipliers[time, term] * value
+        if len(scores):
+            scores[TERMS + term, index] = value
+    if len(scores) > TERMS + count:
+        scores[TERMS + count, index] = cosine
+    for row in range(len(scores)):
+        scores[row, index] -= scratch.sums[row] / mass
+        if TERMS <= row < TERMS + count:
+            scores[row, index] *= field.multipliers[time, row - TERMS]
 
 
 @part

@@ -13,13 +13,10 @@ from rovedist.model.kernels.vector import (
     counting,
     known,
     lane,
-    larger,
-    load,
     load_flat,
     peek,
     root,
     splat,
-    store,
 )
 from rovedist.model.parameters import HABITAT, TABLE, TO_CENTRE, Parameters
 from rovedist.model.spec import ModelSpec, Term
@@ -166,48 +163,26 @@ def term_run(
 
 
 @part
-def _without_terms(maps: HabitatBlocks, habitat: Habitat, slot: int, row: int, col: int) -> Vector:
-    return known(0.0 * load(maps.values, (slot, 0, row % BLOCK, col % BLOCK)), habitat.outside)
-
-
-@part
-def score_run(maps: HabitatBlocks, habitat: Habitat, slot: int, row: int, col: int) -> Vector:
-    """The score of those eight cells."""
-    score = _without_terms(maps, habitat, slot, row, col)
-    for term in range(len(habitat.bands)):
-        score += peek(habitat.coefficients, (term,)) * term_run(maps, habitat, term, slot, row, col)
-    return score
-
-
-@part
-def score_row(
-    maps: HabitatBlocks,
-    habitat: Habitat,
-    at: tuple[int, int, int],
-    count: int,
-    out: Floats,
-    i: int,
-    j: int,
+def without_terms(
+    maps: HabitatBlocks, habitat: Habitat, at: tuple[int, int, int], like: Vector
 ) -> Vector:
-    """As `score_run`, for `count` cells of a block's row, into `out[i, j:]`; returns the best by
-    lane.
+    """The score that `term_along`'s cells have before any term is added."""
+    slot, row, col = at
+    first = load_flat(maps.values, (slot, 0, row % BLOCK, col % BLOCK), like)
+    return known(0.0 * first, habitat.outside)
 
-    It goes term by term, which is faster than run by run.
-    """
-    (slot, row, col), best = at, splat(-np.inf)
-    for k in range(0, count, LANES):
-        store(out, (i, j + k), _without_terms(maps, habitat, slot, row, col + k))
+
+@part
+def score_along(maps: HabitatBlocks, habitat: Habitat, row: int, col: int, like: Vector) -> Vector:
+    """The score of those cells. `like` holds zeros."""
+    at = slot_of(maps, row, col), row, col
+    if at[0] < 0:
+        return like - np.inf
+    score = without_terms(maps, habitat, at, like)
     for term in range(len(habitat.bands)):
-        own, factor = block_term(maps, None, habitat, term, at), habitat.coefficients[term]
-        for k in range(0, count, LANES):
-            store(
-                out,
-                (i, j + k),
-                load(out, (i, j + k)) + factor * term_along(own, row, col + k, best),
-            )
-    for k in range(0, count, LANES):
-        best = larger(load(out, (i, j + k)), best)
-    return best
+        value = term_along(block_term(maps, None, habitat, term, at), row, col, like)
+        score += peek(habitat.coefficients, (term,)) * value
+    return score
 
 
 @part
@@ -226,10 +201,7 @@ def term_at(
 
 @part
 def score_at(maps: HabitatBlocks, habitat: Habitat, row: int, col: int) -> float:
-    slot = slot_of(maps, row, col)
-    if slot < 0:
-        return -np.inf
-    return lane(score_run(maps, habitat, slot, row, col // LANES * LANES), col % LANES)
+    return lane(score_along(maps, habitat, row, col // LANES * LANES, splat(0.0)), col % LANES)
 
 
 @kernel

@@ -10,10 +10,11 @@ from rovedist.model.spec import ModelSpec
 
 TOLERANCE = 1e-5
 """The bound on the error of a step's log-likelihood. The shortcuts share it as follows."""
-FFT_SHARE = 0.7
+SUMS_SHARE, HABITAT_SHARE = 0.7, 0.65
+"""Of the normaliser, for both of its parts; and of the habitat's part, for that one."""
 SKIPPING_SHARE = 0.1
-MEMORY_SHARE = 0.1
-"""For each of the two memories."""
+MEMORY_SHARE = 0.2
+"""For each of the two memories, whose errors have opposite signs."""
 
 
 _CORE = [name for name, row in TABLE.items() if not row.term and not row.needs]

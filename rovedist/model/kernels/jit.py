@@ -4,10 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 import rovedist
 
@@ -53,7 +56,37 @@ def kernel(function: Function) -> Function:
         config.CACHE_DIR = users_folder
 
 
+class _PartLibrary(JITCodeLibrary):
+    """Hands its code to its callers as it is.
+
+    numba would optimise it and make machine code of it, and do so again for each level of callers.
+    """
+
+    def _optimize_final_module(self) -> None:
+        whole, self._final_module = self._final_module, llvmlite.binding.parse_assembly("")
+        for function in whole.functions:
+            if not function.is_declaration:
+                function.linkage = "linkonce_odr"
+        self._shared_module = whole
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class _PartCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), "part")
+        return super().define_pipelines()
+
+
 def part(function: Function) -> Function:
     """Compile a function that only kernels call; it is merged into them."""
     merged: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(**_OPTIONS, **merged)(function))
+    return cast(Function, numba.njit(pipeline_class=_PartCompiler, **_OPTIONS, **merged)(function))

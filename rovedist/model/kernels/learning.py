@@ -14,10 +14,11 @@ from rovedist.model.grid import BLOCK, Floats
 from rovedist.model.kernels.habitat import (
     Habitat,
     HabitatBlocks,
+    block_term,
     score_at,
-    score_run,
     slot_of,
-    term_run,
+    term_along,
+    without_terms,
 )
 from rovedist.model.kernels.inputs import KernelInputs
 from rovedist.model.kernels.jit import kernel, part
@@ -35,13 +36,17 @@ from rovedist.model.kernels.memory import (
     gap,
     tile_at,
 )
+from rovedist.model.kernels.movement import tile_of
 from rovedist.model.kernels.vector import (
     Vector,
+    blank,
     exp,
     larger,
     largest,
     load,
+    load_flat,
     peek,
+    prefetch,
     splat,
     store,
     total,
@@ -53,19 +58,25 @@ def score_tile(
     maps: HabitatBlocks, habitat: Habitat, tile_habitat: TileHabitat, tile: int, top: int, left: int
 ) -> None:
     """Fill in the habitat of the tile whose first cell is (top, left)."""
-    slot = slot_of(maps, top, left)
-    best = splat(tile_habitat.level[1])
+    scores, at, run = tile_habitat.scores, (slot_of(maps, top, left), top, left), splat(0.0)
+    for band in range(maps.values.shape[1]):
+        for i in range(TILE):
+            prefetch(maps.values, (at[0], band, top % BLOCK + i, left % BLOCK))
     for i in range(TILE):
-        score = score_run(maps, habitat, slot, top + i, left)
+        store(scores, (tile, TILE * i), without_terms(maps, habitat, (at[0], top + i, left), run))
+    for term in range(len(habitat.bands)):
+        own, factor = block_term(maps, None, habitat, term, at), peek(habitat.coefficients, (term,))
+        for i in range(TILE):
+            value = term_along(own, top + i, left, run)
+            store(scores, (tile, TILE * i), load(scores, (tile, TILE * i)) + factor * value)
+            if tile_habitat.terms.shape[1]:
+                store(tile_habitat.terms, (tile, term, TILE * i), value)
+    best, level = splat(tile_habitat.level[1]), tile_habitat.level[0]
+    for i in range(TILE):
+        score = load(scores, (tile, TILE * i))
         best = larger(score, best)
-        store(tile_habitat.scores, (tile, TILE * i), score)
-        shortfall = larger(
-            0.0 - larger(score - tile_habitat.level[0], splat(LOWEST)), splat(-HIGHEST)
-        )
+        shortfall = larger(0.0 - larger(score - level, splat(LOWEST)), splat(-HIGHEST))
         store(tile_habitat.quality, (tile, TILE * i), exp(0.0 - shortfall))
-        for term in range(tile_habitat.terms.shape[1]):
-            value = term_run(maps, habitat, term, slot, top + i, left)
-            store(tile_habitat.terms, (tile, term, TILE * i), value)
     tile_habitat.level[1] = largest(best)
     tile_habitat.ready[tile] = True
 
@@ -76,9 +87,9 @@ def open_tile(memory: Memory, tile: int, time: int) -> None:
     memory.counts[tile // TILES] += 1
     memory.opened[0] += 1
     memory.stamps[tile] = time
-    for plane in range(memory.values.shape[1]):
-        for i in range(TILE):
-            store(memory.values, (tile, plane, TILE * i), splat(0.0))
+    store(memory.values, (tile, 0), blank(memory.values))
+    for plane in range(memory.planes.shape[1]):
+        store(memory.planes, (tile, plane, 0), blank(memory.planes))
 
 
 @part
@@ -90,7 +101,11 @@ def record_mass(memory: Memory, rule: LearningRule, tile: int, mass: float, time
         for first in range(0, TILES, TILE):
             faded = left * load(memory.loads, (page, 0, first))
             store(memory.loads, (page, 0, first), larger(floor, faded))
-        memory.page_stamps[page] = time
+        memory.page_stamps[page], memory.heaviest[page] = (
+            time,
+            left * memory.heaviest[page] + 1e-150,
+        )
+    memory.heaviest[page] = max(peek(memory.heaviest, (page,)), mass)
     memory.masses[tile] = memory.loads[page, tile % TILES // ACROSS, tile % ACROSS] = mass
     memory.stamps[tile] = time
 
@@ -100,8 +115,32 @@ def learnt(
     rule: LearningRule, stored: Vector, near: Vector, quality: Vector, left: float
 ) -> Vector:
     """The rule, for memory that is stored times `quality` and has faded to the share `left`."""
-    keep = left * (1.0 - rule.decay) + near * (left * (rule.decay - rule.saturation))
-    return stored * keep + near * (rule.learning * quality)
+    keep, relief = left * (1.0 - rule.decay), left * (rule.decay - rule.saturation)
+    return stored * (keep + near * relief) + near * (rule.learning * quality)
+
+
+@part
+def _learn_derivatives(
+    tile_habitat: TileHabitat,
+    memory: Memory,
+    rule: LearningRule,
+    place: tuple[int, int, int],
+    left: float,
+    left_derivative: float,
+) -> None:
+    """From a tile's values before the fix, which have faded to the share `left`."""
+    (tile, down, right), planes, like = place, memory.planes, blank(memory.planes)
+    near, relief = tile_of(rule.single, 0, down, right, like), rule.decay - rule.saturation
+    gain = rule.learning * load_flat(tile_habitat.quality, (tile, 0), like)
+    keep, stored = (1.0 - rule.decay) + near * relief, load_flat(planes, (tile, 0, 0), like)
+    old = left * stored
+    by_decay = left * load_flat(planes, (tile, 2, 0), like) + left_derivative * stored
+    store(planes, (tile, 2, 0), by_decay * keep - (1.0 - near) * old)
+    keep *= left
+    by_learning = near * (gain - rule.saturation * old)
+    store(planes, (tile, 1, 0), load_flat(planes, (tile, 1, 0), like) * keep + by_learning)
+    by_falloff = tile_of(rule.single, 1, down, right, like) * (gain + relief * old)
+    store(planes, (tile, 3, 0), load_flat(planes, (tile, 3, 0), like) * keep + by_falloff)
 
 
 @part
@@ -109,36 +148,21 @@ def _learn_tile(
     tile_habitat: TileHabitat,
     memory: Memory,
     rule: LearningRule,
-    tile: int,
-    down: int,
-    right: int,
+    place: tuple[int, int, int],
     time: int,
 ) -> None:
-    values, start = memory.values, rule.middle + right
+    """`place` is as in a TileList."""
+    (tile, down, right), mass = place, splat(0.0)
     left, left_derivative = fade(memory, rule, tile, time - 1)
-    relief = rule.decay - rule.saturation
-    if values.shape[1] > 1:
-        for i in range(TILE):
-            near = load(rule.nearness, (0, abs(down + i), start))
-            near_derivative = load(rule.nearness, (1, abs(down + i), start))
-            gain = rule.learning * load(tile_habitat.quality, (tile, TILE * i))
-            keep = (1.0 - rule.decay) + near * relief
-            stored = load(values, (tile, 0, TILE * i))
-            old = left * stored
-            by_learning = left * load(values, (tile, 1, TILE * i))
-            by_decay = left * load(values, (tile, 2, TILE * i)) + left_derivative * stored
-            by_falloff = left * load(values, (tile, 3, TILE * i))
-            by_learning = by_learning * keep + near * (gain - rule.saturation * old)
-            by_falloff = by_falloff * keep + near_derivative * (gain + relief * old)
-            store(values, (tile, 1, TILE * i), by_learning)
-            store(values, (tile, 2, TILE * i), by_decay * keep - (1.0 - near) * old)
-            store(values, (tile, 3, TILE * i), by_falloff)
-    mass = splat(0.0)
+    if memory.planes.shape[1] > 1:
+        _learn_derivatives(tile_habitat, memory, rule, place, left, left_derivative)
     for i in range(TILE):
-        near = load(rule.nearness, (0, abs(down + i), start))
+        near = load(rule.nearness, (abs(down + i), rule.middle + right))
         quality = load(tile_habitat.quality, (tile, TILE * i))
-        new = learnt(rule, load(values, (tile, 0, TILE * i)), near, quality, left)
-        store(values, (tile, 0, TILE * i), new)
+        stored = load(memory.values, (tile, TILE * i))
+        new = learnt(rule, stored, near, quality, left)
+        store(memory.values, (tile, TILE * i), new)
+        store(memory.planes, (tile, 0, TILE * i), new + 1e-34 * quality)  # never a subnormal
         mass += new
     record_mass(memory, rule, tile, total(mass), time)
 
@@ -170,7 +194,7 @@ def learn(
                 if not tile_habitat.ready[tile]:
                     score_tile(maps, habitat, tile_habitat, tile, top, left)
                 open_tile(memory, tile, time - 1)
-            _learn_tile(tile_habitat, memory, rule, tile, top - row, left - col, time)
+            _learn_tile(tile_habitat, memory, rule, (tile, top - row, left - col), time)
 
 
 @kernel
@@ -199,6 +223,6 @@ def restore(
                     for cell in range(TILE * TILE):
                         i, j = divmod(cell, TILE)
                         value = chunk[which, top + i, left + j] * tile_habitat.quality[tile, cell]
-                        memory.values[tile, 0, cell] = value
+                        memory.values[tile, cell] = value
                         mass += value
                     record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, time)

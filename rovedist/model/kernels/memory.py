@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, ROUNDING, Floats
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.movement import distances, exponentials, mirrored
+from rovedist.model.kernels.movement import distances, exponentials, for_tiles, mirrored
 from rovedist.model.kernels.vector import FLUSH, LANES, peek
 from rovedist.model.parameters import Parameters
 
@@ -24,6 +24,8 @@ ACROSS = BLOCK // TILE
 TILES = ACROSS * ACROSS
 LOWEST, HIGHEST = -250.0, 100.0
 """The scores, relative to the track's level, beyond which `TileHabitat.quality` is clipped."""
+LEAST_NEARNESS = 1e-18
+"""Keeps derivatives in single precision from fading into slow subnormals."""
 UNKNOWN = -(2**30)
 """The stamp of a tile that has learnt nothing yet."""
 
@@ -31,10 +33,11 @@ UNKNOWN = -(2**30)
 class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
-    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a`, and its
-    derivative by log falloff, like the movement kernel. `fades[age]` is (1 - decay) ** age, but
-    0 once that no longer matters. `limits[age]` is at least as large, and also covers the
-    derivative of a tile that has just faded to nothing. `saturation` is `learning`, or 0 if linear.
+    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a` like the
+    movement kernel, and `single` has it and its derivative by log falloff, for `tile_of`.
+    `fades[age]` is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]` is at
+    least as large, and also covers the derivative of a tile that has just faded to nothing.
+    `saturation` is `learning`, or 0 if linear.
     """
 
     learning: float
@@ -43,6 +46,7 @@ class LearningRule(NamedTuple):
     radius: float
     middle: int
     nearness: Floats
+    single: NDArray[np.float32]
     fades: Floats
     limits: Floats
 
@@ -64,17 +68,21 @@ class TileHabitat(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """One memory map. `values[tile, 0]` was quality times memory at time `stamps[tile]`.
+    """One memory map. `values[tile]` was quality times memory at time `stamps[tile]`.
 
-    `values[tile, 1:]`, if present, are its derivatives by log learning, decay and log falloff, and
-    `masses` its sum. `loads[page]` are upper bounds for the masses at time `page_stamps[page]`,
-    NaN for tiles that hold nothing yet; `counts[page]` tiles do, and `opened[0]` on all pages.
+    `planes[tile]` are there for the likelihood's sums, in their precision: a copy of the values,
+    and then any derivatives by log learning, decay and log falloff. `masses` are the values' sums.
+    `loads[page]` are upper bounds for the masses at time `page_stamps[page]`, NaN for tiles that
+    hold nothing yet; `heaviest[page]` is the largest, `counts[page]` tiles hold any, and
+    `opened[0]` on all pages.
     """
 
     values: Floats
+    planes: NDArray[Any]
     stamps: NDArray[np.int32]
     masses: Floats
     loads: Floats
+    heaviest: Floats
     page_stamps: NDArray[np.int32]
     counts: NDArray[np.int32]
     opened: NDArray[np.int32]
@@ -85,15 +93,20 @@ def rule(
 ) -> LearningRule:
     """The rule for tracks of up to `length` intervals, with learning up to `limit` metres.
 
-    The radius and the age of forgetting together lower no cell by over `tolerance * baseline`.
+    The radius and the age of forgetting together lower no cell by over `tolerance` of its weight.
     Leaving out `a <= cut` errs by at most `cut * (learning + decay * m)` an interval, in cells
-    that fade at the same time, so the errors add up over at most 1 / decay intervals.
+    that fade at the same time, so the errors add up over at most 1 / decay intervals. The
+    second term is also a share of m, which is enough if no working memory is taken from that.
     """
     learning, decay, falloff = map(float, parameters.memory(memory))
     saturation = learning if parameters.learning == "saturating" else 0.0
     allowed = 0.9 * tolerance * parameters.baseline
     most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
-    cut = allowed / max((learning + decay * most) * length / max(1, decay * length), allowed)
+    intervals = length / max(1, decay * length)
+    spared = decay * most * intervals
+    if not parameters.working_learning and decay < 1:
+        spared = min(spared, parameters.baseline * decay * length / (1 - decay))
+    cut = allowed / max(learning * intervals + spared, allowed)
     radius = min(limit * ROUNDING, -math.log(cut) / falloff if falloff else math.inf) / cell
 
     size = int(radius) + TILE + 1
@@ -105,8 +118,9 @@ def rule(
     limits = max(1 - decay, 0.02) ** np.arange(length + 1.0)
     lifetime = np.count_nonzero(fades * most > allowed / 9) + 1  # one more, for the derivative
     fades[lifetime + 1 :] = limits[lifetime + 1 :] = 0
-    inputs = mirrored(np.stack([nearness, exponent * nearness]))
-    return LearningRule(learning, decay, saturation, radius, size - 1, inputs, fades, limits)
+    single = for_tiles([nearness + LEAST_NEARNESS, (nearness + LEAST_NEARNESS) * exponent])
+    tables = mirrored(nearness), single, fades, limits
+    return LearningRule(learning, decay, saturation, radius, size - 1, *tables)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
@@ -157,5 +171,5 @@ def recall(
     if tile < 0 or memory.stamps[tile] == UNKNOWN:
         return 0.0
     cell = cell_of(row, col)
-    stored = peek(memory.values, (tile, 0, cell)) / peek(tile_habitat.quality, (tile, cell))
+    stored = peek(memory.values, (tile, cell)) / peek(tile_habitat.quality, (tile, cell))
     return fade(memory, rule, tile, time)[0] * stored

@@ -1,13 +1,18 @@
 """The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
-from rovedist.model.kernels.jit import kernel
-from rovedist.model.kernels.vector import LANES, exp, load, store
+from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.vector import LANES, Vector, exp, load, load_tile, store
+
+TINY = 1e-37
+"""About the least number in single precision that is not a slow subnormal."""
 
 
 class Movement(NamedTuple):
@@ -16,7 +21,8 @@ class Movement(NamedTuple):
     Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
     `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
     `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
-    tiles that far apart. It is NaN out of reach, with a margin of a block.
+    tiles that far apart. It is NaN out of reach, with a margin of a block. `single` has the weights
+    and then any derivatives in single precision, for `tile_of`.
     """
 
     reach: int
@@ -25,6 +31,7 @@ class Movement(NamedTuple):
     weights: Floats
     gradient: Floats
     by_tile: Floats
+    single: NDArray[np.float32]
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
@@ -62,6 +69,24 @@ def _exponentiate(values: Floats) -> None:
 def mirrored(quadrant: Floats) -> Floats:
     """The lower half of a table that is symmetric about its first column."""
     return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
+
+
+def for_tiles(quadrants: Sequence[Floats]) -> NDArray[np.float32]:
+    """(plane, row, column): each table whole, and in single precision."""
+    middle = len(quadrants[0]) - 1
+    whole = np.empty((len(quadrants), 2 * middle + 1, 2 * middle + 1), np.float32)
+    for plane, quadrant in zip(whole, quadrants, strict=True):
+        plane[middle:, middle:] = quadrant
+        plane[middle:, :middle] = plane[middle:, :middle:-1]
+        plane[:middle] = plane[:middle:-1]
+    return whole
+
+
+@part
+def tile_of(table: NDArray[np.float32], plane: int, down: int, right: int, like: Vector) -> Vector:
+    """From a table made by `for_tiles`, the tile that starts so far from the middle."""
+    middle = table.shape[2] // 2
+    return load_tile(table, (plane, middle + down, middle + right), like)
 
 
 @lru_cache(maxsize=4)
@@ -121,7 +146,9 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
         derivatives = _density_gradient(rate, shape, log_d, power)
         derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
     by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
-    return Movement(reach, len(logs) - 1, *map(mirrored, (logs, weights, derivatives, by_tile)))
+    single = for_tiles([weights * (weights > TINY), *derivatives.clip(-1e30, 1e30)])
+    tables = map(mirrored, (logs, weights, derivatives, by_tile))
+    return Movement(reach, len(logs) - 1, *tables, single)  # type: ignore[call-arg, arg-type]
 
 
 def largest_by_tile(quadrant: Floats, reach: int) -> Floats:

@@ -1,21 +1,25 @@
 """The part of the likelihood that follows one animal: its steps, and what it remembers.
 
-For a step from x to y it gives the log weight of y, `k(y - x) Q(y) (baseline + M(y))` with
-`M = reference - working`, and the remembered mass, the sum of `k(u - x) Q(u) M(u)` over all u.
+A step from x to y has the weight `k(y - x) Q(y) (baseline + M(y))` with `M = reference - working`.
+Its normaliser is the baseline times the habitat's sum, plus the remembered mass: the sum of
+`k(u - x) Q(u) M(u)` over all u. Memory is always learnt in double precision. The mass is summed in
+single, and again in double for the steps that this leaves NaN.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.grid import MISSING, Floats, Ints
+from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import (
     BASELINE,
+    HABITAT_SHARE,
     REFERENCE,
     SKIPPING_SHARE,
+    SUMS_SHARE,
     TERMS,
     WORKING,
     KernelInputs,
@@ -23,7 +27,6 @@ from rovedist.model.kernels.inputs import (
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn
 from rovedist.model.kernels.memory import (
-    CELLS,
     HIGHEST,
     TILE,
     UNKNOWN,
@@ -34,159 +37,185 @@ from rovedist.model.kernels.memory import (
     recall,
     tile_at,
 )
-from rovedist.model.kernels.tile_search import empty_tile_list, list_tiles
-from rovedist.model.kernels.tile_sums import Scratch, Step, own_tile, peak_weight, sum_tiles
-from rovedist.model.kernels.vector import load, splat, store, total
-from rovedist.model.memory_maps import MemoryMaps
+from rovedist.model.kernels.tile_search import list_tiles
+from rovedist.model.kernels.tile_sums import (
+    Scratch,
+    add_derivatives,
+    own_tile,
+    peak_weight,
+    sum_tiles,
+)
+from rovedist.model.kernels.vector import blank, folded, load_flat, peek, store, total
 
 FAINTEST = math.exp(-100)
 """The least scaled weight of the animal's own tile at which underflow elsewhere is harmless."""
+SINGLE_RANGE = 30.0
+"""Single precision serves while no score so far is further than this above the first fix's, or
+above the log of that weight."""
+ROUNDING = 3e-7
+"""Of a mass in single precision, relative to the masses of the two memories."""
+FAINT = 2e-6
+"""Derivatives leave out the tiles in which no lane has this share of the step's weight."""
 
 
-class MemorySums(NamedTuple):
-    """One row per scored step. The remembered mass is `share * exp(log_unit)`.
+class Animal(NamedTuple):
+    """Its memory maps, the `inputs` that they are made with, and its rows and columns."""
 
-    `chosen_gradient` are the derivatives of `log_chosen`, and `share_gradient` those of the
-    remembered mass over `exp(log_unit)`. Without derivatives they have no columns.
-    """
-
-    log_chosen: Floats
-    log_unit: Floats
-    share: Floats
-    chosen_gradient: NDArray[np.float32]
-    share_gradient: NDArray[np.float32]
+    inputs: KernelInputs
+    tile_habitat: TileHabitat
+    memories: tuple[Memory, Memory]
+    track: Ints
 
 
-class TrackEvaluator:
-    """Takes memory maps along a track, and scores the steps."""
+class StepValues(NamedTuple):
+    """Steps' log-likelihoods, and their (parameter, step) derivatives if those are wanted."""
 
-    def __init__(
-        self,
-        maps: HabitatBlocks,
-        inputs: KernelInputs,
-        memories: MemoryMaps,
-        track: Ints,
-        scored: Ints,
-    ):
-        """`track` has rows and columns. `scored` is each time's row of the result, or -1."""
-        count = int(scored.max()) + 1
-        gradient = TERMS + len(inputs.habitat.bands) if inputs.with_gradient else 0
-        derivatives = (np.zeros((count, gradient), np.float32) for _ in range(2))
-        self.result = MemorySums(
-            np.empty(count), np.full(count, -np.inf), np.zeros(count), *derivatives
-        )
-        self._given, self._memory, self._steps = (maps, inputs), memories, (track, scored)
-        self._sums = np.empty((gradient, TILE)), np.empty(CELLS)
-
-    def follow(self, start: int, stop: int) -> None:
-        """Go through the fixes of these times, whose pages are in RAM."""
-        state = self._memory.tile_habitat, self._memory.memories
-        scratch = Scratch(*self._sums, empty_tile_list(state[0]))
-        _follow(*self._given, *state, *self._steps, start, stop, scratch, self.result)
+    logs: Floats
+    scores: Floats
 
 
-@part
-def _memory_sum(
-    maps: HabitatBlocks,
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memories: tuple[Memory, Memory],
-    step: Step,
-    scratch: Scratch,
-    out: MemorySums,
-    index: int,
-) -> None:
-    row, col, time, _ = step
-    rules, listed = (inputs.reference, inputs.working), scratch.listed
-    plain, known = own_tile(
-        inputs, tile_habitat, memories, step, tile_at(maps, tile_habitat, row, col)
-    )
-    floor, level = inputs.baseline * plain, tile_habitat.level[0]
-    allowed = SKIPPING_SHARE * inputs.tolerance * (floor + max(known, 0.0))
-    # Where the scaled inputs would lose digits, the step is scaled by its own largest weight.
-    afresh = plain < FAINTEST or tile_habitat.level[1] > level + HIGHEST
-    if afresh:
-        floor, allowed = inputs.baseline, -1.0
-    for column in range(len(scratch.sums)):
-        store(scratch.sums, (column, 0), splat(0.0))
-    mass = 0.0
-    for which in range(2 if inputs.working.learning > 0 else 1):
-        memory, rule, first = memories[which], rules[which], (REFERENCE, WORKING)[which]
-        now = row, col, time
-        count = list_tiles(maps, inputs.movement, tile_habitat, memory, rule, now, allowed, listed)
-        if afresh and which == 0:  # working memory lies within reference memory
-            level = peak_weight(inputs, tile_habitat, listed, count)
-            step = Step(row, col, time, level)
-        mass += sum_tiles(inputs, tile_habitat, memory, rule, first, step, count, scratch)
-    unit = floor + abs(mass)
-    out.log_unit[index], out.share[index] = level + math.log(unit), mass / unit
-    for column in range(len(scratch.sums)):
-        out.share_gradient[index, column] = total(load(scratch.sums, (column, 0))) / unit
+class Scoring(NamedTuple):
+    """`rows` has each time's place in `habitat` and in `out`, or -1."""
+
+    rows: Ints
+    habitat: HabitatSums
+    scratch: Scratch
+    out: StepValues
 
 
 @part
 def weigh_chosen(
-    maps: HabitatBlocks,
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memories: tuple[Memory, Memory],
-    step: Step,
-    to: tuple[int, int],
-    out: MemorySums,
-    index: int,
-) -> None:
-    (row, col), rules = to, (inputs.reference, inputs.working)
-    tile = tile_at(maps, tile_habitat, row, col)
-    known = recall(tile_habitat, memories[0], rules[0], tile, row, col, step.time)
-    known -= recall(tile_habitat, memories[1], rules[1], tile, row, col, step.time)
-    pull = inputs.baseline + max(known, 0.0)
-    down, across = abs(row - step.row), inputs.movement.middle + col - step.col
-    score = score_at(maps, inputs.habitat, row, col)
-    out.log_chosen[index] = inputs.movement.logs[down, across] + score + math.log(pull)
+    maps: HabitatBlocks, animal: Animal, time: int, scores: Floats, index: int
+) -> tuple[float, float]:
+    """The log of k Q in the cell that the step ends in, and the baseline plus its memory.
 
-    gradient = out.chosen_gradient
-    if not gradient.shape[1]:
-        return
-    gradient[index, 0] = inputs.movement.gradient[0, down, across]
-    gradient[index, 1] = inputs.movement.gradient[1, down, across]
-    gradient[index, BASELINE] = inputs.baseline / pull
-    for term in range(len(inputs.habitat.bands)):
-        gradient[index, TERMS + term] = term_at(maps, None, inputs.habitat, term, row, col)
-    for which in range(2):
-        memory, first, sign = memories[which], (REFERENCE, WORKING)[which], 1 - 2 * which
-        if tile >= 0 and memory.stamps[tile] != UNKNOWN:
-            left, left_derivative = fade(memory, rules[which], tile, step.time)
-            for trait in range(3):
-                column = left * memory.values[tile, 1 + trait, cell_of(row, col)]
-                if trait == 1:
-                    column += left_derivative * memory.values[tile, 0, cell_of(row, col)]
-                gradient[index, first + trait] = (
-                    sign * column / (pull * tile_habitat.quality[tile, cell_of(row, col)])
-                )
+    The derivatives of the whole log weight go into a column of `scores`.
+    """
+    inputs, tile_habitat, memories, track = animal
+    row, col, rules = track[0, time + 1], track[1, time + 1], (inputs.reference, inputs.working)
+    tile, cell = tile_at(maps, tile_habitat, row, col), cell_of(row, col)
+    known = recall(tile_habitat, memories[0], rules[0], tile, row, col, time)
+    known -= recall(tile_habitat, memories[1], rules[1], tile, row, col, time)
+    pull, movement = inputs.baseline + max(known, 0.0), inputs.movement
+    down, across = abs(row - track[0, time]), movement.middle + col - track[1, time]
+    if tile >= 0 and tile_habitat.ready[tile]:
+        score = peek(tile_habitat.scores, (tile, cell))
+    else:
+        score = score_at(maps, inputs.habitat, row, col)
+    if len(scores):
+        for column in range(2):
+            scores[column, index] = peek(movement.gradient, (column, down, across))
+        scores[BASELINE, index] = inputs.baseline / pull
+        for term in range(len(inputs.habitat.bands)):
+            scores[TERMS + term, index] = term_at(maps, None, inputs.habitat, term, row, col)
+        for which in range(2 * (tile >= 0)):
+            memory, first = memories[which], (REFERENCE, WORKING)[which]
+            if peek(memory.stamps, (tile,)) != UNKNOWN:
+                left, left_derivative = fade(memory, rules[which], tile, time)
+                scale = (1 - 2 * which) / (pull * peek(tile_habitat.quality, (tile, cell)))
+                for trait in range(3):
+                    change = left * peek(memory.planes, (tile, 1 + trait, cell))
+                    if trait == 1:
+                        change += left_derivative * peek(memory.values, (tile, cell))
+                    scores[first + trait, index] = scale * change
+    return peek(movement.logs, (down, across)) + score, pull
+
+
+@part
+def _remembered(
+    maps: HabitatBlocks, animal: Animal, time: int, scratch: Scratch, double: bool | None
+) -> tuple[float, float, float]:
+    """The log of a unit, and the masses of the two memories in it; NaN if the range falls short."""
+    (inputs, tile_habitat, memories, track), listed = animal, scratch.listed
+    row, col = track[0, time], track[1, time]
+    own = tile_at(maps, tile_habitat, row, col), -(row % TILE), -(col % TILE)
+    plain, known = own_tile(inputs, tile_habitat, memories, own)
+    whole = inputs.baseline * plain + max(known, 0.0)
+    level, spread = tile_habitat.level[0], tile_habitat.level[1] - tile_habitat.level[0]
+    if double is None:
+        if not (spread < SINGLE_RANGE and plain > math.exp(spread - SINGLE_RANGE)):
+            return level, np.nan, np.nan
+    elif plain < FAINTEST or spread > HIGHEST:
+        whole = -1.0  # the scaled inputs would lose digits, so it goes by its own largest weight
+    allowed, now = SKIPPING_SHARE * inputs.tolerance * whole, (row, col, time)
+    count = list_tiles(
+        maps, inputs.movement, tile_habitat, memories[0], inputs.reference, now, allowed, listed
+    )
+    peak = None
+    if double is not None:
+        peak = np.nan
+        if whole < 0:
+            level = peak = peak_weight(inputs, tile_habitat, listed, count)
+    drawn, repelled = sum_tiles(inputs, tile_habitat, memories, time, count, peak, scratch)
+    if len(scratch.sums):
+        least = FAINT * (max(whole, drawn - repelled) if whole > 0 else whole)
+        add_derivatives(inputs, tile_habitat, memories, time, count, least, peak, scratch)
+    return level, drawn, repelled
+
+
+@part
+def _score(
+    maps: HabitatBlocks, animal: Animal, time: int, scoring: Scoring, double: bool | None
+) -> None:
+    (rows, habitat, scratch, (logs, scores)), inputs = scoring, animal.inputs
+    index, sums, zero = rows[time], scratch.sums, folded(blank(scratch.weights))
+    log_chosen, pull = weigh_chosen(maps, animal, time, scores, index)
+    for row in range(len(sums)):
+        store(sums, (row, 0), zero)
+    level, drawn, repelled = habitat.logs[index], 0.0, 0.0
+    if inputs.reference.learning > 0:
+        level, drawn, repelled = _remembered(maps, animal, time, scratch, double)
+    ratio = math.exp(-abs(level - habitat.logs[index]))
+    plain, unit = inputs.baseline * ratio, 1.0
+    if level < habitat.logs[index]:
+        level, plain, unit = habitat.logs[index], inputs.baseline, ratio
+    # Memory only adds weight. Saying so keeps rounding from ever giving a NaN.
+    whole = max(plain + unit * max(0.0, drawn - repelled), 1e-280)
+    logs[index] = log_chosen - level + math.log(pull / whole)
+    if double is None:
+        allowed = inputs.tolerance * (SUMS_SHARE * whole - HABITAT_SHARE * plain)
+        if not ROUNDING * unit * (drawn + repelled) <= allowed < np.inf:
+            logs[index] = np.nan
+    if len(sums):
+        # By the mass of their own tiles: a gap to the whole would push the search along a ridge.
+        mass = total(load_flat(sums, (len(sums) - 1, 0), zero))
+        whole = max(plain + unit * max(0.0, mass), 1e-280)
+        plain, unit = plain / whole, unit / whole
+        for i in range(len(scores)):
+            change = unit * total(load_flat(sums, (i, 0), zero))
+            if i < BASELINE or i >= TERMS:
+                change += plain * habitat.gradient[index, i if i < TERMS else i - TERMS + 2]
+            scores[i, index] -= plain if i == BASELINE else change
+
+
+@part
+def _follow(
+    maps: HabitatBlocks,
+    animal: Animal,
+    span: tuple[int, int],
+    scoring: Scoring,
+    double: bool | None,
+) -> None:
+    """`double` is None and not False, so that numba leaves out what single precision never does."""
+    inputs, tile_habitat, memories, track = animal
+    for time in range(span[0], span[1]):
+        row, col = track[0, time], track[1, time]
+        for which in range(2 * (row != MISSING)):
+            rule = (inputs.reference, inputs.working)[which]
+            learn(maps, inputs.habitat, tile_habitat, memories[which], rule, row, col, time)
+        if scoring.rows[time] >= 0:
+            _score(maps, animal, time, scoring, double)
 
 
 @kernel
-def _follow(
-    maps: HabitatBlocks,
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memories: tuple[Memory, Memory],
-    track: Ints,
-    scored: Ints,
-    start: int,
-    stop: int,
-    scratch: Scratch,
-    out: MemorySums,
+def follow_single(
+    maps: HabitatBlocks, animal: Animal, span: tuple[int, int], scoring: Scoring
 ) -> None:
-    rules = inputs.reference, inputs.working
-    for time in range(start, stop):
-        row, col, index = track[0, time], track[1, time], scored[time]
-        if row == MISSING:
-            continue
-        for which in range(2):
-            learn(maps, inputs.habitat, tile_habitat, memories[which], rules[which], row, col, time)
-        if index >= 0:
-            step, to = Step(row, col, time, np.nan), (track[0, time + 1], track[1, time + 1])
-            weigh_chosen(maps, inputs, tile_habitat, memories, step, to, out, index)
-            if inputs.reference.learning > 0:
-                _memory_sum(maps, inputs, tile_habitat, memories, step, scratch, out, index)
+    _follow(maps, animal, span, scoring, None)
+
+
+@kernel
+def follow_double(
+    maps: HabitatBlocks, animal: Animal, span: tuple[int, int], scoring: Scoring
+) -> None:
+    _follow(maps, animal, span, scoring, True)

@@ -131,7 +131,7 @@ def _try_tile(
     left = rng.random() * memory.masses[tile]
     for cell in range(TILE * TILE):
         i, j = divmod(cell, TILE)
-        left -= memory.values[tile, 0, cell]
+        left -= memory.values[tile, cell]
         if left < 0:
             nearest = offsets.beyond[gap(down), gap(right)]
             weight = movement.weights[abs(down + i), movement.middle + right + j]

@@ -7,18 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
-from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_row, slot_of
+from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.memory import ACROSS, TILE, aligned
 from rovedist.model.kernels.vector import (
     blank,
-    larger,
     largest,
     load,
     load_tile,
-    splat,
     store,
 )
+from rovedist.model.kernels.window import score_into
 
 GROUP = TILE * TILE
 """The side, in cells, of a group of tiles. One of its rows is a vector, and so are its tiles."""
@@ -77,13 +76,8 @@ class ScoreCache:
 def _score(maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks) -> None:
     for block in range(at.shape[1]):
         top, left = (at[0, block] + maps.top) * BLOCK, (at[1, block] + maps.left) * BLOCK
-        slot, page = slot_of(maps, top, left), out.pages[at[0, block], at[1, block]]
-        highest = splat(-1e300)
-        for i in range(BLOCK):
-            highest = larger(
-                score_row(maps, habitat, (slot, top + i, left), BLOCK, own, i, 0), highest
-            )
-        best = largest(highest)
+        page = out.pages[at[0, block], at[1, block]]
+        best = max(score_into(maps, habitat, top, left, own), -1e300)
         for i in range(0, BLOCK, TILE):
             for j in range(0, BLOCK, TILE):
                 out.peaks[page, i // TILE, j // TILE] = (

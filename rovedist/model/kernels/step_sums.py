@@ -1,7 +1,8 @@
 """A step's whole normaliser, summed cell by cell, where no two steps share their weights.
 
 Each tile in reach gets an upper bound, 64 tiles at a time. The tiles with the least bounds are left
-out, as many as the tolerance allows. Memory is stored without the habitat here.
+out, as many as the tolerance allows. Memory is stored without the habitat here: the
+Animal's inputs have no terms.
 """
 
 import math
@@ -19,7 +20,6 @@ from rovedist.model.kernels.inputs import (
     TERMS,
     TOLERANCE,
     WORKING,
-    KernelInputs,
 )
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import (
@@ -28,12 +28,11 @@ from rovedist.model.kernels.memory import (
     TILE,
     TILES,
     UNKNOWN,
-    Memory,
-    TileHabitat,
     aligned,
     fade,
     tile_at,
 )
+from rovedist.model.kernels.normaliser_memory import Animal
 from rovedist.model.kernels.scored_blocks import GROUP
 from rovedist.model.kernels.step_weights import (
     Field,
@@ -88,15 +87,6 @@ class Scratch(NamedTuple):
         return cls(bounds, np.empty((groups, 2), np.int64), weights, np.empty(columns))
 
 
-class Animal(NamedTuple):
-    """Its memory maps, made with `inputs`, whose habitat has no terms."""
-
-    inputs: KernelInputs
-    tile_habitat: TileHabitat
-    memories: tuple[Memory, Memory]
-    track: Ints
-
-
 @part
 def _rows(field: Field, top: int, left: int, tiles: np.uint64) -> Rows:
     """Those of a group that hold these tiles, which are bits, row by row."""
@@ -130,15 +120,13 @@ def _remembered(
                 continue
             (kept, slope), scale = fade(memory, rule, tile, time), (1 - 2 * which) / inputs.baseline
             if kept or slope:
-                stored = load_flat(memory.values, (tile, 0, 0), wide)
+                stored = load_flat(memory.values, (tile, 0), wide)
                 recalled += (scale * kept) * stored
                 for trait in range(3 if len(sums) else 0):
-                    change = (scale * kept) * load_flat(memory.values, (tile, 1 + trait, 0), wide)
+                    change = (scale * kept) * load_flat(memory.planes, (tile, 1 + trait, 0), like)
                     if trait == 1:
-                        change += (scale * slope) * stored
-                    sums[(REFERENCE, WORKING)[which] + trait] += total(
-                        plain * convert(change, like)
-                    )
+                        change += (scale * slope) * convert(stored, like)
+                    sums[(REFERENCE, WORKING)[which] + trait] += total(plain * change)
         added = plain * larger(convert(recalled, like), like)
         if len(sums):
             store_tile(weights, (i * TILE, j * TILE), plain + added)

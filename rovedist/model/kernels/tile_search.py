@@ -36,6 +36,13 @@ def place_of(listed: TileList, index: int) -> tuple[int, int, int]:
 
 
 @part
+def _tiles_to(offset: int) -> int:
+    """From the animal's tile to the nearest of a page that starts `offset` cells from it."""
+    first = -(-offset // TILE)
+    return max(first, 1 - ACROSS - first, 0)
+
+
+@part
 def _list_page(
     by_tile: NDArray[np.float64],
     memory: Memory,
@@ -94,8 +101,9 @@ def list_tiles(
             if page < 0 or peek(memory.counts, (page,)) == 0:
                 continue
             left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
-            if left > 0:
-                corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
-                least = allowed / (candidates * left)
-                count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
+            corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
+            least, by_tile = allowed / (candidates * left), movement.by_tile
+            nearest = _tiles_to(corner[0]), by_tile.shape[1] // 2 + _tiles_to(corner[1])
+            if left > 0 and peek(memory.heaviest, (page,)) * peek(by_tile, nearest) > least:
+                count = _list_page(by_tile, memory, page, corner, least, out, count)
     return count

@@ -1,115 +1,105 @@
-"""Sums of movement kernel times habitat times memory, tile by tile, and their derivatives."""
+"""Sums of movement kernel times habitat times memory, tile by tile, and their derivatives.
 
-from typing import NamedTuple
+They have the precision of the memories' planes. Working memory lies within reference memory, so
+one list of tiles serves both.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rovedist.model.grid import Floats
-from rovedist.model.kernels.inputs import REFERENCE, TERMS, KernelInputs
+from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING, KernelInputs
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.memory import TILE, UNKNOWN, LearningRule, Memory, TileHabitat, fade
+from rovedist.model.kernels.memory import TILE, UNKNOWN, Memory, TileHabitat, fade
+from rovedist.model.kernels.movement import tile_of
 from rovedist.model.kernels.tile_search import TileList, place_of
-from rovedist.model.kernels.vector import Vector, exp, larger, largest, load, splat, store, total
+from rovedist.model.kernels.vector import (
+    Vector,
+    above,
+    blank,
+    convert,
+    exp,
+    folded,
+    larger,
+    largest,
+    load,
+    load_flat,
+    peek,
+    splat,
+    store,
+    total,
+)
 
-
-class Step(NamedTuple):
-    """`peak` is NaN if the scaled inputs serve, or else the log weight to scale by afresh."""
-
-    row: int
-    col: int
-    time: int
-    peak: float
+RUN = 16
+"""Tiles that are added up before the sum goes on in double precision."""
+Place = tuple[int, int, int]
+"""A row of a TileList."""
 
 
 class Scratch(NamedTuple):
-    """Running sums for the derivatives, lane by lane, and one tile of weighted memory."""
+    """`sums` run lane by lane: each derivative's, then the mass that those belong to. The last two
+    have a row for each tile."""
 
-    sums: Floats
-    weighted: Floats
+    sums: NDArray[Any]
+    weights: NDArray[Any]
     listed: TileList
+    masses: NDArray[Any]
 
 
 @part
 def _weights(
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    step: Step,
-    tile: int,
-    i: int,
-    down: int,
-    right: int,
+    inputs: KernelInputs, tile_habitat: TileHabitat, place: Place, peak: float | None, out: Any
 ) -> Vector:
-    """What turns row i of a tile's values into weights; the tile starts `down` and `right`."""
-    at = (abs(down + i), inputs.movement.middle + right)
-    if np.isnan(step.peak):
-        return load(inputs.movement.weights, at)
-    logs = load(inputs.movement.logs, at) + load(tile_habitat.scores, (tile, TILE * i))
-    return exp(logs - step.peak) / load(tile_habitat.quality, (tile, TILE * i))
+    """What turns a tile's values into weights.
 
-
-@part
-def _add(sums: Floats, index: int, value: Vector) -> None:
-    store(sums, (index, 0), load(sums, (index, 0)) + value)
-
-
-@part
-def _tile_sum(
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memory: Memory,
-    step: Step,
-    tile: int,
-    down: int,
-    right: int,
-) -> Vector:
-    """k times Q times the stored memory, summed down each column of a tile."""
-    even = odd = splat(0.0)
-    for i in range(0, TILE, 2):
-        weights = _weights(inputs, tile_habitat, step, tile, i, down, right)
-        even += weights * load(memory.values, (tile, 0, TILE * i))
-        weights = _weights(inputs, tile_habitat, step, tile, i + 1, down, right)
-        odd += weights * load(memory.values, (tile, 0, TILE * (i + 1)))
-    return even + odd
-
-
-@part
-def _tile_gradient(
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memory: Memory,
-    step: Step,
-    place: tuple[int, int, int],
-    factors: tuple[float, float],
-    first: int,
-    scratch: Scratch,
-) -> Vector:
-    """As `_tile_sum`, and adds the derivatives. The memory's own start at index `first`."""
-    (tile, down, right), (left, left_derivative), (sums, weighted, _) = place, factors, scratch
-    gradient, start = inputs.movement.gradient, inputs.movement.middle + right
-    mass = by_rate = by_shape = by_learning = by_decay = by_falloff = splat(0.0)
+    In double precision there is a `peak`: NaN, or else the log weight to scale by afresh.
+    """
+    (tile, down, right), movement = place, inputs.movement
+    if peak is None:
+        return tile_of(movement.single, 0, down, right, blank(out))
     for i in range(TILE):
-        weights = _weights(inputs, tile_habitat, step, tile, i, down, right)
-        product = weights * load(memory.values, (tile, 0, TILE * i))
-        store(weighted, (TILE * i,), product)
-        mass += product
-        by_learning += weights * load(memory.values, (tile, 1, TILE * i))
-        by_decay += weights * load(memory.values, (tile, 2, TILE * i))
-        by_falloff += weights * load(memory.values, (tile, 3, TILE * i))
-        by_rate += product * load(gradient, (0, abs(down + i), start))
-        by_shape += product * load(gradient, (1, abs(down + i), start))
-    _add(sums, 0, left * by_rate)
-    _add(sums, 1, left * by_shape)
-    _add(sums, first, left * by_learning)
-    _add(sums, first + 1, left * by_decay + left_derivative * mass)
-    _add(sums, first + 2, left * by_falloff)
+        at, own = (abs(down + i), movement.middle + right), (tile, TILE * i)
+        weights = load(movement.weights, at)
+        if not np.isnan(peak):
+            logs = load(movement.logs, at) + load(tile_habitat.scores, own)
+            weights = exp(logs - peak) / load(tile_habitat.quality, own)
+        store(out, (TILE * i,), weights)
+    return load_flat(out, (0,), blank(out))
+
+
+@part
+def _add(sums: NDArray[Any], row: int, factor: float, values: Vector) -> None:
+    change = folded(values)
+    store(sums, (row, 0), load_flat(sums, (row, 0), change) + factor * change)
+
+
+@part
+def _add_own(
+    memory: Memory, tile: int, weights: Vector, fades: tuple[float, float], first: int, sums: Any
+) -> Vector:
+    """The derivatives by one memory's parameters, from row `first`. Returns its weighted values."""
+    for trait in range(3):
+        change = weights * load_flat(memory.planes, (tile, 1 + trait, 0), weights)
+        _add(sums, first + trait, fades[0], change)
+    weighted = weights * load_flat(memory.planes, (tile, 0, 0), weights)
+    _add(sums, first + 1, fades[1], weighted)
+    return weighted
+
+
+@part
+def _add_common(
+    inputs: KernelInputs, tile_habitat: TileHabitat, place: Place, weighted: Vector, sums: Any
+) -> None:
+    """The derivatives by the movement kernel's parameters and by the terms."""
+    tile, down, right = place
+    for column in range(2):
+        slopes = tile_of(inputs.movement.single, 1 + column, down, right, weighted)
+        _add(sums, column, 1.0, weighted * slopes)
     for term in range(tile_habitat.terms.shape[1]):
-        by_term = splat(0.0)
-        for i in range(TILE):
-            by_term += load(weighted, (TILE * i,)) * load(
-                tile_habitat.terms, (tile, term, TILE * i)
-            )
-        _add(sums, TERMS + term, left * by_term)
-    return mass
+        values = load_flat(tile_habitat.terms, (tile, term, 0), weighted)
+        _add(sums, TERMS + term, 1.0, weighted * values)
+    _add(sums, len(sums) - 1, 1.0, weighted)
 
 
 @part
@@ -128,21 +118,15 @@ def peak_weight(
 
 @part
 def own_tile(
-    inputs: KernelInputs,
-    tile_habitat: TileHabitat,
-    memories: tuple[Memory, Memory],
-    step: Step,
-    tile: int,
+    inputs: KernelInputs, tile_habitat: TileHabitat, memories: tuple[Memory, Memory], place: Place
 ) -> tuple[float, float]:
     """The sums of k Q and of k Q M over the animal's own tile: lower bounds for the whole."""
-    plain = known = splat(0.0)
+    (tile, down, right), plain, known = place, splat(0.0), splat(0.0)
     for i in range(TILE):
-        weights = _weights(
-            inputs, tile_habitat, step, tile, i, -(step.row % TILE), -(step.col % TILE)
-        )
-        memory = load(memories[0].values, (tile, 0, TILE * i))
-        if memories[1].stamps[tile] != UNKNOWN:
-            memory -= load(memories[1].values, (tile, 0, TILE * i))
+        weights = load(inputs.movement.weights, (abs(down + i), inputs.movement.middle + right))
+        memory = load(memories[0].values, (tile, TILE * i))
+        if peek(memories[1].stamps, (tile,)) != UNKNOWN:
+            memory -= load(memories[1].values, (tile, TILE * i))
         plain += weights * load(tile_habitat.quality, (tile, TILE * i))
         known += weights * memory
     return total(plain), total(known)
@@ -152,26 +136,63 @@ def own_tile(
 def sum_tiles(
     inputs: KernelInputs,
     tile_habitat: TileHabitat,
-    memory: Memory,
-    rule: LearningRule,
-    first: int,
-    step: Step,
+    memories: tuple[Memory, Memory],
+    time: int,
     count: int,
+    peak: float | None,
     scratch: Scratch,
-) -> float:
-    """One memory's signed mass in the listed tiles."""
-    mass, sign = splat(0.0), 1.0 if first == REFERENCE else -1.0
+) -> tuple[float, float]:
+    """The masses of reference and of working memory in the listed tiles."""
+    (reference, working), (_, buffer, listed, masses) = memories, scratch
+    drawn = repelled = wide = folded(blank(reference.values))
+    for first in range(0, count, RUN):
+        more = less = folded(blank(buffer))
+        for index in range(first, min(first + RUN, count)):
+            place = place_of(listed, index)
+            tile, weights = place[0], _weights(inputs, tile_habitat, place, peak, buffer)
+            mass = folded(weights * load_flat(reference.planes, (tile, 0, 0), weights))
+            more += fade(reference, inputs.reference, tile, time)[0] * mass
+            store(masses, (index, 0), mass)
+            if peek(working.stamps, (tile,)) != UNKNOWN:
+                left = fade(working, inputs.working, tile, time)[0]
+                if left:
+                    mass = folded(weights * load_flat(working.planes, (tile, 0, 0), weights))
+                    less += left * mass
+        drawn += convert(more, wide)
+        repelled += convert(less, wide)
+    return total(drawn), total(repelled)
+
+
+@part
+def add_derivatives(
+    inputs: KernelInputs,
+    tile_habitat: TileHabitat,
+    memories: tuple[Memory, Memory],
+    time: int,
+    count: int,
+    least: float,
+    peak: float | None,
+    scratch: Scratch,
+) -> None:
+    """After `sum_tiles`, for the tiles in which some lane's reference memory is over `least`."""
+    (sums, buffer, listed, masses), kept = scratch, 0
     for index in range(count):
-        place = tile, down, right = place_of(scratch.listed, index)
-        left, left_derivative = fade(memory, rule, tile, step.time)
-        if len(scratch.sums):
-            factors = sign * left, sign * left_derivative
-            sums = _tile_gradient(
-                inputs, tile_habitat, memory, step, place, factors, first, scratch
-            )
-        elif np.isnan(step.peak):  # said here, so that the compiler drops the other case
-            sums = _tile_sum(inputs, tile_habitat, memory, Step(0, 0, 0, np.nan), tile, down, right)
-        else:
-            sums = _tile_sum(inputs, tile_habitat, memory, step, tile, down, right)
-        mass += left * sums
-    return sign * total(mass)
+        tile, down, right = place_of(listed, index)
+        left, left_derivative = fade(memories[0], inputs.reference, tile, time)
+        mass = load_flat(masses, (index, 0), folded(blank(buffer)))
+        listed[kept, 0], listed[kept, 1], listed[kept, 2] = tile, down, right
+        kept += above(mass * (left - left_derivative), least) != 0
+    for index in range(kept):
+        place = place_of(listed, index)
+        weights, weighted = _weights(inputs, tile_habitat, place, peak, buffer), blank(buffer)
+        for which in range(2):
+            memory, rule = memories[which], (inputs.reference, inputs.working)[which]
+            if peek(memory.stamps, (place[0],)) != UNKNOWN:
+                (left, left_derivative), sign = fade(memory, rule, place[0], time), 1 - 2 * which
+                if left or left_derivative:
+                    fades, first = (
+                        (sign * left, sign * left_derivative),
+                        (REFERENCE, WORKING)[which],
+                    )
+                    weighted += fades[0] * _add_own(memory, place[0], weights, fades, first, sums)
+        _add_common(inputs, tile_habitat, place, weighted, sums)

@@ -1,5 +1,7 @@
 """Several cells as one value in kernels: a run of 8 doubles, or 64 numbers of either precision.
 
+`folded` makes 16 of the 64, which is the form for running sums.
+
 `+`, `-`, `*` and `/` work lane by lane, also with a scalar. The types are LLVM's generic vectors,
 which it maps to whatever the processor has: SSE2, AVX2, AVX-512 or NEON. A function that takes
 `like` gives a vector of that one's type.
@@ -7,6 +9,7 @@ which it maps to whatever the processor has: SSE2, AVX2, AVX-512 or NEON. A func
 
 import math
 import operator
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -120,6 +123,21 @@ def peek(typing: Any, array: Any, index: Any) -> Any:
         return builder.load(_element(context, builder, signature, values))
 
     return (array.dtype(array, index), lower) if _indexes(array, index) else None
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, so that several waits can overlap."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_element(context, builder, signature, values), cgutils.voidptr_t)
+        for_reading = [address, *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [it.type for it in for_reading])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, for_reading)
+        return context.get_dummy_value()
+
+    return (types.none(array, index), lower) if _indexes(array, index) else None
 
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -282,6 +300,19 @@ def _reduction(kind: Any, combine: Any) -> Any:
         return _cast(builder, first, ir.DoubleType())
 
     return types.float64(kind), lower
+
+
+@intrinsic
+def folded(typing: Any, value: Any) -> Any:
+    """The sum of a vector's four quarters."""
+    kind = _VectorType(value.dtype, value.lanes // 4)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        starts = range(0, value.lanes, kind.lanes)
+        quarters = (_shuffle(builder, *values * 2, [*range(i, i + kind.lanes)]) for i in starts)
+        return reduce(partial(builder.fadd, flags=_FUSE), quarters)
+
+    return kind(value), lower
 
 
 @intrinsic

@@ -55,8 +55,10 @@ class Moves(NamedTuple):
 
 @part
 def _moving(inputs: KernelInputs, moves: Moves, i: int) -> tuple[KernelInputs, Offsets]:
-    reach, middle, _, _, gradient, _ = inputs.movement
-    table = Movement(reach, middle, moves.logs[i], moves.weights[i], gradient, moves.by_tile[i])
+    reach, middle, _, _, gradient, _, single = inputs.movement
+    table = Movement(
+        reach, middle, moves.logs[i], moves.weights[i], gradient, moves.by_tile[i], single
+    )
     _, habitat, reference, working, _, tolerance = inputs
     return (
         KernelInputs(table, habitat, reference, working, moves.baselines[i], tolerance),
