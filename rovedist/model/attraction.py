@@ -19,7 +19,8 @@ def attraction(p: Parameters, cell: float, limit: float, visits: int = 1, cells:
     found = np.zeros((2, visits, cells + 1))
     for remembered, each in zip(found, rules, strict=True):
         near = np.zeros(cells + 1)
-        tabulated = each.nearness[0, each.middle :][: cells + 1]
+        middle = each.nearness.shape[1] // 2
+        tabulated = each.nearness[0, middle, middle:][: cells + 1]
         near[: len(tabulated)] = tabulated
         memory = np.zeros(cells + 1)
         for visit in range(visits):

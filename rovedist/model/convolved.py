@@ -5,30 +5,38 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.model.grid import Block, Ints
+from rovedist.model.kernels.chosen import Animal, StepValues
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.memory import CELLS, aligned
+from rovedist.model.kernels.memory import CELLS, SEGMENT, aligned
 from rovedist.model.kernels.normaliser_memory import (
-    Animal,
     Scoring,
-    StepValues,
     follow_double,
     follow_single,
 )
-from rovedist.model.kernels.tile_search import empty_tile_list
-from rovedist.model.kernels.tile_sums import Scratch
+from rovedist.model.kernels.tile_search import TileList
+from rovedist.model.kernels.tile_sums import Segment
 from rovedist.model.memory_maps import Layout, MemoryMaps
 from rovedist.model.spec import ModelSpec
 
+Scratch = tuple[Segment, NDArray[np.uint64], TileList]
+
 
 def _scratch(memory: MemoryMaps, columns: int, precision: Any) -> Scratch:
-    sums = aligned((columns + bool(columns), CELLS // 4), precision)
-    listed = empty_tile_list(memory.tile_habitat)
-    masses = aligned((len(listed), CELLS // 4), precision)
-    return Scratch(sums, np.empty(CELLS, precision), listed, masses)
+    lanes, tiles = CELLS // 4, len(memory.tile_habitat.ready)
+    segment = Segment(
+        np.zeros((2, CELLS), np.float32),
+        np.empty(SEGMENT),
+        np.empty(SEGMENT),
+        aligned((SEGMENT, 2, lanes)),
+        aligned((SEGMENT, columns + bool(columns), lanes), precision),
+        np.empty(CELLS, precision),
+    )
+    return segment, np.zeros((tiles, 3), np.uint64), np.empty((2 * tiles + 1, 3), np.int64)
 
 
 def learn_along(
@@ -39,11 +47,11 @@ def learn_along(
     span: tuple[int, int],
 ) -> None:
     """Learn from the fixes of these times, whose pages are in RAM, and score no step."""
-    none = (
+    sums, out = (
         HabitatSums(np.empty(0), np.empty((0, 0), "f4")),
         StepValues(np.empty(0), np.empty((0, 0))),
     )
-    scoring = Scoring(np.full(span[1], -1), none[0], _scratch(memory, 0, np.float32), none[1])
+    scoring = Scoring(np.full(span[1], -1), sums, out, *_scratch(memory, 0, np.float32))
     follow_single(maps, Animal(inputs, memory.tile_habitat, memory.memories, cells), span, scoring)
 
 
@@ -65,13 +73,13 @@ class Convolved:
     ) -> StepValues:
         """Those that start at these times. `blocks` are the ones that the animal can learn."""
         columns = (TERMS + len(inputs.habitat.bands)) * inputs.with_gradient
-        out = StepValues(np.empty(len(times)), np.zeros((columns, len(times))))
+        out = StepValues(np.zeros(len(times)), np.zeros((columns, len(times))))
         rows = np.full(times[-1] + 1, -1)
         rows[times] = np.arange(len(times))
         self._follow(maps, inputs, blocks, cells, rows, habitat, out, np.float32)
         if math.isnan(out.logs.sum()):
             failed = np.isnan(out.logs)
-            rows[times[~failed]], out.scores[:, failed] = -1, 0
+            rows[times[~failed]], out.logs[failed], out.scores[:, failed] = -1, 0, 0
             self._follow(
                 maps, inputs, blocks, cells, rows[: times[failed][-1] + 1], habitat, out, np.float64
             )
@@ -98,8 +106,8 @@ class Convolved:
             scratch = _scratch(memory, len(out.scores), precision)
         follow = follow_single if precision == np.float32 else follow_double
         for span in memory.along(maps, cells, (0, len(rows)), self._spec):
-            if len(scratch.listed) < len(memory.tile_habitat.ready):
+            if len(scratch[1]) < len(memory.tile_habitat.ready):
                 scratch = _scratch(memory, len(out.scores), precision)
             animal = Animal(inputs, memory.tile_habitat, memory.memories, cells)
-            follow(maps, animal, span, Scoring(rows, habitat, scratch, out))
+            follow(maps, animal, span, Scoring(rows, habitat, out, *scratch))
         self._held[layout] = memory, scratch

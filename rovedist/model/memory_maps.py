@@ -21,6 +21,7 @@ from rovedist.model.kernels.learning import restore
 from rovedist.model.kernels.memory import (
     ACROSS,
     CELLS,
+    SEGMENT,
     TILE,
     TILES,
     UNKNOWN,
@@ -43,7 +44,7 @@ class Layout(NamedTuple):
     precision: Any
 
 
-PLAIN = Layout(0, 1, np.float32)
+VALUES_ONLY = Layout(0, 0, np.float32)
 
 
 class MemoryMaps:
@@ -57,7 +58,7 @@ class MemoryMaps:
         self,
         maps: HabitatBlocks,
         blocks: Collection[Block],
-        layout: Layout = PLAIN,
+        layout: Layout = VALUES_ONLY,
         folder: Path | None = None,
     ):
         self.blocks: list[Block] = []
@@ -100,7 +101,6 @@ class MemoryMaps:
                 np.full(tiles, UNKNOWN, np.int32),
                 np.empty(tiles),
                 np.full((count, ACROSS, ACROSS), np.nan),
-                np.zeros(count),
                 np.zeros(count, np.int32),
                 np.zeros(count, np.int32),
                 np.zeros(1, np.int32),
@@ -134,7 +134,7 @@ class MemoryMaps:
     ) -> Iterator[tuple[int, int]]:
         """Cut a span of a track's times into parts, each yielded while its pages are in RAM.
 
-        The maps were made with the blocks near this track.
+        The maps were made with the blocks near this track. No segment is cut.
         """
         if len(self._planned) <= MOST_PAGES:
             yield span
@@ -145,8 +145,9 @@ class MemoryMaps:
         reaches = spec.learning_reach, spec.step_reach
         learnt, recalled = (blocks_near(cells[0], cells[1], reach) for reach in reaches)
         crowded = len({*learnt, *recalled}.intersection(self._planned)) > MOST_PAGES
-        if crowded and np.ptp(cells, axis=1).max() > BLOCK:
-            for half in ((span[0], sum(span) // 2), (sum(span) // 2, span[1])):
+        middle = span[0] + -(-(span[1] - span[0]) // SEGMENT) // 2 * SEGMENT
+        if crowded and middle > span[0] and np.ptp(cells, axis=1).max() > BLOCK:
+            for half in ((span[0], middle), (middle, span[1])):
                 yield from self.along(maps, track, half, spec)
         else:
             self.cover(maps, learnt, recalled)
@@ -284,4 +285,4 @@ class MemoryMaps:
         self.tile_habitat.ready[tiles] = False
         for memory in self.memories:
             memory.stamps[tiles], memory.loads[pages] = UNKNOWN, np.nan
-            memory.heaviest[pages] = memory.page_stamps[pages] = memory.counts[pages] = 0
+            memory.page_stamps[pages] = memory.counts[pages] = 0

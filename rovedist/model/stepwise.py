@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import Block, Floats, Track
+from rovedist.model.kernels.chosen import Animal, StepValues
 from rovedist.model.kernels.follow_steps import Scoring, State, follow_double, follow_single
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, terms_of
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.normaliser_memory import Animal, StepValues
 from rovedist.model.kernels.scored_blocks import ScoreCache
 from rovedist.model.kernels.step_sums import Scratch
 from rovedist.model.kernels.step_weights import Field, Kernel
@@ -125,14 +125,14 @@ class Stepwise:
         inputs, times = self._inputs, np.flatnonzero(wanted)
         maps = block_cache.require([*blocks[0], *blocks[1]])
         field = self._field(maps, track, stretches, blocks[0], precision)
-        layout = Layout(0, 4 if inputs.with_gradient else 1, np.float32)
+        layout = Layout(0, 4 * inputs.with_gradient, np.float32)
         memory = MemoryMaps(maps, blocks[1], layout, self._folder)
         cells = np.array([track.rows, track.cols], np.int64)
         columns = (TERMS + len(self._terms) + self._spec.turning) * inputs.with_gradient
         scratch = Scratch.of(inputs.movement.reach, columns, precision)
         shape, rows = (len(self._given), len(times)), np.full((len(self._given), len(wanted)), -1)
         rows[:, times] = np.arange(math.prod(shape)).reshape(shape)
-        out = StepValues(np.empty(math.prod(shape)), np.zeros((columns, math.prod(shape))))
+        out = StepValues(np.zeros(math.prod(shape)), np.zeros((columns, math.prod(shape))))
         scoring, span = Scoring(self._states(precision), rows, scratch, out), (0, 0)
         follow = follow_single if precision == np.float32 else follow_double
         for stretch in (it for it in stretches if wanted[it.start : it.stop].any()):

@@ -4,11 +4,12 @@ import math
 from typing import NamedTuple
 
 from rovedist.model.grid import MISSING, Ints
+from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.habitat import term_at
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn
-from rovedist.model.kernels.normaliser_memory import Animal, StepValues, weigh_chosen
+from rovedist.model.kernels.memory import tile_at
 from rovedist.model.kernels.step_sums import Scratch, normaliser
 from rovedist.model.kernels.step_weights import Field, Kernel, cosine_at, heading_at
 
@@ -39,7 +40,10 @@ def _score(
 ) -> None:
     (logs, scores), scratch, track = scoring.out, scoring.scratch, animal.track
     now, to = heading_at(track, time), (track[0, time + 1], track[1, time + 1])
-    log_chosen, pull = weigh_chosen(field.maps, animal, time, scores, index)
+    tile = tile_at(field.maps, animal.tile_habitat, to[0], to[1])
+    if tile >= 0:
+        recall_chosen(animal, tile, time, scoring.out, index)
+    log_chosen, pull = weigh_chosen(field.maps, animal, time, scoring.out, index)
     level, mass = normaliser(field, animal, now, scratch, single)
     cosine, count = cosine_at(now, to[0], to[1]), len(field.habitat.powers)
     logs[index] = log_chosen + field.persistence * cosine - level

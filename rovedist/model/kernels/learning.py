@@ -93,21 +93,19 @@ def open_tile(memory: Memory, tile: int, time: int) -> None:
 
 
 @part
-def record_mass(memory: Memory, rule: LearningRule, tile: int, mass: float, time: int) -> None:
-    page = tile // TILES
+def record_mass(memory: Memory, rule: LearningRule, tile: int, time: int) -> None:
+    """After a tile has changed, at `time` or before."""
+    page, values = tile // TILES, load_flat(memory.values, (tile, 0), blank(memory.values))
     age = time - peek(memory.page_stamps, (page,))
     if age:
         left, floor = peek(rule.limits, (age,)), splat(1e-150)  # far from slow subnormals
         for first in range(0, TILES, TILE):
             faded = left * load(memory.loads, (page, 0, first))
             store(memory.loads, (page, 0, first), larger(floor, faded))
-        memory.page_stamps[page], memory.heaviest[page] = (
-            time,
-            left * memory.heaviest[page] + 1e-150,
-        )
-    memory.heaviest[page] = max(peek(memory.heaviest, (page,)), mass)
-    memory.masses[tile] = memory.loads[page, tile % TILES // ACROSS, tile % ACROSS] = mass
-    memory.stamps[tile] = time
+        memory.page_stamps[page] = time
+    memory.masses[tile] = mass = total(values)
+    left = peek(rule.limits, (time - peek(memory.stamps, (tile,)),))
+    memory.loads[page, tile % TILES // ACROSS, tile % ACROSS] = left * mass
 
 
 @part
@@ -144,27 +142,34 @@ def _learn_derivatives(
 
 
 @part
-def _learn_tile(
+def learn_tile(
     tile_habitat: TileHabitat,
     memory: Memory,
     rule: LearningRule,
     place: tuple[int, int, int],
     time: int,
 ) -> None:
-    """`place` is as in a TileList."""
-    (tile, down, right), mass = place, splat(0.0)
+    """`place` is as in a TileList. The tile's mass has yet to be recorded."""
+    (tile, down, right), like = place, blank(memory.values)
+    if peek(memory.stamps, (tile,)) == UNKNOWN:
+        open_tile(memory, tile, time - 1)
     left, left_derivative = fade(memory, rule, tile, time - 1)
     if memory.planes.shape[1] > 1:
         _learn_derivatives(tile_habitat, memory, rule, place, left, left_derivative)
-    for i in range(TILE):
-        near = load(rule.nearness, (abs(down + i), rule.middle + right))
-        quality = load(tile_habitat.quality, (tile, TILE * i))
-        stored = load(memory.values, (tile, TILE * i))
-        new = learnt(rule, stored, near, quality, left)
-        store(memory.values, (tile, TILE * i), new)
-        store(memory.planes, (tile, 0, TILE * i), new + 1e-34 * quality)  # never a subnormal
-        mass += new
-    record_mass(memory, rule, tile, total(mass), time)
+    near = tile_of(rule.nearness, 0, down, right, like)
+    quality = load_flat(tile_habitat.quality, (tile, 0), like)
+    new = learnt(rule, load_flat(memory.values, (tile, 0), like), near, quality, left)
+    store(memory.values, (tile, 0), new)
+    if memory.planes.shape[1]:
+        store(memory.planes, (tile, 0, 0), new + 1e-34 * quality)  # never a slow subnormal
+    memory.stamps[tile] = time
+
+
+@part
+def tiles_within(radius: float, away: int, middle: int) -> range:
+    """Along one axis, where the tiles around a fix start, `away` from it along the other."""
+    width = int(math.sqrt(radius**2 - away**2) + 1e-9)
+    return range((middle - width) // TILE * TILE, middle + width + 1, TILE)
 
 
 @part
@@ -183,18 +188,14 @@ def learn(
         return
     if np.isnan(tile_habitat.level[0]):
         tile_habitat.level[0] = score_at(maps, habitat, row, col)
-    reach = int(rule.radius)
-    for top in range((row - reach) // TILE * TILE, row + reach + 1, TILE):
-        width = int(math.sqrt(rule.radius**2 - gap(top - row) ** 2) + 1e-9)
-        for left in range((col - width) // TILE * TILE, col + width + 1, TILE):
+    for top in tiles_within(rule.radius, 0, row):
+        for left in tiles_within(rule.radius, gap(top - row), col):
             tile = tile_at(maps, tile_habitat, top, left)
-            if tile < 0:
-                continue
-            if memory.stamps[tile] == UNKNOWN:
+            if tile >= 0:
                 if not tile_habitat.ready[tile]:
                     score_tile(maps, habitat, tile_habitat, tile, top, left)
-                open_tile(memory, tile, time - 1)
-            _learn_tile(tile_habitat, memory, rule, (tile, top - row, left - col), time)
+                learn_tile(tile_habitat, memory, rule, (tile, top - row, left - col), time)
+                record_mass(memory, rule, tile, time)
 
 
 @kernel
@@ -215,7 +216,7 @@ def restore(
             tile = tile_at(maps, tile_habitat, row, col)
             score_tile(maps, inputs.habitat, tile_habitat, tile, row, col)
             for which in range(2):
-                memory, mass, most = memories[which], 0.0, 0.0
+                memory, most = memories[which], 0.0
                 for cell in range(TILE * TILE):
                     most = max(most, chunk[which, top + cell // TILE, left + cell % TILE])
                 if most > 0:
@@ -224,5 +225,4 @@ def restore(
                         i, j = divmod(cell, TILE)
                         value = chunk[which, top + i, left + j] * tile_habitat.quality[tile, cell]
                         memory.values[tile, cell] = value
-                        mass += value
-                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, mass, time)
+                    record_mass(memory, (inputs.reference, inputs.working)[which], tile, time)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, ROUNDING, Floats
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.movement import distances, exponentials, for_tiles, mirrored
+from rovedist.model.kernels.movement import distances, exponentials, for_tiles
 from rovedist.model.kernels.vector import FLUSH, LANES, peek
 from rovedist.model.parameters import Parameters
 
@@ -22,6 +22,8 @@ TILE = LANES
 CELLS = TILE * TILE
 ACROSS = BLOCK // TILE
 TILES = ACROSS * ACROSS
+SEGMENT = 64
+"""The times that the likelihood takes together, each of which is a bit of a word."""
 LOWEST, HIGHEST = -250.0, 100.0
 """The scores, relative to the track's level, beyond which `TileHabitat.quality` is clipped."""
 LEAST_NEARNESS = 1e-18
@@ -33,8 +35,8 @@ UNKNOWN = -(2**30)
 class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
-    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a` like the
-    movement kernel, and `single` has it and its derivative by log falloff, for `tile_of`.
+    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a` for
+    `tile_of`, and `single` has it and its derivative by log falloff.
     `fades[age]` is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]` is at
     least as large, and also covers the derivative of a tile that has just faded to nothing.
     `saturation` is `learning`, or 0 if linear.
@@ -44,7 +46,6 @@ class LearningRule(NamedTuple):
     decay: float
     saturation: float
     radius: float
-    middle: int
     nearness: Floats
     single: NDArray[np.float32]
     fades: Floats
@@ -73,7 +74,7 @@ class Memory(NamedTuple):
     `planes[tile]` are there for the likelihood's sums, in their precision: a copy of the values,
     and then any derivatives by log learning, decay and log falloff. `masses` are the values' sums.
     `loads[page]` are upper bounds for the masses at time `page_stamps[page]`, NaN for tiles that
-    hold nothing yet; `heaviest[page]` is the largest, `counts[page]` tiles hold any, and
+    hold nothing yet; `counts[page]` tiles do, and
     `opened[0]` on all pages.
     """
 
@@ -82,7 +83,6 @@ class Memory(NamedTuple):
     stamps: NDArray[np.int32]
     masses: Floats
     loads: Floats
-    heaviest: Floats
     page_stamps: NDArray[np.int32]
     counts: NDArray[np.int32]
     opened: NDArray[np.int32]
@@ -119,8 +119,8 @@ def rule(
     lifetime = np.count_nonzero(fades * most > allowed / 9) + 1  # one more, for the derivative
     fades[lifetime + 1 :] = limits[lifetime + 1 :] = 0
     single = for_tiles([nearness + LEAST_NEARNESS, (nearness + LEAST_NEARNESS) * exponent])
-    tables = mirrored(nearness), single, fades, limits
-    return LearningRule(learning, decay, saturation, radius, size - 1, *tables)
+    tables = for_tiles([nearness], float), single, fades, limits
+    return LearningRule(learning, decay, saturation, radius, *tables)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:

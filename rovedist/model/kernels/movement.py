@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.vector import LANES, Vector, exp, load, load_tile, store
 
+HALVINGS = 400
 TINY = 1e-37
 """About the least number in single precision that is not a slow subnormal."""
 
@@ -22,7 +23,8 @@ class Movement(NamedTuple):
     `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
     `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
     tiles that far apart. It is NaN out of reach, with a margin of a block. `single` has the weights
-    and then any derivatives in single precision, for `tile_of`.
+    and then any derivatives in single precision, for `tile_of`. Beyond `radii[n]` cells, no
+    weight is above 2 ** -n; the last is the reach.
     """
 
     reach: int
@@ -32,6 +34,7 @@ class Movement(NamedTuple):
     gradient: Floats
     by_tile: Floats
     single: NDArray[np.float32]
+    radii: Floats
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
@@ -71,10 +74,10 @@ def mirrored(quadrant: Floats) -> Floats:
     return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
 
 
-def for_tiles(quadrants: Sequence[Floats]) -> NDArray[np.float32]:
-    """(plane, row, column): each table whole, and in single precision."""
+def for_tiles(quadrants: Sequence[Floats], precision: Any = np.float32) -> NDArray[Any]:
+    """(plane, row, column): each table whole."""
     middle = len(quadrants[0]) - 1
-    whole = np.empty((len(quadrants), 2 * middle + 1, 2 * middle + 1), np.float32)
+    whole = np.empty((len(quadrants), 2 * middle + 1, 2 * middle + 1), precision)
     for plane, quadrant in zip(whole, quadrants, strict=True):
         plane[middle:, middle:] = quadrant
         plane[middle:, :middle] = plane[middle:, :middle:-1]
@@ -83,7 +86,7 @@ def for_tiles(quadrants: Sequence[Floats]) -> NDArray[np.float32]:
 
 
 @part
-def tile_of(table: NDArray[np.float32], plane: int, down: int, right: int, like: Vector) -> Vector:
+def tile_of(table: NDArray[Any], plane: int, down: int, right: int, like: Vector) -> Vector:
     """From a table made by `for_tiles`, the tile that starts so far from the middle."""
     middle = table.shape[2] // 2
     return load_tile(table, (plane, middle + down, middle + right), like)
@@ -148,7 +151,10 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
     by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
     single = for_tiles([weights * (weights > TINY), *derivatives.clip(-1e30, 1e30)])
     tables = map(mirrored, (logs, weights, derivatives, by_tile))
-    return Movement(reach, len(logs) - 1, *tables, single)  # type: ignore[call-arg, arg-type]
+    mode = 1 + int(logs[0, 1:].argmax())
+    halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)
+    radii = (mode + 1.0 + np.searchsorted(-logs[0, mode + 1 :], -halvings)).clip(max=reach + 1)
+    return Movement(reach, len(logs) - 1, *tables, single, radii)  # type: ignore[call-arg, arg-type]
 
 
 def largest_by_tile(quadrant: Floats, reach: int) -> Floats:

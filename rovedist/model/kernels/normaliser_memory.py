@@ -1,191 +1,204 @@
 """The part of the likelihood that follows one animal: its steps, and what it remembers.
 
-A step from x to y has the weight `k(y - x) Q(y) (baseline + M(y))` with `M = reference - working`.
-Its normaliser is the baseline times the habitat's sum, plus the remembered mass: the sum of
-`k(u - x) Q(u) M(u)` over all u. Memory is always learnt in double precision. The mass is summed in
-single, and again in double for the steps that this leaves NaN.
+A step's normaliser is the baseline times the habitat's sum, plus the remembered mass: the sum of
+`k(u - x) Q(u) M(u)` over all u, with `M = reference - working`. The fixes are known beforehand, so
+a segment of the track is taken tile by tile: each tile goes through all its times while it is in
+the processor's cache. Memory is learnt in double precision. The mass is summed in single, and
+again in double for the steps that this leaves NaN.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rovedist.model.grid import MISSING, Floats, Ints
+from rovedist.model.grid import MISSING, Ints
+from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.direct_sum import HabitatSums
-from rovedist.model.kernels.habitat import HabitatBlocks, score_at, term_at
-from rovedist.model.kernels.inputs import (
-    BASELINE,
-    HABITAT_SHARE,
-    REFERENCE,
-    SKIPPING_SHARE,
-    SUMS_SHARE,
-    TERMS,
-    WORKING,
-    KernelInputs,
-)
+from rovedist.model.kernels.habitat import HabitatBlocks, score_at
+from rovedist.model.kernels.inputs import BASELINE, HABITAT_SHARE, SKIPPING_SHARE, SUMS_SHARE, TERMS
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.learning import learn
-from rovedist.model.kernels.memory import (
-    HIGHEST,
-    TILE,
-    UNKNOWN,
-    Memory,
-    TileHabitat,
-    cell_of,
-    fade,
-    recall,
-    tile_at,
-)
-from rovedist.model.kernels.tile_search import list_tiles
-from rovedist.model.kernels.tile_sums import (
-    Scratch,
-    add_derivatives,
-    own_tile,
-    peak_weight,
-    sum_tiles,
-)
+from rovedist.model.kernels.learning import learn_tile, record_mass, score_tile, tiles_within
+from rovedist.model.kernels.memory import CELLS, HIGHEST, SEGMENT, TILE, UNKNOWN, gap, tile_at
+from rovedist.model.kernels.tile_search import TileList, list_around, place_of
+from rovedist.model.kernels.tile_sums import Place, Segment, Times, add_tile, first_of, within
 from rovedist.model.kernels.vector import blank, folded, load_flat, peek, store, total
 
-FAINTEST = math.exp(-100)
-"""The least scaled weight of the animal's own tile at which underflow elsewhere is harmless."""
+FAINTEST = -100.0
+"""The least log of a step's weight, in the tiles' unit, at which underflow is harmless."""
 SINGLE_RANGE = 30.0
 """Single precision serves while no score so far is further than this above the first fix's, or
-above the log of that weight."""
+above that log."""
 ROUNDING = 3e-7
 """Of a mass in single precision, relative to the masses of the two memories."""
-FAINT = 2e-6
-"""Derivatives leave out the tiles in which no lane has this share of the step's weight."""
-
-
-class Animal(NamedTuple):
-    """Its memory maps, the `inputs` that they are made with, and its rows and columns."""
-
-    inputs: KernelInputs
-    tile_habitat: TileHabitat
-    memories: tuple[Memory, Memory]
-    track: Ints
-
-
-class StepValues(NamedTuple):
-    """Steps' log-likelihoods, and their (parameter, step) derivatives if those are wanted."""
-
-    logs: Floats
-    scores: Floats
+CHOSEN = 2
 
 
 class Scoring(NamedTuple):
-    """`rows` has each time's place in `habitat` and in `out`, or -1."""
+    """`rows` has each time's place in `habitat` and in `out`, or -1. `out` starts at 0.
+
+    `events` has a row of zeros for each tile, as room for the Times at which each memory learns in
+    it and, at CHOSEN, at which steps end in it. `listed` has room for all tiles twice.
+    """
 
     rows: Ints
     habitat: HabitatSums
-    scratch: Scratch
     out: StepValues
+    segment: Segment
+    events: NDArray[np.uint64]
+    listed: TileList
 
 
 @part
-def weigh_chosen(
-    maps: HabitatBlocks, animal: Animal, time: int, scores: Floats, index: int
-) -> tuple[float, float]:
-    """The log of k Q in the cell that the step ends in, and the baseline plus its memory.
-
-    The derivatives of the whole log weight go into a column of `scores`.
-    """
-    inputs, tile_habitat, memories, track = animal
-    row, col, rules = track[0, time + 1], track[1, time + 1], (inputs.reference, inputs.working)
-    tile, cell = tile_at(maps, tile_habitat, row, col), cell_of(row, col)
-    known = recall(tile_habitat, memories[0], rules[0], tile, row, col, time)
-    known -= recall(tile_habitat, memories[1], rules[1], tile, row, col, time)
-    pull, movement = inputs.baseline + max(known, 0.0), inputs.movement
-    down, across = abs(row - track[0, time]), movement.middle + col - track[1, time]
-    if tile >= 0 and tile_habitat.ready[tile]:
-        score = peek(tile_habitat.scores, (tile, cell))
-    else:
-        score = score_at(maps, inputs.habitat, row, col)
-    if len(scores):
-        for column in range(2):
-            scores[column, index] = peek(movement.gradient, (column, down, across))
-        scores[BASELINE, index] = inputs.baseline / pull
-        for term in range(len(inputs.habitat.bands)):
-            scores[TERMS + term, index] = term_at(maps, None, inputs.habitat, term, row, col)
-        for which in range(2 * (tile >= 0)):
-            memory, first = memories[which], (REFERENCE, WORKING)[which]
-            if peek(memory.stamps, (tile,)) != UNKNOWN:
-                left, left_derivative = fade(memory, rules[which], tile, time)
-                scale = (1 - 2 * which) / (pull * peek(tile_habitat.quality, (tile, cell)))
-                for trait in range(3):
-                    change = left * peek(memory.planes, (tile, 1 + trait, cell))
-                    if trait == 1:
-                        change += left_derivative * peek(memory.values, (tile, cell))
-                    scores[first + trait, index] = scale * change
-    return peek(movement.logs, (down, across)) + score, pull
+def _mark(scoring: Scoring, place: Place, kind: int, at: int, count: int) -> int:
+    events, listed, tile = scoring.events, scoring.listed, place[0]
+    if not peek(events, (tile, 0)) | peek(events, (tile, 1)) | peek(events, (tile, CHOSEN)):
+        listed[count, 0], listed[count, 1], listed[count, 2] = place
+        count += 1
+    events[np.uint64(tile), np.uint64(kind)] |= np.uint64(1) << np.uint64(at)
+    return count
 
 
 @part
-def _remembered(
-    maps: HabitatBlocks, animal: Animal, time: int, scratch: Scratch, double: bool | None
-) -> tuple[float, float, float]:
-    """The log of a unit, and the masses of the two memories in it; NaN if the range falls short."""
-    (inputs, tile_habitat, memories, track), listed = animal, scratch.listed
-    row, col = track[0, time], track[1, time]
-    own = tile_at(maps, tile_habitat, row, col), -(row % TILE), -(col % TILE)
-    plain, known = own_tile(inputs, tile_habitat, memories, own)
-    whole = inputs.baseline * plain + max(known, 0.0)
-    level, spread = tile_habitat.level[0], tile_habitat.level[1] - tile_habitat.level[0]
-    if double is None:
-        if not (spread < SINGLE_RANGE and plain > math.exp(spread - SINGLE_RANGE)):
-            return level, np.nan, np.nan
-    elif plain < FAINTEST or spread > HIGHEST:
-        whole = -1.0  # the scaled inputs would lose digits, so it goes by its own largest weight
-    allowed, now = SKIPPING_SHARE * inputs.tolerance * whole, (row, col, time)
-    count = list_tiles(
-        maps, inputs.movement, tile_habitat, memories[0], inputs.reference, now, allowed, listed
+def _list_visited(
+    maps: HabitatBlocks, animal: Animal, start: int, stop: int, scoring: Scoring
+) -> int:
+    """List the tiles with events, and score those that learn for the first time."""
+    (inputs, tile_habitat, _, track), count = animal, 0
+    for time in range(start, stop):
+        row, col = track[0, time], track[1, time]
+        if row != MISSING and np.isnan(tile_habitat.level[0]):
+            tile_habitat.level[0] = score_at(maps, inputs.habitat, row, col)
+        for kind in range(CHOSEN + (scoring.rows[time] >= 0) if row != MISSING else 0):
+            radius = (inputs.reference.radius, inputs.working.radius, 0.0)[kind]
+            if kind == CHOSEN:
+                row, col = track[0, time + 1], track[1, time + 1]
+            elif not (inputs.reference.learning, inputs.working.learning)[kind]:
+                continue
+            for top in tiles_within(radius, 0, row):
+                for left in tiles_within(radius, gap(top - row), col):
+                    tile = tile_at(maps, tile_habitat, top, left)
+                    if tile >= 0:
+                        count = _mark(scoring, (tile, top, left), kind, time - start, count)
+    for index in range(count):
+        tile, top, left = place_of(scoring.listed, index)
+        if not tile_habitat.ready[tile] and scoring.events[tile, 0] | scoring.events[tile, 1]:
+            score_tile(maps, inputs.habitat, tile_habitat, tile, top, left)
+    return count
+
+
+@part
+def _begin(
+    animal: Animal, start: int, stop: int, scoring: Scoring, double: bool | None
+) -> tuple[Times, tuple[int, int, int, int]]:
+    """The times whose masses are to be summed, and the box around their cells."""
+    segment, (level, best) = scoring.segment, animal.tile_habitat.level
+    times, top, bottom, left, right = np.uint64(0), -MISSING, MISSING, -MISSING, MISSING
+    for at in range(stop - start):
+        index, row, col = (
+            scoring.rows[start + at],
+            animal.track[0, start + at],
+            animal.track[1, start + at],
+        )
+        if index < 0:
+            continue
+        for i in range(2):
+            store(segment.masses, (at, i, 0), folded(blank(segment.masses)))
+        for i in range(segment.sums.shape[1]):
+            store(segment.sums, (at, i, 0), folded(blank(segment.sums)))
+        log, segment.levels[at] = scoring.habitat.logs[index] - level, np.nan
+        if double is None:
+            fits = best - level < SINGLE_RANGE and best - level - SINGLE_RANGE < log < HIGHEST
+        else:
+            fits = best - level < HIGHEST and FAINTEST < log < HIGHEST
+        segment.plain[at] = animal.inputs.baseline * (math.exp(log) if fits else 1.0)
+        if not fits:
+            segment.levels[at] = scoring.habitat.logs[index]
+        if fits or double is not None:
+            times |= np.uint64(1) << np.uint64(at)
+            segment.cells[0, at], segment.cells[1, at] = row, col
+            top, bottom, left, right = (
+                min(top, row),
+                max(bottom, row),
+                min(left, col),
+                max(right, col),
+            )
+    return times, (top, bottom, left, right)
+
+
+@part
+def _mass(segment: Segment, at: int, which: int) -> float:
+    return total(load_flat(segment.masses, (at, which, 0), folded(blank(segment.masses))))
+
+
+@part
+def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) -> float:
+    """A weight that each tile may lose at these times, by the sums so far; negative for none."""
+    least, inputs = np.inf, animal.inputs
+    while times:
+        at = first_of(times)
+        whole = segment.plain[at] + max(_mass(segment, at, 0) - _mass(segment, at, 1), 0.0)
+        least = min(least, whole if np.isnan(segment.levels[at]) else -1.0)
+        times &= times - np.uint64(1)
+    tiles = min(
+        animal.memories[0].opened[0] + visited, (2 * (inputs.movement.reach // TILE) + 3) ** 2
     )
-    peak = None
-    if double is not None:
-        peak = np.nan
-        if whole < 0:
-            level = peak = peak_weight(inputs, tile_habitat, listed, count)
-    drawn, repelled = sum_tiles(inputs, tile_habitat, memories, time, count, peak, scratch)
-    if len(scratch.sums):
-        least = FAINT * (max(whole, drawn - repelled) if whole > 0 else whole)
-        add_derivatives(inputs, tile_habitat, memories, time, count, least, peak, scratch)
-    return level, drawn, repelled
+    return SKIPPING_SHARE * inputs.tolerance * least / max(tiles, 1)
+
+
+@part
+def _follow_tile(
+    animal: Animal, place: Place, start: int, summed: Times, scoring: Scoring, double: bool | None
+) -> None:
+    """Through the segment's times: it learns, and counts for the `summed` steps."""
+    (inputs, tile_habitat, memories, track), (tile, top, left), one = animal, place, np.uint64(1)
+    drawing, repelling = scoring.events[tile, 0], scoring.events[tile, 1]
+    learning, chosen = drawing | repelling, scoring.events[tile, CHOSEN]
+    while True:
+        earlier = ~learning & (learning - one)
+        if summed & earlier and peek(memories[0].stamps, (tile,)) != UNKNOWN:
+            add_tile(animal, scoring.segment, place, start, summed & earlier, double)
+        while chosen & earlier:
+            time = start + first_of(chosen)
+            recall_chosen(animal, tile, time, scoring.out, scoring.rows[time])
+            chosen &= chosen - one
+        if not learning:
+            return
+        time, now = start + first_of(learning), earlier + one
+        offsets = tile, top - peek(track, (0, time)), left - peek(track, (1, time))
+        for which in range(2):
+            if (drawing, repelling)[which] & now:
+                rule = (inputs.reference, inputs.working)[which]
+                learn_tile(tile_habitat, memories[which], rule, offsets, time)
+        summed, learning = summed & ~earlier, learning & ~now
 
 
 @part
 def _score(
-    maps: HabitatBlocks, animal: Animal, time: int, scoring: Scoring, double: bool | None
+    maps: HabitatBlocks, animal: Animal, start: int, at: int, scoring: Scoring, double: bool | None
 ) -> None:
-    (rows, habitat, scratch, (logs, scores)), inputs = scoring, animal.inputs
-    index, sums, zero = rows[time], scratch.sums, folded(blank(scratch.weights))
-    log_chosen, pull = weigh_chosen(maps, animal, time, scores, index)
-    for row in range(len(sums)):
-        store(sums, (row, 0), zero)
-    level, drawn, repelled = habitat.logs[index], 0.0, 0.0
-    if inputs.reference.learning > 0:
-        level, drawn, repelled = _remembered(maps, animal, time, scratch, double)
-    ratio = math.exp(-abs(level - habitat.logs[index]))
-    plain, unit = inputs.baseline * ratio, 1.0
-    if level < habitat.logs[index]:
-        level, plain, unit = habitat.logs[index], inputs.baseline, ratio
-    # Memory only adds weight. Saying so keeps rounding from ever giving a NaN.
-    whole = max(plain + unit * max(0.0, drawn - repelled), 1e-280)
-    logs[index] = log_chosen - level + math.log(pull / whole)
-    if double is None:
+    (rows, habitat, (logs, scores), segment), inputs = scoring[:4], animal.inputs
+    index, sums, plain = rows[start + at], segment.sums, segment.plain[at]
+    log_chosen, pull = weigh_chosen(maps, animal, start + at, scoring.out, index)
+    drawn, repelled = _mass(segment, at, 0), _mass(segment, at, 1)
+    whole = plain + max(0.0, drawn - repelled)  # memory only adds weight, whatever the rounding
+    logs[index] = (
+        log_chosen - habitat.logs[index] + math.log(pull / inputs.baseline * (plain / whole))
+    )
+    if double is None and inputs.reference.learning > 0:
         allowed = inputs.tolerance * (SUMS_SHARE * whole - HABITAT_SHARE * plain)
-        if not ROUNDING * unit * (drawn + repelled) <= allowed < np.inf:
+        if not (ROUNDING * (drawn + repelled) <= allowed < np.inf and np.isnan(segment.levels[at])):
             logs[index] = np.nan
-    if len(sums):
+    if len(scores):
         # By the mass of their own tiles: a gap to the whole would push the search along a ridge.
-        mass = total(load_flat(sums, (len(sums) - 1, 0), zero))
-        whole = max(plain + unit * max(0.0, mass), 1e-280)
-        plain, unit = plain / whole, unit / whole
+        like = folded(blank(sums))
+        unit = 1 / (plain + max(0.0, total(load_flat(sums, (at, len(scores), 0), like))))
         for i in range(len(scores)):
-            change = unit * total(load_flat(sums, (i, 0), zero))
+            change = plain if i == BASELINE else total(load_flat(sums, (at, i, 0), like))
             if i < BASELINE or i >= TERMS:
                 change += plain * habitat.gradient[index, i if i < TERMS else i - TERMS + 2]
-            scores[i, index] -= plain if i == BASELINE else change
+            scores[i, index] -= unit * change
 
 
 @part
@@ -196,15 +209,47 @@ def _follow(
     scoring: Scoring,
     double: bool | None,
 ) -> None:
-    """`double` is None and not False, so that numba leaves out what single precision never does."""
-    inputs, tile_habitat, memories, track = animal
-    for time in range(span[0], span[1]):
-        row, col = track[0, time], track[1, time]
-        for which in range(2 * (row != MISSING)):
-            rule = (inputs.reference, inputs.working)[which]
-            learn(maps, inputs.habitat, tile_habitat, memories[which], rule, row, col, time)
-        if scoring.rows[time] >= 0:
-            _score(maps, animal, time, scoring, double)
+    """`double` is None and not False, so that numba leaves out what single precision never does.
+
+    The tiles with events come first. Their masses then tell which of the others can matter.
+    """
+    (inputs, tile_habitat, memories, _), (_, _, _, segment, events, listed) = animal, scoring
+    rules, movement, memory = (inputs.reference, inputs.working), inputs.movement, memories[0]
+    for start in range(span[0], span[1], SEGMENT):
+        stop = min(start + SEGMENT, span[1])
+        first, visited = 0, _list_visited(maps, animal, start, stop, scoring)
+        (times, box), count = _begin(animal, start, stop, scoring, double), visited
+        gain = (
+            SEGMENT
+            * CELLS
+            * rules[0].learning
+            * math.exp(min(tile_habitat.level[1] - tile_habitat.level[0], HIGHEST))
+        )
+        for others in range(1 + (times != 0)):
+            least = _negligible(animal, segment, times, 0 if others else visited)
+            if others:
+                first, gain = visited, 0.0
+                count = list_around(
+                    maps, movement, tile_habitat, memory, rules[0], box, start, least, listed, count
+                )
+            for index in range(first, count):
+                place, held = place_of(listed, index), gain
+                tile = place[0]
+                if others and events[tile, 0] | events[tile, 1] | events[tile, CHOSEN]:
+                    continue
+                if memory.stamps[tile] != UNKNOWN:
+                    held += memory.masses[tile] * rules[0].limits[start - memory.stamps[tile]]
+                summed = times & within(segment, movement, place, least / held)
+                _follow_tile(animal, place, start, summed, scoring, double)
+        for index in range(visited):
+            tile = listed[index, 0]
+            for which in range(2):
+                if events[tile, which]:
+                    record_mass(memories[which], rules[which], tile, stop - 1)
+            events[tile, 0] = events[tile, 1] = events[tile, CHOSEN] = 0
+        for at in range(stop - start):
+            if scoring.rows[start + at] >= 0:
+                _score(maps, animal, start, at, scoring, double)
 
 
 @kernel

@@ -13,6 +13,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats, Ints
+from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.habitat import term_along
 from rovedist.model.kernels.inputs import (
     BASELINE,
@@ -32,7 +33,6 @@ from rovedist.model.kernels.memory import (
     fade,
     tile_at,
 )
-from rovedist.model.kernels.normaliser_memory import Animal
 from rovedist.model.kernels.scored_blocks import GROUP
 from rovedist.model.kernels.step_weights import (
     Field,

@@ -36,13 +36,6 @@ def place_of(listed: TileList, index: int) -> tuple[int, int, int]:
 
 
 @part
-def _tiles_to(offset: int) -> int:
-    """From the animal's tile to the nearest of a page that starts `offset` cells from it."""
-    first = -(-offset // TILE)
-    return max(first, 1 - ACROSS - first, 0)
-
-
-@part
 def _list_page(
     by_tile: NDArray[np.float64],
     memory: Memory,
@@ -101,9 +94,53 @@ def list_tiles(
             if page < 0 or peek(memory.counts, (page,)) == 0:
                 continue
             left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
-            corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
-            least, by_tile = allowed / (candidates * left), movement.by_tile
-            nearest = _tiles_to(corner[0]), by_tile.shape[1] // 2 + _tiles_to(corner[1])
-            if left > 0 and peek(memory.heaviest, (page,)) * peek(by_tile, nearest) > least:
-                count = _list_page(by_tile, memory, page, corner, least, out, count)
+            if left > 0:
+                corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
+                least = allowed / (candidates * left)
+                count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
+    return count
+
+
+@part
+def list_around(
+    maps: HabitatBlocks,
+    movement: Movement,
+    tile_habitat: TileHabitat,
+    memory: Memory,
+    rule: LearningRule,
+    box: tuple[int, int, int, int],
+    time: int,
+    least: float,
+    out: TileList,
+    count: int,
+) -> int:
+    """Add the tiles whose load times k may exceed `least` from some cell of a box, at `time` or
+    later. The box has its first and last row and column. Each tile gets its own row and column."""
+    (top, bottom, left, right), reach, pages = box, movement.reach, tile_habitat.pages
+    middle = movement.by_tile.shape[1] // 2
+    for i in range(
+        max((top - reach) // BLOCK - maps.top, 0),
+        min((bottom + reach) // BLOCK - maps.top + 1, pages.shape[0]),
+    ):
+        for j in range(
+            max((left - reach) // BLOCK - maps.left, 0),
+            min((right + reach) // BLOCK - maps.left + 1, pages.shape[1]),
+        ):
+            page = peek(pages, (i, j))
+            if page < 0 or peek(memory.counts, (page,)) == 0:
+                continue
+            kept = peek(rule.limits, (max(time - peek(memory.page_stamps, (page,)), 0),))
+            for local in range(TILES if kept else 0):
+                held = kept * peek(memory.loads, (page, 0, local))
+                if held > least:
+                    row = (i + maps.top) * ACROSS + local // ACROSS
+                    col = (j + maps.left) * ACROSS + local % ACROSS
+                    down = max(top // TILE - row, row - bottom // TILE, 0)
+                    across = max(left // TILE - col, col - right // TILE, 0)
+                    out[count, 0], out[count, 1], out[count, 2] = (
+                        page * TILES + local,
+                        row * TILE,
+                        col * TILE,
+                    )
+                    count += held * peek(movement.by_tile, (down, middle + across)) > least
     return count

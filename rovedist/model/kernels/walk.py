@@ -55,9 +55,9 @@ class Moves(NamedTuple):
 
 @part
 def _moving(inputs: KernelInputs, moves: Moves, i: int) -> tuple[KernelInputs, Offsets]:
-    reach, middle, _, _, gradient, _, single = inputs.movement
+    reach, middle, _, _, gradient, _, single, radii = inputs.movement
     table = Movement(
-        reach, middle, moves.logs[i], moves.weights[i], gradient, moves.by_tile[i], single
+        reach, middle, moves.logs[i], moves.weights[i], gradient, moves.by_tile[i], single, radii
     )
     _, habitat, reference, working, _, tolerance = inputs
     return (
