@@ -5,6 +5,7 @@ import numpy as np
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.learning import learnt
 from rovedist.model.kernels.memory import rule
+from rovedist.model.kernels.strips import index_of
 from rovedist.model.parameters import MEMORIES, Parameters
 
 
@@ -18,12 +19,13 @@ def attraction(p: Parameters, cell: float, limit: float, visits: int = 1, cells:
     rules = [rule(p, memory, limit, cell, visits + 1, 1e-12) for memory in MEMORIES]
     found = np.zeros((2, visits, cells + 1))
     for remembered, each in zip(found, rules, strict=True):
-        near = np.zeros(cells + 1)
-        middle = each.nearness.shape[1] // 2
-        tabulated = each.nearness[0, middle, middle:][: cells + 1]
-        near[: len(tabulated)] = tabulated
+        gain = np.zeros(cells + 1)
+        reach = min(cells, each.gains.side // 2)
+        at = [index_of.py_func(each.gains, 0, it) for it in range(reach + 1)]  # type: ignore[attr-defined]
+        tabulated = each.gains.planes[0, at]
+        gain[: len(tabulated)] = tabulated
         memory = np.zeros(cells + 1)
         for visit in range(visits):
-            memory = learnt.py_func(each, memory, near, 1.0, 1.0)  # type: ignore[attr-defined]
+            memory = learnt.py_func(each, memory, gain, 1.0, 1.0)  # type: ignore[attr-defined]
             remembered[visit] = memory * each.fades[1]
     return 1 + np.maximum(found[0] - found[1], 0.0) / p.baseline

@@ -12,7 +12,7 @@ from rovedist.model.kernels.chosen import Animal, StepValues
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.memory import CELLS, SEGMENT, aligned
+from rovedist.model.kernels.memory import CELLS, SEGMENT
 from rovedist.model.kernels.normaliser_memory import (
     Scoring,
     follow_double,
@@ -20,6 +20,7 @@ from rovedist.model.kernels.normaliser_memory import (
 )
 from rovedist.model.kernels.tile_search import TileList
 from rovedist.model.kernels.tile_sums import Segment
+from rovedist.model.kernels.vector import aligned
 from rovedist.model.memory_maps import Layout, MemoryMaps
 from rovedist.model.spec import ModelSpec
 
@@ -28,12 +29,17 @@ Scratch = tuple[Segment, NDArray[np.uint64], TileList]
 
 def _scratch(memory: MemoryMaps, columns: int, precision: Any) -> Scratch:
     lanes, tiles = CELLS // 4, len(memory.tile_habitat.ready)
+    masses = aligned((2, SEGMENT * lanes), precision)
+    sums = aligned((SEGMENT, (columns + bool(columns)) * lanes), precision)
+    masses[:] = sums[:] = 0
     segment = Segment(
         np.zeros((2, CELLS), np.float32),
+        np.empty(SEGMENT, np.int64),
         np.empty(SEGMENT),
         np.empty(SEGMENT),
-        aligned((SEGMENT, 2, lanes)),
-        aligned((SEGMENT, columns + bool(columns), lanes), precision),
+        np.empty((2, SEGMENT)),
+        masses,
+        sums,
         np.empty(CELLS, precision),
     )
     return segment, np.zeros((tiles, 3), np.uint64), np.empty((2 * tiles + 1, 3), np.int64)

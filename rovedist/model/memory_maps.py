@@ -27,8 +27,8 @@ from rovedist.model.kernels.memory import (
     UNKNOWN,
     Memory,
     TileHabitat,
-    aligned,
 )
+from rovedist.model.kernels.vector import aligned
 from rovedist.model.spec import ModelSpec
 from rovedist.model.stored_pages import Place, StoredPages
 

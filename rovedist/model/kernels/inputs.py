@@ -10,11 +10,12 @@ from rovedist.model.spec import ModelSpec
 
 TOLERANCE = 1e-5
 """The bound on the error of a step's log-likelihood. The shortcuts share it as follows."""
-SUMS_SHARE, HABITAT_SHARE = 0.7, 0.65
-"""Of the normaliser, for both of its parts; and of the habitat's part, for that one."""
-SKIPPING_SHARE = 0.1
 MEMORY_SHARE = 0.2
 """For each of the two memories, whose errors have opposite signs."""
+HABITAT_SHARE, SKIPPING_SHARE, ROUNDING_SHARE = 0.65, 0.05, 0.1
+"""Of the habitat's part of the normaliser."""
+MASS_SKIPPING_SHARE, MASS_ROUNDING_SHARE = 0.2, 0.6
+"""Of its other part, the remembered mass."""
 
 
 _CORE = [name for name, row in TABLE.items() if not row.term and not row.needs]
@@ -53,7 +54,7 @@ def tabulate(
     """For tracks of up to `length` intervals."""
     cell, limit = float(spec.cell), float(spec.max_learning_distance)
     reference, working = (
-        rule(parameters, memory, limit, cell, length, MEMORY_SHARE * tolerance)
+        rule(parameters, memory, limit, cell, length, MEMORY_SHARE * tolerance, gradient)
         for memory in MEMORIES
     )
     return KernelInputs(

@@ -36,7 +36,7 @@ from rovedist.model.kernels.memory import (
     gap,
     tile_at,
 )
-from rovedist.model.kernels.movement import tile_of
+from rovedist.model.kernels.strips import index_of, tile_of
 from rovedist.model.kernels.vector import (
     Vector,
     blank,
@@ -110,11 +110,10 @@ def record_mass(memory: Memory, rule: LearningRule, tile: int, time: int) -> Non
 
 @part
 def learnt(
-    rule: LearningRule, stored: Vector, near: Vector, quality: Vector, left: float
+    rule: LearningRule, stored: Vector, gain: Vector, quality: Vector, left: float
 ) -> Vector:
     """The rule, for memory that is stored times `quality` and has faded to the share `left`."""
-    keep, relief = left * (1.0 - rule.decay), left * (rule.decay - rule.saturation)
-    return stored * (keep + near * relief) + near * (rule.learning * quality)
+    return stored * (left * (1.0 - rule.decay)) + gain * (quality + (left * rule.relief) * stored)
 
 
 @part
@@ -122,13 +121,14 @@ def _learn_derivatives(
     tile_habitat: TileHabitat,
     memory: Memory,
     rule: LearningRule,
-    place: tuple[int, int, int],
+    tile: int,
+    index: int,
     left: float,
     left_derivative: float,
 ) -> None:
     """From a tile's values before the fix, which have faded to the share `left`."""
-    (tile, down, right), planes, like = place, memory.planes, blank(memory.planes)
-    near, relief = tile_of(rule.single, 0, down, right, like), rule.decay - rule.saturation
+    planes, like = memory.planes, blank(memory.planes)
+    near, relief = tile_of(rule.single, 0, index, like), rule.decay - rule.saturation
     gain = rule.learning * load_flat(tile_habitat.quality, (tile, 0), like)
     keep, stored = (1.0 - rule.decay) + near * relief, load_flat(planes, (tile, 0, 0), like)
     old = left * stored
@@ -137,7 +137,7 @@ def _learn_derivatives(
     keep *= left
     by_learning = near * (gain - rule.saturation * old)
     store(planes, (tile, 1, 0), load_flat(planes, (tile, 1, 0), like) * keep + by_learning)
-    by_falloff = tile_of(rule.single, 1, down, right, like) * (gain + relief * old)
+    by_falloff = tile_of(rule.single, 1, index, like) * (gain + relief * old)
     store(planes, (tile, 3, 0), load_flat(planes, (tile, 3, 0), like) * keep + by_falloff)
 
 
@@ -154,14 +154,15 @@ def learn_tile(
     if peek(memory.stamps, (tile,)) == UNKNOWN:
         open_tile(memory, tile, time - 1)
     left, left_derivative = fade(memory, rule, tile, time - 1)
+    index = index_of(rule.gains, down, right)
     if memory.planes.shape[1] > 1:
-        _learn_derivatives(tile_habitat, memory, rule, place, left, left_derivative)
-    near = tile_of(rule.nearness, 0, down, right, like)
+        _learn_derivatives(tile_habitat, memory, rule, tile, index, left, left_derivative)
+    gain = tile_of(rule.gains, 0, index, like)
     quality = load_flat(tile_habitat.quality, (tile, 0), like)
-    new = learnt(rule, load_flat(memory.values, (tile, 0), like), near, quality, left)
+    new = learnt(rule, load_flat(memory.values, (tile, 0), like), gain, quality, left)
     store(memory.values, (tile, 0), new)
     if memory.planes.shape[1]:
-        store(memory.planes, (tile, 0, 0), new + 1e-34 * quality)  # never a slow subnormal
+        store(memory.planes, (tile, 0, 0), new)
     memory.stamps[tile] = time
 
 

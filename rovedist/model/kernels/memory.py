@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, ROUNDING, Floats
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.movement import distances, exponentials, for_tiles
-from rovedist.model.kernels.vector import FLUSH, LANES, peek
+from rovedist.model.kernels.movement import distances
+from rovedist.model.kernels.strips import Strips
+from rovedist.model.kernels.vector import LANES, peek
 from rovedist.model.parameters import Parameters
 
 TILE = LANES
@@ -26,6 +27,8 @@ SEGMENT = 64
 """The times that the likelihood takes together, each of which is a bit of a word."""
 LOWEST, HIGHEST = -250.0, 100.0
 """The scores, relative to the track's level, beyond which `TileHabitat.quality` is clipped."""
+FAINTEST = -57.0
+"""The log of a nearness from which it counts as 0."""
 LEAST_NEARNESS = 1e-18
 """Keeps derivatives in single precision from fading into slow subnormals."""
 UNKNOWN = -(2**30)
@@ -35,19 +38,21 @@ UNKNOWN = -(2**30)
 class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
-    Learning is left out of tiles beyond `radius` cells. `nearness` tabulates `a` for
-    `tile_of`, and `single` has it and its derivative by log falloff.
-    `fades[age]` is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]` is at
-    least as large, and also covers the derivative of a tile that has just faded to nothing.
-    `saturation` is `learning`, or 0 if linear.
+    Learning is left out of tiles beyond `radius` cells, and `falloff` is per cell. `gains`
+    tabulates `a * learning`, and `single` has `a` and its derivative by log falloff. `fades[age]`
+    is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]` is at least as large,
+    and also covers the derivative of a tile that has just faded to nothing. `saturation` is
+    `learning`, or 0 if linear, and `relief` is `(decay - saturation) / learning`.
     """
 
     learning: float
     decay: float
+    falloff: float
     saturation: float
+    relief: float
     radius: float
-    nearness: Floats
-    single: NDArray[np.float32]
+    gains: Strips
+    single: Strips
     fades: Floats
     limits: Floats
 
@@ -89,7 +94,13 @@ class Memory(NamedTuple):
 
 
 def rule(
-    parameters: Parameters, memory: str, limit: float, cell: float, length: int, tolerance: float
+    parameters: Parameters,
+    memory: str,
+    limit: float,
+    cell: float,
+    length: int,
+    tolerance: float,
+    gradient: bool = False,
 ) -> LearningRule:
     """The rule for tracks of up to `length` intervals, with learning up to `limit` metres.
 
@@ -111,24 +122,21 @@ def rule(
 
     size = int(radius) + TILE + 1
     metres = distances(limit, cell)[:size, :size]
-    exponent = np.maximum(-min(falloff, 1e100) * metres, FLUSH)
-    nearness = np.where(metres <= limit * ROUNDING, exponentials(exponent), 0.0)
+    exponent = np.maximum(-min(falloff, 1e100) * metres, FAINTEST)
+    nearness = np.where((metres <= limit * ROUNDING) & (exponent > FAINTEST), np.exp(exponent), 0.0)
+    gains, floored = Strips.of([learning * nearness], float), nearness + LEAST_NEARNESS
+    single = (
+        Strips.of([floored, floored * exponent]) if gradient else Strips(np.empty((0, 0), "f4"), 0)
+    )
 
-    fades = (1 - decay) ** np.arange(length + 1.0)
-    limits = max(1 - decay, 0.02) ** np.arange(length + 1.0)
-    lifetime = np.count_nonzero(fades * most > allowed / 9) + 1  # one more, for the derivative
-    fades[lifetime + 1 :] = limits[lifetime + 1 :] = 0
-    single = for_tiles([nearness + LEAST_NEARNESS, (nearness + LEAST_NEARNESS) * exponent])
-    tables = for_tiles([nearness], float), single, fades, limits
-    return LearningRule(learning, decay, saturation, radius, *tables)
-
-
-def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
-    """An empty array that starts on a cache line, so that no row of a tile straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    lifetime = math.log(allowed / 9 / most) / math.log1p(-decay) if 0 < decay < 1 else 0.0
+    lifetime = lifetime + 2 if decay else length  # one more, for the derivative
+    fades, limits = np.zeros((2, length + 1))
+    ages = np.arange(int(min(lifetime, length)) + 1.0)
+    fades[: len(ages)], limits[: len(ages)] = (1 - decay) ** ages, max(1 - decay, 0.02) ** ages
+    rates = learning, decay, min(falloff * cell, 1e30), saturation
+    relief = (decay - saturation) / learning if learning else 0.0
+    return LearningRule(*rates, relief, radius, gains, single, fades, limits)
 
 
 @part

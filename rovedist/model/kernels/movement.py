@@ -1,15 +1,14 @@
 """The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
 
-from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
-from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.vector import LANES, Vector, exp, load, load_tile, store
+from rovedist.model.kernels.jit import kernel
+from rovedist.model.kernels.strips import Strips
+from rovedist.model.kernels.vector import LANES, exp, load, store
 
 HALVINGS = 400
 TINY = 1e-37
@@ -23,7 +22,7 @@ class Movement(NamedTuple):
     `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
     `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
     tiles that far apart. It is NaN out of reach, with a margin of a block. `single` has the weights
-    and then any derivatives in single precision, for `tile_of`. Beyond `radii[n]` cells, no
+    and then any derivatives in single precision. Beyond `radii[n]` cells, no
     weight is above 2 ** -n; the last is the reach.
     """
 
@@ -33,7 +32,7 @@ class Movement(NamedTuple):
     weights: Floats
     gradient: Floats
     by_tile: Floats
-    single: NDArray[np.float32]
+    single: Strips
     radii: Floats
 
     def mass_outside(self) -> Floats:
@@ -72,24 +71,6 @@ def _exponentiate(values: Floats) -> None:
 def mirrored(quadrant: Floats) -> Floats:
     """The lower half of a table that is symmetric about its first column."""
     return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
-
-
-def for_tiles(quadrants: Sequence[Floats], precision: Any = np.float32) -> NDArray[Any]:
-    """(plane, row, column): each table whole."""
-    middle = len(quadrants[0]) - 1
-    whole = np.empty((len(quadrants), 2 * middle + 1, 2 * middle + 1), precision)
-    for plane, quadrant in zip(whole, quadrants, strict=True):
-        plane[middle:, middle:] = quadrant
-        plane[middle:, :middle] = plane[middle:, :middle:-1]
-        plane[:middle] = plane[:middle:-1]
-    return whole
-
-
-@part
-def tile_of(table: NDArray[Any], plane: int, down: int, right: int, like: Vector) -> Vector:
-    """From a table made by `for_tiles`, the tile that starts so far from the middle."""
-    middle = table.shape[2] // 2
-    return load_tile(table, (plane, middle + down, middle + right), like)
 
 
 @lru_cache(maxsize=4)
@@ -149,7 +130,7 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
         derivatives = _density_gradient(rate, shape, log_d, power)
         derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
     by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
-    single = for_tiles([weights * (weights > TINY), *derivatives.clip(-1e30, 1e30)])
+    single = Strips.of([weights * (weights > TINY), *derivatives.clip(-1e30, 1e30)])
     tables = map(mirrored, (logs, weights, derivatives, by_tile))
     mode = 1 + int(logs[0, 1:].argmax())
     halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)

@@ -17,13 +17,39 @@ from rovedist.model.grid import MISSING, Ints
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at
-from rovedist.model.kernels.inputs import BASELINE, HABITAT_SHARE, SKIPPING_SHARE, SUMS_SHARE, TERMS
+from rovedist.model.kernels.inputs import (
+    BASELINE,
+    MASS_ROUNDING_SHARE,
+    MASS_SKIPPING_SHARE,
+    ROUNDING_SHARE,
+    SKIPPING_SHARE,
+    TERMS,
+)
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.learning import learn_tile, record_mass, score_tile, tiles_within
-from rovedist.model.kernels.memory import CELLS, HIGHEST, SEGMENT, TILE, UNKNOWN, gap, tile_at
+from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE, UNKNOWN, gap, tile_at
+from rovedist.model.kernels.strips import index_of
 from rovedist.model.kernels.tile_search import TileList, list_around, place_of
-from rovedist.model.kernels.tile_sums import Place, Segment, Times, add_tile, first_of, within
-from rovedist.model.kernels.vector import blank, folded, load_flat, peek, store, total
+from rovedist.model.kernels.tile_sums import (
+    LANES,
+    Place,
+    Segment,
+    Times,
+    add_tile,
+    first_of,
+    squared_gaps,
+    take_sum,
+    within,
+)
+from rovedist.model.kernels.vector import (
+    Vector,
+    blank,
+    exp,
+    load_flat,
+    peek,
+    root,
+    total,
+)
 
 FAINTEST = -100.0
 """The least log of a step's weight, in the tiles' unit, at which underflow is harmless."""
@@ -33,6 +59,8 @@ above that log."""
 ROUNDING = 3e-7
 """Of a mass in single precision, relative to the masses of the two memories."""
 CHOSEN = 2
+RUN = 128
+"""Tiles after which the masses go on in double precision."""
 
 
 class Scoring(NamedTuple):
@@ -53,10 +81,13 @@ class Scoring(NamedTuple):
 @part
 def _mark(scoring: Scoring, place: Place, kind: int, at: int, count: int) -> int:
     events, listed, tile = scoring.events, scoring.listed, place[0]
-    if not peek(events, (tile, 0)) | peek(events, (tile, 1)) | peek(events, (tile, CHOSEN)):
+    before = peek(events, (tile, kind))
+    if not before and not peek(events, (tile, 0)) | peek(events, (tile, 1)) | peek(
+        events, (tile, CHOSEN)
+    ):
         listed[count, 0], listed[count, 1], listed[count, 2] = place
         count += 1
-    events[np.uint64(tile), np.uint64(kind)] |= np.uint64(1) << np.uint64(at)
+    events[np.uint64(tile), np.uint64(kind)] = before | np.uint64(1) << np.uint64(at)
     return count
 
 
@@ -95,29 +126,28 @@ def _begin(
     """The times whose masses are to be summed, and the box around their cells."""
     segment, (level, best) = scoring.segment, animal.tile_habitat.level
     times, top, bottom, left, right = np.uint64(0), -MISSING, MISSING, -MISSING, MISSING
+    for at in range(SEGMENT):
+        segment.cells[0, at] = segment.cells[1, at] = MISSING
     for at in range(stop - start):
         index, row, col = (
             scoring.rows[start + at],
             animal.track[0, start + at],
             animal.track[1, start + at],
         )
+        segment.cells[0, at], segment.cells[1, at] = row, col
         if index < 0:
             continue
-        for i in range(2):
-            store(segment.masses, (at, i, 0), folded(blank(segment.masses)))
-        for i in range(segment.sums.shape[1]):
-            store(segment.sums, (at, i, 0), folded(blank(segment.sums)))
-        log, segment.levels[at] = scoring.habitat.logs[index] - level, np.nan
+        log = scoring.habitat.logs[index] - level
         if double is None:
             fits = best - level < SINGLE_RANGE and best - level - SINGLE_RANGE < log < HIGHEST
         else:
             fits = best - level < HIGHEST and FAINTEST < log < HIGHEST
         segment.plain[at] = animal.inputs.baseline * (math.exp(log) if fits else 1.0)
-        if not fits:
-            segment.levels[at] = scoring.habitat.logs[index]
+        segment.levels[at] = np.nan if fits else scoring.habitat.logs[index]
+        segment.totals[0, at] = segment.totals[1, at] = 0.0
         if fits or double is not None:
             times |= np.uint64(1) << np.uint64(at)
-            segment.cells[0, at], segment.cells[1, at] = row, col
+            segment.origins[at] = index_of(animal.inputs.movement.single, -row, -col)
             top, bottom, left, right = (
                 min(top, row),
                 max(bottom, row),
@@ -128,23 +158,33 @@ def _begin(
 
 
 @part
-def _mass(segment: Segment, at: int, which: int) -> float:
-    return total(load_flat(segment.masses, (at, which, 0), folded(blank(segment.masses))))
-
-
-@part
 def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) -> float:
-    """A weight that each tile may lose at these times, by the sums so far; negative for none."""
+    """Total the masses so far. Returns a weight that each tile may lose; negative for none."""
     least, inputs = np.inf, animal.inputs
     while times:
         at = first_of(times)
-        whole = segment.plain[at] + max(_mass(segment, at, 0) - _mass(segment, at, 1), 0.0)
-        least = min(least, whole if np.isnan(segment.levels[at]) else -1.0)
+        for which in range(2):
+            segment.totals[which, at] += take_sum(segment.masses, which, LANES * at)
+        known = max(segment.totals[0, at] - segment.totals[1, at], 0.0)
+        allowed = SKIPPING_SHARE * segment.plain[at] + MASS_SKIPPING_SHARE * known
+        least = min(least, allowed if np.isnan(segment.levels[at]) else -1.0)
         times &= times - np.uint64(1)
     tiles = min(
         animal.memories[0].opened[0] + visited, (2 * (inputs.movement.reach // TILE) + 3) ** 2
     )
-    return SKIPPING_SHARE * inputs.tolerance * least / max(tiles, 1)
+    return inputs.tolerance * least / max(tiles, 1)
+
+
+@part
+def _most_held(animal: Animal, tile: int, start: int, squares: Vector, learns: bool) -> float:
+    """The most mass that a tile's reference memory can have during a segment."""
+    memory, rule, held = animal.memories[0], animal.inputs.reference, 0.0
+    if memory.stamps[tile] != UNKNOWN:
+        held = memory.masses[tile] * rule.limits[start - memory.stamps[tile]]
+    if learns:
+        quality = load_flat(animal.tile_habitat.quality, (tile, 0), blank(memory.values))
+        held += rule.learning * total(quality) * total(exp((-rule.falloff) * root(squares)))
+    return held
 
 
 @part
@@ -181,21 +221,22 @@ def _score(
     (rows, habitat, (logs, scores), segment), inputs = scoring[:4], animal.inputs
     index, sums, plain = rows[start + at], segment.sums, segment.plain[at]
     log_chosen, pull = weigh_chosen(maps, animal, start + at, scoring.out, index)
-    drawn, repelled = _mass(segment, at, 0), _mass(segment, at, 1)
+    drawn, repelled = segment.totals[0, at], segment.totals[1, at]
     whole = plain + max(0.0, drawn - repelled)  # memory only adds weight, whatever the rounding
     logs[index] = (
         log_chosen - habitat.logs[index] + math.log(pull / inputs.baseline * (plain / whole))
     )
     if double is None and inputs.reference.learning > 0:
-        allowed = inputs.tolerance * (SUMS_SHARE * whole - HABITAT_SHARE * plain)
+        allowed = inputs.tolerance * (
+            ROUNDING_SHARE * plain + MASS_ROUNDING_SHARE * (whole - plain)
+        )
         if not (ROUNDING * (drawn + repelled) <= allowed < np.inf and np.isnan(segment.levels[at])):
             logs[index] = np.nan
     if len(scores):
         # By the mass of their own tiles: a gap to the whole would push the search along a ridge.
-        like = folded(blank(sums))
-        unit = 1 / (plain + max(0.0, total(load_flat(sums, (at, len(scores), 0), like))))
+        unit = 1 / (plain + max(0.0, take_sum(sums, at, LANES * len(scores))))
         for i in range(len(scores)):
-            change = plain if i == BASELINE else total(load_flat(sums, (at, i, 0), like))
+            change = plain if i == BASELINE else take_sum(sums, at, LANES * i)
             if i < BASELINE or i >= TERMS:
                 change += plain * habitat.gradient[index, i if i < TERMS else i - TERMS + 2]
             scores[i, index] -= unit * change
@@ -211,36 +252,32 @@ def _follow(
 ) -> None:
     """`double` is None and not False, so that numba leaves out what single precision never does.
 
-    The tiles with events come first. Their masses then tell which of the others can matter.
+    The tiles that steps end in come first. Their masses then tell where the others can matter.
     """
     (inputs, tile_habitat, memories, _), (_, _, _, segment, events, listed) = animal, scoring
     rules, movement, memory = (inputs.reference, inputs.working), inputs.movement, memories[0]
     for start in range(span[0], span[1], SEGMENT):
         stop = min(start + SEGMENT, span[1])
-        first, visited = 0, _list_visited(maps, animal, start, stop, scoring)
-        (times, box), count = _begin(animal, start, stop, scoring, double), visited
-        gain = (
-            SEGMENT
-            * CELLS
-            * rules[0].learning
-            * math.exp(min(tile_habitat.level[1] - tile_habitat.level[0], HIGHEST))
-        )
-        for others in range(1 + (times != 0)):
-            least = _negligible(animal, segment, times, 0 if others else visited)
-            if others:
-                first, gain = visited, 0.0
+        visited = _list_visited(maps, animal, start, stop, scoring)
+        times, box = _begin(animal, start, stop, scoring, double)
+        for others in range(2):
+            count, least = visited, _negligible(animal, segment, times, visited)
+            if others and times:
                 count = list_around(
                     maps, movement, tile_habitat, memory, rules[0], box, start, least, listed, count
                 )
-            for index in range(first, count):
-                place, held = place_of(listed, index), gain
-                tile = place[0]
-                if others and events[tile, 0] | events[tile, 1] | events[tile, CHOSEN]:
+            for index in range(count):
+                place = place_of(listed, index)
+                chosen, learns = events[place[0], CHOSEN] != 0, events[place[0], 0] != 0
+                if chosen == others or (learns and index >= visited):
                     continue
-                if memory.stamps[tile] != UNKNOWN:
-                    held += memory.masses[tile] * rules[0].limits[start - memory.stamps[tile]]
-                summed = times & within(segment, movement, place, least / held)
+                squares = squared_gaps(segment, place)
+                held = _most_held(animal, place[0], start, squares, learns)
+                summed = times & within(movement, squares, least / held)
                 _follow_tile(animal, place, start, summed, scoring, double)
+                if index % RUN == RUN - 1:
+                    least = _negligible(animal, segment, times, visited)
+        _negligible(animal, segment, times, visited)
         for index in range(visited):
             tile = listed[index, 0]
             for which in range(2):

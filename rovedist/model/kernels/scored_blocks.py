@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.memory import ACROSS, TILE, aligned
+from rovedist.model.kernels.memory import ACROSS, TILE
 from rovedist.model.kernels.vector import (
+    aligned,
     blank,
     largest,
     load,

@@ -29,7 +29,6 @@ from rovedist.model.kernels.memory import (
     TILE,
     TILES,
     UNKNOWN,
-    aligned,
     fade,
     tile_at,
 )
@@ -48,6 +47,7 @@ from rovedist.model.kernels.tile_search import lowest_bit
 from rovedist.model.kernels.vector import (
     Vector,
     above,
+    aligned,
     blank,
     convert,
     exp,

@@ -13,14 +13,14 @@ from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.memory import TILE, UNKNOWN, fade
-from rovedist.model.kernels.movement import Movement, tile_of
+from rovedist.model.kernels.memory import CELLS, TILE, UNKNOWN, fade
+from rovedist.model.kernels.movement import Movement
+from rovedist.model.kernels.strips import shift_of, tile_of
 from rovedist.model.kernels.tile_search import lowest_bit
 from rovedist.model.kernels.vector import (
     Vector,
     above,
     blank,
-    convert,
     exp,
     folded,
     larger,
@@ -28,28 +28,34 @@ from rovedist.model.kernels.vector import (
     load_flat,
     peek,
     store,
+    total,
 )
 
 Times = np.uint64
 Place = tuple[int, int, int]
 """A tile's number, and its first row and column."""
+LANES = CELLS // 4
 FAINT = 1e-6
 """Derivatives leave out a tile in which no lane has this share of the step's weight so far."""
 
 
 class Segment(NamedTuple):
-    """For each of its times: the animal's `cells`, the weight that the step has without memory,
-    and running sums, lane by lane.
+    """For each of its times: the animal's `cells`, far away if the fix is missed, the index of
+    cell (0, 0) in the movement kernel's Strips, the weight that the step has without memory, and
+    running sums, lane by lane.
 
-    `masses` are those of the two memories. `sums` has each derivative's, and then the mass that
-    these belong to. Weights are in the unit of the tiles' quality, unless `levels` is not NaN: then
-    that is the log of their unit. `weights` is room for one tile's.
+    `masses` are those of the two memories, which go into `totals` now and then. `sums` has each
+    derivative's, and then the mass that these belong to. Weights are in the unit of the tiles'
+    quality, unless `levels` is not NaN: then that is the log of their unit. `weights` is room for
+    one tile's.
     """
 
     cells: NDArray[np.float32]
+    origins: Ints
     plain: Floats
     levels: Floats
-    masses: Floats
+    totals: Floats
+    masses: NDArray[Any]
     sums: NDArray[Any]
     weights: NDArray[Any]
 
@@ -60,33 +66,41 @@ def first_of(times: Times) -> int:
 
 
 @part
-def within(segment: Segment, movement: Movement, place: Place, ratio: float) -> Times:
-    """The times at which the movement kernel may be above `ratio` somewhere in a tile."""
-    like, last = blank(segment.cells), len(movement.radii) - 1
-    halvings = (
-        min(max(int(1 - math.log2(ratio)), 0), last) if 0 < ratio < 1 else last * (not ratio >= 1)
-    )
-    room = like + peek(movement.radii, (halvings,)) ** 2
+def squared_gaps(segment: Segment, place: Place) -> Vector:
+    """In cells, from the animal to a tile at each time."""
+    like = squares = blank(segment.cells)
     for axis in range(2):
         past = load_flat(segment.cells, (axis, 0), like) - np.float64(place[1 + axis])
         away = larger(larger(past - (TILE - 1.0), 0.0 - past), like)
-        room -= away * away
-    return above(room, 0.0)
+        squares += away * away
+    return squares
+
+
+@part
+def within(movement: Movement, squares: Vector, ratio: float) -> Times:
+    """The times at which the movement kernel may be above `ratio` at such distances or beyond."""
+    halvings = last = len(movement.radii) - 1
+    if ratio > 0:
+        halvings = int(min(max(1 - math.log2(ratio), 0), last))
+    return above(peek(movement.radii, (halvings,)) ** 2 - squares, 0.0)
+
+
+@part
+def _index(animal: Animal, segment: Segment, place: Place, at: int) -> int:
+    return shift_of(animal.inputs.movement.single, place[1], place[2]) + peek(
+        segment.origins, (at,)
+    )
 
 
 @part
 def _weights(
-    animal: Animal,
-    segment: Segment,
-    place: Place,
-    offsets: tuple[int, int],
-    at: int,
-    double: bool | None,
+    animal: Animal, segment: Segment, place: Place, at: int, double: bool | None
 ) -> Vector:
-    """What turns a tile's values into weights. It starts `offsets` from the animal."""
-    (down, right), movement, out = offsets, animal.inputs.movement, segment.weights
+    """What turns a tile's values into weights."""
+    movement, out = animal.inputs.movement, segment.weights
     if double is None:
-        return tile_of(movement.single, 0, down, right, blank(out))
+        return tile_of(movement.single, 0, _index(animal, segment, place, at), blank(out))
+    down, right = place[1] - int(segment.cells[0, at]), place[2] - int(segment.cells[1, at])
     for i in range(TILE):
         cell, own = (abs(down + i), movement.middle + right), (place[0], TILE * i)
         weights = load(movement.weights, cell)
@@ -98,23 +112,32 @@ def _weights(
 
 
 @part
-def _offsets(track: Ints, place: Place, time: int) -> tuple[int, int]:
-    return place[1] - peek(track, (0, time)), place[2] - peek(track, (1, time))
+def _add(sums: NDArray[Any], row: int, start: int, factor: float, values: Vector) -> None:
+    change = folded(values)
+    store(sums, (row, start), load_flat(sums, (row, start), change) + factor * change)
 
 
 @part
-def _add(sums: NDArray[Any], at: int, row: int, factor: float, values: Vector) -> None:
-    change = folded(values)
-    store(sums, (at, row, 0), load_flat(sums, (at, row, 0), change) + factor * change)
+def take_sum(sums: NDArray[Any], row: int, start: int) -> float:
+    """Of one running sum's lanes, which go back to 0."""
+    zero = folded(blank(sums))
+    found = total(load_flat(sums, (row, start), zero))
+    store(sums, (row, start), zero)
+    return found
 
 
 @part
 def _add_derivatives(
     animal: Animal, segment: Segment, place: Place, start: int, at: int, double: bool | None
 ) -> None:
-    (inputs, tile_habitat, memories, track), sums, tile = animal, segment.sums, place[0]
-    down, right = offsets = _offsets(track, place, start + at)
-    weights = _weights(animal, segment, place, offsets, at, double)
+    (inputs, tile_habitat, memories, _), sums, tile = animal, segment.sums, place[0]
+    weights = _weights(animal, segment, place, at, double)
+    left, left_derivative = fade(memories[0], inputs.reference, tile, start + at)
+    stored = weights * load_flat(memories[0].planes, (tile, 0, 0), weights)
+    known = peek(segment.totals, (0, at)) - peek(segment.totals, (1, at))
+    least = FAINT * (peek(segment.plain, (at,)) + known)
+    if not above((left - left_derivative) * folded(stored), least):
+        return
     weighted = blank(sums)
     for which in range(2):
         memory, rule = memories[which], (inputs.reference, inputs.working)[which]
@@ -125,16 +148,18 @@ def _add_derivatives(
                 stored = weights * load_flat(memory.planes, (tile, 0, 0), weights)
                 for trait in range(3):
                     change = weights * load_flat(memory.planes, (tile, 1 + trait, 0), weights)
-                    _add(sums, at, first + trait, sign * left, change)
-                _add(sums, at, first + 1, sign * left_derivative, stored)
+                    _add(sums, at, LANES * (first + trait), sign * left, change)
+                _add(sums, at, LANES * (first + 1), sign * left_derivative, stored)
                 weighted += (sign * left) * stored
     for row in range(2):
-        slopes = tile_of(inputs.movement.single, 1 + row, down, right, weighted)
-        _add(sums, at, row, 1.0, weighted * slopes)
+        slopes = tile_of(
+            inputs.movement.single, 1 + row, _index(animal, segment, place, at), weighted
+        )
+        _add(sums, at, LANES * row, 1.0, weighted * slopes)
     for term in range(tile_habitat.terms.shape[1]):
         values = load_flat(tile_habitat.terms, (tile, term, 0), weighted)
-        _add(sums, at, TERMS + term, 1.0, weighted * values)
-    _add(sums, at, sums.shape[1] - 1, 1.0, weighted)
+        _add(sums, at, LANES * (TERMS + term), 1.0, weighted * values)
+    _add(sums, at, sums.shape[1] - LANES, 1.0, weighted)
 
 
 @part
@@ -143,37 +168,25 @@ def add_tile(
 ) -> None:
     """For some times of the segment that begins at `start`, between which the tile learns
     nothing."""
-    (inputs, _, (reference, working), track), tile = animal, place[0]
+    (inputs, _, (reference, working), _), tile = animal, place[0]
     like, masses, one = blank(segment.weights), segment.masses, np.uint64(1)
-    wide, drawing = folded(blank(masses)), load_flat(reference.planes, (tile, 0, 0), like)
-    since, working_since = peek(reference.stamps, (tile,)), peek(working.stamps, (tile,))
+    drawing = load_flat(reference.planes, (tile, 0, 0), like)
+    age, working_age = (
+        start - peek(reference.stamps, (tile,)),
+        start - peek(working.stamps, (tile,)),
+    )
     repels = (
-        working_since != UNKNOWN
-        and fade(working, inputs.working, tile, start + first_of(times))[0] > 0
+        working_age < -UNKNOWN and peek(inputs.working.fades, (working_age + first_of(times),)) > 0
     )
-    repelling, counting = (
-        load_flat(working.planes, (tile, 0, 0), like) if repels else like,
-        np.uint64(0),
-    )
-    while times:
-        at = first_of(times)
-        weights = _weights(animal, segment, place, _offsets(track, place, start + at), at, double)
-        stored = convert(folded(weights * drawing), wide)
-        drawn = load_flat(masses, (at, 0, 0), wide)
-        store(
-            masses, (at, 0, 0), drawn + peek(inputs.reference.fades, (start + at - since,)) * stored
-        )
+    repelling = load_flat(working.planes, (tile, 0, 0), like) if repels else like
+    left = times
+    while left:
+        at, left = first_of(left), left & (left - one)
+        weights = _weights(animal, segment, place, at, double)
+        _add(masses, 0, LANES * at, peek(inputs.reference.fades, (age + at,)), weights * drawing)
         if repels:
-            left = peek(inputs.working.fades, (start + at - working_since,))
-            repelled = left * convert(folded(weights * repelling), wide)
-            store(masses, (at, 1, 0), load_flat(masses, (at, 1, 0), wide) + repelled)
-        if segment.sums.shape[1]:
-            left, left_derivative = fade(reference, inputs.reference, tile, start + at)
-            drawn -= load_flat(masses, (at, 1, 0), wide)
-            excess = stored * (left - left_derivative) - (FAINT * 16) * drawn
-            counts = above(excess, FAINT * peek(segment.plain, (at,))) != 0
-            counting |= np.uint64(counts) << np.uint64(at)
+            kept = peek(inputs.working.fades, (working_age + at,))
+            _add(masses, 1, LANES * at, kept, weights * repelling)
+    while times and segment.sums.shape[1]:
+        _add_derivatives(animal, segment, place, start, first_of(times), double)
         times &= times - one
-    while counting:
-        _add_derivatives(animal, segment, place, start, first_of(counting), double)
-        counting &= counting - one

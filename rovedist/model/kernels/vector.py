@@ -20,12 +20,21 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 LANES = 8
+STRIP = 2 * LANES
 FLUSH, FLUSH_SINGLE = -300.0, -80.0
 """`exp` gives 0 below this, so that the product of two weights is never a slow subnormal."""
 
 Vector = Any
 intrinsic: Any = extending.intrinsic  # callers do not pass the first argument
 _FUSE = ("contract",)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An empty array that starts on a cache line, so that no row of a tile straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.__array_interface__["data"][0] % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class _VectorType(types.Type):
@@ -158,27 +167,35 @@ def load_flat(typing: Any, array: Any, index: Any, like: Any) -> Any:
     return (like(array, index, like), _load) if _indexes(array, index) else None
 
 
-def _tile_rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def _tile_rows(
+    context: Any, builder: Any, signature: Any, values: Any, pitch: int | None = None
+) -> list[Any]:
     first, array = _element(context, builder, signature, values), signature.args[0]
     shape = context.make_array(array)(context, builder, values[0]).shape
-    width = cgutils.unpack_tuple(builder, shape)[-1]
+    width = cgutils.intp_t(pitch) if pitch else cgutils.unpack_tuple(builder, shape)[-1]
     starts = (builder.gep(first, [builder.mul(width, width.type(row))]) for row in range(LANES))
     return [_lanes_at(builder, start, array, LANES) for start in starts]
+
+
+def _load_tile(context: Any, builder: Any, signature: Any, values: Any, **pitch: int) -> Any:
+    addresses = _tile_rows(context, builder, signature, values, **pitch)
+    rows = [builder.load(it, align=4) for it in addresses]
+    while len(rows) > 1:
+        both = list(range(2 * rows[0].type.count))
+        rows = [_shuffle(builder, a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+    return _cast(builder, rows[0], signature.return_type.llvm)
 
 
 @intrinsic
 def load_tile(typing: Any, array: Any, index: Any, like: Any) -> Any:
     """The 8 by 8 values from the index on, in the last two dimensions."""
+    return (like(array, index, like), _load_tile) if _indexes(array, index) else None
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = [builder.load(it, align=4) for it in _tile_rows(context, builder, signature, values)]
-        while len(rows) > 1:
-            both = list(range(2 * rows[0].type.count))
-            rows = [
-                _shuffle(builder, a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)
-            ]
-        return _cast(builder, rows[0], like.llvm)
 
+@intrinsic
+def load_strip(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """As `load_tile`, from rows that start STRIP values apart."""
+    lower = partial(_load_tile, pitch=STRIP)
     return (like(array, index, like), lower) if _indexes(array, index) else None
 
 

@@ -15,8 +15,17 @@ from rovedist.model.kernels.habitat import (
     term_along,
 )
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.memory import CELLS, aligned
-from rovedist.model.kernels.vector import blank, convert, exp, larger, largest, load_flat, store
+from rovedist.model.kernels.memory import CELLS
+from rovedist.model.kernels.vector import (
+    aligned,
+    blank,
+    convert,
+    exp,
+    larger,
+    largest,
+    load_flat,
+    store,
+)
 
 RANGE = 60.0
 """Quality is cut off this far from its level: what lies below is lost in rounding, and is slow."""
