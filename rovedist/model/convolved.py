@@ -5,44 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.grid import Block, Ints
 from rovedist.model.kernels.chosen import Animal, StepValues
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.memory import CELLS, SEGMENT
 from rovedist.model.kernels.normaliser_memory import (
     Scoring,
     follow_double,
     follow_single,
 )
-from rovedist.model.kernels.tile_search import TileList
-from rovedist.model.kernels.tile_sums import Segment
-from rovedist.model.kernels.vector import aligned
+from rovedist.model.kernels.segments import Segment
 from rovedist.model.memory_maps import Layout, MemoryMaps
 from rovedist.model.spec import ModelSpec
-
-Scratch = tuple[Segment, NDArray[np.uint64], TileList]
-
-
-def _scratch(memory: MemoryMaps, columns: int, precision: Any) -> Scratch:
-    lanes, tiles = CELLS // 4, len(memory.tile_habitat.ready)
-    masses = aligned((2, SEGMENT * lanes), precision)
-    sums = aligned((SEGMENT, (columns + bool(columns)) * lanes), precision)
-    masses[:] = sums[:] = 0
-    segment = Segment(
-        np.zeros((2, CELLS), np.float32),
-        np.empty(SEGMENT, np.int64),
-        np.empty(SEGMENT),
-        np.empty(SEGMENT),
-        np.empty((2, SEGMENT)),
-        masses,
-        sums,
-        np.empty(CELLS, precision),
-    )
-    return segment, np.zeros((tiles, 3), np.uint64), np.empty((2 * tiles + 1, 3), np.int64)
 
 
 def learn_along(
@@ -57,7 +33,9 @@ def learn_along(
         HabitatSums(np.empty(0), np.empty((0, 0), "f4")),
         StepValues(np.empty(0), np.empty((0, 0))),
     )
-    scoring = Scoring(np.full(span[1], -1), sums, out, *_scratch(memory, 0, np.float32))
+    scoring = Scoring(
+        np.full(span[1], -1), sums, out, Segment.of(len(memory.tile_habitat.ready), 0, np.float32)
+    )
     follow_single(maps, Animal(inputs, memory.tile_habitat, memory.memories, cells), span, scoring)
 
 
@@ -66,7 +44,7 @@ class Convolved:
 
     def __init__(self, spec: ModelSpec, folder: Path | None):
         self._spec, self._folder = spec, folder
-        self._held: dict[Layout, tuple[MemoryMaps, Scratch]] = {}
+        self._held: dict[Layout, tuple[MemoryMaps, Segment]] = {}
 
     def steps(
         self,
@@ -105,15 +83,15 @@ class Convolved:
         terms = len(inputs.habitat.bands)
         layout = Layout(terms, 4, precision) if inputs.with_gradient else Layout(0, 1, precision)
         if layout in self._held:
-            memory, scratch = self._held[layout]
+            memory, segment = self._held[layout]
             memory.restart(maps, blocks)
         else:
             memory = MemoryMaps(maps, blocks, layout, self._folder)
-            scratch = _scratch(memory, len(out.scores), precision)
+            segment = Segment.of(len(memory.tile_habitat.ready), len(out.scores), precision)
         follow = follow_single if precision == np.float32 else follow_double
         for span in memory.along(maps, cells, (0, len(rows)), self._spec):
-            if len(scratch[1]) < len(memory.tile_habitat.ready):
-                scratch = _scratch(memory, len(out.scores), precision)
+            if len(segment.events) < len(memory.tile_habitat.ready):
+                segment = Segment.of(len(memory.tile_habitat.ready), len(out.scores), precision)
             animal = Animal(inputs, memory.tile_habitat, memory.memories, cells)
-            follow(maps, animal, span, Scoring(rows, habitat, out, *scratch))
-        self._held[layout] = memory, scratch
+            follow(maps, animal, span, Scoring(rows, habitat, out, segment))
+        self._held[layout] = memory, segment

@@ -48,7 +48,8 @@ VALUES_ONLY = Layout(0, 0, np.float32)
 
 
 class MemoryMaps:
-    """Both memories and the habitat under them, empty at first, and with pages for `blocks`.
+    """Both memories and the habitat under them, empty at first, and with pages for `blocks`, which
+    are within the maps' extent.
 
     `blocks` become those whose pages are in RAM, in the pages' order. The others are kept under
     `folder`, or else among the temporary files.
@@ -80,7 +81,10 @@ class MemoryMaps:
         self.blocks, self._planned = [], blocks
         self._away: set[Block] = set()
         self._stored: StoredPages | None = None
-        self.cover(maps, blocks if len(blocks) == count else ())
+        for block in blocks if len(blocks) == count else ():
+            if maps.slots[place := self._place(block)] >= 0:
+                pages[place] = len(self.blocks)
+                self.blocks.append(block)
 
     def _empty(
         self, pages: NDArray[np.int32], count: int

@@ -43,29 +43,32 @@ def habitat_sums(
     """
     columns = 2 + len(inputs.habitat.bands) if inputs.with_gradient else 0
     result = HabitatSums(np.empty(len(region.rows)), np.empty((len(region.rows), columns), "f4"))
-    movement, left = inputs.movement, np.arange(len(region.rows))
+    movement, lacking = inputs.movement, np.ones((2, len(region.rows)), bool)
+    lacking[1], places = bool(columns), np.array([region.rows, region.cols])
     tails = movement.mass_outside()
     tail = inputs.tolerance * min(TAIL_SHARE, math.exp(min(usual - ceiling, 0)) / 40)
     attempts = [(np.float32, max(tail, 1e-16)), (np.float64, max(tail / 100, 1e-16))]
     for precision, least in attempts + [(np.float64, 1e-16)] * (tail > 1e-14):
         radius, single = int(np.argmax(tails[1:] <= least * tails[0])), precision == np.float32
-        cells = np.array([region.rows[left], region.cols[left]])
+        cells = places[:, lacking.any(axis=0)]
         box = Box.around(maps, cells, radius if single else movement.reach, NEAR)
         # A direct sum spends about a thirtieth of an FFT's time on each cell that it covers.
-        if not single and len(left) * (2 * radius + LANES) ** 2 < 30 * box.height * box.width:
+        if not single and cells.shape[1] * (2 * radius + LANES) ** 2 < 30 * box.height * box.width:
             break
         quality = Quality(maps, inputs.habitat, box, usual, precision)
         outside = math.exp(min(ceiling - quality.level, 300)) if single else quality.most
         given = movement, quality, radius, tails[radius + 1] * outside
-        cells -= [[box.top], [box.left]]
-        sums = _convolved(*given, cells, HABITAT_SHARE * inputs.tolerance, 0)[0]
-        result.logs[left] = np.log(sums) + quality.level
-        if columns and (good := ~np.isnan(sums)).any():
-            sums[good], *changes = _convolved(*given, cells[:, good], DERIVATIVES, columns)
-            result.gradient[left[good]] = (changes / sums[good]).T
-        if not len(left := left[np.isnan(sums)]):
+        cells = places - [[box.top], [box.left]]
+        if len(left := np.flatnonzero(lacking[0])):
+            (sums,) = _convolved(*given, cells[:, left], HABITAT_SHARE * inputs.tolerance, 0)
+            result.logs[left], lacking[0, left] = np.log(sums) + quality.level, np.isnan(sums)
+        if len(left := np.flatnonzero(lacking[1])):
+            sums, *changes = _convolved(*given, cells[:, left], DERIVATIVES, columns)
+            result.gradient[left], lacking[1, left] = (changes / sums).T, np.isnan(sums)
+        if not lacking.any():
             return result
-    cells = np.array([region.rows[left], region.cols[left], left])
+    left = np.flatnonzero(lacking.any(axis=0))
+    cells = np.array([*places[:, left], left])
     window = score_window(maps, inputs.habitat, Box.around(maps, cells[:2], movement.reach, 0))
     highest = movement.highest_outside()
     sum_directly(maps, inputs, window, cells, highest, np.empty((columns, LANES)), result)

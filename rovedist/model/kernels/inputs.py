@@ -14,7 +14,7 @@ MEMORY_SHARE = 0.2
 """For each of the two memories, whose errors have opposite signs."""
 HABITAT_SHARE, SKIPPING_SHARE, ROUNDING_SHARE = 0.65, 0.05, 0.1
 """Of the habitat's part of the normaliser."""
-MASS_SKIPPING_SHARE, MASS_ROUNDING_SHARE = 0.2, 0.6
+MASS_SKIPPING_SHARE, MASS_ROUNDING_SHARE = 0.3, 0.5
 """Of its other part, the remembered mass."""
 
 

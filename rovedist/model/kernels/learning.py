@@ -46,7 +46,6 @@ from rovedist.model.kernels.vector import (
     load,
     load_flat,
     peek,
-    prefetch,
     splat,
     store,
     total,
@@ -59,9 +58,6 @@ def score_tile(
 ) -> None:
     """Fill in the habitat of the tile whose first cell is (top, left)."""
     scores, at, run = tile_habitat.scores, (slot_of(maps, top, left), top, left), splat(0.0)
-    for band in range(maps.values.shape[1]):
-        for i in range(TILE):
-            prefetch(maps.values, (at[0], band, top % BLOCK + i, left % BLOCK))
     for i in range(TILE):
         store(scores, (tile, TILE * i), without_terms(maps, habitat, (at[0], top + i, left), run))
     for term in range(len(habitat.bands)):
@@ -167,13 +163,6 @@ def learn_tile(
 
 
 @part
-def tiles_within(radius: float, away: int, middle: int) -> range:
-    """Along one axis, where the tiles around a fix start, `away` from it along the other."""
-    width = int(math.sqrt(radius**2 - away**2) + 1e-9)
-    return range((middle - width) // TILE * TILE, middle + width + 1, TILE)
-
-
-@part
 def learn(
     maps: HabitatBlocks,
     habitat: Habitat,
@@ -189,8 +178,10 @@ def learn(
         return
     if np.isnan(tile_habitat.level[0]):
         tile_habitat.level[0] = score_at(maps, habitat, row, col)
-    for top in tiles_within(rule.radius, 0, row):
-        for left in tiles_within(rule.radius, gap(top - row), col):
+    reach = int(rule.radius)
+    for top in range((row - reach) // TILE * TILE, row + reach + 1, TILE):
+        width = int(math.sqrt(rule.radius**2 - gap(top - row) ** 2) + 1e-9)
+        for left in range((col - width) // TILE * TILE, col + width + 1, TILE):
             tile = tile_at(maps, tile_habitat, top, left)
             if tile >= 0:
                 if not tile_habitat.ready[tile]:

@@ -114,9 +114,9 @@ def rule(
     allowed = 0.9 * tolerance * parameters.baseline
     most = max(min(learning * length, 1.0 if saturation else math.inf), allowed)
     intervals = length / max(1, decay * length)
-    spared = decay * most * intervals
+    spared = most  # so that working memory's radius is within reference memory's
     if not parameters.working_learning and decay < 1:
-        spared = min(spared, parameters.baseline * decay * length / (1 - decay))
+        spared = decay * min(most * intervals, parameters.baseline * length / (1 - decay))
     cut = allowed / max(learning * intervals + spared, allowed)
     radius = min(limit * ROUNDING, -math.log(cut) / falloff if falloff else math.inf) / cell
 

@@ -1,11 +1,12 @@
 """The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
 
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, ROUNDING, Floats, reach_of
+from rovedist.model.grid import BLOCK, ROUNDING, Floats, Ints, reach_of
 from rovedist.model.kernels.jit import kernel
 from rovedist.model.kernels.strips import Strips
 from rovedist.model.kernels.vector import LANES, exp, load, store
@@ -68,14 +69,28 @@ def _exponentiate(values: Floats) -> None:
         store(values, (first,), exp(load(values, (first,))))
 
 
-def mirrored(quadrant: Floats) -> Floats:
+def mirrored(quadrant: NDArray[Any]) -> NDArray[Any]:
     """The lower half of a table that is symmetric about its first column."""
     return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
 
 
+class _Rings(NamedTuple):
+    """The logs of the distinct distances in reach, and each cell's place among them or after
+    them."""
+
+    log_distances: Floats
+    by_cell: Ints
+
+
 @lru_cache(maxsize=4)
-def _log_distances(limit: float, cell: float) -> Floats:
-    return np.log(np.maximum(distances(limit, cell), cell))
+def _rings(limit: float, cell: float) -> _Rings:
+    metres, reach = distances(limit, cell), reach_of(limit, cell)
+    squares = np.rint((metres / cell) ** 2).astype(np.int64)
+    inside = metres <= limit * ROUNDING
+    inside[reach + 1 :] = inside[:, reach + 1 :] = False
+    distinct = np.flatnonzero(np.bincount(squares[inside]))
+    by_cell = np.where(inside, np.searchsorted(distinct, squares), len(distinct))
+    return _Rings(np.log(cell * np.sqrt(distinct.clip(1))), mirrored(by_cell))
 
 
 @cache
@@ -116,26 +131,27 @@ def _stay(rate: float, shape: float, cell: float, gradient: bool) -> tuple[float
 
 def movement(rate: float, shape: float, max_step: float, cell: float, gradient: bool) -> Movement:
     """Tabulate the kernel; `rate` is per metre, `max_step` and `cell` are in metres."""
-    log_d = _log_distances(max_step, cell).copy()
-    log_d[0, 0], stay_moves = _stay(rate, shape, cell, gradient)
+    reach, rings = reach_of(max_step, cell), _rings(max_step, cell)
+    log_d = rings.log_distances.copy()
+    log_d[0], stay_moves = _stay(rate, shape, cell, gradient)
     log_density, power = _density(rate, shape, log_d)
-    reach = reach_of(max_step, cell)
-    inside = distances(max_step, cell) <= max_step * ROUNDING
-    inside[reach + 1 :] = inside[:, reach + 1 :] = False
-    logs = np.where(inside, log_density - log_d, -np.inf)
-    logs -= logs.max()
-    weights = exponentials(logs)
-    derivatives = np.empty((0, *log_d.shape))
+    by_ring = np.zeros((2 + 2 * gradient, len(log_d) + 1))
+    by_ring[0] = np.append(log_density - log_d, -np.inf)
+    by_ring[0] -= by_ring[0].max()
+    by_ring[1] = exponentials(by_ring[0])
     if gradient:
-        derivatives = _density_gradient(rate, shape, log_d, power)
-        derivatives[:, 0, 0] += (shape - 2 - shape * power[0, 0]) * stay_moves
+        by_ring[2:, :-1] = _density_gradient(rate, shape, log_d, power)
+        by_ring[2:, 0] += (shape - 2 - shape * power[0]) * stay_moves
+    tables, middle = by_ring.take(rings.by_cell, axis=1, mode="clip"), len(rings.by_cell) - 1
+    logs, weights = tables[0, :, middle:], tables[1, :, middle:]
     by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
-    single = Strips.of([weights * (weights > TINY), *derivatives.clip(-1e30, 1e30)])
-    tables = map(mirrored, (logs, weights, derivatives, by_tile))
+    single = Strips.of([weights * (weights > TINY), *tables[2:, :, middle:].clip(-1e30, 1e30)])
     mode = 1 + int(logs[0, 1:].argmax())
     halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)
     radii = (mode + 1.0 + np.searchsorted(-logs[0, mode + 1 :], -halvings)).clip(max=reach + 1)
-    return Movement(reach, len(logs) - 1, *tables, single, radii)  # type: ignore[call-arg, arg-type]
+    return Movement(
+        reach, middle, tables[0], tables[1], tables[2:], mirrored(by_tile), single, radii
+    )
 
 
 def largest_by_tile(quadrant: Floats, reach: int) -> Floats:

@@ -11,12 +11,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.model.grid import MISSING, Ints
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.direct_sum import HabitatSums
-from rovedist.model.kernels.habitat import HabitatBlocks, score_at
+from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import (
     BASELINE,
     MASS_ROUNDING_SHARE,
@@ -26,21 +25,22 @@ from rovedist.model.kernels.inputs import (
     TERMS,
 )
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.learning import learn_tile, record_mass, score_tile, tiles_within
-from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE, UNKNOWN, gap, tile_at
-from rovedist.model.kernels.strips import index_of
-from rovedist.model.kernels.tile_search import TileList, list_around, place_of
-from rovedist.model.kernels.tile_sums import (
+from rovedist.model.kernels.learning import learn_tile, record_mass
+from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE, UNKNOWN
+from rovedist.model.kernels.segments import (
+    CHOSEN,
     LANES,
     Place,
     Segment,
     Times,
-    add_tile,
     first_of,
+    list_events,
     squared_gaps,
-    take_sum,
     within,
 )
+from rovedist.model.kernels.strips import index_of
+from rovedist.model.kernels.tile_search import list_around, place_of
+from rovedist.model.kernels.tile_sums import add_tile, take_sum
 from rovedist.model.kernels.vector import (
     Vector,
     blank,
@@ -58,65 +58,17 @@ SINGLE_RANGE = 30.0
 above that log."""
 ROUNDING = 3e-7
 """Of a mass in single precision, relative to the masses of the two memories."""
-CHOSEN = 2
 RUN = 128
 """Tiles after which the masses go on in double precision."""
 
 
 class Scoring(NamedTuple):
-    """`rows` has each time's place in `habitat` and in `out`, or -1. `out` starts at 0.
-
-    `events` has a row of zeros for each tile, as room for the Times at which each memory learns in
-    it and, at CHOSEN, at which steps end in it. `listed` has room for all tiles twice.
-    """
+    """`rows` has each time's place in `habitat` and in `out`, or -1. `out` starts at 0."""
 
     rows: Ints
     habitat: HabitatSums
     out: StepValues
     segment: Segment
-    events: NDArray[np.uint64]
-    listed: TileList
-
-
-@part
-def _mark(scoring: Scoring, place: Place, kind: int, at: int, count: int) -> int:
-    events, listed, tile = scoring.events, scoring.listed, place[0]
-    before = peek(events, (tile, kind))
-    if not before and not peek(events, (tile, 0)) | peek(events, (tile, 1)) | peek(
-        events, (tile, CHOSEN)
-    ):
-        listed[count, 0], listed[count, 1], listed[count, 2] = place
-        count += 1
-    events[np.uint64(tile), np.uint64(kind)] = before | np.uint64(1) << np.uint64(at)
-    return count
-
-
-@part
-def _list_visited(
-    maps: HabitatBlocks, animal: Animal, start: int, stop: int, scoring: Scoring
-) -> int:
-    """List the tiles with events, and score those that learn for the first time."""
-    (inputs, tile_habitat, _, track), count = animal, 0
-    for time in range(start, stop):
-        row, col = track[0, time], track[1, time]
-        if row != MISSING and np.isnan(tile_habitat.level[0]):
-            tile_habitat.level[0] = score_at(maps, inputs.habitat, row, col)
-        for kind in range(CHOSEN + (scoring.rows[time] >= 0) if row != MISSING else 0):
-            radius = (inputs.reference.radius, inputs.working.radius, 0.0)[kind]
-            if kind == CHOSEN:
-                row, col = track[0, time + 1], track[1, time + 1]
-            elif not (inputs.reference.learning, inputs.working.learning)[kind]:
-                continue
-            for top in tiles_within(radius, 0, row):
-                for left in tiles_within(radius, gap(top - row), col):
-                    tile = tile_at(maps, tile_habitat, top, left)
-                    if tile >= 0:
-                        count = _mark(scoring, (tile, top, left), kind, time - start, count)
-    for index in range(count):
-        tile, top, left = place_of(scoring.listed, index)
-        if not tile_habitat.ready[tile] and scoring.events[tile, 0] | scoring.events[tile, 1]:
-            score_tile(maps, inputs.habitat, tile_habitat, tile, top, left)
-    return count
 
 
 @part
@@ -126,15 +78,12 @@ def _begin(
     """The times whose masses are to be summed, and the box around their cells."""
     segment, (level, best) = scoring.segment, animal.tile_habitat.level
     times, top, bottom, left, right = np.uint64(0), -MISSING, MISSING, -MISSING, MISSING
-    for at in range(SEGMENT):
-        segment.cells[0, at] = segment.cells[1, at] = MISSING
     for at in range(stop - start):
         index, row, col = (
             scoring.rows[start + at],
             animal.track[0, start + at],
             animal.track[1, start + at],
         )
-        segment.cells[0, at], segment.cells[1, at] = row, col
         if index < 0:
             continue
         log = scoring.habitat.logs[index] - level
@@ -193,8 +142,8 @@ def _follow_tile(
 ) -> None:
     """Through the segment's times: it learns, and counts for the `summed` steps."""
     (inputs, tile_habitat, memories, track), (tile, top, left), one = animal, place, np.uint64(1)
-    drawing, repelling = scoring.events[tile, 0], scoring.events[tile, 1]
-    learning, chosen = drawing | repelling, scoring.events[tile, CHOSEN]
+    drawing, repelling = scoring.segment.events[tile, 0], scoring.segment.events[tile, 1]
+    learning, chosen = drawing | repelling, scoring.segment.events[tile, CHOSEN]
     while True:
         earlier = ~learning & (learning - one)
         if summed & earlier and peek(memories[0].stamps, (tile,)) != UNKNOWN:
@@ -218,7 +167,7 @@ def _follow_tile(
 def _score(
     maps: HabitatBlocks, animal: Animal, start: int, at: int, scoring: Scoring, double: bool | None
 ) -> None:
-    (rows, habitat, (logs, scores), segment), inputs = scoring[:4], animal.inputs
+    (rows, habitat, (logs, scores), segment), inputs = scoring, animal.inputs
     index, sums, plain = rows[start + at], segment.sums, segment.plain[at]
     log_chosen, pull = weigh_chosen(maps, animal, start + at, scoring.out, index)
     drawn, repelled = segment.totals[0, at], segment.totals[1, at]
@@ -254,11 +203,12 @@ def _follow(
 
     The tiles that steps end in come first. Their masses then tell where the others can matter.
     """
-    (inputs, tile_habitat, memories, _), (_, _, _, segment, events, listed) = animal, scoring
+    (inputs, tile_habitat, memories, _), segment = animal, scoring.segment
+    events, listed = segment.events, segment.listed
     rules, movement, memory = (inputs.reference, inputs.working), inputs.movement, memories[0]
     for start in range(span[0], span[1], SEGMENT):
         stop = min(start + SEGMENT, span[1])
-        visited = _list_visited(maps, animal, start, stop, scoring)
+        visited = list_events(maps, animal, start, stop, scoring.rows, segment)
         times, box = _begin(animal, start, stop, scoring, double)
         for others in range(2):
             count, least = visited, _negligible(animal, segment, times, visited)
@@ -269,14 +219,14 @@ def _follow(
             for index in range(count):
                 place = place_of(listed, index)
                 chosen, learns = events[place[0], CHOSEN] != 0, events[place[0], 0] != 0
+                if index % RUN == RUN - 1:
+                    least = _negligible(animal, segment, times, visited)
                 if chosen == others or (learns and index >= visited):
                     continue
                 squares = squared_gaps(segment, place)
                 held = _most_held(animal, place[0], start, squares, learns)
                 summed = times & within(movement, squares, least / held)
                 _follow_tile(animal, place, start, summed, scoring, double)
-                if index % RUN == RUN - 1:
-                    least = _negligible(animal, segment, times, visited)
         _negligible(animal, segment, times, visited)
         for index in range(visited):
             tile = listed[index, 0]

@@ -1,29 +1,25 @@
 """One tile's part in the remembered mass of a segment's steps, and in its derivatives.
 
-The sums have the precision of the memories' planes. Sets of the segment's times are bits.
+The sums have the precision of the memories' planes.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.memory import CELLS, TILE, UNKNOWN, fade
-from rovedist.model.kernels.movement import Movement
+from rovedist.model.kernels.memory import TILE, UNKNOWN, fade
+from rovedist.model.kernels.segments import LANES, Place, Segment, Times, first_of
 from rovedist.model.kernels.strips import shift_of, tile_of
-from rovedist.model.kernels.tile_search import lowest_bit
 from rovedist.model.kernels.vector import (
     Vector,
     above,
     blank,
     exp,
     folded,
-    larger,
     load,
     load_flat,
     peek,
@@ -31,58 +27,8 @@ from rovedist.model.kernels.vector import (
     total,
 )
 
-Times = np.uint64
-Place = tuple[int, int, int]
-"""A tile's number, and its first row and column."""
-LANES = CELLS // 4
 FAINT = 1e-6
 """Derivatives leave out a tile in which no lane has this share of the step's weight so far."""
-
-
-class Segment(NamedTuple):
-    """For each of its times: the animal's `cells`, far away if the fix is missed, the index of
-    cell (0, 0) in the movement kernel's Strips, the weight that the step has without memory, and
-    running sums, lane by lane.
-
-    `masses` are those of the two memories, which go into `totals` now and then. `sums` has each
-    derivative's, and then the mass that these belong to. Weights are in the unit of the tiles'
-    quality, unless `levels` is not NaN: then that is the log of their unit. `weights` is room for
-    one tile's.
-    """
-
-    cells: NDArray[np.float32]
-    origins: Ints
-    plain: Floats
-    levels: Floats
-    totals: Floats
-    masses: NDArray[Any]
-    sums: NDArray[Any]
-    weights: NDArray[Any]
-
-
-@part
-def first_of(times: Times) -> int:
-    return int(np.int64(lowest_bit(times)))
-
-
-@part
-def squared_gaps(segment: Segment, place: Place) -> Vector:
-    """In cells, from the animal to a tile at each time."""
-    like = squares = blank(segment.cells)
-    for axis in range(2):
-        past = load_flat(segment.cells, (axis, 0), like) - np.float64(place[1 + axis])
-        away = larger(larger(past - (TILE - 1.0), 0.0 - past), like)
-        squares += away * away
-    return squares
-
-
-@part
-def within(movement: Movement, squares: Vector, ratio: float) -> Times:
-    """The times at which the movement kernel may be above `ratio` at such distances or beyond."""
-    halvings = last = len(movement.radii) - 1
-    if ratio > 0:
-        halvings = int(min(max(1 - math.log2(ratio), 0), last))
-    return above(peek(movement.radii, (halvings,)) ** 2 - squares, 0.0)
 
 
 @part
