@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from rovedist.model.convolution import SPACINGS, Convolution, DirectSums, SplitKernel, plane_sum
+from rovedist.model.convolution import SPACINGS, Convolution, DirectSums, SplitKernel
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.direct_sum import TAIL_SHARE, HabitatSums, sum_directly
 from rovedist.model.kernels.habitat import HabitatBlocks
@@ -17,14 +17,14 @@ from rovedist.model.kernels.inputs import HABITAT_SHARE, KernelInputs
 from rovedist.model.kernels.movement import Movement
 from rovedist.model.kernels.two_grids import NEAR
 from rovedist.model.kernels.vector import LANES
-from rovedist.model.kernels.window import Box, Quality, score_window
+from rovedist.model.kernels.window import RANGE, Box, Quality, score_window
 from rovedist.model.regions import Region
 
-DIRECT = 100
+DIRECT = 250
 """Cells that a direct sum covers in the time that an FFT spends on a node."""
-DERIVATIVES = 0.05
+DERIVATIVES = 0.1
 """The bound for the sums that derivatives are made of. It is a worst case, which takes a landscape
-that follows the grid of nodes; on others they are off by a few hundredths of that."""
+that follows the grid of nodes; on others they are off by a hundredth of that."""
 
 
 def uniform_sums(movement: Movement) -> HabitatSums:
@@ -57,13 +57,18 @@ def habitat_sums(
             break
         quality = Quality(maps, inputs.habitat, box, usual, precision)
         outside = math.exp(min(ceiling - quality.level, 300)) if single else quality.most
-        given = movement, quality, radius, tails[radius + 1] * outside
+        lost = math.exp(-RANGE) * tails[0] * max(quality.most, 1)
+        given = movement, quality, radius, tails[radius + 1] * outside + lost
         cells = places - [[box.top], [box.left]]
         if len(left := np.flatnonzero(lacking[0])):
-            (sums,) = _convolved(*given, cells[:, left], HABITAT_SHARE * inputs.tolerance, 0)
+            own = np.log(quality.values[*cells[:, left[::8]]]).mean()
+            expected, allowed = math.exp(own) * tails[0] / 1.5, HABITAT_SHARE * inputs.tolerance
+            (sums,) = _convolved(*given, cells[:, left], expected, allowed, 0)
             result.logs[left], lacking[0, left] = np.log(sums) + quality.level, np.isnan(sums)
         if len(left := np.flatnonzero(lacking[1])):
-            sums, *changes = _convolved(*given, cells[:, left], DERIVATIVES, columns)
+            known = np.sort(result.logs[left] - quality.level)  # NaN comes last
+            expected = float(np.exp(np.fmin(known[len(known) // 200], 300)))
+            sums, *changes = _convolved(*given, cells[:, left], expected, DERIVATIVES, columns)
             result.gradient[left], lacking[1, left] = (changes / sums).T, np.isnan(sums)
         if not lacking.any():
             return result
@@ -81,18 +86,19 @@ def _convolved(
     radius: int,
     beyond: float,
     cells: Ints,
+    expected: float,
     allowed: float,
     columns: int,
 ) -> Floats:
     """By cell: the sum of k Q, then the same with so many derivatives of log k and terms.
 
     It is NaN where the relative error may be more than `allowed`. `beyond` bounds what lies outside
-    the `radius`. Each cell gets the coarsest grid that is good enough.
+    the `radius` or is too faint, and most sums are `expected` to be above that. Each cell gets the
+    coarsest grid that is good enough.
     """
     square = np.s_[: radius + 1, movement.middle : movement.middle + radius + 1]
     weights, field = movement.weights[square], quality.values
     found, left = np.full((1 + columns, cells.shape[1]), np.nan), np.arange(cells.shape[1])
-    expected = math.exp(np.log(field[*cells[:, ::8]]).mean()) * plane_sum(weights) / 1.5
     quadrants = [weights, *(weights * it[square] for it in movement.gradient[:columns])]
     single = field.dtype == np.float32
     convolve: Convolution | DirectSums

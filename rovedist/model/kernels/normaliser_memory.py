@@ -211,7 +211,7 @@ def _follow(
         visited = list_events(maps, animal, start, stop, scoring.rows, segment)
         times, box = _begin(animal, start, stop, scoring, double)
         for others in range(2):
-            count, least = visited, _negligible(animal, segment, times, visited)
+            count, run, least = visited, 0, _negligible(animal, segment, times, visited)
             if others and times:
                 count = list_around(
                     maps, movement, tile_habitat, memory, rules[0], box, start, least, listed, count
@@ -219,14 +219,15 @@ def _follow(
             for index in range(count):
                 place = place_of(listed, index)
                 chosen, learns = events[place[0], CHOSEN] != 0, events[place[0], 0] != 0
-                if index % RUN == RUN - 1:
-                    least = _negligible(animal, segment, times, visited)
                 if chosen == others or (learns and index >= visited):
                     continue
                 squares = squared_gaps(segment, place)
                 held = _most_held(animal, place[0], start, squares, learns)
                 summed = times & within(movement, squares, least / held)
                 _follow_tile(animal, place, start, summed, scoring, double)
+                run += summed != 0
+                if run == RUN:
+                    run, least = 0, _negligible(animal, segment, times, visited)
         _negligible(animal, segment, times, visited)
         for index in range(visited):
             tile = listed[index, 0]
