@@ -26,6 +26,7 @@ _WORKER_BYTES = 600 * 2**20
 
 def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
     """Seconds on an ordinary core, until they have been measured."""
+    likelihood, request = tasks.narrowed(likelihood, request)
     tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
     animals, factor = tasks.animals_of(request, len(tracks)), 4 if request.gradient else 1
     given = request.parameters

@@ -12,6 +12,7 @@ from rovedist.inference.between_animals import count_animals
 from rovedist.inference.estimate import estimate
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_MEMORY
+from rovedist.inference.sample_steps import sampled
 from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.inference.swarm import Generation, swarm
@@ -86,6 +87,9 @@ def fit_model(
     if generations:
         log = SwarmLog(run, model)
         searched = burn_in.later_steps(run.study, space) if chooses else space
+        searched, weight = sampled(
+            searched, run.study.as_given().tracks if chooses else run.study.tracks
+        )
 
         def save(generation: Generation) -> None:
             log.save(generation, space.names, generations)
@@ -93,14 +97,14 @@ def fit_model(
 
         saved, own_seed = log.generations(), [seed, *model.encode()]
         last = saved[-1] if saved else None
-        last = yield from swarm(searched, size.particles, generations, own_seed, last, save)
+        last = yield from swarm(searched, size.particles, generations, own_seed, last, save, weight)
         starts = [*starts, *last.leaders(LEADERS if model == FULL else 1)]
     else:
         starts = [*starts, space.typical()]
     if chooses:
         progress.update("choosing the burn-in", 0, 1)
         starts = yield from burn_in.choose_burn_in(evaluator, space, starts)
-        monitor = FitProgress(evaluator, model, progress, generations)  # it counts other steps now
+    monitor = FitProgress(evaluator, model, progress, generations)  # it counts other steps now
     fit = yield from refine(evaluator, model, space, starts, monitor)
     run.note(model_path(model), refinement=monitor.history)
     run.save_fit(model, fit)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,16 @@ class Evaluated(NamedTuple):
     seconds: list[tuple[float, float]]
 
 
+def narrowed(likelihood: Likelihood, request: Request) -> tuple[Likelihood, Request]:
+    """The same, but without the regions of the steps that animals with one point leave out."""
+    if request.spans is None or not shares_regions(request, likelihood.spec):
+        return likelihood, request
+    animals = tuple(animals_of(request, len(likelihood.tracks)))
+    return likelihood.within(animals, request.spans), replace(request, animals=None, spans=None)
+
+
 def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[int]) -> Evaluated:
+    likelihood, request = narrowed(likelihood, request)
     animals, given = animals_of(request, len(likelihood.tracks)), request.parameters
     options = request.tolerance, request.gradient, shares_regions(request, likelihood.spec)
     evaluation, rows, seconds = None, [], []

@@ -24,7 +24,7 @@ NARROW, NARROW_HABITAT = 0.2, 0.5
 
 The likelihood is lopsided in the memory parameters: wider normal intervals cover about 90%.
 """
-RESTARTS = 6
+RESTARTS = 12
 
 Limits = dict[int, tuple[Limit, Limit]]
 Watch = Callable[[str, float], None]
@@ -64,15 +64,31 @@ def _watched(search: Search[list[Limit]], tell: Callable[[], None]) -> Search[li
         return stop.value
 
 
+class _Beaten(Exception):
+    """A profile has found a point above the optimum."""
+
+    def __init__(self, x: Floats):
+        self.x = x
+
+
 def _profiles(
-    space: Space, optimum: Optimum, indices: Sequence[int], watch: Watch
+    space: Space, optimum: Optimum, indices: Sequence[int], watch: Watch, restart: bool
 ) -> Search[Limits]:
-    searches = together([limit(space, optimum, i, side) for i in indices for side in (-1, 1)])
+    def beats(end: Limit) -> bool:
+        return restart and end.better is not None
+
+    searches = together(
+        [limit(space, optimum, i, side) for i in indices for side in (-1, 1)], beats
+    )
     found = yield from _watched(searches, lambda: watch("intervals", optimum.loglik))
+    if found and restart and found[0].better is not None:
+        raise _Beaten(found[0].better)
     return dict(zip(indices, zip(found[::2], found[1::2], strict=True), strict=True))
 
 
-def _limits(space: Space, measured: Curvature, watch: Watch) -> Search[tuple[Limits, Limits]]:
+def _limits(
+    space: Space, measured: Curvature, watch: Watch, restart: bool
+) -> Search[tuple[Limits, Limits]]:
     """The normal limits and the profiled ones.
 
     A normal interval gives way to a profile if another parameter's profile shows it too narrow,
@@ -81,14 +97,16 @@ def _limits(space: Space, measured: Curvature, watch: Watch) -> Search[tuple[Lim
     """
     optimum, normal = measured.optimum, _normal_limits(space, measured)
     others = [i for i in range(len(optimum.x)) if i not in normal]
-    profiled = yield from _profiles(space, optimum, others, watch)
+    profiled = yield from _profiles(space, optimum, others, watch, restart)
     half, held = Z95 * np.sqrt(np.diag(measured.covariance)), space.widened().on_bound(optimum.x)
     carried = np.zeros(len(half), bool)
     for i, ends in profiled.items():
         for end in ends:
             if end.furthest is not None:
                 carried |= np.abs(end.furthest - optimum.x) > (0.5 if held[i] else 1.2) * half
-    profiled |= yield from _profiles(space, optimum, [i for i in normal if carried[i]], watch)
+    profiled |= yield from _profiles(
+        space, optimum, [i for i in normal if carried[i]], watch, restart
+    )
     return {i: ends for i, ends in normal.items() if not carried[i]}, profiled
 
 
@@ -143,15 +161,12 @@ def estimate(
         normal: Limits = {}
         profiled: Limits = {}
         converged = optimum.predicted_gain <= CONVERGED
-        if converged and intervals:
-            normal, profiled = yield from _limits(space, measured, watch)
-        better = [
-            end.better for ends in profiled.values() for end in ends if end.better is not None
-        ]
-        if not (better and restart):
+        try:
+            if converged and intervals:
+                normal, profiled = yield from _limits(space, measured, watch, restart)
             break
-        optima = yield from together([maximise(space, start, FINE) for start in better])
-        x, converged = max(optima, key=lambda optimum: optimum.loglik).x, False
+        except _Beaten as better:
+            x, converged = better.x, False
 
     values = space.parameters(optimum.x).values()
     estimates = {name: Estimate(value, status="fixed") for name, value in space.fixed.items()}

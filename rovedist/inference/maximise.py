@@ -19,6 +19,7 @@ from rovedist.model.parameters import base_of
 
 SECANTS = 6
 WIDEST = 4.0
+FAR, PAST = 0.25, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +35,23 @@ class Optimum:
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's."""
+    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's.
+
+    If all that matters is how the maximum lies to a `target`, less is enough far from that.
+    """
 
     enough: float
     tolerance: float
     rounds: int
     label: str = "refinement"
+    target: float | None = None
+
+    def is_settled(self, at: Optimum) -> bool:
+        far = 0.0 if self.target is None else FAR * abs(at.loglik - self.target)
+        return at.predicted_gain <= max(self.enough, far)
+
+    def is_past(self, at: Optimum) -> bool:
+        return self.target is not None and at.loglik > self.target + PAST
 
 
 def predicted_gain(space: Space, x: Floats, gradient: Floats, curvature: Floats) -> float:
@@ -119,7 +131,12 @@ def maximise(
         )
         watch(loglik)
         rounds += 1
-        if here.predicted_gain <= stopping.enough or rounds > stopping.rounds or radius < 1e-6:
+        if (
+            stopping.is_settled(here)
+            or stopping.is_past(here)
+            or rounds > stopping.rounds
+            or radius < 1e-6
+        ):
             return here
         trial = space.project(x + _step_within(space, here, radius))
         step = trial - x

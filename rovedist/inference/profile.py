@@ -1,7 +1,7 @@
 """Profile-likelihood limits: how far a parameter can go, the others following, at 95%."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
-STOPPING = Stopping(enough=0.04, tolerance=1e-4, rounds=25, label="intervals")
+STOPPING = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
 BETTER = 0.1
 """A profile that rises this far above the optimum has found a better one."""
 LOOKS = 14
@@ -69,19 +69,19 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
-    sound = False
+    sound, stopping = False, replace(STOPPING, target=optimum.loglik - Z95**2 / 2)
     last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the optimum.
         start = inner_optimum.x + _follow(space, inner_optimum, index, side * (distance - inner))
         pinned = space.pinned(index, origin + side * distance)
-        found = yield from maximise(pinned, start, STOPPING)
-        if found.predicted_gain > STOPPING.enough:  # the ridge may have led into a corner
-            afresh = yield from maximise(pinned, optimum.x, STOPPING)
+        found = yield from maximise(pinned, start, stopping)
+        if not (stopping.is_settled(found) or stopping.is_past(found)):  # perhaps in a corner
+            afresh = yield from maximise(pinned, optimum.x, stopping)
             found = max(found, afresh, key=lambda reached: reached.loglik)
         if found.loglik > optimum.loglik + BETTER:
             return Limit(None, better=found.x)
-        settled = found.predicted_gain <= STOPPING.enough
+        settled = stopping.is_settled(found)
         drop = optimum.loglik - found.loglik - (found.predicted_gain if settled else 0.0)
         z = math.sqrt(max(2 * drop, 0.0))
         if z > Z95 and not settled:  # proves nothing: the others might yet make up for it

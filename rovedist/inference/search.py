@@ -62,8 +62,13 @@ class Value(NamedTuple):
 Search = Generator[list[Request], list[Value], Found]
 
 
-def together(searches: Sequence[Search[Found]]) -> Search[list[Found]]:
-    """Run searches in step, with their requests in one batch."""
+def together(
+    searches: Sequence[Search[Found]], decides: Callable[[Found], bool] = lambda _: False
+) -> Search[list[Found]]:
+    """Run searches in step, with their requests in one batch.
+
+    If what one finds `decides` the matter, that is returned alone and at once.
+    """
     found: dict[int, Found] = {}
     answers: dict[int, list[Value] | None] = dict.fromkeys(range(len(searches)))
     while True:
@@ -73,6 +78,8 @@ def together(searches: Sequence[Search[Found]]) -> Search[list[Found]]:
                 asked[index] = searches[index].send(answer)  # type: ignore[arg-type]
             except StopIteration as stop:
                 found[index] = stop.value
+                if decides(stop.value):
+                    return [stop.value]
         if not asked:
             return [found[index] for index in range(len(searches))]
         values = iter((yield [request for requests in asked.values() for request in requests]))

@@ -34,23 +34,23 @@ class Generation:
         return self.best_positions[np.argsort(-self.best_logliks, kind="stable")[:count]]
 
 
-def _evaluate(space: Space, positions: Floats) -> Search[Floats]:
+def _evaluate(space: Space, weight: float, positions: Floats) -> Search[Floats]:
     values = yield [space.request(x, TOLERANCE, False, "likelihood") for x in positions]
-    return np.array([value.loglik for value in values])
+    return weight * np.array([value.loglik for value in values])
 
 
-def _first(space: Space, particles: int, seed: Sequence[int]) -> Search[Generation]:
+def _first(space: Space, weight: float, particles: int, seed: Sequence[int]) -> Search[Generation]:
     rng = np.random.default_rng(seed)
     spread = np.array([axis.spread for axis in space.axes])
     positions = space.typical() + spread * rng.normal(size=(particles, len(spread)))
     positions = np.array([space.typical(), *map(space.project, positions[1:])])
     velocities = 0.5 * spread * rng.normal(size=positions.shape)
-    logliks = yield from _evaluate(space, positions)
+    logliks = yield from _evaluate(space, weight, positions)
     state = dict(rng.bit_generator.state)
     return Generation(1, positions, velocities, logliks, positions, logliks, state)
 
 
-def _next(space: Space, last: Generation) -> Search[Generation]:
+def _next(space: Space, weight: float, last: Generation) -> Search[Generation]:
     rng = np.random.default_rng()
     rng.bit_generator.state = last.random_state
     everyone = np.arange(len(last.positions))
@@ -61,7 +61,7 @@ def _next(space: Space, last: Generation) -> Search[Generation]:
     velocities += own * (last.best_positions - last.positions) + social * (leaders - last.positions)
     fastest = 1.5 * np.array([axis.spread for axis in space.axes])
     positions = np.array([*map(space.project, last.positions + velocities.clip(-fastest, fastest))])
-    logliks = yield from _evaluate(space, positions)
+    logliks = yield from _evaluate(space, weight, positions)
     return Generation(
         last.number + 1,
         positions,
@@ -80,9 +80,15 @@ def swarm(
     seed: Sequence[int],
     last: Generation | None,
     save: Callable[[Generation], None],
+    weight: float = 1.0,
 ) -> Search[Generation]:
-    """Run to the given generation, going on from `last` if there is one."""
+    """Run to the given generation, going on from `last` if there is one.
+
+    Log-likelihoods are multiplied by `weight`, so that those of a sample stand for all steps.
+    """
     while last is None or last.number < generations:
-        last = yield from (_first(space, particles, seed) if last is None else _next(space, last))
+        last = yield from (
+            _first(space, weight, particles, seed) if last is None else _next(space, weight, last)
+        )
         save(last)
     return last

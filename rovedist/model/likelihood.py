@@ -9,6 +9,7 @@ steps have the same `k Q`, and each is summed on its own.
 
 import time
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -66,6 +67,7 @@ class Likelihood:
         self.track_blocks = cache(self._blocks_near_track)
         self.stretches = cache(self._stretches)
         self.region_terms = cache(self._region_terms)
+        self.within = lru_cache(maxsize=4)(self._within)
         self.route = lru_cache(maxsize=3 * len(tracks))(self._route)
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # evaluation's temporary arrays would fault all their pages in again.
@@ -80,6 +82,14 @@ class Likelihood:
     ) -> "Evaluation":
         """Without `shared`, each animal gets FFTs of its own, which is cheaper for a single one."""
         return Evaluation(self, parameters, tolerance, gradient, shared)
+
+    def _within(self, animals: tuple[int, ...], spans: tuple[Span, ...]) -> "Likelihood":
+        """Of only these steps, whose regions are smaller. Its animals go by their places here."""
+        tracks = [
+            replace(track, unscored=(*track.unscored, (0, start), (stop, len(track.rows))))
+            for track, (start, stop) in zip((self.tracks[it] for it in animals), spans, strict=True)
+        ]
+        return Likelihood(self.spec, tracks, self.block_cache, self.folder)
 
     def _route(self, animal: int, span: Span | None) -> "_Route":
         track = self.tracks[animal]

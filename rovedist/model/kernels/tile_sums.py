@@ -27,8 +27,11 @@ from rovedist.model.kernels.vector import (
     total,
 )
 
-FAINT = 1e-6
-"""Derivatives leave out a tile in which no lane has this share of the step's weight so far."""
+FAINT, FAINTEST = 3e-6, 2e-7
+"""Derivatives leave out a tile in which no lane has a share of the remembered mass so far. It is a
+thousandth of the tolerance, within these."""
+OWN_CELL = 0.01
+"""About the least share of a step's plain weight that lies in the animal's cell."""
 
 
 @part
@@ -81,7 +84,12 @@ def _add_derivatives(
     left, left_derivative = fade(memories[0], inputs.reference, tile, start + at)
     stored = weights * load_flat(memories[0].planes, (tile, 0, 0), weights)
     known = peek(segment.totals, (0, at)) - peek(segment.totals, (1, at))
-    least = FAINT * (peek(segment.plain, (at,)) + known)
+    own = (
+        OWN_CELL
+        * peek(segment.plain, (at,))
+        * min(inputs.reference.learning / inputs.baseline, 100)
+    )
+    least = min(max(inputs.tolerance / 1000, FAINTEST), FAINT) * max(known, own)
     if not above((left - left_derivative) * folded(stored), least):
         return
     weighted = blank(sums)
