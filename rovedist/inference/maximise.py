@@ -19,7 +19,8 @@ from rovedist.model.parameters import base_of
 
 SECANTS = 6
 WIDEST = 4.0
-FAR, PAST = 0.25, 0.9
+CORRECTIONS, SHORT = 2, 0.3
+"""A step that has slid off a ridge may climb back so often, by this share of its length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +36,15 @@ class Optimum:
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's.
-
-    If all that matters is how the maximum lies to a `target`, less is enough far from that.
-    """
+    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's."""
 
     enough: float
     tolerance: float
     rounds: int
     label: str = "refinement"
-    target: float | None = None
 
-    def is_settled(self, at: Optimum) -> bool:
-        far = 0.0 if self.target is None else FAR * abs(at.loglik - self.target)
-        return at.predicted_gain <= max(self.enough, far)
-
-    def is_past(self, at: Optimum) -> bool:
-        return self.target is not None and at.loglik > self.target + PAST
+    def is_reached(self, at: Optimum) -> bool:
+        return at.predicted_gain <= self.enough
 
 
 def predicted_gain(space: Space, x: Floats, gradient: Floats, curvature: Floats) -> float:
@@ -138,10 +131,20 @@ def maximise(
             or radius < 1e-6
         ):
             return here
-        trial = space.project(x + _step_within(space, here, radius))
-        step = trial - x
+        planned = _step_within(space, here, radius)
+        trial, expected = space.curved(x, planned), gain(gradient, curvature, planned)
         new_loglik, new_gradient, new_information = yield from look(trial)
-        gained, expected = new_loglik - loglik, gain(gradient, curvature, step)
+        reach = float(np.linalg.norm(planned))
+        for _ in range(CORRECTIONS):
+            if not 0.01 < (lacking := loglik + expected / 2 - new_loglik) < np.inf:
+                break
+            there = Optimum(trial, new_loglik, new_gradient, new_information, np.inf)
+            back = _step_within(space, there, SHORT * reach)
+            if gain(new_gradient, new_information, back) < lacking:
+                break
+            trial = space.project(trial + back)
+            new_loglik, new_gradient, new_information = yield from look(trial)
+        step, gained = trial - x, new_loglik - loglik
         by_gradient = float((gradient + new_gradient) @ step / 2)
         if max(abs(gained), abs(by_gradient), expected) < 0.01:
             gained = (
@@ -154,7 +157,7 @@ def maximise(
             radius = min(max(radius, 2.5 * length), WIDEST)
         if gained > -max(expected, 1.0):
             secants = [*secants, (step, gradient - new_gradient)][-SECANTS:]
-        if expected > 30:
-            secants = []  # the surface is another one so far away
+        if expected > 30 or np.abs(step - planned).max() > 1e-3 * reach:
+            secants = []  # the surface is another one so far away, or round a bend
         if gained > 0:
             x, loglik, gradient, information = trial, new_loglik, new_gradient, new_information

@@ -1,7 +1,7 @@
 """Profile-likelihood limits: how far a parameter can go, the others following, at 95%."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
-STOPPING = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
+DROP = Z95**2 / 2
 BETTER = 0.1
 """A profile that rises this far above the optimum has found a better one."""
 LOOKS = 14
@@ -30,6 +30,21 @@ class Limit:
     at_bound: bool = False
     furthest: Floats | None = None
     better: Floats | None = None
+
+
+@dataclass(frozen=True)
+class _Stopping(Stopping):
+    """Only near the limit does it matter just how far the profile is below the `top`."""
+
+    top: float = 0.0
+
+    def is_settled(self, at: Optimum) -> bool:
+        return at.predicted_gain <= max(self.enough, abs(self.top - DROP - at.loglik) / 4)
+
+    def is_reached(self, at: Optimum) -> bool:
+        """Any point well within the limit will do, unless it may lead to a better optimum."""
+        inside = self.top - 1 < at.loglik < self.top + 3 * BETTER - at.predicted_gain
+        return inside or at.loglik > self.top + BETTER or self.is_settled(at)
 
 
 def _cornered(space: Space, at: Optimum, index: int) -> bool:
@@ -69,14 +84,14 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
-    sound, stopping = False, replace(STOPPING, target=optimum.loglik - Z95**2 / 2)
+    sound, stopping = False, _Stopping(0.04, 1e-3, 25, "intervals", optimum.loglik)
     last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the optimum.
         start = inner_optimum.x + _follow(space, inner_optimum, index, side * (distance - inner))
         pinned = space.pinned(index, origin + side * distance)
         found = yield from maximise(pinned, start, stopping)
-        if not (stopping.is_settled(found) or stopping.is_past(found)):  # perhaps in a corner
+        if not stopping.is_reached(found):  # the ridge may have led into a corner
             afresh = yield from maximise(pinned, optimum.x, stopping)
             found = max(found, afresh, key=lambda reached: reached.loglik)
         if found.loglik > optimum.loglik + BETTER:
