@@ -124,12 +124,7 @@ def maximise(
         )
         watch(loglik)
         rounds += 1
-        if (
-            stopping.is_settled(here)
-            or stopping.is_past(here)
-            or rounds > stopping.rounds
-            or radius < 1e-6
-        ):
+        if stopping.is_reached(here) or rounds > stopping.rounds or radius < 1e-6:
             return here
         planned = _step_within(space, here, radius)
         trial, expected = space.curved(x, planned), gain(gradient, curvature, planned)

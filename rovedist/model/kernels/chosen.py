@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rovedist.model.grid import Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import BASELINE, REFERENCE, TERMS, WORKING, KernelInputs
 from rovedist.model.kernels.jit import part
@@ -10,6 +11,7 @@ from rovedist.model.kernels.memory import UNKNOWN, Memory, TileHabitat, cell_of,
 from rovedist.model.kernels.vector import peek
 
 
+@by_reference
 class Animal(NamedTuple):
     """Its memory maps, the `inputs` that they are made with, and its rows and columns."""
 
@@ -19,6 +21,7 @@ class Animal(NamedTuple):
     track: Ints
 
 
+@by_reference
 class StepValues(NamedTuple):
     """Steps' log-likelihoods, and their (parameter, step) derivatives if those are wanted."""
 

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from rovedist.model.grid import MISSING, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.habitat import term_at
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
@@ -22,6 +23,7 @@ class State(NamedTuple):
     persistence: float
 
 
+@by_reference
 class Scoring(NamedTuple):
     """`rows` is (state, time): the place in `out` for each step, or -1.
 

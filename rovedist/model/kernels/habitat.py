@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.vector import (
     LANES,
@@ -24,6 +25,7 @@ from rovedist.model.spec import ModelSpec, Term
 NO_BAND, DATED = TO_CENTRE - 1, TO_CENTRE - 2
 
 
+@by_reference
 class HabitatBlocks(NamedTuple):
     """Block (i, j) is `values[slots[i - top, j - left]]`; a slot of -1 means no data."""
 
@@ -33,6 +35,7 @@ class HabitatBlocks(NamedTuple):
     values: NDArray[np.float32]
 
 
+@by_reference
 class Habitat(NamedTuple):
     """The score of a cell is the sum of `coefficients` times terms.
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, ROUNDING, Floats
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.movement import distances
@@ -35,6 +36,7 @@ UNKNOWN = -(2**30)
 """The stamp of a tile that has learnt nothing yet."""
 
 
+@by_reference
 class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
@@ -57,6 +59,7 @@ class LearningRule(NamedTuple):
     limits: Floats
 
 
+@by_reference
 class TileHabitat(NamedTuple):
     """The habitat under the maps, filled in tile by tile as the animal comes near.
 
@@ -73,6 +76,7 @@ class TileHabitat(NamedTuple):
     terms: NDArray[np.float32]
 
 
+@by_reference
 class Memory(NamedTuple):
     """One memory map. `values[tile]` was quality times memory at time `stamps[tile]`.
 

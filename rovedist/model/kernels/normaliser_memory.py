@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import MISSING, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks
@@ -62,6 +63,7 @@ RUN = 128
 """Tiles after which the masses go on in double precision."""
 
 
+@by_reference
 class Scoring(NamedTuple):
     """`rows` has each time's place in `habitat` and in `out`, or -1. `out` starts at 0."""
 

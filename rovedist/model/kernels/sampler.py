@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import MISSING, Floats
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import KernelInputs
 from rovedist.model.kernels.jit import part
@@ -53,6 +54,7 @@ class Offsets(NamedTuple):
         return cls(np.cumsum(both_sides), -movement.highest_outside()[1:], beyond)
 
 
+@by_reference
 class Changing(NamedTuple):
     """The habitat terms that change with time: their (time, term) `coefficients`, and the most that
     they add to a score at each time."""

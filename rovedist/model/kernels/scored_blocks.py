@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
 from rovedist.model.kernels.jit import kernel, part
 from rovedist.model.kernels.memory import ACROSS, TILE
@@ -26,6 +27,7 @@ ROOM = 256
 """The blocks that are kept for other animals, unless one animal needs more."""
 
 
+@by_reference
 class ScoredBlocks(NamedTuple):
     """`pages` is laid out like the habitat blocks' slots, and indexes the other arrays.
 

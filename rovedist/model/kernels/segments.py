@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at, slot_of
 from rovedist.model.kernels.jit import part
@@ -35,6 +36,7 @@ CHOSEN, SEEN = 2, 3
 NEAR_A_FIX, UNDER_A_FIX = 1, 2
 
 
+@by_reference
 class Segment(NamedTuple):
     """Room for the work on one segment. The arrays down to `sums` go by time.
 

@@ -13,6 +13,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.habitat import term_along
 from rovedist.model.kernels.inputs import (
@@ -72,6 +73,7 @@ DOUBLE_RANGE = 150.0
 """If the animal's own group is further below the bound than this, the true peak is looked for."""
 
 
+@by_reference
 class Scratch(NamedTuple):
     """Each group's `bounds` and first cell, one group's `weights`, and the derivatives' `sums`."""
 

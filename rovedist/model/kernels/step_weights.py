@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import (
     BlockTerm,
     Habitat,
@@ -39,6 +40,7 @@ from rovedist.model.kernels.vector import (
 )
 
 
+@by_reference
 class Kernel(NamedTuple):
     """A Movement's tables, with a further margin of a group to each side.
 
@@ -78,6 +80,7 @@ def _inverse(middle: int, precision: Any) -> NDArray[Any]:
     return np.divide(1, distances, where=distances > 0, out=np.zeros(distances.shape, precision))
 
 
+@by_reference
 class Field(NamedTuple):
     """All that the weights follow from, for the steps of one stratum and one set of dated maps.
 

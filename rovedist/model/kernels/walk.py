@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
+from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import KernelInputs
 from rovedist.model.kernels.jit import kernel, part
@@ -18,6 +19,7 @@ from rovedist.model.kernels.tile_search import TileList
 from rovedist.model.parameters import Parameters
 
 
+@by_reference
 class Itinerary(NamedTuple):
     """Cells before `known` are given and the rest are drawn; `track` has rows, then columns.
 
@@ -32,6 +34,7 @@ class Itinerary(NamedTuple):
     moves: Ints
 
 
+@by_reference
 class Moves(NamedTuple):
     """How an animal moves in each stratum: the tables of its Movement and Offsets, stacked."""
 
