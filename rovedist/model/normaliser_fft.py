@@ -47,6 +47,7 @@ def habitat_sums(
     lacking[1], places = bool(columns), np.array([region.rows, region.cols])
     tails = movement.mass_outside()
     tail = inputs.tolerance * min(TAIL_SHARE, math.exp(min(usual - ceiling, 0)) / 40)
+    tail = min(tail, 1e-5) if columns else tail  # derivatives by the kernel are largest out there
     attempts = [(np.float32, max(tail, 1e-16)), (np.float64, max(tail / 100, 1e-16))]
     for precision, least in attempts + [(np.float64, 1e-16)] * (tail > 1e-14):
         radius, single = int(np.argmax(tails[1:] <= least * tails[0])), precision == np.float32

@@ -51,6 +51,13 @@ def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
         TYPICAL,
         replace(TYPICAL, learning="linear", reference_learning=9.0, step_shape=0.6),
         replace(TYPICAL, working_decay=1.0, reference_decay=0.0),
+        replace(
+            TYPICAL,
+            baseline=1e-7,
+            working_learning=0.2999,
+            working_decay=0.05,
+            working_falloff=0.03,
+        ),
         replace(TYPICAL, habitat={"height": 60.0, "height^2": 9.0, "forest": -80.0}),
     ],
 )
@@ -73,6 +80,16 @@ def test_derivatives_match_differences_of_the_twin(p, length):
     np.testing.assert_allclose(
         found.information[columns][:, columns] / scale, scores @ scores.T / scale, atol=1e-3
     )
+
+
+def test_the_derivatives_of_a_faint_and_wide_memory_are_whole():
+    land = world(2, size=70, length=200, animals=1, max_step=900.0, learning=600.0)
+    p = replace(TYPICAL, step_rate=0.003, baseline=1e4, reference_falloff=0.004)
+    found, twin = land.likelihood().at(p, gradient=True).animal(0), land.twin(p)
+    moved = land.twin(replace(p, reference_falloff=0.004 * math.exp(1e-3)))
+    scores = (moved.logliks(land.fixes[0]) - twin.logliks(land.fixes[0])) / 1e-3
+    error = found.gradient[land.spec.names.index("reference_falloff")] - scores.sum()
+    assert abs(error) < 0.01 * np.linalg.norm(scores)
 
 
 def test_a_step_of_exactly_max_step_counts_despite_rounding():

@@ -1,0 +1,105 @@
+"""The habitat's sums on two grids, against a plain convolution in double precision."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
+from scipy.signal import fftconvolve
+
+from rovedist.model import normaliser_fft
+from rovedist.model.convolution import Convolution, DirectSums, SplitKernel
+from rovedist.model.kernels.movement import movement
+from rovedist.model.parameters import Parameters
+from tests.worlds import TYPICAL, world
+
+SIDE, MIDDLE = 384, 192
+
+
+def quadrant_of(scale, shape, reach):
+    table = movement(1 / scale, shape, reach, 1.0, False)
+    return table.weights[: reach + 1, table.middle : table.middle + reach + 1]
+
+
+def whole(quadrant):
+    away = np.abs(np.arange(1 - len(quadrant), len(quadrant)))
+    return quadrant[away][:, away]
+
+
+@settings(max_examples=60)
+@given(
+    st.floats(1, 3000),
+    st.sampled_from([0.1, 0.6, 1.0, 2.0, 5.0, 20.0]),
+    st.integers(3, 150),
+    st.sampled_from([2, 4, 8]),
+    st.integers(0, 63),
+)
+def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, spacing, phase):
+    """One cell of 1 shows the error at each distance, and the worst field has that error's sign."""
+    quadrant, source = quadrant_of(scale, shape, reach), MIDDLE + np.array(divmod(phase, 8))
+    kernel, field = SplitKernel(quadrant, spacing), np.zeros((SIDE, SIDE), np.float32)
+    field[*source] = 1
+    inner = np.indices((SIDE - 64, SIDE - 64)).reshape(2, -1) + 32
+    found = Convolution([kernel], spacing, field.shape, np.float32, inner)(field)[0]
+    exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*inner]
+    field[*inner] = np.sign(found - exact)  # the sum at u from x is the sum at x from u
+    at = source[:, None]
+    worst = Convolution([kernel], spacing, field.shape, np.float32, at)(field)[0, 0]
+    exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*source]
+    assert abs(worst - exact) <= kernel.error(np.float32)
+
+
+@pytest.mark.parametrize("reach", [5, 70, 300])
+def test_direct_sums_stop_at_the_edges_of_the_field(reach):
+    rng, quadrant = np.random.default_rng(1), quadrant_of(60, 1.2, reach)
+    field, cells = (
+        rng.random((150, 192), np.float32),
+        np.array([[0, 149, 70, 3], [0, 191, 64, 130]]),
+    )
+    exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*cells]
+    np.testing.assert_allclose(DirectSums([quadrant], cells)(field)[0], exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("tolerance", "spacing"), [(1e-5, 2), (1e-3, 4), (0.1, 8)])
+def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(
+    tolerance, spacing, monkeypatch
+):
+    land = world(3, size=260, length=150, animals=1, max_step=2600.0, stride=25)
+    land.layers[0] = np.where(
+        np.isnan(land.layers[0]), np.nan, 8 * gaussian_filter(np.nan_to_num(land.layers[0]), 3)
+    )
+    p, used = Parameters(0.004, 1.1, habitat={"height": 0.2, "height^2": -0.1, "forest": 0.3}), []
+    monkeypatch.setattr(normaliser_fft, "DIRECT", 0)
+    monkeypatch.setattr(
+        normaliser_fft, "Convolution", lambda *it: used.append(it[1]) or Convolution(*it)
+    )
+    found = land.likelihood().at(p, tolerance, gradient=True).animal(0)
+    expected = land.twin(p).logliks(land.fixes[0])
+    np.testing.assert_allclose(found.steps, expected, atol=tolerance)
+    assert used == [spacing, 8]
+    for name, value in p.values().items():
+        if name.startswith(("step", "habitat")):
+            moved = value * np.exp(1e-6) if name.startswith("step") else value + 1e-6
+            twin = land.twin(Parameters.from_values(p.values() | {name: moved}, p.learning))
+            scores = (twin.logliks(land.fixes[0]) - expected) / 1e-6
+            error = found.gradient[land.spec.names.index(name)] - scores.sum()
+            assert abs(error) < 1e-3 * np.linalg.norm(scores)
+
+
+@pytest.mark.parametrize("hole", [False, True])
+def test_without_terms_the_sum_is_the_kernels_own_unless_land_is_missing(hole):
+    land = world(2, size=40, length=80, animals=1)
+    land.fixes = [[fix and (fix[0] + 100, fix[1] + 100) for fix in land.fixes[0]]]
+    land.layers, land.corner = np.zeros((2, 256, 256), np.float32), (0, 0)
+    if hole:
+        land.layers[:, 95:100, 90:140] = np.nan
+    p, land.spec = replace(TYPICAL, habitat={}), replace(land.spec, terms=())
+    likelihood = land.likelihood()
+    assert (likelihood.region_terms(None, 0) is None) != hole
+    found = likelihood.at(p, gradient=True).animal(0)
+    expected = land.twin(p).logliks(land.fixes[0])
+    np.testing.assert_allclose(found.steps, expected, atol=1e-5)
+    moved = land.twin(replace(p, step_shape=p.step_shape * np.exp(1e-6))).logliks(land.fixes[0])
+    assert found.gradient[1] == pytest.approx((moved - expected).sum() / 1e-6, abs=2e-3)
