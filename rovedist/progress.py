@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from rich import progress as bars
-from rich.console import Console
+if TYPE_CHECKING:
+    from rich import progress as bars
 
 LINE_EVERY = 10.0
 """Seconds between a log's lines within one stage."""
@@ -62,7 +63,7 @@ class Lines(Progress):
 
 
 class _Bar(Progress):
-    def __init__(self, display: bars.Progress):
+    def __init__(self, display: "bars.Progress"):
         self._display, self._stage = display, ""
         self._task = display.add_task("starting", total=None, best="")
 
@@ -85,6 +86,9 @@ def shown() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield Lines()
         return
+    from rich import progress as bars  # slow to import, and only a terminal needs it
+    from rich.console import Console
+
     columns = (
         bars.TextColumn("{task.description}"),
         bars.BarColumn(bar_width=20),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json
+from rovedist.cli.common import Command, check_study_file, json_option, print_json
 
 
 @click.command("check", cls=Command)
@@ -27,6 +27,8 @@ from rovedist.cli.common import Command, json_option, print_json
 @json_option
 def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json: bool) -> None:
     """Show what STUDY would fit, and what became of each row."""
+    check_study_file(study)
+
     from rovedist.commands.check import check
     from rovedist.report.data_summary import data_summary_text
 

@@ -55,6 +55,13 @@ class Command(click.Command):
         raise click.exceptions.Exit(status)
 
 
+def check_study_file(study: Path) -> None:
+    """Refuse a bad one at once: what reads tracks and layers takes a second to import."""
+    from rovedist.study.inputs import Inputs
+
+    Inputs.read(study).check()
+
+
 def named_values(
     _: click.Context, option: click.Parameter, values: Sequence[str]
 ) -> dict[str, str]:

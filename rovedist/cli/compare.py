@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, seed_option, study_argument
+from rovedist.cli.common import (
+    Command,
+    check_study_file,
+    json_option,
+    print_json,
+    seed_option,
+    study_argument,
+)
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
 
@@ -27,6 +34,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Refit STUDY without each part of the model, and compare by AIC."""
+    check_study_file(study)
+
     from rovedist.commands.compare import compare
     from rovedist.progress import shown
     from rovedist.report.comparison import comparison_text

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, seed_option
+from rovedist.cli.common import Command, check_study_file, json_option, print_json, seed_option
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
 from rovedist.errors import InputError
@@ -30,17 +30,22 @@ def command(
         raise InputError("Give either a study file or --example.")
     if study and out is None:
         raise InputError("Give --out, the folder for the run, as in --out run.")
+    if study:
+        check_study_file(study)
 
     from rovedist.commands.fit import fit
     from rovedist.progress import shown
     from rovedist.report.estimates import result_text
-    from rovedist.simulation.synthetic import TRUTH, example_study
 
-    out = out or Path("example-run")
+    out, truth = out or Path("example-run"), None
     with shown() as progress:
-        result = fit(study or example_study(out), out, seed, compute, progress)
+        if study is None:
+            from rovedist.simulation.synthetic import TRUTH, example_study
+
+            study, truth = example_study(out), TRUTH.values()
+        result = fit(study, out, seed, compute, progress)
     if as_json:
         print_json(result.to_json())
     else:
-        click.echo("\n" + result_text(result, TRUTH.values() if example else None))
+        click.echo("\n" + result_text(result, truth))
         click.echo(f"\nThe report is {out / 'report.html'}")

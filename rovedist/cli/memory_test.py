@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, study_argument
+from rovedist.cli.common import Command, check_study_file, json_option, print_json, study_argument
 
 
 @click.command("memory-test", cls=Command)
@@ -13,6 +13,8 @@ from rovedist.cli.common import Command, json_option, print_json, study_argument
 @json_option
 def command(study: Path, as_json: bool) -> None:
     """Test whether the animals of STUDY use memory, without fitting the model."""
+    check_study_file(study)
+
     from rovedist.commands.memory_test import memory_test
     from rovedist.results.verdict import memory_verdict
 

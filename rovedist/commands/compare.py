@@ -11,7 +11,7 @@ from rovedist.errors import InputError
 from rovedist.progress import Progress
 from rovedist.results.comparison import Comparison, comparison_of
 from rovedist.store.holding import claim
-from rovedist.store.run import STORE
+from rovedist.store.metadata import STORE
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 

@@ -12,8 +12,9 @@ from rovedist.progress import Progress
 from rovedist.report.data_summary import data_summary_text
 from rovedist.results.estimates import Result
 from rovedist.store.holding import claim
+from rovedist.store.metadata import STORE
 from rovedist.store.resume import study_for
-from rovedist.store.run import STORE, Run
+from rovedist.store.run import Run
 from rovedist.study.edge import check_edge
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study

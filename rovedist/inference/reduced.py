@@ -1,10 +1,15 @@
 """The reduced models of the paper's Table 1, and a rival with a fixed home range."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rovedist.model.parameters import HABITAT, STATE, Learning, base_of, levels_of
-from rovedist.model.spec import ModelSpec
+
+if TYPE_CHECKING:  # `status` needs the names, and goes without numpy
+    from rovedist.model.spec import ModelSpec
 
 FULL, NO_MEMORY, FIXED_CENTRE = "full", "no-memory", "fixed-centre"
 RANDOM_EFFECTS = "random-effects"

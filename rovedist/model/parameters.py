@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 Held = TypeVar("Held")
 Learning = Literal["saturating", "linear"]
+Edge = Literal["barrier", "open"]
 Scale = Literal["log", "shifted_log", "linear", "logit"]
 MEMORIES = ("reference", "working")
 TRAITS = ("learning", "decay", "falloff")

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Literal
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from rovedist.model.parameters import (
     ORDERED,
     STATE,
     TABLE,
+    Edge,
     Learning,
     Parameters,
     base_of,
@@ -27,8 +27,6 @@ from rovedist.model.parameters import (
     value_at,
     with_levels,
 )
-
-Edge = Literal["barrier", "open"]
 
 
 @dataclass(frozen=True)

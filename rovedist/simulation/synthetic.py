@@ -19,8 +19,8 @@ from rovedist.model.simulator import Simulator
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.simulation.pipeline import Start, replicate
 from rovedist.store.files import write_csv, write_text
+from rovedist.store.metadata import STORE
 from rovedist.store.rasters import new_geotiff
-from rovedist.store.run import STORE
 
 CELL, CRS = 25.0, "EPSG:3035"
 START = np.datetime64("2024-03-01T00:00:00")

@@ -11,9 +11,6 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from zarr.core.buffer import Buffer
-from zarr.storage import LocalStore, WrapperStore
-
 from rovedist.store.files import write_text
 
 LIST = "checksums/zarr.json"
@@ -68,6 +65,13 @@ def adopt(store: Path, path: str = "") -> None:
     write_text(store / LIST, _text(allowed))
 
 
+def allow(store: Path, key: str, checksum: str, only: bool) -> None:
+    """Before a file is written, beside what it was; and afterwards as its `only` checksum."""
+    allowed = _load(store)
+    allowed[key] = [checksum] if only else [*allowed.get(key, [ABSENT]), checksum]
+    write_text(store / LIST, _text(allowed))
+
+
 def forget(store: Path, path: str) -> None:
     """Before the files under a path are removed."""
     allowed = _load(store)
@@ -89,34 +93,3 @@ def damaged(store: Path, wanted: Callable[[str], bool]) -> dict[str, str]:
         return faults
     except DamagedList:
         return {LIST: "is unreadable" if os.path.lexists(store / LIST) else "is missing"}
-
-
-class OneWriterStore(WrapperStore[LocalStore]):
-    """Makes no hard links, which exFAT and SMB lack. zarr uses them against a second writer."""
-
-    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
-        if not await self.exists(key):
-            await self.set(key, value)
-
-
-class CheckedStore(OneWriterStore):
-    """Keeps the checksums of all that is written through it."""
-
-    def _allow(self, key: str, checksum: str, only: bool) -> None:
-        allowed = _load(self._store.root)
-        allowed[key] = [checksum] if only else [*allowed.get(key, [ABSENT]), checksum]
-        write_text(self._store.root / LIST, _text(allowed))
-
-    async def set(self, key: str, value: Buffer) -> None:
-        checksum = f"{zlib.crc32(value.to_bytes()):08x}"
-        self._allow(key, checksum, only=False)
-        await super().set(key, value)
-        self._allow(key, checksum, only=True)
-
-    async def delete(self, key: str) -> None:
-        forget(self._store.root, key)
-        await super().delete(key)
-
-    async def delete_dir(self, prefix: str) -> None:
-        forget(self._store.root, prefix)
-        await super().delete_dir(prefix)

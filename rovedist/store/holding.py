@@ -12,14 +12,16 @@ from zarr.storage import LocalStore
 
 from rovedist.errors import InputError
 from rovedist.store.arrays import remove_partial_chunks
-from rovedist.store.checksums import LIST, OneWriterStore, adopt
+from rovedist.store.checksums import LIST, adopt
 from rovedist.store.damage import faults_of, is_vital, notice, part_of
 from rovedist.store.files import staged, sweep
 from rovedist.store.fingerprint import fingerprint
 from rovedist.store.format_1 import unreadable_parts
 from rovedist.store.lock import exclusive
-from rovedist.store.run import DEFAULT_SEED, STORE, Run, versions
+from rovedist.store.metadata import STORE
+from rovedist.store.run import DEFAULT_SEED, Run, versions
 from rovedist.store.studies import write_positions, write_study
+from rovedist.store.writers import OneWriterStore
 from rovedist.study.study import Study
 
 OUTPUTS = (

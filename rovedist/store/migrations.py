@@ -1,7 +1,8 @@
 """Runs of earlier formats.
 
 A migration changes a group's attributes, and may be applied twice. A reader applies it as it reads.
-A command that holds the run writes the result, and the new version last.
+A command that holds the run writes the result, and the new version last. Each imports what
+only it needs, so that a run of the present format is quick to open.
 """
 
 from collections.abc import Callable
@@ -9,13 +10,10 @@ from dataclasses import asdict
 from typing import Any
 
 from rovedist.inference.reduced import FULL
-from rovedist.study.layers.landscape import layer_transforms, sources_of
-from rovedist.study.models import spaces_of
+from rovedist.store.metadata import FORMAT_VERSION
 from rovedist.study.study import Study
 
 Attributes = dict[str, Any]
-
-FORMAT_VERSION = 3
 
 STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
     1: {
@@ -35,6 +33,8 @@ def _fit_from_1(fit: Attributes, study: Study, model: str, alone: bool = False) 
     """
     if "axes" in fit:
         return fit
+    from rovedist.study.models import spaces_of
+
     space = spaces_of(study)[model]
     values = {name: float(it["estimate"]) for name, it in fit["estimates"].items()}
     bounds = dict(zip(space.names, space.bounds_at(space.point(values)), strict=True))
@@ -67,6 +67,8 @@ def _from_2(path: str, notes: Attributes, study: Callable[[], Study]) -> Attribu
     """Format 2 had the paper's model only."""
     if path != "study":
         return notes
+    from rovedist.study.layers.landscape import layer_transforms, sources_of
+
     settings = {"turning": False, "dated": [], "factors": []} | notes["settings"]
     sources = sources_of(layer_transforms(notes["sources"]))
     plain: Attributes = {"series": [], "periods": {}, "covariates": []}

@@ -4,10 +4,9 @@ from rovedist.inference.laplace import Quadratics
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
 from rovedist.store.arrays import put, read
+from rovedist.store.metadata import POPULATION
 from rovedist.store.run import Run
 
-PATH = "population"
-"""That of a study with `random` parameters."""
 _DIMENSIONS = (
     ["animal", "parameter"],
     ["animal"],
@@ -16,7 +15,7 @@ _DIMENSIONS = (
 )
 
 
-def save_population(run: Run, population: Population, path: str = PATH) -> None:
+def save_population(run: Run, population: Population, path: str = POPULATION) -> None:
     """The attributes come last, and mark the group whole."""
     run.discard(path)
     group = run.root.require_group(path)
@@ -28,11 +27,11 @@ def save_population(run: Run, population: Population, path: str = PATH) -> None:
     run.note(path, loglik=run.finished_fit().loglik, fit=population.fit.to_json(), spreads=spreads)
 
 
-def population_of(run: Run, path: str = PATH) -> Population | None:
+def population_of(run: Run, path: str = POPULATION) -> Population | None:
     """That of the run's present fit, if there is one."""
-    notes, pooled = run.notes(path), run.fit()
-    if pooled is None or notes.get("loglik") != pooled.loglik:
+    if not run.belongs_to_fit(path):
         return None
+    notes = run.notes(path)
     return Population(
         Fit.from_json(notes["fit"]),
         {name: Estimate.from_json(it) for name, it in notes["spreads"]},

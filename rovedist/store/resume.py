@@ -8,8 +8,9 @@ import numpy as np
 
 from rovedist.errors import InputError
 from rovedist.store.damage import is_vital
+from rovedist.store.metadata import STORE
 from rovedist.store.migrations import STUDY_DEFAULTS
-from rovedist.store.run import STORE, Run
+from rovedist.store.run import Run
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.landscape import layer_transforms, sources_of
 from rovedist.study.layers.map_dates import with_maps

@@ -13,23 +13,23 @@ from zarr.storage import LocalStore
 from rovedist.errors import InputError
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
-from rovedist.store.checksums import LIST, CheckedStore, forget
-from rovedist.store.damage import faults_of, refusal
-from rovedist.store.files import file_name
+from rovedist.store.checksums import LIST, forget
+from rovedist.store.damage import refusal
 from rovedist.store.fingerprint import VERSION as FINGERPRINT_VERSION
 from rovedist.store.fingerprint import fingerprint
 from rovedist.store.journal import Journal, open_journal
-from rovedist.store.migrations import FORMAT_VERSION, migrated
+from rovedist.store.metadata import FORMAT_VERSION, Metadata, model_path
+from rovedist.store.migrations import migrated
 from rovedist.store.studies import read_study
+from rovedist.store.writers import CheckedStore
 from rovedist.study.study import Study
 
-STORE = "run.zarr"
 DEFAULT_SEED = 1
 UNREADABLE = (ValueError, KeyError, TypeError, IndexError, RuntimeError)
 """What zarr and its codecs raise for a damaged file."""
 
 
-class Run:
+class Run(Metadata):
     """An existing run. Only the driver that holds it (see `holding`) may write.
 
     The files of the store that are `checked` must match their checksums. `lost` has the damaged
@@ -43,26 +43,13 @@ class Run:
         writable: bool = False,
         checked: Callable[[str], bool] | None = lambda key: True,
     ):
-        self.folder, self.lost = Path(folder).resolve(), set[str]()
-        self.store, self.journal = self.folder / STORE, Journal()
-        if not self.store.is_dir():
-            raise InputError(
-                f"{folder} is not a run: it has no {STORE}. Give the folder that was the --out "
-                "of `rovedist fit`."
-            )
-        if checked and (faults := faults_of(self.store, checked)):
-            raise refusal(self.store, faults)
+        super().__init__(folder, checked)
+        self.lost, self.journal = set[str](), Journal()
         files = LocalStore(self.store, read_only=not writable)
         self.root = zarr.open_group(
             CheckedStore(files) if writable else files, mode="r+" if writable else "r"
         )
         attributes: dict[str, Any] = dict(self.root.attrs)
-        self.version: int = attributes.get("format_version", 0)
-        if self.version not in range(1, FORMAT_VERSION + 1):
-            raise InputError(
-                f"{folder} has format version {self.version}, and this rovedist reads versions up "
-                f"to {FORMAT_VERSION}. Upgrade rovedist."
-            )
         self.first_version: int = attributes.get("migrated_from", self.version)
         self.seed: int = attributes["seed"]
         self.provenance: dict[str, Any] = attributes["provenance"]
@@ -99,10 +86,6 @@ class Run:
         finally:
             self.journal = before
 
-    def model_paths(self) -> list[str]:
-        folders = self.store.glob("models/*/zarr.json")
-        return sorted(f"models/{file.parent.name}" for file in folders)
-
     def migrate(self) -> None:
         """Bring a run that this process holds to the present format."""
         for journal in self.store.glob("journal-*"):  # its values are computed again
@@ -122,13 +105,9 @@ class Run:
         return found if isinstance(found, zarr.Group) else None
 
     def notes(self, path: str) -> dict[str, Any]:
-        """A group's attributes; empty if there is no such group."""
-        group = self.group(path)
-        return (
-            {}
-            if group is None
-            else migrated(self.version, path, dict(group.attrs), lambda: self.study)
-        )
+        """A group's attributes, in the present format; empty if there is no such group."""
+        stored = self.attributes(path)
+        return stored and migrated(self.version, path, stored, lambda: self.study)
 
     def note(self, path: str, **attributes: Any) -> None:
         """Add to a group's attributes in one atomic write."""
@@ -172,10 +151,6 @@ class Run:
 
     def save_fit(self, model: str, fit: Fit) -> None:
         self.note(model_path(model), model=model, fit=fit.to_json())
-
-
-def model_path(model: str) -> str:
-    return f"models/{file_name(model)}"
 
 
 def versions(digests: dict[str, str]) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from rovedist.store.arrays import (
     read_blocks,
     write_blocks,
 )
-from rovedist.study.study import Band, LazyBlocks, Optimiser, Period, Series, Study
+from rovedist.study.optimiser import Optimiser
+from rovedist.study.study import Band, LazyBlocks, Period, Series, Study
 
 _PLAIN_SETTINGS = (
     "max_step",

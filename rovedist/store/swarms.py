@@ -1,6 +1,7 @@
 """Each generation of a model's swarm."""
 
 import json
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ import zarr
 
 from rovedist.inference.swarm import Generation
 from rovedist.store.arrays import array, read
-from rovedist.store.run import Run, model_path
+from rovedist.store.metadata import swarm_path
+from rovedist.store.run import Run
 
 VECTORS = ("positions", "velocities", "best_positions")
 VALUES = ("logliks", "best_logliks")
@@ -18,7 +20,7 @@ class SwarmLog:
     """Generations are written first and counted last, so a kill leaves the last one whole."""
 
     def __init__(self, run: Run, model: str):
-        self._run, self._path = run, f"{model_path(model)}/swarm"
+        self._run, self._path = run, swarm_path(model)
         self._states: list[str] = run.notes(self._path).get("random_states", [])
         self._opened: tuple[zarr.Group, zarr.Array, zarr.Array] | None = None
 
@@ -50,7 +52,14 @@ class SwarmLog:
         points[len(self)] = np.array([getattr(generation, name) for name in VECTORS])
         logliks[len(self)] = np.array([getattr(generation, name) for name in VALUES])
         self._states.append(json.dumps(generation.random_state))
-        group.update_attributes({"generation": len(self), "random_states": list(self._states)})
+        best = float(generation.best_logliks.max())
+        group.update_attributes(
+            {
+                "generation": len(self),
+                "best": best if math.isfinite(best) else None,
+                "random_states": list(self._states),
+            }
+        )
 
 
 def _create(group: zarr.Group, planned: int, particles: int, names: Sequence[str]) -> None:

@@ -11,8 +11,8 @@ from rovedist.model.spec import Factor
 from rovedist.study.projection import LONLAT, transform
 from rovedist.study.study import Period
 from rovedist.study.tables.times import tzinfo_of
+from rovedist.study.wanted_terms import NIGHT
 
-NIGHT = "night"
 TRUTH_LEVELS = ("false", "true")
 """Those of night and of a period."""
 

@@ -24,12 +24,12 @@ from rovedist.model.spec import Factor, ModelSpec
 from rovedist.study import limits
 from rovedist.study.calendar import NIGHT, TRUTH_LEVELS, time_levels
 from rovedist.study.layers.map_dates import nearest
-from rovedist.study.layers.terms import Entry
 from rovedist.study.study import Band, Study
 from rovedist.study.study_file import StudyFile
 from rovedist.study.tables.names import natural_order
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.groups import level_name, read_groups
+from rovedist.study.wanted_terms import Entry
 
 Groups = Mapping[str, Sequence[str]]
 """For each column of the table of animals, each track's level."""

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from rovedist.study.layers.map_dates import series_files
-from rovedist.study.left_out import LeftOut
+from rovedist.study.paths import check_exists, is_pattern, series_files, track_files
 from rovedist.study.study_file import StudyFile, parse_study_file
-from rovedist.study.tracks.reader import track_files
+from rovedist.study.wanted_terms import wanted_terms
 from rovedist.tomlfile import read_toml
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rovedist.study.left_out import LeftOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,11 @@ class Inputs:
 
     path: Path
     table: Mapping[str, Any]
-    frame: pd.DataFrame | None = None
-    left_out: LeftOut = field(default_factory=dict)
+    frame: "pd.DataFrame | None" = None
+    left_out: "LeftOut" = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path | str, frame: pd.DataFrame | None = None) -> "Inputs":
+    def read(cls, path: Path | str, frame: "pd.DataFrame | None" = None) -> "Inputs":
         return cls(Path(path), read_toml(Path(path)), frame)
 
     @cached_property
@@ -56,7 +58,7 @@ class Inputs:
     def tables(self) -> list[Path]:
         """The track files, the deployments and the table of animals."""
         tracks = self.keys.tracks
-        files = track_files(tracks, self.path.parent) if self.frame is None else []
+        files = track_files(tracks.files, self.path.parent) if self.frame is None else []
         return files + [self.file(it) for it in (tracks.deployments, tracks.animals) if it]
 
     def layers(self) -> dict[str, list[Path]]:
@@ -69,6 +71,14 @@ class Inputs:
 
     def files(self) -> list[Path]:
         return [self.path, *self.tables(), *chain.from_iterable(self.layers().values())]
+
+    def check(self) -> None:
+        """Refuse wrong keys and terms, and missing tracks or layers, without opening any."""
+        wanted_terms(self.keys)
+        self.tables()
+        for name, (file, *_) in self.layers().items():
+            if not is_pattern(file):  # which gets its own advice when the layer is opened
+                check_exists(file, f"layers.{name}: {file}")
 
     def digest(self) -> str | None:
         """Of the keys as the user gave them, but for paths, and of the tables' names and bytes."""

@@ -27,24 +27,20 @@ from rovedist.study.layers.sampled_values import (
 )
 from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.layers.sources import footprints, source_of
-from rovedist.study.layers.terms import (
-    Entry,
-    check_count,
-    make_terms,
-    wanted_terms,
-    with_means,
-)
+from rovedist.study.layers.terms import check_count, make_terms, with_means
 from rovedist.study.left_out import left_out
 from rovedist.study.model_spec import STEP_MARGIN, check_reach, distances, make_model_spec
+from rovedist.study.optimiser import Optimiser
 from rovedist.study.projection import is_degrees, transform
 from rovedist.study.screening import Screen
-from rovedist.study.study import Optimiser, Period, Study
+from rovedist.study.study import Period, Study
 from rovedist.study.study_file import LayerTable, StudyFile
 from rovedist.study.tracks.filters import drop_placeholders, filter_fixes
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.reader import read_fixes
 from rovedist.study.tracks.schedule import TOLERANCE, Schedule, schedule_fixes
 from rovedist.study.true_scale import true_to_scale
+from rovedist.study.wanted_terms import Entry, wanted_terms
 
 
 @dataclass(frozen=True, eq=False)

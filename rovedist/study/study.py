@@ -15,6 +15,7 @@ from rovedist.model.conditions import Maps
 from rovedist.model.grid import Block, Floats, Grid, Ints, Track
 from rovedist.model.parameters import STATE, agree
 from rovedist.model.spec import ModelSpec, Term
+from rovedist.study.optimiser import Optimiser
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,14 +80,6 @@ def stacked(
 ) -> dict[Block, NDArray[np.float32]]:
     """(band, BLOCK, BLOCK) values of the blocks that all the bands have."""
     return {b: np.stack([it[b] for it in bands]) for b in bands[0] if all(b in it for it in bands)}
-
-
-@dataclass(frozen=True)
-class Optimiser:
-    """The size of the swarm."""
-
-    particles: int = 24
-    generations: int = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)

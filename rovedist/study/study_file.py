@@ -8,7 +8,6 @@ from datetime import date
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
-import pyproj
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -21,9 +20,8 @@ from pydantic import (
 
 from rovedist.durations import parse_duration
 from rovedist.errors import InputError
-from rovedist.model.parameters import MEMORIES, Learning
-from rovedist.model.spec import Edge
-from rovedist.study.study import Optimiser
+from rovedist.model.parameters import MEMORIES, Edge, Learning
+from rovedist.study.optimiser import Optimiser
 from rovedist.tomlfile import flatten
 
 
@@ -48,6 +46,8 @@ def _burn_in(value: Any) -> float:
 
 
 def _crs(value: Any) -> str:
+    import pyproj  # slow to import, and a file need not name a system
+
     text = f"EPSG:{value}" if isinstance(value, int) else str(value).strip()
     try:
         crs = pyproj.CRS(text)

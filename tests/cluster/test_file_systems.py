@@ -7,7 +7,7 @@ import zarr
 from zarr.storage import LocalStore
 
 from rovedist.store import lock
-from rovedist.store.checksums import OneWriterStore
+from rovedist.store.writers import OneWriterStore
 
 
 def test_nested_groups_need_no_hard_links(tmp_path, monkeypatch):

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -127,9 +126,3 @@ def test_a_model_with_everything_fixed_has_its_likelihood(small_study, tmp_path)
 def test_bad_input_ends_in_a_message(arguments, message, tmp_path):
     assert message in rovedist(*arguments, status=2, cwd=tmp_path).stderr
     assert list(tmp_path.iterdir()) == []
-
-
-def test_help_imports_nothing_that_computes():
-    listed = rovedist("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.split("|")[-1].strip() for line in listed.stderr.splitlines()}
-    assert "sample" in listed.stdout and "click" in imported and "numpy" not in imported

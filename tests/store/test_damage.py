@@ -105,7 +105,7 @@ def test_a_folder_that_was_purged_whole_is_noticed(run):
 
 @pytest.mark.parametrize("written", [False, True])
 def test_a_kill_around_a_write_is_no_damage(run, monkeypatch, written):
-    allow = checksums.CheckedStore._allow
+    allow = checksums.allow
 
     def dying(store, key, checksum, only):
         if not only:
@@ -114,6 +114,6 @@ def test_a_kill_around_a_write_is_no_damage(run, monkeypatch, written):
             raise InterruptedError
 
     with hold(run) as held, pytest.raises(InterruptedError):
-        monkeypatch.setattr(checksums.CheckedStore, "_allow", dying)
+        monkeypatch.setattr("rovedist.store.writers.allow", dying)
         held.note("progress", stage="next")
     assert (Run(run).notes("progress")["stage"] == "next") == written

@@ -20,7 +20,7 @@ from rovedist.results.estimates import result_of
 from rovedist.results.simulation import simulation_of
 from rovedist.store.fingerprint import fingerprint
 from rovedist.store.holding import hold
-from rovedist.store.migrations import FORMAT_VERSION
+from rovedist.store.metadata import FORMAT_VERSION
 from rovedist.store.run import Run
 
 

@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from rovedist.errors import InputError
+from rovedist.study.paths import check_exists
 from rovedist.study.projection import crs_name, is_degrees, same_crs, transform
 
 PIECES = 500
@@ -34,8 +35,7 @@ def read_features(
     """
     import pyogrio.errors  # slow to import, and seldom needed
 
-    if not path.exists():
-        raise InputError(f"{where} does not exist.")
+    check_exists(path, where)
     try:
         with warnings.catch_warnings(action="ignore"):
             file = path.resolve()

@@ -11,14 +11,11 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.map_dates import (
-    nearest_in_season,
-    series_files,
-    with_maps,
-)
+from rovedist.study.layers.map_dates import nearest_in_season, with_maps
 from rovedist.study.layers.raster import footprint
 from rovedist.study.layers.source import Source
 from rovedist.study.layers.vector import features_of
+from rovedist.study.paths import series_files
 from rovedist.study.study import Band
 
 BATCH = 256

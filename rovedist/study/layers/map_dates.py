@@ -1,6 +1,5 @@
 """The maps of a dated layer: their files, bands and dates, and which one holds at a time."""
 
-import glob
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,11 +17,9 @@ from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
 from rovedist.study.layers.raster import Raster, open_raster
 from rovedist.study.layers.source import Footprint, Source
-from rovedist.study.tables.names import natural_order
 
 YEAR = 365.2425 * DAY
 
-_SIDECARS = (".prj", ".xml", ".tfw", ".ovr", ".hdr", ".gri", ".qml", ".txt", ".csv", ".json", ".md")
 _YEAR, _END = r"(?<!\d)(?P<year>(?:19|20)\d\d)", r"(?!\d)"
 _DATES = [
     rf"(?:A|doy){_YEAR}(?P<number>\d{{3}})(?:\d{{6}})?{_END}",
@@ -44,23 +41,6 @@ def date_in(name: str) -> datetime | None:
             if day.year == parts["year"]:
                 return day
     return None
-
-
-def series_files(layer: str, patterns: Sequence[Path | str], folder: Path) -> list[Path]:
-    """Each pattern is a file, a folder, or one such as `ndvi/*.tif`."""
-    files = []
-    for pattern in patterns:
-        path = folder / Path(pattern).expanduser()
-        if path.is_dir():
-            found = list(path.glob("[!.]*"))
-        else:
-            matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder)  # noqa: PTH207
-            found = [path] if path.is_file() else [folder / it for it in matches]
-        found = [it for it in found if it.is_file() and it.suffix.lower() not in _SIDECARS]
-        if not found:
-            raise InputError(f"layers.{layer}: no file matches {path}")
-        files += [it.parent.resolve() / it.name for it in sorted(found, key=natural_order)]
-    return list(dict.fromkeys(files))
 
 
 def _axis_dates(raster: Raster) -> list[datetime] | None:

@@ -20,6 +20,7 @@ from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
 from rovedist.study.layers.encoding import FILLERS, encoding_of
 from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.paths import check_exists
 from rovedist.study.projection import from_0_to_360, is_degrees, same_crs, transform
 
 CACHE_BYTES = 128 * 2**20
@@ -199,8 +200,7 @@ def _warped(
 def open_raster(source: Source) -> Iterator[Raster]:
     """Failures to open or read become an InputError that names the layer and its file."""
     where = f"layers.{source.layer}: {source.file}"
-    if not Path(source.file).exists():
-        raise InputError(f"{where} does not exist")
+    check_exists(Path(source.file), where)
     try:
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), _open(source, where) as dataset:
             yield Raster(source, dataset)

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from rovedist.errors import InputError
-from rovedist.study.layers.map_dates import has_dated_bands, series_files, with_maps
+from rovedist.study.layers.map_dates import has_dated_bands, with_maps
 from rovedist.study.layers.raster import footprint
 from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.layers.vector import SUFFIXES, are_areas, features_of, labels_of
+from rovedist.study.paths import is_pattern, series_files
 from rovedist.study.study_file import LayerTable
 from rovedist.study.tracks.fixes import name_key
 
@@ -58,7 +59,7 @@ def is_series(path: Path) -> bool:
     """A pattern, or a folder of rasters that is not itself one, as ArcInfo's grids are."""
     if path.is_dir():
         return not is_raster(Source("", str(path)))
-    return not path.exists() and "*" in str(path)
+    return is_pattern(path)
 
 
 def is_raster(source: Source) -> bool:

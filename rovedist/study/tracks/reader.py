@@ -1,6 +1,5 @@
 """Track files, as one table of fixes."""
 
-import glob
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
+from rovedist.study.paths import track_files
 from rovedist.study.projection import is_degrees
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tables.names import plain
@@ -62,28 +62,12 @@ def read_fixes(spec: TracksTable, folder: Path, frame: pd.DataFrame | None = Non
     return fixes
 
 
-def track_files(spec: TracksTable, folder: Path) -> list[Path]:
-    """Each file once. A name that is no file is tried as a pattern, such as `collars/*.csv`."""
-    paths: dict[Path, Path] = {}
-    for name in spec.files:
-        path = folder / Path(name).expanduser()
-        matches = [path]
-        if not path.exists():
-            matches = [folder / each for each in sorted(glob.glob(name, root_dir=folder))]  # noqa: PTH207
-        if not matches:
-            raise InputError(f"tracks.files: {path} does not exist")
-        paths |= {match.resolve(): match for match in matches}
-    if not paths:
-        raise InputError('tracks.files is missing; write it like files = ["tracks.csv"]')
-    return list(paths.values())
-
-
 def _tables(
     spec: TracksTable, folder: Path, frame: pd.DataFrame | None
 ) -> Iterator[tuple[Table, str]]:
     """Each table, with the name that its animal gets if it gives none."""
     wanted = track_columns(spec)
-    paths = track_files(spec, folder) if frame is None else []
+    paths = track_files(spec.files, folder) if frame is None else []
     rows = 0 if frame is None else len(frame)
     for path in paths:
         rows += count_lines(path, limits.ROWS + 1 - rows) - 1
