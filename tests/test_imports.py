@@ -138,3 +138,16 @@ def test_each_command_that_takes_a_study_file(tmp_path, command):
         "-m", "rovedist", name, "study.toml", *rest, status=2, cwd=tmp_path
     )
     assert "not a map reference system" in printed and imported & SLOW == {"pydantic", "pyproj"}
+
+
+def test_a_worker_evaluates_without_what_reads_files_or_searches(small_run):
+    code = (
+        "import sys, rovedist.fitting.tasks as tasks, rovedist.store.run as store\n"
+        "run = store.Run(sys.argv[1])\n"
+        "likelihood = tasks.open_likelihood(tasks.Address.of(run))\n"
+        "print(likelihood.at(run.fit().parameters).animal(0).steps.sum())"
+    )
+    printed, imported = run_python("-c", code, small_run)
+    assert float(printed) < 0
+    assert not imported & {"matplotlib", "pandas", "pydantic", "pyproj", "rasterio", "shapely"}
+    assert not imported & {"scipy.ndimage", "scipy.optimize", "scipy.spatial", "scipy.stats"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, check_study_file, json_option, print_json
+from rovedist.cli.common import Command, checking_study, json_option, print_json
 
 
 @click.command("check", cls=Command)
@@ -24,11 +24,10 @@ from rovedist.cli.common import Command, check_study_file, json_option, print_js
     metavar="FILE.csv",
     help="Write the regularised fixes, as for the R package amt.",
 )
+@checking_study
 @json_option
 def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json: bool) -> None:
     """Show what STUDY would fit, and what became of each row."""
-    check_study_file(study)
-
     from rovedist.commands.check import check
     from rovedist.report.data_summary import data_summary_text
 

@@ -2,7 +2,8 @@
 
 import errno
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +56,21 @@ class Command(click.Command):
         raise click.exceptions.Exit(status)
 
 
-def check_study_file(study: Path) -> None:
-    """Refuse a bad one at once: what reads tracks and layers takes a second to import."""
-    from rovedist.study.inputs import Inputs
+def checking_study(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuse a bad study file at once: what reads tracks and layers takes a second to import.
 
-    Inputs.read(study).check()
+    Put it above `compute_options`, so that no worker is started for such a file.
+    """
+
+    @wraps(command)
+    def checked(*, study: Path | None, **options: Any) -> Any:
+        if study and not options.get("dry_run"):
+            from rovedist.study.inputs import Inputs
+
+            Inputs.read(study).check()
+        return command(study=study, **options)
+
+    return checked
 
 
 def named_values(

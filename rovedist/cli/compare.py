@@ -6,7 +6,7 @@ import click
 
 from rovedist.cli.common import (
     Command,
-    check_study_file,
+    checking_study,
     json_option,
     print_json,
     seed_option,
@@ -23,6 +23,7 @@ from rovedist.cluster.compute import Compute
 )
 @click.option("--model", "models", multiple=True, help="Only this reduced model; may be repeated.")
 @seed_option
+@checking_study
 @compute_options
 @json_option
 def command(
@@ -34,8 +35,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Refit STUDY without each part of the model, and compare by AIC."""
-    check_study_file(study)
-
     from rovedist.commands.compare import compare
     from rovedist.progress import shown
     from rovedist.report.comparison import comparison_text

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, check_study_file, json_option, print_json, seed_option
+from rovedist.cli.common import Command, checking_study, json_option, print_json, seed_option
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
 from rovedist.errors import InputError
@@ -15,6 +15,7 @@ from rovedist.errors import InputError
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The run folder.")
 @click.option("--example", is_flag=True, help="Fit a synthetic release, into ./example-run.")
 @seed_option
+@checking_study
 @compute_options
 @json_option
 def command(
@@ -30,8 +31,6 @@ def command(
         raise InputError("Give either a study file or --example.")
     if study and out is None:
         raise InputError("Give --out, the folder for the run, as in --out run.")
-    if study:
-        check_study_file(study)
 
     from rovedist.commands.fit import fit
     from rovedist.progress import shown

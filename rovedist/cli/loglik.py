@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, check_study_file, json_option, print_json, study_argument
+from rovedist.cli.common import Command, checking_study, json_option, print_json, study_argument
 
 
 @click.command("loglik", cls=Command)
@@ -16,11 +16,10 @@ from rovedist.cli.common import Command, check_study_file, json_option, print_js
     help="Write each step's log-likelihood to this CSV file.",
 )
 @click.option("--repeat", type=click.IntRange(1), default=1, help="Evaluations to time.")
+@checking_study
 @json_option
 def command(study: Path, params: Path, steps: Path | None, repeat: int, as_json: bool) -> None:
     """The log-likelihood of STUDY at the parameters in PARAMS, on one core."""
-    check_study_file(study)
-
     from rovedist.commands.loglik import loglik
 
     found = loglik(study, params, repeat)

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, check_study_file, json_option, print_json, study_argument
+from rovedist.cli.common import Command, checking_study, json_option, print_json, study_argument
 
 
 @click.command("memory-test", cls=Command)
 @study_argument
+@checking_study
 @json_option
 def command(study: Path, as_json: bool) -> None:
     """Test whether the animals of STUDY use memory, without fitting the model."""
-    check_study_file(study)
-
     from rovedist.commands.memory_test import memory_test
     from rovedist.results.verdict import memory_verdict
 

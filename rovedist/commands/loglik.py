@@ -12,8 +12,8 @@ from rovedist.model.grid import Floats
 from rovedist.model.parameters import Parameters
 from rovedist.store.files import check_output, write_csv
 from rovedist.store.optimum import by_fix
+from rovedist.study.likelihood import likelihood_of
 from rovedist.study.load import load_study
-from rovedist.study.models import likelihood_of
 from rovedist.study.params import read_params
 from rovedist.study.study import Study
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from rovedist.memory_test import MemoryTest
+from rovedist.study.likelihood import block_cache_of
 from rovedist.study.load import load_study
 from rovedist.study.memory_evidence import memory_test_of
-from rovedist.study.models import block_cache_of
 from rovedist.study.study import Study
 
 

@@ -17,7 +17,8 @@ from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters
 from rovedist.model.stepwise import is_stepwise
-from rovedist.study.models import likelihood_of, spaces_of
+from rovedist.study.likelihood import likelihood_of
+from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
 _WORKER_BYTES = 600 * 2**20

@@ -20,7 +20,7 @@ from rovedist.progress import Progress
 from rovedist.store import optimum
 from rovedist.store.address import Address
 from rovedist.store.run import Run
-from rovedist.study.models import likelihood_of
+from rovedist.study.likelihood import likelihood_of
 
 Piece = tuple[tuple[int, ...], tasks.Evaluated]
 """Some places among a point's animals, and their result."""

@@ -39,7 +39,7 @@ from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
 from rovedist.simulation.terrain import Extent, Terrain
 from rovedist.store import optimum
 from rovedist.store.run import Run
-from rovedist.study.models import block_cache_of
+from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
 
 

@@ -14,7 +14,7 @@ from rovedist.report.geotiff import write_geotiff
 from rovedist.store import optimum
 from rovedist.store.files import file_name
 from rovedist.store.run import Run
-from rovedist.study.models import block_cache_of
+from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
 
 Blocks = Mapping[Block, NDArray[np.float32]]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rovedist.model.likelihood import Likelihood
 from rovedist.store.run import Run
-from rovedist.study.models import block_cache_of
+from rovedist.study.likelihood import block_cache_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rovedist.errors import InputError
 from rovedist.model.habitat import bands_at
-from rovedist.study.models import block_cache_of
+from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
 
 STRETCH = 2.0

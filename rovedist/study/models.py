@@ -1,4 +1,4 @@
-"""A study in the terms of the model and of the search."""
+"""A study in the terms of the search."""
 
 from contextlib import suppress
 
@@ -20,26 +20,9 @@ from rovedist.inference.reduced import (
 )
 from rovedist.inference.search_space import search_space
 from rovedist.inference.space import Space
-from rovedist.model.block_cache import BlockCache
-from rovedist.model.grid import BLOCK
-from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import HABITAT, Scales, base_of, with_levels
 from rovedist.model.spec import Term, combinations
 from rovedist.study.study import Study
-
-
-def block_cache_of(study: Study) -> BlockCache:
-    """The blocks near the tracks, which are all that the likelihood needs."""
-    last = (study.grid.rows - 1) // BLOCK, (study.grid.cols - 1) // BLOCK
-    is_open = study.model.edge == "open"
-    dated = (study.read_dated, [it.means for it in study.series]) if study.series else None
-    return BlockCache(
-        study.read_blocks, len(study.bands), (0, 0), last, len(study.blocks), is_open, dated
-    )
-
-
-def likelihood_of(study: Study) -> Likelihood:
-    return Likelihood(study.model, study.tracks, block_cache_of(study))
 
 
 def _spread(study: Study, term: Term) -> float:

@@ -16,8 +16,8 @@ from typing import Any
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters
 from rovedist.simulation.synthetic import Design, write_synthetic
+from rovedist.study.likelihood import likelihood_of
 from rovedist.study.load import load_study
-from rovedist.study.models import likelihood_of
 from rovedist.study.params import read_params
 from scripts.benchmarks.installed import Installed
 from scripts.benchmarks.measures import row

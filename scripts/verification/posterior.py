@@ -26,8 +26,9 @@ from rovedist.results.posterior import Posterior
 from rovedist.simulation.synthetic import Design, write_synthetic
 from rovedist.store.holding import claim
 from rovedist.store.populations import save_population
+from rovedist.study.likelihood import likelihood_of
 from rovedist.study.load import load_study
-from rovedist.study.models import likelihood_of, spaces_of
+from rovedist.study.models import spaces_of
 from scripts.verification.scenarios import RELEASE, member
 from scripts.verification.tables import Refits, markdown
 

@@ -13,7 +13,8 @@ from rovedist.fitting.tasks import evaluate_piece
 from rovedist.inference.state_order import in_order
 from rovedist.simulation.seasonal import OPTIONS, truth_of, write_seasonal
 from rovedist.simulation.synthetic import Design
-from rovedist.study.models import likelihood_of, spaces_of
+from rovedist.study.likelihood import likelihood_of
+from rovedist.study.models import spaces_of
 from tests.program import rovedist, rovedist_json
 
 FIXED = {"working_learning": 0.0, "reference_learning": 0.08}

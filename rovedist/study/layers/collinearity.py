@@ -31,7 +31,7 @@ def _moments(
         if maps:
             values[list(study.model.dated)] = study.read_dated(maps, [block])[block][:, rows]
         if n := int(cells.sum()):
-            design = np.stack([*band_products(study.terms, values[:, cells])])
+            design = np.stack([*band_products(study.terms, values, cells)])
             own = design.mean(axis=1)
             design -= own[:, None]
             products += design @ design.T + np.outer(own - mean, own - mean) * count * n / (

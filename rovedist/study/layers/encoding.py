@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import rasterio
@@ -37,13 +38,18 @@ class Encoding:
     offset: float
     unit: str
 
-    def invalid(self, stored: Floats) -> NDArray[np.bool_]:
+    @cached_property
+    def _codes(self) -> Floats:
         """A float32 file holds a code such as -999.9 only to its own precision."""
-        low, high = self.valid_range
         codes = np.array(self.nodata)
         with np.errstate(over="ignore"):
-            codes = np.union1d(codes, codes.astype(np.float32))
-        return ~((stored >= low) & (stored <= high)) | np.isin(stored, codes)
+            return np.union1d(codes, codes.astype(np.float32))
+
+    def invalid(self, stored: Floats) -> NDArray[np.bool_]:
+        low, high = self.valid_range
+        least, most = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
+        possible = self._codes[(self._codes >= least) & (self._codes <= most)]
+        return ~((stored >= low) & (stored <= high)) | np.isin(stored, possible)
 
 
 def encoding_of(dataset: rasterio.DatasetReader, band: int, source: Source) -> Encoding:

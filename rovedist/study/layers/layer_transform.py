@@ -93,7 +93,9 @@ class LayerTransform:
         if self.window:
             values = _mean(values, weights, weights)
         values = values[margin : margin + BLOCK, margin : margin + BLOCK]
-        return values.copy() if self.log is None else self._logarithm(values + self.log, grid)
+        if self.log is not None:
+            return self._logarithm(values + self.log, grid)
+        return np.ascontiguousarray(values)
 
     def _logarithm(self, values: Floats, grid: Grid) -> Floats:
         """The grid cannot tell distances apart below half a cell, so those count as that."""

@@ -136,8 +136,9 @@ class Raster:
         left, right = max(col, 0), min(col + width, self.footprint.cols)
         if top < bottom and left < right:
             window = Window(left, top, right - left, bottom - top)
-            part = self.dataset.read(self.band, window=window, masked=True, out_dtype="float64")
-            values[top - row : bottom - row, left - col : right - col] = part.filled(np.nan)
+            part = values[top - row : bottom - row, left - col : right - col]
+            self.dataset.read(self.band, window=window, out=part)
+            part[self.dataset.read_masks(self.band, window=window) == 0] = np.nan
         return values
 
     def resolution(self, grid: Grid, row: int, col: int) -> float:

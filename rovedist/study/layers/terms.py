@@ -51,8 +51,11 @@ def make_terms(wanted: Sequence[Entry], bands: Sequence[Band]) -> tuple[Term, ..
     )
 
 
-def band_products(terms: Sequence[Term], bands: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Of each term's bands, from (band, cell) values."""
+def band_products(
+    terms: Sequence[Term], values: NDArray[Any], cells: NDArray[np.bool_]
+) -> Iterator[NDArray[Any]]:
+    """Of each term's bands in these cells, from (band, row, column) values."""
+    bands = [band[cells] for band in values]
     for term in terms:
         yield bands[term.band] ** term.power * (1 if term.other is None else bands[term.other])
 
@@ -66,7 +69,7 @@ def with_means(
     sums, count = np.zeros(len(terms)), 0
     for block, values in blocks.items() if terms else ():
         cells = near[block] & ~np.isnan(values[0])
-        sums += [it.sum(dtype=np.float64) for it in band_products(terms, values[:, cells])]
+        sums += [it.sum(dtype=np.float64) for it in band_products(terms, values, cells)]
         count += int(cells.sum())
     return tuple(
         replace(t, mean=float(total / count)) for t, total in zip(terms, sums, strict=True)
