@@ -8,8 +8,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.inference.between_animals import FEWEST
 from rovedist.results.hindcast import (
@@ -53,12 +55,18 @@ def widened_releases(
     """The record, and by measure the factor for forecasts, where that is more than 1."""
 
     @cache
+    def columns(measure: Measure) -> tuple[NDArray[Any], ...]:
+        own, least = [it for it in rows if it.measure == measure], least_of(measure, cell)
+        each = ((it.animal, it.held, _needed(it, least)) for it in own)
+        return tuple(map(np.array, zip(*each, strict=True)))
+
+    @cache
     def factor(measure: Measure, without: str | None) -> float:
-        own = [it for it in rows if it.measure == measure and it.animal != without]
-        if np.mean([it.held for it in own]) >= HOLDS:
+        animals, held, needed = columns(measure)
+        kept = slice(None) if without is None else animals != without
+        if held[kept].mean() >= HOLDS:
             return 1.0
-        needed = [_needed(it, least_of(measure, cell)) for it in own]
-        return max(float(np.quantile(needed, LEVEL, method="weibull")), 1.0)
+        return max(float(np.quantile(needed[kept], LEVEL, method="weibull")), 1.0)
 
     def widened(row: Horizon) -> Horizon:
         assert row.median is not None
