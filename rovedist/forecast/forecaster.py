@@ -1,5 +1,6 @@
 """The driver's part of a forecast: simulate from each start, map it as it comes in, and sum up."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -9,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.forecast.animals import forecast_draws
 from rovedist.forecast.metrics import Metrics, metrics_of
 from rovedist.forecast.outlook import Outlook
 from rovedist.forecast.ranges import range_of
+from rovedist.forecast.spooled_blocks import SpooledBlocks
 from rovedist.forecast.starts import Starts, day_of
 from rovedist.forecast.summary import (
     RANGES,
@@ -41,6 +44,9 @@ from rovedist.store import optimum
 from rovedist.store.run import Run
 from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
+
+TERRAIN_BYTES, BATCH = 64 * 2**20, 64
+"""The most of the landscape that the driver keeps between batches of so many blocks."""
 
 
 class SiteMap(NamedTuple):
@@ -137,11 +143,9 @@ class Forecaster:
             self.metrics[start] = [one._replace(reached_end=reached) for one, reached in ends]
             self._unseen |= found.unseen
             visits = Visits.total([visits for _, visits in found.summaries])
-            yield self._map(
-                start,
-                visits,
-                partial(self._scores, self._usual(start), plan.extent(self.run.study, start)),
-            )
+            extent = plan.extent(self.run.study, start)
+            scores = partial(self._scores, self._usual(start), extent, folder)
+            yield self._map(start, visits, scores, folder)
 
     def _start(self, at: int, states: Sequence[Floats] | None) -> Start:
         """A tracked animal keeps its heading and, as far as that is known, its state."""
@@ -171,12 +175,26 @@ class Forecaster:
         steps = [(conditions.in_group(group, length), length) for group in self.outlook.groups[:50]]
         return averaged(self.run.study.model, self.fit.parameters, steps)
 
-    def _scores(self, parameters: Parameters, extent: Extent, blocks: list[Block]) -> Blocks:
-        return self._terrain(extent).scores(parameters, blocks)
+    def _scores(
+        self, parameters: Parameters, extent: Extent, folder: Path, blocks: list[Block]
+    ) -> Blocks:
+        def read() -> Iterator[tuple[Block, NDArray[np.float32]]]:
+            for first in range(0, len(blocks), BATCH):
+                yield from (
+                    self._terrain(extent).scores(parameters, blocks[first : first + BATCH]).items()
+                )
+                if self._terrain(extent).block_cache.nbytes > TERRAIN_BYTES:
+                    self._terrain.cache_clear()
+                    gc.collect()  # a terrain refers to itself
 
-    def _map(self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks]) -> SiteMap:
+        return SpooledBlocks(read(), folder)
+
+    def _map(
+        self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks], folder: Path
+    ) -> SiteMap:
         grid, cell = self.starts.grid, self.starts.cells[start]
-        utilisation = utilisation_of(visits, cell, self.replicates, scores, self._blur)
+        keep = partial(SpooledBlocks, folder=folder)
+        utilisation = utilisation_of(visits, cell, self.replicates, scores, self._blur, keep)
         least = thresholds(utilisation, np.divide(RANGES, 100).tolist())
         levels = dict(zip(RANGES, least, strict=True))
         ranges = {percent: range_of(utilisation, level, grid) for percent, level in levels.items()}

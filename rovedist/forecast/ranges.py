@@ -16,13 +16,11 @@ def range_of(
     utilisation: Mapping[Block, NDArray[Any]], level: float, grid: Grid
 ) -> shapely.MultiPolygon:
     """The outline of the cells whose utilisation is at least `level`, in the grid's system."""
-    within = {
-        block: cells for block, values in utilisation.items() if (cells := values >= level).any()
-    }
-    (top, left), (bottom, right) = np.min([*within], axis=0), np.max([*within], axis=0)
+    within = [block for block, values in utilisation.items() if (values >= level).any()]
+    (top, left), (bottom, right) = np.min(within, axis=0), np.max(within, axis=0)
     blocks = np.zeros((bottom - top + 1, BLOCK, right - left + 1, BLOCK), np.uint8)
-    for (i, j), cells in within.items():
-        blocks[i - top, :, j - left] = cells
+    for i, j in within:
+        blocks[i - top, :, j - left] = utilisation[i, j] >= level
     image = blocks.reshape(len(blocks) * BLOCK, -1)
     west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
     corner = rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north)

@@ -8,7 +8,7 @@ of the fixes: smoothing then neither blurs the preference for habitat nor spills
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from scipy.optimize import brentq
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, blocks_of
 
-Blocks = dict[Block, NDArray[np.float32]]
+Blocks = Mapping[Block, NDArray[np.float32]]
 
 WIDTH = 0.4
 """The Gaussian's standard deviation is WIDTH * distance from the start / replicates ** (1 / 6)."""
@@ -33,24 +33,35 @@ MOST_BLOCKS = 16_384
 
 
 class Visits(NamedTuple):
-    """The number of fixes in cells that are given by their rows and columns from the start."""
+    """The number of fixes in cells that are given by their rows and columns from the start.
 
-    rows: Ints
-    cols: Ints
-    counts: Ints
+    A long forecast has millions of such cells, so they are held and added with few bytes for each.
+    """
+
+    rows: NDArray[np.int32]
+    cols: NDArray[np.int32]
+    counts: NDArray[np.int32]
 
     @classmethod
     def of(cls, cells: Ints) -> "Visits":
         """From (row or column, replicate, time) tracks whose first cell is the start."""
-        rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1)
-        return cls.total([cls(rows, cols, np.ones(len(rows), np.int64))])
+        rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1).astype(np.int32)
+        return cls.total([cls(rows, cols, np.ones(len(rows), np.int32))])
+
+    def _keys(self) -> Ints:
+        return (self.rows.astype(np.int64) << 32) + self.cols
 
     @classmethod
     def total(cls, parts: Sequence["Visits"]) -> "Visits":
         """With each cell once, in an order that does not depend on that of the parts."""
-        rows, cols, counts = map(np.concatenate, zip(*parts, strict=True))
-        _, first, cell = np.unique((rows << 32) + cols, return_index=True, return_inverse=True)
-        return cls(rows[first], cols[first], np.bincount(cell, counts).astype(np.int64))
+        keys = np.concatenate([it._keys() for it in parts])
+        keys.sort()
+        keys = keys[np.append(True, keys[1:] != keys[:-1])]
+        counts = np.zeros(len(keys), np.int32)
+        for it in parts:
+            np.add.at(counts, keys.searchsorted(it._keys()), it.counts)
+        cols = keys.astype(np.int32)
+        return cls(((keys - cols) >> 32).astype(np.int32), cols, counts)
 
 
 class _Ring:
@@ -108,10 +119,12 @@ def utilisation_of(
     replicates: int,
     read: Callable[[list[Block]], Blocks],
     blur: float = 0.0,
+    keep: Callable[[Iterable[tuple[Block, NDArray[np.float32]]]], Blocks] = dict,
 ) -> Blocks:
     """Each cell's share of the fixes. `read` gives habitat scores, which are NaN without data.
 
     `blur` adds smoothing, as a share of the fixes' root mean squared distance from their centre.
+    The map is made one block at a time, and given to `keep`.
     """
     near: dict[Block, list[_Ring]] = {}
     rings = _rings(visits, start, replicates, blur)
@@ -124,12 +137,13 @@ def utilisation_of(
             "that a map may have. Forecast fewer --days."
         )
     scores = read(sorted(near))
-    rows, cols, at_fixes = visits.rows + start[0], visits.cols + start[1], np.empty(len(visits[0]))
+    rows, cols = np.add(visits[:2], np.array(start)[:, None])
+    at_fixes = np.empty(len(rows))
     for block, members in blocks_of(rows, cols).items():
         at_fixes[members] = scores[block][rows[members] % BLOCK, cols[members] % BLOCK]
     used = float(np.average(at_fixes, weights=visits.counts))
 
-    def spread(selection: float) -> Blocks:
+    def spread(selection: float) -> Iterator[tuple[Block, NDArray[np.float32]]]:
         def appeal(block: Block) -> Floats:
             logs = (selection * (scores[block] - used)).clip(-200, 200)
             return np.nan_to_num(np.exp(logs, dtype=np.float64), copy=False)
@@ -141,20 +155,13 @@ def utilisation_of(
                 room[ring] += ring.weights(0, block[0]).T @ cells @ ring.weights(1, block[1])
         total = visits.counts.sum()
         shares = {r: r.counts / total / np.where(r.counts > 0, room[r], 1) for r in rings}
-        return {
-            (i, j): (
-                appeal((i, j))
-                * sum(r.weights(0, i) @ shares[r] @ r.weights(1, j).T for r in near[i, j])
-            ).astype(np.float32)
-            for i, j in scores
-        }
+        for i, j in scores:
+            nearby = sum(r.weights(0, i) @ shares[r] @ r.weights(1, j).T for r in near[i, j])
+            yield (i, j), (appeal((i, j)) * nearby).astype(np.float32)
 
     @cache
     def excess(selection: float) -> float:
-        utilisation = spread(selection)
-        return sum(
-            float(np.nansum(utilisation[block] * (scores[block] - used))) for block in utilisation
-        )
+        return sum(float(np.nansum(use * (scores[at] - used))) for at, use in spread(selection))
 
     selection = 0.0
     if any((np.abs(values - used) > 1e-6).any() for values in scores.values()) and excess(0.0) < 0:
@@ -163,13 +170,35 @@ def utilisation_of(
             low, selection = selection, 2 * selection
         if excess(selection) > 0:
             selection = brentq(excess, low, selection, xtol=0.05)
-    return {block: values for block, values in spread(selection).items() if values.any()}
+    return keep((block, values) for block, values in spread(selection) if values.any())
 
 
-def thresholds(
-    utilisation: Mapping[Block, NDArray[np.float32]], shares: Sequence[float]
-) -> list[float]:
-    """For each share, the least use in the smallest set of cells that holds that share."""
-    values = np.sort(np.concatenate([cells[cells > 0] for cells in utilisation.values()]))[::-1]
-    running = np.cumsum(values, dtype=np.float64)
-    return values[np.searchsorted(running, np.multiply(shares, running[-1]))].tolist()
+def thresholds(utilisation: Blocks, shares: Sequence[float]) -> list[float]:
+    """For each share, the least use in the smallest set of cells that holds that share.
+
+    This is radix selection, which needs one block at a time: positive floats are in the order of
+    their bits, so the upper half of a threshold's bits is found first, and then the lower half.
+    """
+
+    def histogram(upper: int | None) -> Floats:
+        """The use by the upper half of its bits, or by the lower half where that is `upper`."""
+        sums = np.zeros(2**16)
+        for cells in utilisation.values():
+            bits = cells[cells > 0].view(np.uint32)
+            bits = bits if upper is None else bits[bits >> 16 == upper]
+            halves = bits >> 16 if upper is None else bits & 0xFFFF
+            np.add.at(sums, halves, bits.view(np.float32).astype(np.float64))
+        return sums
+
+    def select(sums: Floats, wanted: float) -> tuple[int, float]:
+        """The bin in which the sum from the top reaches `wanted`, and what is wanted of it."""
+        bins = np.flatnonzero(sums)[::-1]
+        above = np.append(0.0, np.cumsum(sums[bins])[:-1])
+        place = max(int(np.searchsorted(above, wanted)) - 1, 0)
+        return int(bins[place]), wanted - above[place]
+
+    whole, found = histogram(None), []
+    for share in shares:
+        upper, rest = select(whole, share * whole.sum())
+        found.append(upper << 16 | select(histogram(upper), rest)[0])
+    return np.array(found, np.uint32).view(np.float32).tolist()

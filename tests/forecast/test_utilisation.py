@@ -69,6 +69,27 @@ def test_smoothing_keeps_the_preference_for_habitat():
     assert share == pytest.approx(stripes(*cells.T).mean(), abs=0.01)
 
 
+@given(
+    st.lists(st.floats(0, 1, width=32), min_size=1, max_size=40).filter(any),
+    st.sampled_from([0.01, 0.5, 0.95]),
+)
+def test_a_threshold_is_that_of_the_sorted_cells(values, share):
+    rng = np.random.default_rng(1)
+    cells = (rng.choice(values, (3, 500)) * rng.choice([1, 1.0001, 1.001], (3, 500))).astype("f4")
+    cells[0, 0] = max(values)
+    falling = np.sort(cells, axis=None)[::-1]
+    running = np.cumsum(falling, dtype=float)
+    expected = falling[np.searchsorted(running, share * running[-1])]
+    assert thresholds({(0, j): it for j, it in enumerate(cells)}, [share]) == [expected]
+
+
+def test_visits_add_up_by_cell_on_all_sides_of_the_start():
+    cells = np.random.default_rng(1).integers(-3, 4, (600, 2)) * 10_000
+    total = Visits.total([visits_of(part) for part in np.split(cells, 3)])
+    expected, counts = np.unique(cells, axis=0, return_counts=True)
+    assert np.array_equal(total, [*expected.T, counts])
+
+
 def test_home_range_leaves_out_excursions():
     x, y = np.tile([[0.0, 100, 100, 0], [0, 0, 50, 50]], 25)
     assert convex_areas(np.append(x, [900, -900])[None], np.append(y, [900, -900])[None]) == [5000]

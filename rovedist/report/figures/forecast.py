@@ -21,6 +21,7 @@ from rovedist.forecast.summary import NOTABLE, Forecast, Row
 from rovedist.model.grid import BLOCK, Block, Grid, Ints, blocks_of
 from rovedist.report.figures.style import COLOURS, label, new_figure, save, scale_bar, styled
 from rovedist.report.forecast import best_first
+from rovedist.store.rasters import CACHE_BYTES
 
 NAME = "sites"
 FILES = (f"{NAME}.png", f"{NAME}.pdf")
@@ -70,7 +71,7 @@ def _name(row: Row, most: int) -> str:
 def _shades(panel: Panel, grid: Grid, rows: Ints, cols: Ints) -> NDArray[np.uint8]:
     """An index of _SHADES for each cell."""
     shades, members = np.zeros(len(rows), np.uint8), blocks_of(rows, cols)
-    with rasterio.open(panel.file) as file:
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(panel.file) as file:
         for block, scores in panel.scores([*members]).items():
             at = members[block]
             cells = rows[at] % BLOCK, cols[at] % BLOCK
