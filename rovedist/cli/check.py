@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json
+from rovedist.cli.common import Command, checking_study, json_option, print_json
 
 
 @click.command("check", cls=Command)
@@ -24,6 +24,7 @@ from rovedist.cli.common import Command, json_option, print_json
     metavar="FILE.csv",
     help="Write the regularised fixes, as for the R package amt.",
 )
+@checking_study
 @json_option
 def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json: bool) -> None:
     """Show what STUDY would fit, and what became of each row."""

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, seed_option, study_argument
+from rovedist.cli.common import (
+    Command,
+    checking_study,
+    json_option,
+    print_json,
+    seed_option,
+    study_argument,
+)
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
 
@@ -16,6 +23,7 @@ from rovedist.cluster.compute import Compute
 )
 @click.option("--model", "models", multiple=True, help="Only this reduced model; may be repeated.")
 @seed_option
+@checking_study
 @compute_options
 @json_option
 def command(

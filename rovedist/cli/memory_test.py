@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, study_argument
+from rovedist.cli.common import Command, checking_study, json_option, print_json, study_argument
 
 
 @click.command("memory-test", cls=Command)
 @study_argument
+@checking_study
 @json_option
 def command(study: Path, as_json: bool) -> None:
     """Test whether the animals of STUDY use memory, without fitting the model."""

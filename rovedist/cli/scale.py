@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rovedist.cli.common import Command, json_option, print_json, study_argument
+from rovedist.cli.common import Command, checking_study, json_option, print_json, study_argument
 from rovedist.cli.compute import compute_options
 from rovedist.cluster.compute import Compute
 
@@ -14,6 +14,7 @@ from rovedist.cluster.compute import Compute
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The run folder."
 )
+@checking_study
 @compute_options
 @json_option
 def command(study: Path, out: Path, compute: Compute, as_json: bool) -> None:
