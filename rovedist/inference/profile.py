@@ -39,7 +39,7 @@ class _Stopping(Stopping):
     top: float = 0.0
 
     def is_settled(self, at: Optimum) -> bool:
-        return at.predicted_gain <= max(self.enough, abs(self.top - DROP - at.loglik) / 4)
+        return at.predicted_gain <= max(self.enough, min(abs(self.top - DROP - at.loglik) / 4, 5))
 
     def is_reached(self, at: Optimum) -> bool:
         """Any point well within the limit will do, unless it may lead to a better optimum."""
