@@ -212,7 +212,7 @@ def _follow(
         stop = min(start + SEGMENT, span[1])
         visited = list_events(maps, animal, start, stop, scoring.rows, segment)
         times, box = _begin(animal, start, stop, scoring, double)
-        for others in range(2):
+        for others in range(len(segment.totals)):  # twice; LLVM would copy the body for a 2
             count, run, least = visited, 0, _negligible(animal, segment, times, visited)
             if others and times:
                 count = list_around(

@@ -70,7 +70,7 @@ class Segment(NamedTuple):
         by_tile = np.zeros((tiles, SEEN + 1), np.uint64), np.empty((2 * tiles + 1, 3), np.int64)
         return cls(
             *by_time, np.empty((2, SEGMENT)), masses, sums, np.empty(CELLS, precision), *by_tile
-        )  # type: ignore[arg-type, call-arg]
+        )  # type: ignore[call-arg]
 
 
 @part

@@ -326,7 +326,9 @@ def folded(typing: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = range(0, value.lanes, kind.lanes)
-        quarters = (_shuffle(builder, *values * 2, [*range(i, i + kind.lanes)]) for i in starts)
+        quarters = (
+            _shuffle(builder, values[0], values[0], [*range(i, i + kind.lanes)]) for i in starts
+        )
         return reduce(partial(builder.fadd, flags=_FUSE), quarters)
 
     return kind(value), lower
