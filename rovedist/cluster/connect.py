@@ -4,7 +4,7 @@ import gc
 import json
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,13 @@ from rovedist.cluster.batch.jobs import BatchJobs, cancel_leftovers, listen_opti
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.dask_pool import DaskPool
 from rovedist.cluster.existing import WorkerMonitor, existing_client
+from rovedist.cluster.garbage import OFTEN, collecting
 from rovedist.cluster.inline_results import InlineResults
 from rovedist.cluster.keys import private_folder, write_keys
 from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.processes import FIRST_PROCESSES, end_processes, take_standby
 from rovedist.cluster.run_status import STATUS_FILE, RunStatus
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
@@ -34,8 +36,6 @@ from rovedist.cluster.watchdog import Watchdog
 from rovedist.progress import listening
 from rovedist.store.files import sweep, write_text
 
-_FIRST_PROCESSES = 8
-"""Local workers that start at once, before it is known how many the work can use."""
 _QUEUE_DELAY = 60.0
 _SAVE_EVERY = 2.0
 
@@ -62,16 +62,18 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
         # Each full collection would search all that has been imported, while the workers wait.
         gc.freeze()
         stack.callback(gc.unfreeze)
+        stack.enter_context(collecting(OFTEN))
         private = stack.enter_context(private_folder(home))
         driver = _Driver(stack, private, stop_signal, status, say)
         driver.watch(partial(_keep_saved, status, folder / STATUS_FILE))
         cancel_leftovers(home, say)
         if compute.client is not None or compute.scheduler is not None:
-            yield driver.join(compute)
+            pool = driver.join(compute)
         elif compute.cluster is not None:
-            yield driver.start_jobs(Path(compute.cluster))
+            pool = driver.start_jobs(Path(compute.cluster))
         else:
-            yield driver.start_processes(compute.workers or default_workers())
+            pool = driver.start_processes(compute.workers or default_workers())
+        yield stack.enter_context(closing(pool))
         if isinstance(stop_signal.error, Stopped):  # any other trouble came too late to matter
             raise stop_signal.error
 
@@ -100,13 +102,15 @@ class _Driver:
     say: Callable[[str], None]
 
     def start_processes(self, count: int) -> DaskPool:
+        self.status.wanted_cores = first = min(count, FIRST_PROCESSES)
+        standby = take_standby(first)
+        self.stack.callback(end_processes, standby)
         security, logs = Security.temporary(), self.private.parent / "logs"
         client = self.stack.enter_context(
             own_scheduler(security, {"host": "127.0.0.1"}, self.private, logs)
         )
         scheduler = client.cluster.scheduler
-        self.status.wanted_cores = first = min(count, _FIRST_PROCESSES)
-        processes = LocalProcesses(scheduler.address, security, logs, self.private)
+        processes = LocalProcesses(scheduler.address, security, logs, self.private, standby)
         return self._launch(processes, count, client, least_cores=first)
 
     def start_jobs(self, path: Path) -> DaskPool:

@@ -5,11 +5,12 @@ import itertools
 import pickle
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, cast
+from weakref import WeakSet
 
 from distributed import Client, Future, KilledWorker
 from tornado.platform.asyncio import AsyncIOLoop
@@ -50,6 +51,8 @@ class DaskPool:
     """A part of each task's key."""
     _serials: Iterator[int] = field(default_factory=itertools.count)
     _asked: bool = False
+    _submitted: int = 0
+    _batches: WeakSet[Generator[Any, None, None]] = field(default_factory=WeakSet)
 
     def cores(self) -> int:
         return max(self.least_cores, self.status.cores)
@@ -68,22 +71,42 @@ class DaskPool:
     def map(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Iterator[tuple[int, Result]]:
+        batch = self._batch(label, function, jobs)
+        next(batch)
+        self._batches.add(batch)
+        return batch
+
+    def close(self) -> None:
+        """Withdraw the batches whose results nobody will ask for."""
+        for batch in list(self._batches):
+            batch.close()
+
+    def _batch(
+        self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+    ) -> Generator[Any, None, None]:
+        """Yields once when the tasks are on their way, and then as `map` does."""
         with self.stop_signal.inbox() as inbox:
-            if not jobs:
-                return
             if not self._asked:
                 self.ask_for(len(jobs))
-            self._asked = False
+            self._asked, left = False, len(jobs)
+            if not jobs:
+                yield
+                return
             loop = cast(AsyncIOLoop, self.client.loop).asyncio_loop
             collector = asyncio.run_coroutine_threadsafe(
-                self._collect(label, function, jobs, inbox), loop
+                self._collect(label, function, jobs, self._submitted, inbox), loop
             )
+            self._submitted += left
+            self.status.tasks_left += left
             try:
-                for left in range(len(jobs), 0, -1):
-                    self.status.tasks_left, self.status.last_moved = left, time.time()
-                    yield self._receive(inbox)
+                yield
+                while left:
+                    self.status.last_moved = time.time()
+                    received = self._receive(inbox)
+                    left, self.status.tasks_left = left - 1, self.status.tasks_left - 1
+                    yield received
             finally:
-                self.status.tasks_left = 0
+                self.status.tasks_left -= left
                 collector.cancel()
 
     async def _collect(
@@ -91,6 +114,7 @@ class DaskPool:
         label: str,
         function: Callable[[Job], Result],
         jobs: Sequence[Job],
+        earlier: int,
         inbox: SimpleQueue[Any],
     ) -> None:
         """Runs on the client's event loop, which merges the gathers that are due together."""
@@ -124,7 +148,7 @@ class DaskPool:
                 # The scheduler hands out no task of a submission until it has taken in all of them.
                 first, size = 0, _FIRST_SUBMISSION
                 while part := jobs[first : first + size]:
-                    for index, future in enumerate(submit(part, -first), first):
+                    for index, future in enumerate(submit(part, -earlier - first), first):
                         group.create_task(fetch(index, future))
                     first, size = first + size, 2 * size
                     await asyncio.sleep(len(part) * TASK_COST / 3)

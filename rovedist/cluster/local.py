@@ -3,8 +3,6 @@
 import os
 import pickle
 import shutil
-import subprocess
-import sys
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +12,10 @@ from dask.system import cpu_count
 from distributed import Security
 from distributed.system import memory_limit
 
-from rovedist.cluster.environment import WORKER_ENVIRONMENT
 from rovedist.cluster.launcher import JobState, Phase
+from rovedist.cluster.processes import LOGIN_NODE_WORKERS, Process, end_processes, start_process
 
 _WORKER_MEMORY = 10**9
-_LOGIN_NODE_WORKERS = 4
 _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN")
 """The cores of a job on its node, as SLURM, PBS Pro and Torque give them."""
 
@@ -29,40 +26,33 @@ def default_workers() -> int:
     if "SLURM_JOB_ID" in os.environ or "PBS_JOBID" in os.environ:
         limits += [int(os.environ[name]) for name in _ALLOCATIONS if name in os.environ][:1]
     elif shutil.which("sbatch") or shutil.which("qsub"):
-        limits.append(_LOGIN_NODE_WORKERS)
+        limits.append(LOGIN_NODE_WORKERS)
     return max(1, min(limits))
 
 
 class LocalProcesses:
-    """A Launcher whose jobs are single-threaded child processes."""
+    """A Launcher whose jobs are single-threaded child processes. It uses up `standby` first."""
 
     noun = "worker process"
     longest_pause = 1.0
     cores = 1
     advice = "If the log gives no cause, the machine may be out of memory: try fewer --workers."
 
-    def __init__(self, address: str, security: Security, logs: Path, scratch: Path) -> None:
-        self.logs = logs
+    def __init__(
+        self, address: str, security: Security, logs: Path, scratch: Path, standby: list[Process]
+    ) -> None:
+        self.logs, self._standby = logs, standby
         self._orders = {"scheduler_ip": address, "security": security, "local_directory": scratch}
-        self._orders["driver"] = os.getpid()
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._processes: dict[str, Process] = {}
 
     def submit(self, name: str, log: Path) -> str:
         log.touch(mode=0o600)
         with log.open("ab") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "rovedist.cluster.worker"],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                bufsize=0,
-                env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,  # Ctrl-C is for the driver alone
-            )
+            process = self._standby.pop(0) if self._standby else start_process(output)
         self._processes[str(process.pid)] = process
         assert process.stdin is not None
         with suppress(BrokenPipeError), process.stdin:  # `states` reports one that has died
-            process.stdin.write(pickle.dumps(self._orders | {"name": name}))
+            process.stdin.write(pickle.dumps(self._orders | {"name": name, "log": str(log)}))
         return str(process.pid)
 
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
@@ -72,17 +62,13 @@ class LocalProcesses:
         return []
 
     def cancel(self, jobs: Collection[str]) -> None:
-        processes = [self._processes.pop(job) for job in jobs]
-        for process in processes:
-            process.kill()
-        for process in processes:
-            process.wait()
+        end_processes([self._processes.pop(job) for job in jobs])
 
     def close(self) -> None:
         self.cancel(list(self._processes))
 
 
-def _state(process: subprocess.Popen[bytes]) -> JobState:
+def _state(process: Process) -> JobState:
     if (status := process.poll()) is not None:
         return JobState(Phase.ENDED, f"exit status {status}")
     with suppress(psutil.NoSuchProcess):

@@ -24,7 +24,9 @@ class Pool(Protocol):
     ) -> Iterator[tuple[int, Result]]:
         """Yield (index, function(jobs[index])) as the tasks end, starting them in order.
 
-        `label` names the tasks on the dashboard. Jobs must hold no coordinates.
+        Workers may start on them at once, behind the tasks of earlier calls, so a caller can have
+        several batches under way and work meanwhile. `label` names the tasks on the dashboard.
+        Jobs must hold no coordinates.
         """
 
     def publish(self, state: Mapping[str, Any]) -> None:

@@ -1,11 +1,11 @@
 """A Pool for a command, without importing Dask unless it is needed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
-from rovedist.cluster.pool import Pool
+from rovedist.cluster.pool import InProcess, Pool
 
 
 @contextmanager
@@ -20,3 +20,21 @@ def pool_for(
             yield pool
     else:
         yield compute
+
+
+class Workers(ExitStack):
+    """A command's pool, which starts when it is first needed and lasts until this is closed."""
+
+    def __init__(self, compute: Compute | Pool | None, folder: Path, say: Callable[[str], None]):
+        super().__init__()
+        self._connection = pool_for(compute, folder, say)
+        self._pool: Pool | None = None
+
+    def pool(self) -> Pool:
+        if self._pool is None:
+            self._pool = self.enter_context(self._connection)
+        return self._pool
+
+    def at_hand(self) -> Pool:
+        """For work that is not worth starting workers for: the pool if it has started."""
+        return self._pool or InProcess()

@@ -1,24 +1,31 @@
-"""A local worker process. Its orders, keys included, arrive on standard input.
+"""A local worker process: python -m rovedist.cluster.worker DRIVER_PID [MODULE_TO_PRELOAD]...
 
-It watches the driver's process, so it ends with the driver however the driver ends. Waiting on
-the pipe would not do: on Windows, a thread that reads standard input can block the loading of DLLs.
-Unlike Dask's nanny this needs no `multiprocessing`, which would run the user's script again.
+Its orders, keys included, arrive on standard input. It watches the driver's process, so it ends
+with the driver however the driver ends. Waiting on the pipe would not do: on Windows, a thread that
+reads standard input can block the loading of DLLs. Unlike Dask's nanny this needs no
+`multiprocessing`, which would run the user's script again.
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import sys
 import threading
 import time
 from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import psutil
-from distributed import Worker
+
+from rovedist.cluster.garbage import SELDOM, collecting
 
 
 async def _work(orders: dict[str, Any]) -> None:
+    from distributed import Worker
+
     async with Worker(
         **orders,
         host="127.0.0.1",
@@ -38,8 +45,26 @@ def _end_with(pid: int) -> None:
     os._exit(0)
 
 
-if __name__ == "__main__":
-    given = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with, args=[given.pop("driver")], daemon=True).start()
-    asyncio.run(_work(given))
+def _print_to(path: str) -> None:
+    with Path(path).open("ab") as file:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(file.fileno(), stream.fileno())
+
+
+def main(driver: str, *preload: str) -> None:
+    threading.Thread(target=_end_with, args=[int(driver)], daemon=True).start()
+    with collecting(SELDOM):
+        for module in ("distributed", *preload):
+            import_module(module)
+        gc.freeze()
+    if preload:
+        _print_to(os.devnull)  # the end of its output tells the driver that it has loaded them
+    orders = pickle.load(sys.stdin.buffer)
+    _print_to(orders.pop("log"))
+    asyncio.run(_work(orders))
     os._exit(0)  # a task that is still running has been given to another worker
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

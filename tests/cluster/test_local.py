@@ -134,7 +134,7 @@ def test_a_hung_worker_is_reported_and_replaced(run, monkeypatch):
 
 
 def test_later_workers_start_only_if_the_work_can_use_them_and_warm_up_first(run, monkeypatch):
-    monkeypatch.setattr("rovedist.cluster.connect._FIRST_PROCESSES", 1)
+    monkeypatch.setattr("rovedist.cluster.connect.FIRST_PROCESSES", 1)
     with connect(Compute(workers=64), run, print) as pool:
         results(pool, toys.square, [1])
         pool.warm_up_with(toys.sign, (run, "warm-up"))

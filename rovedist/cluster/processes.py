@@ -1,0 +1,99 @@
+"""Starting local worker processes, some of them before there is a scheduler to join.
+
+A worker takes about a second to import what it needs, and so does the driver. This module imports
+nothing slow, so that the two can go side by side.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import IO
+
+from rovedist.cluster.compute import Compute
+from rovedist.cluster.environment import WORKER_ENVIRONMENT
+
+Process = subprocess.Popen[bytes]
+
+FIRST_PROCESSES = 8
+"""Local workers that start at once, before it is known how many the work can use."""
+LOGIN_NODE_WORKERS = 4
+
+
+def start_process(output: IO[bytes] | int, preload: Sequence[str] = ()) -> Process:
+    """A worker that imports the modules in `preload`, and then waits for its orders."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "rovedist.cluster.worker", str(os.getpid()), *preload],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        bufsize=0,
+        env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        start_new_session=True,  # Ctrl-C is for the driver alone
+    )
+
+
+def end_processes(processes: Sequence[Process]) -> None:
+    for process in processes:
+        process.kill()
+    for process in processes:
+        process.wait()
+        if process.stdin:
+            process.stdin.close()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class _Standby:
+    """Leaves the driver a core: those beyond `at_once` start when the first has its imports."""
+
+    def __init__(self, count: int, at_once: int, preload: Sequence[str]) -> None:
+        self._preload, self._lock = preload, threading.Lock()
+        self._processes = [start_process(subprocess.PIPE, preload)]
+        self._processes += [start_process(subprocess.DEVNULL, preload) for _ in range(1, at_once)]
+        self._later = min(count - at_once, at_once)
+        threading.Thread(target=self._follow, args=[self._processes[0].stdout], daemon=True).start()
+
+    def _follow(self, output: IO[bytes]) -> None:
+        with output:
+            output.read()
+        with self._lock:
+            for _ in range(self._later):
+                self._processes.append(start_process(subprocess.DEVNULL, self._preload))
+
+    def take(self) -> list[Process]:
+        with self._lock:
+            taken, self._processes, self._later = self._processes, [], 0
+        return taken
+
+
+_standby: ContextVar[_Standby | None] = ContextVar("standby", default=None)
+
+
+@contextmanager
+def standing_by(compute: Compute, preload: Sequence[str]) -> Iterator[None]:
+    """Start workers for a command that may need them. Those that it has not taken are ended."""
+    cores = _usable_cores()
+    if cores == 1 or compute.cluster or compute.scheduler or compute.client:
+        yield
+        return
+    count = min(compute.workers or min(cores, LOGIN_NODE_WORKERS), FIRST_PROCESSES)
+    token = _standby.set(_Standby(count, min(count, cores - 1), preload))
+    try:
+        yield
+    finally:
+        take_standby(0)
+        _standby.reset(token)
+
+
+def take_standby(most: int) -> list[Process]:
+    """Up to so many of the workers that stand by, which the caller must end. The rest end now."""
+    standby = _standby.get()
+    processes = standby.take() if standby else []
+    end_processes(processes[most:])
+    return processes[:most]
