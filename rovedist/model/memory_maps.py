@@ -39,7 +39,7 @@ class MemoryMaps:
     """Both memories and the habitat under them, empty at first, and with pages for `blocks`.
 
     `blocks` become those whose pages are in RAM, in the pages' order. The others are kept under
-    `folder`, or else among the temporary files.
+    `folder`, or else among the temporary files. There is `room` for so many pages from the start.
     """
 
     def __init__(
@@ -49,6 +49,7 @@ class MemoryMaps:
         terms: int = 0,
         gradient: bool = False,
         folder: Path | None = None,
+        room: int = 1,
     ):
         self.blocks: list[Block] = []
         self._terms, self._planes = (terms, 4) if gradient else (0, 1)
@@ -56,7 +57,7 @@ class MemoryMaps:
         self._away: set[Block] = set()
         self._stored: StoredPages | None = None
         pages, count = np.full(maps.slots.shape, -1, np.int32), min(len(blocks), MOST_PAGES)
-        self.tile_habitat, self.memories = self._empty(pages, max(count, 1))
+        self.tile_habitat, self.memories = self._empty(pages, max(count, min(room, MOST_PAGES)))
         self.cover(maps, blocks if len(blocks) == count else ())
 
     def _empty(

@@ -47,6 +47,7 @@ def _tabulate(
         np.flatnonzero(changes),
         coefficients[:, changes],
         {},
+        {},
     )
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +26,8 @@ from rovedist.model.varying import bounds_of, dated_blocks, term_ranges
 
 STEPS = 5000
 """The most that are taken before asking whether a checkpoint is due."""
+PAGES = 32
+"""The blocks of memory that there is room for at first. Making more room copies them all."""
 
 
 class Checkpoints(Protocol):
@@ -41,7 +44,7 @@ class Tables(NamedTuple):
     """For the strata of one track. `inputs` has the habitat that is the same in all of them.
 
     `changing` has the study's other `terms`, with (stratum, term) `coefficients`. `best`
-    collects each block's best score.
+    collects each block's best score, and `ceilings` the best within reach of it.
     """
 
     inputs: KernelInputs
@@ -50,6 +53,7 @@ class Tables(NamedTuple):
     terms: Ints
     coefficients: Floats
     best: dict[Block, float]
+    ceilings: dict[Block, float]
 
 
 class Walker:
@@ -71,8 +75,10 @@ class Walker:
         self._block_cache, self._spec, self._tables, self._plan = block_cache, spec, tables, plan
         self._coefficients, self._most, self._rng = coefficients, np.zeros(len(coefficients)), rng
         self._maps = block_cache.require([])
-        self._memory = MemoryMaps(self._maps, [], folder=folder)
+        self._learns = bool(tables.inputs.reference.learning or tables.inputs.working.learning)
+        self._memory = MemoryMaps(self._maps, [], folder=folder, room=PAGES if self._learns else 1)
         self._ceilings = np.full(self._maps.slots.shape, np.nan)
+        self._ready: list[tuple[int, int]] = []
         self._first = self._time = max(plan.learn_from - 1, 0)
 
     def run(
@@ -126,7 +132,7 @@ class Walker:
             :, max(start, self._first) : self._time
         ]  # before a checkpoint
         near = {it for block in blocks_near(rows, cols, 0) for it in _around(block, reach)}
-        self._ceilings[:] = np.nan
+        self._close()
         while self._time < stop:
             row, col = self._plan.track[:, self._time].tolist()
             if row == MISSING:
@@ -151,19 +157,29 @@ class Walker:
 
     def _open(self, block: Block) -> None:
         """Make ready for steps from a block. Its ceiling is the best score within their reach."""
-        reach, learning, best = self._spec.step_reach, self._spec.learning_reach, self._tables.best
+        reach, learning, tables = self._spec.step_reach, self._spec.learning_reach, self._tables
         maps = self._block_cache.require(_around(block, max(reach, learning)))
-        put_away = self._memory.cover(maps, _around(block, learning), _around(block, reach))
-        if put_away or maps.slots is not self._maps.slots:  # other blocks may be ready no longer
-            self._ceilings[:] = np.nan
+        put_away = self._learns and self._memory.cover(
+            maps, _around(block, learning), _around(block, reach)
+        )
+        if put_away or maps.slots is not self._maps.slots:
+            self._close()
         self._maps = maps
-        for near in _around(block, reach):
-            if near not in best:
-                best[near] = block_scores(maps, self._tables.inputs.habitat, near).best
-        ceiling = max(best[near] for near in _around(block, reach))
-        self._ceilings[block[0] - maps.top, block[1] - maps.left] = ceiling
+        if block not in tables.ceilings:
+            for near in _around(block, reach):
+                if near not in tables.best:
+                    tables.best[near] = block_scores(maps, tables.inputs.habitat, near).best
+            tables.ceilings[block] = max(tables.best[near] for near in _around(block, reach))
+        self._ready.append(place := (block[0] - maps.top, block[1] - maps.left))
+        self._ceilings[place] = tables.ceilings[block]
+
+    def _close(self) -> None:
+        """No block counts as ready, since what it needs may have left RAM."""
+        while self._ready:
+            self._ceilings[self._ready.pop()] = np.nan
 
 
-def _around(block: Block, reach: int) -> list[Block]:
+@lru_cache(maxsize=1024)
+def _around(block: Block, reach: int) -> tuple[Block, ...]:
     offsets = range(-reach // BLOCK, -(-reach // BLOCK) + 1)
-    return [(block[0] + i, block[1] + j) for i in offsets for j in offsets]
+    return tuple((block[0] + i, block[1] + j) for i in offsets for j in offsets)

@@ -73,4 +73,4 @@ def cells_of(
     if model == OBSERVED:
         return map(observed_cells, tracks)
     stored = simulations.Tracks(run, name or run.notes(simulations.PATH)["set"], model)
-    return (stored.read(animal, start_of(track), replicates) for animal, track in enumerate(tracks))
+    return stored.read([*map(start_of, tracks)], replicates)

@@ -6,9 +6,7 @@ through a private file, never in a task. Each task's results go into the run's j
 that was stopped goes on with the replicates that it lacks, and a long one from its checkpoint.
 """
 
-import hashlib
 import json
-import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +18,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from rovedist.cluster.pool import Pool
-from rovedist.errors import RovedistError
 from rovedist.model.conditions import UNCHANGING, Conditions
 from rovedist.model.grid import Block, Grid, Ints
 from rovedist.model.parameters import Parameters
@@ -29,8 +26,8 @@ from rovedist.progress import Progress
 from rovedist.simulation.terrain import EndOfData, Extent, Terrain, extent_around
 from rovedist.store.address import Address, open_at
 from rovedist.store.code_version import code_version
-from rovedist.store.files import write_bytes
 from rovedist.store.journal import Journal
+from rovedist.store.posted import Posted, post
 from rovedist.store.records import digest_of
 from rovedist.store.run import Run
 from rovedist.store.track_checkpoint import TrackCheckpoint
@@ -132,11 +129,10 @@ class Simulated(Generic[Summary]):
 
 @dataclass(frozen=True)
 class _Posted:
-    """How a worker finds a plan and knows it for the driver's. `identity` names its results."""
+    """How a worker finds a plan. `identity` names its results."""
 
     address: Address
-    file: str
-    digest: str
+    plan: Posted
     identity: str
 
 
@@ -149,10 +145,7 @@ class _Task:
 
 @lru_cache(maxsize=1)
 def _plan(posted: _Posted) -> Plan[Any]:
-    content = Path(posted.file).read_bytes()
-    if hashlib.sha256(content).hexdigest() != posted.digest:
-        raise RovedistError(f"{posted.file} was changed during the simulation. Run it again.")
-    return pickle.loads(content)
+    return posted.plan.read()
 
 
 @lru_cache(maxsize=1)
@@ -261,11 +254,9 @@ def _joined(parts: Mapping[int, Simulated[Summary]]) -> Simulated[Summary]:
 
 @contextmanager
 def _posting(run: Run, plan: Plan[Any], folder: Path) -> Iterator[_Posted]:
-    content, path, address = pickle.dumps(plan), folder.resolve() / PLAN, Address.of(run)
-    write_bytes(path, content)
+    path, address = folder / PLAN, Address.of(run)
     try:
-        digest = hashlib.sha256(content).hexdigest()
-        yield _Posted(address, str(path), digest, _identity(address, plan))
+        yield _Posted(address, post(plan, path), _identity(address, plan))
     finally:
         path.unlink(missing_ok=True)
 

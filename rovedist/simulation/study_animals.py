@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from rovedist.model.grid import MISSING, Ints, Track
 from rovedist.model.likelihood import needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
-from rovedist.results.patterns import start_of
+from rovedist.results.patterns import Patterns, start_of
 from rovedist.results.simulation import OBSERVED, cells_of
 from rovedist.simulation.patterns import patterns_of
 from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
@@ -81,38 +82,50 @@ def simulate_animals(
     With random effects, each replicate of the first model is a new animal of the population.
     """
     study, name = run.study, simulations.prepare(run, list(models), replicates)
-    tracks, cell, interval = study.tracks, study.grid.cell, study.interval
-    patterns = {OBSERVED: patterns_of(tracks, cells_of(run, OBSERVED), cell, interval)}
     edge_share, unseen, population = {}, set(), population_of(run)
-    for number, (model, parameters) in enumerate(models.items()):
-        stored = simulations.Tracks(run, name, model)
-        drawn = Draws.at_estimates(population, replicates) if population and not number else None
-        own = [
-            _starts(
-                model, animal, study, parameters, drawn.new_animals([seed, animal]) if drawn else ()
+
+    def measure(model: str) -> Patterns:
+        cells = cells_of(run, model, name=name)
+        return patterns_of(study.tracks, cells, study.grid.cell, study.interval, seed)
+
+    with ThreadPoolExecutor(1) as beside:  # so that workers go on with the next model meanwhile
+        patterns = {OBSERVED: beside.submit(measure, OBSERVED)}
+        for number, (model, parameters) in enumerate(models.items()):
+            drawn = (
+                Draws.at_estimates(population, replicates) if population and not number else None
             )
-            for animal in range(len(tracks))
-        ]
-        places = [(animal, time) for animal, starts in enumerate(own) for time in starts]
-        starts = [own[animal][time] for animal, time in places]
-        plan = Plan(study.grid, study.sources, starts, parameters, replicates, seed, _cells)
-        reached, parts = [], defaultdict[int, dict[int, NDArray[np.int32]]](dict)
-        for index, found in simulate_plan(run, plan, pool, run.folder, "simulation", progress):
-            animal, time = places[index]
-            parts[animal][time] = np.concatenate(found.summaries, axis=1)
-            if len(parts[animal]) == len(own[animal]):
-                stored.write(animal, _joined(tracks[animal], parts.pop(animal)))
-            reached += found.reached_end
-            unseen |= found.unseen
-        edge_share[model] = sum(reached) / len(reached)
-        patterns[model] = patterns_of(tracks, cells_of(run, model, name=name), cell, interval, seed)
+            own = [
+                _starts(
+                    model,
+                    animal,
+                    study,
+                    parameters,
+                    drawn.new_animals([seed, animal]) if drawn else (),
+                )
+                for animal in range(len(study.tracks))
+            ]
+            places = [(animal, time) for animal, starts in enumerate(own) for time in starts]
+            starts = [own[animal][time] for animal, time in places]
+            plan = Plan(study.grid, study.sources, starts, parameters, replicates, seed, _cells)
+            reached, parts = [], defaultdict[int, dict[int, NDArray[np.int32]]](dict)
+            stored = simulations.Tracks(run, name, model)
+            for index, found in simulate_plan(run, plan, pool, run.folder, "simulation", progress):
+                animal, time = places[index]
+                parts[animal][time] = np.concatenate(found.summaries, axis=1)
+                if len(parts[animal]) == len(own[animal]):
+                    stored.write(animal, _joined(study.tracks[animal], parts.pop(animal)))
+                reached += found.reached_end
+                unseen |= found.unseen
+            stored.flush()
+            edge_share[model] = sum(reached) / len(reached)
+            patterns[model] = beside.submit(measure, model)
     simulations.complete(
         run,
         name,
         runs=replicates,
         seed=seed,
-        start=[start_of(track) for track in tracks],
-        patterns={model: found.to_json() for model, found in patterns.items()},
+        start=[start_of(track) for track in study.tracks],
+        patterns={model: found.result().to_json() for model, found in patterns.items()},
         edge_share=edge_share,
         unseen=by_layer(unseen),
     )

@@ -1,6 +1,6 @@
 """The land that simulated animals roam, and where its data end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -24,6 +24,9 @@ MARGIN = 256
 RESERVED = 64
 """Blocks for which there is room from the start."""
 
+AHEAD = 128
+"""The most blocks that are held because they lie next to one that was needed."""
+
 DISTRICT = 32
 """Away from the study's own window, starts within a square of this many blocks share a terrain."""
 
@@ -43,6 +46,28 @@ def extent_around(study: Study, grid: Grid, row: int, col: int) -> Extent:
     return (first[0] - MARGIN, first[1] - MARGIN), (last[0] + MARGIN, last[1] + MARGIN)
 
 
+class _ReadAhead:
+    """Opening the layers' files takes as long as reading ten blocks, and an animal on its way asks
+    for one or two at a time. So their neighbours are read too, unless they are `stored`."""
+
+    def __init__(self, landscape: Landscape, stored: Iterable[Block]):
+        self._landscape, self._known = landscape, set(stored)
+        self._ahead: dict[Block, NDArray[np.float32]] = {}
+
+    def read(self, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
+        lacking = {block for block in blocks if block not in self._ahead}
+        ring = {
+            (i + down - 1, j + right - 1) for i, j in lacking for down, right in np.ndindex(3, 3)
+        }
+        wanted = lacking | (ring - self._known if len(lacking) < 10 else set())
+        self._ahead |= self._landscape.read(list(wanted))
+        self._known |= wanted
+        found = {block: self._ahead.pop(block) for block in set(blocks)}
+        for oldest in list(self._ahead)[:-AHEAD]:
+            del self._ahead[oldest]
+        return found
+
+
 class Terrain:
     """Reads the layers as they are needed, from the study's own blocks where those still hold."""
 
@@ -50,9 +75,11 @@ class Terrain:
         self.spec, self.landscape = study.model, Landscape(grid, study.bands, sources)
         own = grid == study.grid and sources == study.sources
 
+        files = _ReadAhead(self.landscape, study.blocks if own else ())
+
         def read(blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
             held = study.read_blocks(blocks) if own else {}
-            return held | self.landscape.read([block for block in blocks if block not in held])
+            return held | files.read([block for block in blocks if block not in held])
 
         def read_dated(maps: Maps, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
             bands = []

@@ -30,9 +30,9 @@ def _optimum(run: Run) -> bool:
 def _simulations(run: Run) -> bool:
     notes = simulations.current(run)
     return notes is None or all(
-        (simulations.Tracks(run, notes["set"], model).read(animal, start) != MISSING).all()
+        (cells != MISSING).all()
         for model in notes["edge_share"]
-        for animal, start in enumerate(notes["start"])
+        for cells in simulations.Tracks(run, notes["set"], model).read(notes["start"])
     )
 
 

@@ -1,8 +1,11 @@
 """Simulated tracks. A new set is written beside the old one, and then takes over in one write."""
 
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.model.grid import MISSING, Ints
 from rovedist.store.arrays import array
@@ -12,6 +15,8 @@ PATH = "simulations"
 SETS = ("a", "b")
 CHUNK = 2**18
 """Simulated fixes in one file."""
+HELD = 32 * CHUNK
+"""Those that may wait in RAM, since writing a part of a file means reading and writing it all."""
 
 
 def current(run: Run) -> dict[str, Any] | None:
@@ -25,16 +30,35 @@ class Tracks:
 
     def __init__(self, run: Run, name: str, model: str):
         self._cells = array(run.root, f"{PATH}/{name}/{model}/cells")
-        self._ends = np.cumsum([len(track.rows) for track in run.study.tracks]).tolist()
+        self._cuts = np.cumsum([0, *(len(track.rows) for track in run.study.tracks)]).tolist()
+        self._waiting: dict[int, NDArray[np.int32]] = {}
+        self._held = 0
 
     def write(self, animal: int, cells: Ints) -> None:
-        """An animal's replicates, which end where its track ends."""
-        self._cells[..., self._ends[animal] - cells.shape[-1] : self._ends[animal]] = cells
+        """An animal's replicates, which end where its track ends. Call `flush` after the last."""
+        length = self._cuts[animal + 1] - self._cuts[animal]
+        self._waiting[animal] = whole = np.full((*cells.shape[:2], length), MISSING, np.int32)
+        whole[..., length - cells.shape[-1] :] = cells
+        self._held += whole[0].size
+        if self._held >= HELD:
+            self.flush()
 
-    def read(self, animal: int, start: int, replicates: int | None = None) -> Ints:
-        """An animal's first so many replicates, or all, from its scheduled time `start` on."""
-        first = (self._ends[animal - 1] if animal else 0) + start
-        return np.asarray(self._cells[:, :replicates, first : self._ends[animal]], np.int64)
+    def flush(self) -> None:
+        for _, run in groupby(enumerate(sorted(self._waiting)), lambda it: it[1] - it[0]):
+            animals = [animal for _, animal in run]
+            cells = np.concatenate([self._waiting.pop(animal) for animal in animals], axis=2)
+            self._cells[..., self._cuts[animals[0]] : self._cuts[animals[-1] + 1]] = cells
+        self._held = 0
+
+    def read(self, starts: Sequence[int], replicates: int | None = None) -> Iterator[Ints]:
+        """Each animal's first so many replicates, or all, from its scheduled time in `starts`."""
+        held, first, stop = np.empty(0), 0, 0
+        for animal, start in enumerate(starts):
+            since, end = self._cuts[animal] + start, self._cuts[animal + 1]
+            if end > stop:
+                first, stop = since, -(-end // self._cells.chunks[2]) * self._cells.chunks[2]
+                held = np.asarray(self._cells[:, :replicates, first:stop])
+            yield held[..., since - first : end - first].astype(np.int64)
 
 
 def prepare(run: Run, models: list[str], replicates: int) -> str:
