@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit, prepared
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -36,7 +37,10 @@ def compare(
         raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(spaces)}.")
     chosen = [model for model in spaces if model in (models or spaces)]
     is_new = not (Path(out) / STORE).exists()
-    with claim(out, study, seed if is_new else None, progress.say) as run:
-        complete_fit(run, compute, progress, chosen, seed)
-        publish(run, compared=True)
+    with (
+        claim(out, study, seed if is_new else None, progress.say) as run,
+        Workers(compute, run.folder, progress.say) as workers,
+    ):
+        complete_fit(run, workers, progress, chosen, seed)
+        publish(run, workers, compared=True)
         return comparison_of(run)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.publish import publish
 from rovedist.fitting.completion import complete_run, is_complete
 from rovedist.fitting.evaluator import evaluator_for
@@ -31,14 +32,14 @@ def prepared(study: Study | Path | str, out: Path | str, progress: Progress) -> 
 
 def complete_fit(
     run: Run,
-    compute: Compute | Pool | None,
+    workers: Workers,
     progress: Progress,
     models: Sequence[str] = (),
     seed: int | None = None,
 ) -> None:
     """Do what is left of the fits of the full model and of these others, if anything is."""
     if not is_complete(run, models):
-        with evaluator_for(run, "fit", compute, progress) as evaluator:
+        with evaluator_for(run, "fit", workers.pool(), progress) as evaluator:
             complete_run(evaluator, progress, models, seed)
 
 
@@ -55,6 +56,9 @@ def fit(
     for a new run, unless given) but not on where it is computed or on interruptions.
     """
     progress = progress or Progress()
-    with claim(out, prepared(study, out, progress), seed, progress.say) as run:
-        complete_fit(run, compute, progress)
-        return publish(run)
+    with (
+        claim(out, prepared(study, out, progress), seed, progress.say) as run,
+        Workers(compute, run.folder, progress.say) as workers,
+    ):
+        complete_fit(run, workers, progress)
+        return publish(run, workers)

@@ -95,9 +95,9 @@ class OpenRun:
                 return None
             return maps.preference(self.study, self.result.fit.parameters)
 
-        draw = figures_of(self._contents, preference).get(name)
+        drawing = figures_of(self._contents, preference).get(name)
         with styled():
-            if figure := draw and draw():
+            if figure := drawing and drawing()():
                 return figure
         raise InputError(f"This run has no figure {name!r}. Choose from {', '.join(self.figures)}.")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from rovedist.cluster.start import Workers
 from rovedist.commands.report import reporting
 from rovedist.report.estimates import write_result
 from rovedist.report.fixes import write_fixes
@@ -14,7 +15,9 @@ from rovedist.store.files import write_csv
 from rovedist.store.run import Run
 
 
-def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | None = None) -> Result:
+def publish(
+    run: Run, workers: Workers, compared: bool = False, also: Callable[[Path], None] | None = None
+) -> Result:
     """Write the tables of the fit, the report, and `also` a command's own files: all or none.
 
     The comparison is kept up once it is there.
@@ -22,7 +25,7 @@ def publish(run: Run, compared: bool = False, also: Callable[[Path], None] | Non
     contents = contents_of(run)
     result = contents.result
     assert result is not None
-    with reporting(contents) as stage:
+    with reporting(contents, workers.at_hand()) as stage:
         located = run.study.tracks[0].positions is not None
         if located and not (run.folder / "regularised-fixes.csv").exists():
             write_fixes(run.study.fixes, stage / "regularised-fixes.csv")

@@ -1,15 +1,18 @@
 """Show whatever a run holds."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from rovedist.cluster.pool import InProcess, Pool
 from rovedist.report import maps
-from rovedist.report.figures.gallery import FIGURES, write_figures
+from rovedist.report.figures.files import files_of, start_figures
+from rovedist.report.figures.gallery import FIGURES, figures_of
 from rovedist.report.geotiff import write_geotiff
+from rovedist.report.manifest import Manifest
 from rovedist.report.page import page
 from rovedist.report.posterior import POSTERIOR_FILES
 from rovedist.report.simulation import PATTERNS, TRACK_FILES
@@ -35,28 +38,50 @@ def _set_aside(run: Run, group: str, names: Sequence[str]) -> None:
             (run.folder / name).replace(_folder(run.folder, "outdated") / name)
 
 
-def write_report(contents: Contents, folder: Path) -> Collection[str]:
-    """The maps, the figures and the page. Returns the figures' names."""
-    study, preference = contents.run.study, None
-    if contents.result and study.terms:
-        preference = maps.preference(study, contents.result.fit.parameters)
-        write_geotiff(_folder(folder, "maps") / maps.PREFERENCE, study.grid, preference, np.nan)
-    if contents.has_memory_maps:
-        maps.write_memories(contents.run, _folder(folder, "maps"))
-    images = write_figures(contents, preference, _folder(folder, "figures"))
-    write_text(folder / "report.html", page(contents, images))
-    return images
+def start_report(
+    contents: Contents, manifest: Manifest, pool: Pool
+) -> Callable[[], Collection[str]]:
+    """Returns a function that finishes the maps, figures and page, and gives the figures' names."""
+    study, result = contents.run.study, contents.result
+
+    @cache
+    def preference() -> maps.Blocks | None:
+        return maps.preference(study, result.fit.parameters) if result and study.terms else None
+
+    memory_maps = (
+        maps.start_memory_maps(contents.run, manifest, pool) if contents.has_memory_maps else None
+    )
+    figures = start_figures(figures_of(contents, preference), manifest, pool)
+
+    def finish() -> Collection[str]:
+        if blocks := preference():
+            write_geotiff(
+                _folder(manifest.stage, "maps") / maps.PREFERENCE, study.grid, blocks, np.nan
+            )
+        if memory_maps:
+            memory_maps()
+        images = figures()
+        write_text(manifest.stage / "report.html", page(contents, images))
+        manifest.save()
+        return images
+
+    return finish
 
 
 @contextmanager
-def reporting(contents: Contents) -> Iterator[Path]:
-    """Yields a folder for files that go into the run's together with a new report."""
+def reporting(contents: Contents, pool: Pool, afresh: bool = False) -> Iterator[Path]:
+    """Yields a folder for files that go into the run's together with a new report.
+
+    The pool draws meanwhile: `afresh` all figures and maps, or else those that have changed.
+    """
     run = contents.run
     with staged(run.folder) as stage:
+        finish = start_report(contents, Manifest(stage, None if afresh else run.folder), pool)
         yield stage
-        drawn = write_report(contents, stage)
-    for name, suffix in product(set(FIGURES) - set(drawn), ("png", "pdf")):
-        (run.folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+        drawn = finish()
+    for name in set(FIGURES) - set(drawn):
+        for file in files_of(name):
+            (run.folder / file).unlink(missing_ok=True)
     if contents.simulation is None:
         _set_aside(run, simulations.PATH, [PATTERNS, *TRACK_FILES.values()])
     if contents.validation is None:
@@ -73,5 +98,5 @@ def report(run: Path | str) -> Path:
     It only reads the store, so the run may be unfinished or under way.
     """
     opened = checked_run(run)
-    with reporting(contents_of(opened)):
+    with reporting(contents_of(opened), InProcess(), afresh=True):
         return opened.folder / "report.html"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.defaults import POSTERIOR_DRAWS
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
@@ -39,16 +40,16 @@ def sample(
     progress, given = progress or Progress(), read_priors({} if priors is None else priors)
     if not FEWEST_DRAWS <= draws <= MOST_DRAWS:
         raise InputError(f"--draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws:,}.")
-    with hold(run, progress.say) as held:
+    with hold(run, progress.say) as held, Workers(compute, held.folder, progress.say) as workers:
         held.refuse_if_unfinished()
-        complete_fit(held, compute, progress)
+        complete_fit(held, workers, progress)
         target, found = target_of(held), posterior_of(held)
         priors_of(target.space.axes, given)  # a bad one is refused before any worker starts
         seed = held.seed if seed is None else seed
         wanted = draws, seed, {name: [*ends] for name, ends in given.items()}
         if found is None or (len(found.values), found.seed, found.given) != wanted:
-            with evaluator_for(held, "sample", compute, progress) as evaluator:
+            with evaluator_for(held, "sample", workers.pool(), progress) as evaluator:
                 found = draw_posterior(evaluator, target, given, draws, seed, progress)
                 found.save(held)
-        publish(held, also=partial(write_posterior, found, target.space.fixed))
+        publish(held, workers, also=partial(write_posterior, found, target.space.fixed))
         return found

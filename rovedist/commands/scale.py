@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.start import pool_for
+from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit, prepared
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -45,16 +45,16 @@ def scale(
     }
     with (
         claim(out, study, None, progress.say) as run,
-        pool_for(compute, run.folder, progress.say) as pool,
+        Workers(compute, run.folder, progress.say) as workers,
     ):
-        results, failed = {OWN: _result(run, pool, progress)}, {}
+        results, failed = {OWN: _result(run, workers, progress)}, {}
         for name, rescaled in variants.items():
             progress.say(f"Fitting at {name}.")
             try:
                 with claim(
                     run.folder / "scale" / name, rescaled(), run.seed, progress.say
                 ) as refit:
-                    result = _result(refit, pool, progress)
+                    result = _result(refit, workers, progress)
             except InputError as error:
                 failed[name] = str(error)
                 continue
@@ -63,12 +63,14 @@ def scale(
             else:
                 failed[name] = "it did not converge."
         found = check_scale(results, failed)
-        publish(run, also=lambda stage: write_csv(stage / "scale.csv", *tables.scale(found)))
+        publish(
+            run, workers, also=lambda stage: write_csv(stage / "scale.csv", *tables.scale(found))
+        )
         return found
 
 
-def _result(run: Run, pool: Pool, progress: Progress) -> Result:
-    complete_fit(run, pool, progress)
+def _result(run: Run, workers: Workers, progress: Progress) -> Result:
+    complete_fit(run, workers, progress)
     result = result_of(run)
     assert result is not None
     return result

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -60,7 +61,7 @@ def simulate(
     made. Writes `patterns.json`, a CSV file of tracks per model, and the report.
     """
     progress = progress or Progress()
-    with hold(run, progress.say) as held:
+    with hold(run, progress.say) as held, Workers(compute, held.folder, progress.say) as workers:
         held.refuse_if_unfinished()
         _check(held, runs)
         seed = held.seed if seed is None else seed
@@ -68,11 +69,11 @@ def simulate(
         wanted = runs, seed, [*compared_models(held.study)]
         if found is None or (found.runs, found.seed, found.models) != wanted:
             check_unchanged(held.study, (), "fit again with the layer as it is now")
-            with evaluator_for(held, "simulate", compute, progress) as evaluator:
+            with evaluator_for(held, "simulate", workers.pool(), progress) as evaluator:
                 models = _models(evaluator, progress)
                 simulate_animals(held, models, runs, seed, evaluator.pool, progress)
             found = simulation_of(held)
         assert found is not None
-        complete_fit(held, compute, progress)
-        publish(held, also=partial(write_simulation, held, found))
+        complete_fit(held, workers, progress)
+        publish(held, workers, also=partial(write_simulation, held, found))
         return found

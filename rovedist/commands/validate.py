@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -45,13 +46,13 @@ def validate(
 ) -> Validation:
     """Fit each animal alone and all but each animal, and hindcast them; write tables and report."""
     progress = progress or Progress()
-    with hold(run, progress.say) as held:
+    with hold(run, progress.say) as held, Workers(compute, held.folder, progress.say) as workers:
         held.refuse_if_unfinished()
         validation, models = validation_of(held), compared_models(held.study)
         stale = validation is None or [*validation.calibration] != [*models]
         forecasts = (stale or hindcast_of(held) is None) and _can_hindcast(held, progress)
         if stale or forecasts:
-            with evaluator_for(held, "validate", compute, progress) as evaluator:
+            with evaluator_for(held, "validate", workers.pool(), progress) as evaluator:
                 complete_run(evaluator, progress, models.values())
                 validation, without_each = cross_validate(evaluator, progress)
                 loglik = held.finished_fit().loglik
@@ -62,8 +63,8 @@ def validate(
                     if population:
                         save_population(held, population, POPULATION)
                     held.note(HINDCAST, loglik=loglik, **record.to_json())
-        complete_fit(held, compute, progress)
+        complete_fit(held, workers, progress)
         found = validation_of(held)
         assert found is not None
-        publish(held, also=partial(write_validation, found))
+        publish(held, workers, also=partial(write_validation, found))
         return found

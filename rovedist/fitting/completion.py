@@ -3,7 +3,7 @@
 A run may lack it because it was stopped, was made by an earlier release, or was damaged.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 
 from rovedist.fitting.diagnostics import DRAWS, diagnose
@@ -31,10 +31,14 @@ def _test_memory(address: Address) -> MemoryTest:
     return memory_test_of(open_at(address).study, open_likelihood(address).block_cache)
 
 
+def _start_memory_test(evaluator: Evaluator) -> Callable[[], MemoryTest]:
+    batch = evaluator.pool.map("memory-test", _test_memory, [evaluator.address])
+    return lambda: dict(batch)[0]
+
+
 def tested_memory(evaluator: Evaluator) -> MemoryTest:
     """The run's test of memory, or one made now."""
-    stored = verdict.stored_memory_test(evaluator.run)
-    return stored or dict(evaluator.pool.map("memory-test", _test_memory, [evaluator.address]))[0]
+    return verdict.stored_memory_test(evaluator.run) or _start_memory_test(evaluator)()
 
 
 def counting_animals(evaluator: Evaluator, fit: Fit) -> Fit:
@@ -83,14 +87,16 @@ def complete_run(
         improve_full(evaluator, progress)
     for model, fit in _by_steps_only(run).items():
         run.save_fit(model, counting_animals(evaluator, fit))
-    if _untested(run):
+    test = _start_memory_test(evaluator) if _untested(run) else None  # beside the predictions
+    if test:
         progress.update("test of memory", 0, 1)
-        run.note(verdict.MEMORY_TEST, **asdict(tested_memory(evaluator)))
     fit, study = run.finished_fit(), run.study
     if not diagnostics.diagnostics_of(run):
         predicted = predict(evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
+    if test:
+        run.note(verdict.MEMORY_TEST, **asdict(test()))
     evaluator.store_optimum()
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")

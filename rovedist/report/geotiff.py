@@ -10,12 +10,17 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rovedist.model.grid import BLOCK, Block, Grid
-from rovedist.store.rasters import new_geotiff
+from rovedist.store.files import write_bytes
+from rovedist.store.rasters import geotiff_for
 
 
 def write_geotiff(
     path: Path, grid: Grid, blocks: Mapping[Block, NDArray[Any]], nodata: float | None
 ) -> None:
+    write_bytes(path, geotiff_of(grid, blocks, nodata))
+
+
+def geotiff_of(grid: Grid, blocks: Mapping[Block, NDArray[Any]], nodata: float | None) -> bytes:
     """One band of float32 over the bounding box of one or more (BLOCK, BLOCK) blocks.
 
     A block is a tile of the file. Other tiles take no room, and read as `nodata`, or as 0 if that
@@ -23,8 +28,9 @@ def write_geotiff(
     """
     (top, left), (bottom, right) = np.min([*blocks], axis=0), np.max([*blocks], axis=0)
     west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
-    with new_geotiff(
-        path,
+    made: list[bytes] = []
+    with geotiff_for(
+        made.append,
         width=int(right - left + 1) * BLOCK,
         height=int(bottom - top + 1) * BLOCK,
         nodata=nodata,
@@ -39,3 +45,4 @@ def write_geotiff(
         for i, j in sorted(blocks):
             window = Window((j - left) * BLOCK, (i - top) * BLOCK, BLOCK, BLOCK)
             file.write(np.asarray(blocks[i, j], np.float32), 1, window=window)
+    return made[0]

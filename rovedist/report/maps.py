@@ -1,17 +1,19 @@
 """The maps of a fit: habitat preference and each animal's memory, and their GeoTIFF files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rovedist.cluster.pool import Pool
 from rovedist.model.grid import Block
 from rovedist.model.habitat import averaged, scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
-from rovedist.report.geotiff import write_geotiff
-from rovedist.store import optimum
+from rovedist.report.geotiff import geotiff_of
+from rovedist.report.manifest import Files, Manifest, key_of
+from rovedist.store import optimum, track_memory
+from rovedist.store.address import Address, open_at
 from rovedist.store.files import file_name
 from rovedist.store.run import Run
 from rovedist.study.models import block_cache_of
@@ -19,6 +21,7 @@ from rovedist.study.study import Study
 
 Blocks = Mapping[Block, NDArray[np.float32]]
 PREFERENCE = "habitat-preference.tif"
+TASK_ANIMALS = 8
 
 
 def preference(study: Study, parameters: Parameters) -> Blocks:
@@ -44,12 +47,38 @@ def memory_file(study: Study, animal: int, memory: str) -> str:
     return f"{memory}-memory-{number}-{file_name(study.tracks[animal].animal)}.tif"
 
 
-def write_memories(run: Run, folder: Path) -> None:
+def _memory_files(study: Study, animal: int) -> list[str]:
+    return [f"maps/{memory_file(study, animal, memory)}" for memory in MEMORIES]
+
+
+def _memory_maps(job: tuple[Address, list[int]]) -> dict[int, Files]:
     """Each memory of each animal at its last fix, over the blocks where it is not 0."""
-    for animal in range(len(run.study.tracks)):
-        maps = optimum.read_memory(run, animal)
-        for index, memory in enumerate(MEMORIES):
+    run, found = open_at(job[0]), dict[int, Files]()
+    for animal, maps in zip(job[1], optimum.read_memories(run, job[1]), strict=True):
+        found[animal] = files = dict[str, bytes]()
+        for index, name in enumerate(_memory_files(run.study, animal)):
             last = {block: both[index, -1] for block, both in maps.items() if both[index, -1].any()}
             if last:
-                path = folder / memory_file(run.study, animal, memory)
-                write_geotiff(path, run.study.grid, last, None)
+                files[name] = geotiff_of(run.study.grid, last, None)
+    return found
+
+
+def start_memory_maps(run: Run, manifest: Manifest, pool: Pool) -> Callable[[], None]:
+    """Returns a function that waits for the files."""
+    study, keys = run.study, {}
+    for animal in range(len(study.tracks)):
+        names, stored = _memory_files(study, animal), track_memory.checksums_of(run, animal)
+        key = key_of(names, study.grid, sorted(stored.items()))
+        if manifest.keep(key, names) is None:
+            keys[animal] = key
+    address, animals = Address.of(run), list(keys)
+    jobs = [(address, animals[at : at + TASK_ANIMALS]) for at in range(0, len(keys), TASK_ANIMALS)]
+    pool.ask_for(1)  # no worker is worth starting this late
+    batch = pool.map("maps", _memory_maps, jobs)
+
+    def finish() -> None:
+        for _, some in batch:
+            for animal, files in some.items():
+                manifest.write(keys[animal], files)
+
+    return finish

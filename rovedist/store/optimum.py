@@ -1,6 +1,6 @@
 """At the full model's optimum: each step's log-likelihood, and each animal's memory maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -108,9 +108,15 @@ def read_states(run: Run) -> list[Floats] | None:
 
 def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
     """An animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
-    study = run.study
-    track, reach = study.tracks[animal], study.model.learning_reach
-    near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
-    maps = [read_blocks(array(run.root, f"{PATH}/{name}"), (animal,), near) for name in MEMORIES]
-    both = {block: np.stack([one[block] for one in maps]) for block in near}
-    return {block: values for block, values in both.items() if values.any()}
+    return next(read_memories(run, [animal]))
+
+
+def read_memories(run: Run, animals: Iterable[int]) -> Iterator[dict[Block, NDArray[Any]]]:
+    """As `read_memory`, for one animal after another."""
+    study, arrays = run.study, [array(run.root, f"{PATH}/{name}") for name in MEMORIES]
+    for animal in animals:
+        track, reach = study.tracks[animal], study.model.learning_reach
+        near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
+        maps = [read_blocks(it, (animal,), near) for it in arrays]
+        both = {block: np.stack([one[block] for one in maps]) for block in near}
+        yield {block: values for block, values in both.items() if values.any()}

@@ -43,7 +43,7 @@ def whole(tmp_path_factory):
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
     study = tiny_study(folder, NAMES, 500, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.report.write_report", lambda contents, folder: ())
+        patch.setattr("rovedist.commands.report.start_report", lambda *_: tuple)
         fit(study, folder / "run", compute=InProcess())
         validate(folder / "run", InProcess())
     simulate(folder / "run", 3, compute=InProcess())
@@ -159,7 +159,7 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
             for name, found in old.estimates.items()
         }
         run.save_fit(FULL, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
-        with reporting(contents_of(run)):
+        with reporting(contents_of(run), InProcess()):
             pass
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}

@@ -119,30 +119,46 @@ def _coordinates(axes: Axes, grid: Grid) -> None:
         axis.set_label_text(f"{name} (km)")
 
 
-def tracks_figure(
-    study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
-) -> Figure:
-    """A panel for the data and for each model, all at one scale, with a colour for each animal."""
+def _compared_cells(
+    study: Study, first_replicates: Mapping[str, Iterable[Ints]]
+) -> tuple[dict[str, list[Ints]], Ints]:
+    """By model and animal, and all together."""
     tracks = {
         model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
         for model, runs in first_replicates.items()
     }
-    everywhere = np.hstack([cells for model in tracks.values() for cells in model])
+    return tracks, np.hstack([cells for model in tracks.values() for cells in model])
+
+
+def backdrop_of(
+    study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
+) -> tuple[Floats, Extent]:
+    """The picture of habitat preference that `tracks_figure` draws these tracks on."""
+    view = View.around(_compared_cells(study, first_replicates)[1])
+    return view.image(preference or {}, 600, peaks=False)
+
+
+def tracks_figure(
+    study: Study, first_replicates: Mapping[str, Iterable[Ints]], backdrop: tuple[Floats, Extent]
+) -> Figure:
+    """A panel for the data and for each model, all at one scale, with a colour for each animal."""
+    tracks, everywhere = _compared_cells(study, first_replicates)
     view = View.around(everywhere)
     width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
     across, named = 2 if len(tracks) == 4 else len(tracks), len(study.tracks) <= NAMED
-    side = (width - 0.7 * bool(preference)) / across - 0.4
+    image, extent = backdrop
+    shaded = not np.isnan(image).all()
+    side = (width - 0.7 * shaded) / across - 0.4
     key_rows = math.ceil(len(study.tracks) / KEY_COLUMNS) * named + 1
     figure = new_figure(
         len(tracks) // across * (side * view.rows / view.cols + 0.6) + 0.17 * key_rows, width
     )
     palette = COLOURS if len(study.tracks) <= len(COLOURS) else MANY_COLOURS
     colours = [palette[animal % len(palette)] for animal in range(len(study.tracks))]
-    image, extent = view.image(preference or {}, 600, peaks=False)
     for axes, (model, cells) in zip(
         plots.panels(figure, len(tracks), across), tracks.items(), strict=True
     ):
-        if not np.isnan(image).all():
+        if shaded:
             norm = Normalize(*np.nanquantile(image, [0.01, 0.99]))
             axes.imshow(image, GREYS, norm, extent=extent, interpolation="none")
         every = math.ceil(sum(each.shape[1] for each in cells) / DRAWN_FIXES)
@@ -174,8 +190,10 @@ def _day(study: Study, intervals: int) -> str:
     return f"Day {days:.0f}" if days >= 10 else f"Day {days:.2g}"
 
 
-def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure:
+def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure | None:
     """Reference memory at each stored time, and a close view of where it ends up strongest."""
+    if not any(snapshots):
+        return None
     track, fixes = study.tracks[animal], np.flatnonzero(study.tracks[animal].observed)
     cells = np.array([track.rows[fixes], track.cols[fixes]])
     view = View.around(cells)

@@ -2,16 +2,21 @@
 
 import io
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
+from rovedist.report.figures.png import png_of
 from rovedist.store.files import write_bytes
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -21,6 +26,7 @@ WIDTH = 7.1
 """Inches: the 180 mm of a journal's two columns."""
 
 DPI = 300
+FORMATS = ("png", "pdf")
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -44,12 +50,14 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 7.5,
     "pdf.fonttype": 42,
 }
+_DRAWING = threading.RLock()
+"""matplotlib's settings belong to the process, and a worker may have several threads."""
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw and save within this. Text stays text, so a logarithmic axis needs its own formatter."""
-    with matplotlib.style.context(["default", _STYLE]):
+    with _DRAWING, matplotlib.style.context(["default", _STYLE]):
         yield
 
 
@@ -88,15 +96,28 @@ def scale_bar(axes: Axes, metres_per_unit: float = 1.0, corner: str = "lower lef
     axes.add_artist(bar)
 
 
-def save(figure: Figure, folder: Path, name: str) -> None:
-    """Write `name`.png and `name`.pdf. The same figure gives the same bytes."""
-    with styled():
-        if layout := figure.get_layout_engine():  # or else each file would be drawn twice
-            figure.set_dpi(DPI)
-            layout.execute(figure)
-            figure.set_layout_engine(None)
-        png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+def _pdf_of(figure: Figure) -> bytes:
+    """A PDF has its glyphs in their places, so its fonts need no tables for laying out text.
+    Cutting those down to the figure's glyphs would take longer than drawing it."""
+    from fontTools.subset import Options
+
+    unused, pdf = [*Options().drop_tables, "GSUB", "GPOS", "GDEF", "MATH", "kern"], io.BytesIO()
+    with patch.object(Options, "_drop_tables_default", unused, create=True):
         figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-    write_bytes(folder / f"{name}.png", png.getvalue())
-    write_bytes(folder / f"{name}.pdf", pdf.getvalue())
+    return pdf.getvalue()
+
+
+def rendered(figure: Figure) -> tuple[bytes, bytes]:
+    """Its file in each of the FORMATS. The same figure gives the same bytes."""
+    with styled():
+        figure.set_dpi(DPI)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        figure.set_layout_engine(None)  # or else the PDF would be laid out again
+        return png_of(np.asarray(canvas.buffer_rgba()), DPI), _pdf_of(figure)
+
+
+def save(figure: Figure, folder: Path, name: str) -> None:
+    """Write `name`.png and `name`.pdf."""
+    for suffix, content in zip(FORMATS, rendered(figure), strict=True):
+        write_bytes(folder / f"{name}.{suffix}", content)
