@@ -34,8 +34,9 @@ class Followed(NamedTuple):
 def _follow(job: _Task) -> dict[int, Followed]:
     likelihood, found = open_likelihood(job.address), {}
     estimated, best = likelihood.at(job.parameters), likelihood.at(job.at_maximum)
+    writer = track_memory.MemoryWriter(job.address)
     for animal in job.animals:
-        track_memory.write_memory(job.address, estimated.inputs(animal), animal)
+        writer.write(estimated.inputs(animal), animal)
         checksums = track_memory.checksums_of(open_at(job.address), animal)
         found[animal] = Followed(best.animal(animal).steps, best.states(animal), checksums)
     return found

@@ -16,6 +16,8 @@ SHORT = 0.2
 BRIEF_RUN, WILD_RUN = 4, 20
 TRANSIT, SETTLING, DIRECTED = 24, 16, 5.0
 HULL_SIDES, HULL_DELAY, HULL_OUTERMOST = 96, 20, 6
+HULL_VALUES = 2**16
+"""The most that are computed at once, which then stay in the processor's cache."""
 
 
 def testable_steps(path: Path) -> Indices:
@@ -92,13 +94,18 @@ def _inside_hull(path: Path, starts: Indices, ends: Points) -> Mask:
     sound = ~spikes(path.places)
     later = np.minimum(starts + HULL_DELAY, len(path.places))
     inside = np.ones(ends.shape, bool)
-    for normal in _hull_normals(path.places[sound]):
-        extent = np.append(np.where(sound, dot(path.places, normal), -np.inf), -np.inf)
-        before = np.maximum.accumulate(extent)[starts - 1]
-        after = np.maximum.accumulate(extent[::-1])[::-1][later]
-        outermost = np.partition(extent, -HULL_OUTERMOST)[-HULL_OUTERMOST:]
-        margin = np.ptp(outermost[np.isfinite(outermost)]) - path.resolution
-        inside &= dot(ends, normal) < (np.maximum(before, after) + margin)[:, None]
+    normals = _hull_normals(path.places[sound])
+    together = max(HULL_VALUES // max(ends.size, len(sound)), 1)
+    for first in range(0, HULL_SIDES, together):
+        normal = normals[first : first + together, None]
+        extent = np.full((len(normal), len(sound) + 1), -np.inf)
+        extent[:, :-1] = np.where(sound, dot(path.places, normal), -np.inf)
+        before = np.maximum.accumulate(extent, axis=1)[:, starts - 1]
+        after = np.maximum.accumulate(extent[:, ::-1], axis=1)[:, ::-1][:, later]
+        count = min(HULL_OUTERMOST, int(sound.sum()))
+        margin = np.ptp(np.partition(extent, -count)[:, -count:], axis=1) - path.resolution
+        limit = np.maximum(before, after) + margin[:, None]
+        inside &= (dot(ends, normal[..., None]) < limit[..., None]).all(axis=0)
     return inside
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.store.code_version import code_version
-from rovedist.store.files import write_bytes, write_text
+from rovedist.store.files import write_text
 from rovedist.store.records import digest_of
 
 MANIFEST = ".rovedist-report.json"
@@ -57,7 +57,8 @@ class Manifest:
     def write(self, key: str, files: Files) -> None:
         for name, content in files.items():
             (self.stage / name).parent.mkdir(mode=0o700, exist_ok=True)
-            write_bytes(self.stage / name, content)
+            (self.stage / name).touch(mode=0o600)
+            (self.stage / name).write_bytes(content)
         self._entries[key] = {name: _digest(content) for name, content in files.items()}
 
     def save(self) -> None:

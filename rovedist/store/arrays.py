@@ -13,6 +13,8 @@ from rovedist.model.grid import BLOCK, Block, Grid
 
 SHARD = 16
 """Blocks along the side of a shard, which is one file."""
+WINDOW = 12
+"""Blocks that lie within a rectangle of so many are read in one go."""
 
 
 def put(group: zarr.Group, name: str, data: Any, dims: Sequence[str], **attributes: Any) -> None:
@@ -101,14 +103,18 @@ def write_blocks(
 def read_blocks(
     source: zarr.Array, index: tuple[int, ...], blocks: Iterable[Block]
 ) -> dict[Block, NDArray[np.float32]]:
-    """Read just these blocks under `source[index]`, each run along a row in one go."""
+    """Read these blocks under `source[index]`: a few together, or else each run along a row."""
     runs: list[list[Block]] = []
-    for i, j in sorted(blocks):
+    for i, j in (wanted := sorted(blocks)):
         if not runs or runs[-1][-1] != (i, j - 1):
             runs.append([])
         runs[-1].append((i, j))
+    if wanted and np.prod(np.ptp(wanted, axis=0) + 1) <= WINDOW:
+        runs = [wanted]
     found: dict[Block, NDArray[np.float32]] = {}
     for run in runs:
-        strip = np.asarray(source[_cells(run[0], run[-1], index)])
-        found.update(zip(run, np.split(strip, len(run), axis=-1), strict=True))
+        (top, left), last = np.min(run, axis=0).tolist(), np.max(run, axis=0).tolist()
+        window = np.asarray(source[_cells((top, left), last, index)])
+        for i, j in run:
+            found[i, j] = window[_cells((i - top, j - left), (i - top, j - left))]
     return found

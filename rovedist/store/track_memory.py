@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,32 +39,41 @@ Maps = NDArray[np.float32]
 
 def _checkpoints(run: Run, animal: int) -> dict[int, int]:
     """The index of each of the animal's checkpoints, by its time."""
-    times = read(run.root, f"{CHECKPOINTS}/time")[animal].tolist() if run.group(CHECKPOINTS) else []
+    stored = (run.store / CHECKPOINTS / "zarr.json").exists()  # far quicker than asking zarr
+    times = read(run.root, f"{CHECKPOINTS}/time")[animal].tolist() if stored else []
     return {time: index for index, time in enumerate(times) if time >= 0}
 
 
-def _write(run: Run, group: str, index: tuple[int, ...], maps: dict[Block, Any]) -> None:
-    for which, memory in enumerate(MEMORIES):
-        blocks = {block: both[which] for block, both in maps.items() if both[which].any()}
-        write_blocks(zarr.open_array(run.store / group / memory, mode="r+"), index, blocks)
+class MemoryWriter:
+    """On an animal's worker, which has one shard of the map in RAM at a time."""
 
+    def __init__(self, address: Address):
+        self._run, self._likelihood = open_at(address), open_likelihood(address)
+        store = self._run.store
+        self._open = cache(lambda path: zarr.open_array(store / path, mode="r+"))
 
-def write_memory(address: Address, inputs: KernelInputs, animal: int) -> None:
-    """On the animal's worker, which has one shard of the map in RAM at a time."""
-    run, likelihood = open_at(address), open_likelihood(address)
-    snapshots = snapshot_times(likelihood.tracks[animal])
-    checkpoints = _checkpoints(run, animal)
-    times, shape = sorted({*snapshots.tolist(), *checkpoints}), (len(MEMORIES), SNAPSHOTS)
-    for blocks in by_shard(_learnt(likelihood, animal)):
-        kept: dict[Block, Maps] = defaultdict(lambda: np.zeros((*shape, BLOCK, BLOCK), np.float32))
-        for time, maps in zip(
-            times, replay(likelihood, inputs, animal, blocks, times), strict=True
-        ):
-            if time in checkpoints:
-                _write(run, CHECKPOINTS, (animal, checkpoints[time]), maps)
-            for block, both in maps.items():
-                kept[block][:, snapshots == time] = both[:, None]
-        _write(run, PATH, (animal,), kept)
+    def write(self, inputs: KernelInputs, animal: int) -> None:
+        likelihood, track = self._likelihood, self._likelihood.tracks[animal]
+        snapshots = snapshot_times(track)
+        checkpoints = _checkpoints(self._run, animal)
+        times, shape = sorted({*snapshots.tolist(), *checkpoints}), (len(MEMORIES), SNAPSHOTS)
+        for blocks in by_shard(_learnt(likelihood, animal)):
+            kept: dict[Block, Maps] = defaultdict(
+                lambda: np.zeros((*shape, BLOCK, BLOCK), np.float32)
+            )
+            for time, maps in zip(
+                times, replay(likelihood, inputs, animal, blocks, times), strict=True
+            ):
+                if time in checkpoints:
+                    self._put(CHECKPOINTS, (animal, checkpoints[time]), maps)
+                for block, both in maps.items():
+                    kept[block][:, snapshots == time] = both[:, None]
+            self._put(PATH, (animal,), kept)
+
+    def _put(self, group: str, index: tuple[int, ...], maps: dict[Block, Any]) -> None:
+        for which, memory in enumerate(MEMORIES):
+            blocks = {block: both[which] for block, both in maps.items() if both[which].any()}
+            write_blocks(self._open(f"{group}/{memory}"), index, blocks)
 
 
 def _learnt(likelihood: Likelihood, animal: int) -> list[Block]:

@@ -21,7 +21,7 @@ from rovedist.store.damage import faults_of
 from rovedist.store.holding import hold
 from rovedist.store.optimum import read_memory
 from rovedist.store.run import Run
-from rovedist.store.track_memory import write_memory
+from rovedist.store.track_memory import MemoryWriter
 from tests.report.studies import tiny_study
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -149,7 +149,7 @@ def test_the_memory_maps_of_finished_animals_are_kept_unless_damaged(damage, sma
 def test_a_worker_that_thaws_and_repeats_its_task_does_no_damage(small_run, tmp_path):
     with hold(shutil.copytree(small_run, tmp_path / "run")) as run:
         address = Address.of(run)
-    write_memory(address, open_likelihood(address).at(run.fit().parameters).inputs(1), 1)
+    MemoryWriter(address).write(open_likelihood(address).at(run.fit().parameters).inputs(1), 1)
     assert faults_of(run.store, lambda key: True) == {}
 
 
