@@ -27,7 +27,9 @@ _OPTIONS = (
     click.option("--tls-key", type=_FILE, help="Your private key, for --scheduler."),
 )
 _FIELDS = ("workers", "cluster", "scheduler", "tls_ca_file", "tls_cert", "tls_key")
-_PRELOAD = ("rovedist.fitting.preload",)
+_PRELOAD = "rovedist.fitting.preload"
+_ALSO_PRELOADED = {"simulate": ["rovedist.simulation.study_animals"]}
+"""By command: the modules of its first tasks, if those are not evaluations."""
 
 
 def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +49,11 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
             if dry_run:
                 return click.echo(script)
         atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
-        with standing_by(compute, _PRELOAD), collecting(SELDOM):  # until the workers connect
+        also = _ALSO_PRELOADED.get(str(click.get_current_context().command.name), [])
+        with (
+            standing_by(compute, [_PRELOAD, *also]),
+            collecting(SELDOM),
+        ):
             return command(*args, compute=compute, **options)
 
     for option in reversed(_OPTIONS):

@@ -12,7 +12,6 @@ from rovedist.errors import InputError
 from rovedist.report import maps
 from rovedist.report.estimates import parameters_table
 from rovedist.report.figures.gallery import figures_of
-from rovedist.report.figures.style import styled
 from rovedist.results import tables
 from rovedist.results.comparison import comparison_of, fits_of
 from rovedist.results.contents import contents_of
@@ -96,9 +95,8 @@ class OpenRun:
             return maps.preference(self.study, self.result.fit.parameters)
 
         drawing = figures_of(self._contents, preference).get(name)
-        with styled():
-            if figure := drawing and drawing()():
-                return figure
+        if figure := drawing and drawing().draw():
+            return figure
         raise InputError(f"This run has no figure {name!r}. Choose from {', '.join(self.figures)}.")
 
     def memory(self, animal: str) -> "xarray.Dataset":

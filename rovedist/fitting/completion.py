@@ -3,15 +3,15 @@
 A run may lack it because it was stopped, was made by an earlier release, or was damaged.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import asdict
 
 from rovedist.fitting.diagnostics import DRAWS, diagnose
 from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.memory_test import start_memory_test
 from rovedist.fitting.predictions import predict
 from rovedist.fitting.reduced_models import better_starts, fit_reduced, improve_full
 from rovedist.fitting.search import WITH_INTERVALS, FitProgress, fit_model
-from rovedist.fitting.tasks import open_likelihood
 from rovedist.inference.between_animals import count_animals
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import fit_population
@@ -20,25 +20,15 @@ from rovedist.memory_test import MemoryTest
 from rovedist.progress import Progress
 from rovedist.results import diagnostics, verdict
 from rovedist.store import optimum
-from rovedist.store.address import Address, open_at
 from rovedist.store.populations import population_of, save_population
 from rovedist.store.run import Run, model_path
-from rovedist.study.memory_evidence import memory_test_of
 from rovedist.study.models import has_memory, spaces_of
-
-
-def _test_memory(address: Address) -> MemoryTest:
-    return memory_test_of(open_at(address).study, open_likelihood(address).block_cache)
-
-
-def _start_memory_test(evaluator: Evaluator) -> Callable[[], MemoryTest]:
-    batch = evaluator.pool.map("memory-test", _test_memory, [evaluator.address])
-    return lambda: dict(batch)[0]
 
 
 def tested_memory(evaluator: Evaluator) -> MemoryTest:
     """The run's test of memory, or one made now."""
-    return verdict.stored_memory_test(evaluator.run) or _start_memory_test(evaluator)()
+    stored = verdict.stored_memory_test(evaluator.run)
+    return stored or start_memory_test(evaluator.pool, evaluator.address)()
 
 
 def counting_animals(evaluator: Evaluator, fit: Fit) -> Fit:
@@ -87,7 +77,8 @@ def complete_run(
         improve_full(evaluator, progress)
     for model, fit in _by_steps_only(run).items():
         run.save_fit(model, counting_animals(evaluator, fit))
-    test = _start_memory_test(evaluator) if _untested(run) else None  # beside the predictions
+    # One task, which the predictions and the memory maps run beside.
+    test = start_memory_test(evaluator.pool, evaluator.address) if _untested(run) else None
     if test:
         progress.update("test of memory", 0, 1)
     fit, study = run.finished_fit(), run.study
@@ -95,9 +86,9 @@ def complete_run(
         predicted = predict(evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
+    evaluator.store_optimum()
     if test:
         run.note(verdict.MEMORY_TEST, **asdict(test()))
-    evaluator.store_optimum()
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")
         watch = FitProgress(evaluator, RANDOM_EFFECTS, progress, 0).round

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.tasks import open_likelihood, results_of
 from rovedist.model.grid import Ints
 from rovedist.model.likelihood import needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.store.address import Address, open_at
+
+if TYPE_CHECKING:  # workers do without it
+    from rovedist.fitting.evaluator import Evaluator
 
 TASK_FIXES = 2000
 """A task takes animals until it has this many."""
@@ -55,7 +57,9 @@ def _predict(job: _Task) -> list[Predicted]:
     return found
 
 
-def predict(evaluator: Evaluator, parameters: Sequence[Parameters], draws: int) -> list[Predicted]:
+def predict(
+    evaluator: "Evaluator", parameters: Sequence[Parameters], draws: int
+) -> list[Predicted]:
     """`parameters` has a set for each animal."""
     tracks, jobs, first, fixes = evaluator.run.study.tracks, [], 0, 0
     for stop, (track, own) in enumerate(zip(tracks, parameters, strict=True), 1):

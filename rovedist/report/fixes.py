@@ -1,14 +1,17 @@
 """The regularised fixes as a file."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from rovedist.store.files import write_csv
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def write_fixes(fixes: pd.DataFrame, path: Path) -> None:
+
+def write_fixes(fixes: "pd.DataFrame", path: Path) -> None:
     """Times are ISO 8601 in UTC, and empty if the tracks have none."""
     times = np.datetime_as_string(fixes.time.dt.tz_localize(None).to_numpy(), "s", "UTC")
     fixes = fixes.assign(time=np.where(fixes.time.isna(), "", times))

@@ -1,15 +1,14 @@
 """The maps of a fit: habitat preference and each animal's memory, and their GeoTIFF files."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.cluster.pool import Pool
-from rovedist.model.grid import Block
 from rovedist.model.habitat import averaged, scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
+from rovedist.report.figures.view import Blocks
 from rovedist.report.geotiff import geotiff_of
 from rovedist.report.manifest import Files, Manifest, key_of
 from rovedist.store import optimum, track_memory
@@ -19,7 +18,6 @@ from rovedist.store.run import Run
 from rovedist.study.models import block_cache_of
 from rovedist.study.study import Study
 
-Blocks = Mapping[Block, NDArray[np.float32]]
 PREFERENCE = "habitat-preference.tif"
 TASK_ANIMALS = 8
 

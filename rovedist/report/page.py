@@ -10,9 +10,7 @@ from rovedist.report import findings
 from rovedist.report.comparison import comparison_table, memory_test_text
 from rovedist.report.data_summary import animals_table, dropped_table, facts_of
 from rovedist.report.estimates import derived_table, diagnostics_table, parameters_table
-from rovedist.report.figures.fit import MOST_TERMS
-from rovedist.report.figures.responses import MOST_CURVES
-from rovedist.report.figures.validation import MOST_PARAMETERS, NAMED_ANIMALS
+from rovedist.report.figures.limits import MOST_CURVES, MOST_PARAMETERS, MOST_TERMS, NAMED_ANIMALS
 from rovedist.report.methods import methods
 from rovedist.report.posterior import posterior_lines, posterior_table
 from rovedist.report.simulation import edge_notes, patterns_table

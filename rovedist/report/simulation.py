@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rovedist.model.grid import MISSING, Grid, Ints, Track
+from rovedist.report.names import NAMES
 from rovedist.report.text import aligned
 from rovedist.results.patterns import compared, start_of
 from rovedist.results.simulation import Simulation, cells_of
@@ -17,12 +18,6 @@ from rovedist.store.files import as_text, replacing, write_text
 from rovedist.store.run import Run
 from rovedist.study.layers.landscape import unseen_notes
 
-NAMES = {
-    "observed": "Observed",
-    "memory": "Memory model",
-    "resource_only": "Resource-only model",
-    "fixed_centre": "Fixed-centre model",
-}
 TRACK_FILES = {model: f"simulated-{model.replace('_', '-')}.csv" for model in [*NAMES][1:]}
 PATTERNS = "patterns.json"
 FENCED = 0.05

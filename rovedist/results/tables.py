@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
@@ -22,6 +21,9 @@ from rovedist.store import optimum
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Table(NamedTuple):
     """None is an empty field."""
@@ -29,7 +31,9 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
 
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
         rows = [[np.nan if cell in (None, "") else cell for cell in row] for row in self.rows]
         return pd.DataFrame(rows, columns=self.columns)
 
@@ -94,8 +98,10 @@ def between_animals(found: Validation) -> Table:
     return Table(["parameter", *_INTERVAL], rows)
 
 
-def simulated_tracks(run: Run, found: Simulation) -> pd.DataFrame:
+def simulated_tracks(run: Run, found: Simulation) -> "pd.DataFrame":
     """The rows of the files of simulated tracks, and each one's `model`."""
+    import pandas as pd
+
     study, parts = run.study, []
     for model in found.models:
         for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
@@ -110,7 +116,7 @@ def simulated_tracks(run: Run, found: Simulation) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def states(run: Run) -> pd.DataFrame | None:
+def states(run: Run) -> "pd.DataFrame | None":
     """The fix that each scored step starts at, with the step's likeliest `state`."""
     if (found := optimum.read_states(run)) is None:
         return None

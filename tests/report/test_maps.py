@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rovedist.model.grid import BLOCK, Grid
-from rovedist.report.figures.maps import View
+from rovedist.report.figures.view import View
 from rovedist.report.geotiff import write_geotiff
 
 GRID = Grid(4_300_010.0, 3_000_020.0, 25.0, 10, 10, "EPSG:3035")

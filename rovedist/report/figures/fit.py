@@ -12,9 +12,9 @@ from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.swarm import Generation
 from rovedist.model.parameters import HABITAT, MEMORIES, base_of, levels_of, row_of, with_levels
 from rovedist.report.figures import plots
+from rovedist.report.figures.limits import MOST_TERMS
 from rovedist.report.figures.style import COLOURS, label, new_figure
 
-MOST_TERMS = 40
 CLOSEST = 0.01
 """Log-likelihoods this near the best are drawn alike."""
 

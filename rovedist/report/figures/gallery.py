@@ -2,34 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
-
-from matplotlib.figure import Figure
 
 from rovedist.inference.reduced import FULL
 from rovedist.model.grid import Ints
-from rovedist.report.figures.diagnostics import diagnostics_figure
-from rovedist.report.figures.fit import convergence_figure, estimates_figure
-from rovedist.report.figures.hindcast import hindcast_figure
-from rovedist.report.figures.maps import backdrop_of, memory_figure, tracks_figure
-from rovedist.report.figures.patterns import displacement_figure, revisits_figure, steps_figure
-from rovedist.report.figures.responses import responses_figure
-from rovedist.report.figures.states import states_figure
-from rovedist.report.figures.validation import calibration_figure, forest_figure
-from rovedist.report.maps import Blocks
+from rovedist.report.figures.drawing import Drawing
+from rovedist.report.figures.view import Blocks, backdrop_of
 from rovedist.results.contents import Contents
 from rovedist.results.simulation import OBSERVED, cells_of
 from rovedist.store import optimum
 from rovedist.store.run import model_path
 from rovedist.store.swarms import SwarmLog
+from rovedist.study.layers.landscape import layer_transforms
+from rovedist.study.study import Study
 
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
     *("animals", "calibration", "convergence", "diagnostics", "states", "hindcast"),
 )
-Drawing = Callable[[], Figure | None]
-"""A `partial` of a figure's function, whose arguments are plain values and all that it shows."""
+
+
+def _units(study: Study) -> dict[str, str]:
+    return {
+        it.source.layer: "degrees" if it.slope else "share"
+        for it in layer_transforms(study.sources)
+        if it.log is None and (it.slope or it.classes)
+    }
 
 
 def figures_of(
@@ -50,45 +49,55 @@ def figures_of(
         return {model: list(cells_of(run, model, replicates=1)) for model in models}
 
     def tracks() -> Drawing:
-        return partial(tracks_figure, study, first(), backdrop_of(study, first(), preference()))
+        return Drawing(
+            "maps.tracks_figure", (study, first(), backdrop_of(study, first(), preference()))
+        )
 
     def memory() -> Drawing:
         maps, times = optimum.read_memory(run, contents.followed), range(optimum.SNAPSHOTS)
         snapshots = [{block: both[0, time] for block, both in maps.items()} for time in times]
-        return partial(memory_figure, study, contents.followed, snapshots)
+        return Drawing("maps.memory_figure", (study, contents.followed, snapshots))
 
     def convergence() -> Drawing:
         refinement = run.notes(model_path(FULL)).get("refinement", [])
         best = run.finished_fit().loglik if contents.result else None
         later = run.notes("study").get("chosen_burn_in", {}).get("loglik")
-        return partial(convergence_figure, generations.generations(), refinement, best, later)
+        return Drawing(
+            "fit.convergence_figure", (generations.generations(), refinement, best, later)
+        )
 
-    def given(figure: Callable[..., Figure | None], *arguments: Any) -> Callable[[], Drawing]:
-        return lambda: partial(figure, *arguments)
+    def given(function: str, *arguments: Any) -> Callable[[], Drawing]:
+        return lambda: Drawing(function, arguments)
 
     remembers = "memory" in fits and not (contents.result and contents.result.unsupported)
     found: dict[str, Callable[[], Drawing]] = {"tracks": tracks}
     if fits:
-        found["estimates"] = given(estimates_figure, fits)
-        found["responses"] = given(responses_figure, study, fits, remembers)
+        found["estimates"] = given("fit.estimates_figure", fits)
+        found["responses"] = given(
+            "responses.responses_figure", study, fits, remembers, _units(study)
+        )
     if simulation:
         patterns = simulation.patterns
-        found["displacement"] = lambda: partial(displacement_figure, study, patterns, first())
-        found["steps"] = given(steps_figure, patterns, study.grid.cell)
-        found["revisits"] = given(revisits_figure, patterns, study.interval)
+        found["displacement"] = lambda: Drawing(
+            "patterns.displacement_figure", (study, patterns, first())
+        )
+        found["steps"] = given("patterns.steps_figure", patterns, study.grid.cell)
+        found["revisits"] = given("patterns.revisits_figure", patterns, study.interval)
     if contents.diagnostics:
         found["diagnostics"] = given(
-            diagnostics_figure, contents.diagnostics, next(iter(fits)), study.interval
+            "diagnostics.diagnostics_figure", contents.diagnostics, next(iter(fits)), study.interval
         )
     if contents.has_memory_maps and remembers:
         found["memory"] = memory
     if states := optimum.read_states(run):
-        found["states"] = given(states_figure, study, states, contents.followed)
+        found["states"] = given("states.states_figure", study, states, contents.followed)
     if validation:
-        found["animals"] = given(forest_figure, validation, run.finished_fit(), next(iter(fits)))
-        found["calibration"] = given(calibration_figure, validation.calibration)
+        found["animals"] = given(
+            "validation.forest_figure", validation, run.finished_fit(), next(iter(fits))
+        )
+        found["calibration"] = given("validation.calibration_figure", validation.calibration)
     if validation and validation.hindcast:
-        found["hindcast"] = given(hindcast_figure, validation.hindcast)
+        found["hindcast"] = given("hindcast.hindcast_figure", validation.hindcast)
     if len(generations):
         found["convergence"] = convergence
     return found

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
@@ -17,13 +16,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import COLOURS, WIDTH, label, new_figure, scale_bar
-from rovedist.report.maps import Blocks
-from rovedist.report.simulation import NAMES
-from rovedist.results.patterns import compared
+from rovedist.report.figures.view import Blocks, Extent, View, compared_cells
+from rovedist.report.names import NAMES
 from rovedist.store.optimum import snapshot_times
 from rovedist.study.study import Study
-
-Extent = tuple[float, float, float, float]
 
 GREYS = LinearSegmentedColormap.from_list("greys", ["#f6f6f6", "#b0b0b0"])
 GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
@@ -37,64 +33,19 @@ DRAWN_FIXES = 100_000
 """The most points in one panel."""
 
 
-@dataclass(frozen=True)
-class View:
-    """A window of the lattice, in cells."""
-
-    top: int
-    left: int
-    rows: int
-    cols: int
-
-    @classmethod
-    def around(cls, cells: Ints) -> "View":
-        """Around (row or column, fix) cells, with a margin; never much thinner than a square."""
-        side = max(np.ptp(cells, axis=1).max(), 20)
-        size = (np.ptp(cells, axis=1).clip(0.7 * side) + 0.14 * side).astype(int) + 1
-        return cls(
-            *((cells.min(axis=1) + cells.max(axis=1) + 1 - size) // 2).tolist(), *size.tolist()
-        )
-
-    def closer(self, row: int, col: int, zoom: float) -> "View":
-        """A view of the same shape around a cell."""
-        rows, cols = round(self.rows / zoom), round(self.cols / zoom)
-        return View(row - rows // 2, col - cols // 2, rows, cols)
-
-    def frame(self, axes: Axes, cell: float, fixes: Ints) -> None:
-        """Show this view, with a scale bar in the corner that hides the fewest fixes."""
-        axes.set(xlim=(self.left, self.left + self.cols), ylim=(self.top + self.rows, self.top))
-        axes.set(xticks=[], yticks=[], aspect="equal")
-        axes.spines[:].set_visible(True)
-        down = np.digitize((fixes[0] - self.top) / self.rows, [0, 0.2, 0.8, 1])
-        across = np.digitize((fixes[1] - self.left) / self.cols, [0, 0.4, 0.6, 1])
-        hidden = {
-            f"{height} {side}": np.count_nonzero((down == row) & (across == col))
-            for height, row in (("lower", 3), ("upper", 1))
-            for side, col in (("left", 1), ("right", 3))
-        }
-        scale_bar(axes, cell, min(hidden, key=hidden.__getitem__))
-
-    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, Extent]:
-        """A picture and its extent. A pixel of several cells has their largest value, or one."""
-        stride = math.ceil(max(self.rows, self.cols) / pixels)
-        image = np.full((-(-self.rows // stride), -(-self.cols // stride)), np.nan)
-        for (i, j), values in blocks.items():
-            starts, places = [], []
-            for offset, size in zip(
-                (i * BLOCK - self.top, j * BLOCK - self.left), image.shape, strict=True
-            ):
-                pixel, start = np.unique((offset + np.arange(BLOCK)) // stride, return_index=True)
-                starts.append(start)
-                places.append((pixel, (pixel >= 0) & (pixel < size)))
-            (rows, down), (cols, across) = places
-            if peaks:
-                values = np.fmax.reduceat(np.fmax.reduceat(values, starts[0]), starts[1], axis=1)
-            else:
-                values = values[np.ix_(*starts)]
-            where = np.ix_(rows[down], cols[across])
-            image[where] = np.fmax(image[where], values[np.ix_(down, across)])
-        bottom, right = np.array([self.top, self.left]) + stride * np.array(image.shape)
-        return image, (self.left, right, bottom, self.top)
+def frame(view: View, axes: Axes, cell: float, fixes: Ints) -> None:
+    """Show a view, with a scale bar in the corner that hides the fewest fixes."""
+    axes.set(xlim=(view.left, view.left + view.cols), ylim=(view.top + view.rows, view.top))
+    axes.set(xticks=[], yticks=[], aspect="equal")
+    axes.spines[:].set_visible(True)
+    down = np.digitize((fixes[0] - view.top) / view.rows, [0, 0.2, 0.8, 1])
+    across = np.digitize((fixes[1] - view.left) / view.cols, [0, 0.4, 0.6, 1])
+    hidden = {
+        f"{height} {side}": np.count_nonzero((down == row) & (across == col))
+        for height, row in (("lower", 3), ("upper", 1))
+        for side, col in (("left", 1), ("right", 3))
+    }
+    scale_bar(axes, cell, min(hidden, key=hidden.__getitem__))
 
 
 def _colour_bar(figure: Figure, title: str) -> None:
@@ -119,30 +70,11 @@ def _coordinates(axes: Axes, grid: Grid) -> None:
         axis.set_label_text(f"{name} (km)")
 
 
-def _compared_cells(
-    study: Study, first_replicates: Mapping[str, Iterable[Ints]]
-) -> tuple[dict[str, list[Ints]], Ints]:
-    """By model and animal, and all together."""
-    tracks = {
-        model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
-        for model, runs in first_replicates.items()
-    }
-    return tracks, np.hstack([cells for model in tracks.values() for cells in model])
-
-
-def backdrop_of(
-    study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
-) -> tuple[Floats, Extent]:
-    """The picture of habitat preference that `tracks_figure` draws these tracks on."""
-    view = View.around(_compared_cells(study, first_replicates)[1])
-    return view.image(preference or {}, 600, peaks=False)
-
-
 def tracks_figure(
     study: Study, first_replicates: Mapping[str, Iterable[Ints]], backdrop: tuple[Floats, Extent]
 ) -> Figure:
     """A panel for the data and for each model, all at one scale, with a colour for each animal."""
-    tracks, everywhere = _compared_cells(study, first_replicates)
+    tracks, everywhere = compared_cells(study, first_replicates)
     view = View.around(everywhere)
     width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
     across, named = 2 if len(tracks) == 4 else len(tracks), len(study.tracks) <= NAMED
@@ -169,7 +101,7 @@ def tracks_figure(
         x, y = np.array([line[0] for line in lines]).T
         axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
         axes.set_title(NAMES[model])
-        view.frame(axes, study.grid.cell, everywhere)
+        frame(view, axes, study.grid.cell, everywhere)
         _coordinates(axes, study.grid)
     key = [Line2D([], [], ls="", marker="^", color="black", mfc="white", mew=0.5, label="Start")]
     if named:
@@ -207,7 +139,7 @@ def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Fig
         image[~(image >= strongest / 1000)] = np.nan
         axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)
         axes.set_title(title + ", close view" * (window != view))
-        window.frame(axes, study.grid.cell, cells)
+        frame(window, axes, study.grid.cell, cells)
 
     for axes, time, maps in zip(earlier, snapshot_times(track), snapshots, strict=True):
         so_far, title = cells[:, fixes <= time], _day(study, time - fixes[0])

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import new_figure
-from rovedist.report.simulation import NAMES
+from rovedist.report.names import NAMES
 from rovedist.results.patterns import SECTORS, Patterns, Tally, compared
 from rovedist.simulation.patterns import squared_displacement
 from rovedist.study.study import Study

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from rovedist.inference.outcome import Estimate
 from rovedist.model.parameters import base_of, levels_of, row_of, with_levels
 from rovedist.report.figures.style import COLOURS, label
-from rovedist.report.simulation import NAMES
+from rovedist.report.names import NAMES
 
 COLOUR = {
     "observed": "#000000",

@@ -18,13 +18,12 @@ from rovedist.model.grid import Floats
 from rovedist.model.parameters import HABITAT, MEMORIES, TABLE, Parameters, with_levels
 from rovedist.model.spec import Term, combinations
 from rovedist.report.figures import plots
-from rovedist.report.figures.fit import MOST_TERMS, dots
+from rovedist.report.figures.fit import dots
+from rovedist.report.figures.limits import MOST_CURVES, MOST_TERMS
 from rovedist.report.figures.style import COLOURS, label, new_figure
-from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.models import responses_of
 from rovedist.study.study import Band, Study
 
-MOST_CURVES = 12
 MOST_LEVELS = len(COLOURS)
 """The lines in one panel."""
 _DASHES = ("-", "--", ":", "-.")
@@ -143,12 +142,8 @@ def habitat_curve(
     return scale.center + scale.scale * z, design @ [fit.values[name] for name in names], half
 
 
-def _layer_label(study: Study, band: Band) -> str:
-    transform = next(it for it in layer_transforms(study.sources) if it.source.layer == band.layer)
-    made = ""
-    if transform.log is None:
-        made = "degrees" if transform.slope else "share" if transform.classes else ""
-    unit = made or label(band.unit, 12) or "layer's units"
+def _layer_label(band: Band, units: Mapping[str, str]) -> str:
+    unit = units.get(band.layer) or label(band.unit, 12) or "layer's units"
     return f"{label(band.layer, 20)} ({unit})"
 
 
@@ -160,8 +155,13 @@ def _folds(found: Estimate) -> Estimate:
     return replace(found, estimate=estimate or 0.0, lower=lower, upper=upper)
 
 
-def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> Figure | None:
-    """Attraction by memory, and preference by habitat; None if there is neither to show."""
+def responses_figure(
+    study: Study, fits: Mapping[str, Fit], remembers: bool, units: Mapping[str, str]
+) -> Figure | None:
+    """Attraction by memory, and preference by habitat; None if there is neither to show.
+
+    `units` has those of the layers that are not in their file's own.
+    """
     used = dict.fromkeys(band for term in study.terms for band in term.bands)
     continuous = [band for band in used if study.bands[band].kind == "continuous"]
     curves = {band: _curves(study, band) for band in continuous[:MOST_CURVES]}
@@ -196,7 +196,7 @@ def responses_figure(study: Study, fits: Mapping[str, Fit], remembers: bool) -> 
         if len(own) > 1:
             axes.legend(handlelength=1.6, labelspacing=0.25, fontsize=6)
         axes.axhline(1, color=plots.GREY, lw=0.5, zorder=0)
-        axes.set(xlabel=_layer_label(study, study.bands[band]), ylabel="Relative preference")
+        axes.set(xlabel=_layer_label(study.bands[band], units), ylabel="Relative preference")
         axes.set_title("Habitat")
         if axes.get_ylim()[1] > 30:
             plots.logarithmic(axes, "y")

@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from rovedist.model.grid import DAY, Floats
 from rovedist.report.figures import plots
-from rovedist.report.figures.maps import DRAWN_FIXES, View
+from rovedist.report.figures.maps import DRAWN_FIXES, frame
 from rovedist.report.figures.style import COLOURS, label, new_figure
+from rovedist.report.figures.view import View
 from rovedist.study.factors import scored_ends
 from rovedist.study.projection import LONLAT, transform
 from rovedist.study.study import Study
@@ -57,7 +58,7 @@ def _map(axes: Axes, study: Study, animal: int, states: Floats) -> None:
             LineCollection(list(steps), colors=LOOKS[state][0], lw=1.2 / state, capstyle="round")
         )
     axes.set_title(f"Animal {label(track.animal)}")
-    View.around(cells[:, track.observed]).frame(axes, study.grid.cell, cells[:, track.observed])
+    frame(View.around(cells[:, track.observed]), axes, study.grid.cell, cells[:, track.observed])
 
 
 def _hours(study: Study) -> Floats:

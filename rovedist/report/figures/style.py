@@ -16,6 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
+from rovedist.report.figures.drawing import FORMATS
 from rovedist.report.figures.png import png_of
 from rovedist.store.files import write_bytes
 
@@ -26,7 +27,6 @@ WIDTH = 7.1
 """Inches: the 180 mm of a journal's two columns."""
 
 DPI = 300
-FORMATS = ("png", "pdf")
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,

@@ -8,12 +8,10 @@ from matplotlib.figure import Figure
 
 from rovedist.inference.outcome import Fit
 from rovedist.report.figures import plots
+from rovedist.report.figures.limits import MOST_PARAMETERS, NAMED_ANIMALS
 from rovedist.report.figures.style import label, new_figure
 from rovedist.results.validation import Calibration, Validation
 
-NAMED_ANIMALS = 30
-"""More animals than this are drawn in the order of their estimates, without names."""
-MOST_PARAMETERS = 24
 ACROSS = 4
 
 

@@ -1,0 +1,38 @@
+"""A figure that has yet to be drawn. Only the process that draws it imports matplotlib."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rovedist.cluster.garbage import SELDOM, collecting
+from rovedist.store.posted import Posted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "pdf")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`function` is such as "maps.tracks_figure". Its `arguments` are plain values, and are all
+    that the figure depends on."""
+
+    function: str
+    arguments: tuple[Any, ...]
+
+    def draw(self) -> "Figure | None":
+        from rovedist.report.figures.style import styled
+
+        module, name = self.function.split(".")
+        with styled():
+            return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
+
+
+def render(drawing: Posted) -> tuple[bytes, ...]:
+    """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
+    from rovedist.report.figures.style import rendered, styled
+
+    with styled(), collecting(SELDOM):
+        figure = drawing.read().draw()
+        return rendered(figure) if figure else ()

@@ -1,0 +1,7 @@
+"""How much the figures show at most, which their captions say too."""
+
+MOST_TERMS = 40
+MOST_CURVES = 12
+MOST_PARAMETERS = 24
+NAMED_ANIMALS = 30
+"""More animals than this are drawn in the order of their estimates, without names."""
