@@ -88,7 +88,7 @@ class DaskPool:
         with self.stop_signal.inbox() as inbox:
             if not self._asked:
                 self.ask_for(len(jobs))
-            self._asked, left = False, len(jobs)
+            self._asked = False
             if not jobs:
                 yield
                 return
@@ -96,17 +96,14 @@ class DaskPool:
             collector = asyncio.run_coroutine_threadsafe(
                 self._collect(label, function, jobs, self._submitted, inbox), loop
             )
-            self._submitted += left
-            self.status.tasks_left += left
+            self._submitted += len(jobs)
             try:
                 yield
-                while left:
-                    self.status.last_moved = time.time()
-                    received = self._receive(inbox)
-                    left, self.status.tasks_left = left - 1, self.status.tasks_left - 1
-                    yield received
+                for left in range(len(jobs), 0, -1):
+                    self.status.tasks_left, self.status.last_moved = left, time.time()
+                    yield self._receive(inbox)
             finally:
-                self.status.tasks_left -= left
+                self.status.tasks_left = 0
                 collector.cancel()
 
     async def _collect(

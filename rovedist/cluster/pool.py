@@ -1,10 +1,15 @@
 """What the analyses see of a cluster."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+IMPORTING = threading.RLock()
+"""Held by a task that may import. Packages with circular imports, such as zarr, fail when two of
+a worker's threads enter them at different modules."""
 
 
 class Pool(Protocol):

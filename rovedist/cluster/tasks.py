@@ -18,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 from rovedist.cluster import inline_results as inline_results
+from rovedist.cluster.pool import IMPORTING
 from rovedist.errors import RovedistError
 from rovedist.store.code_version import code_version as code_version
 
@@ -54,7 +55,8 @@ def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
     try:
         if stamp is not None:
             _admit(*stamp)
-        function, job = pickle.loads(work)
+        with IMPORTING:
+            function, job = pickle.loads(work)
         outcome = cloudpickle.dumps((function(job), None))
     except Exception as error:
         if not isinstance(error, RovedistError):

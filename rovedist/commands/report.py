@@ -5,13 +5,10 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from rovedist.cluster.pool import InProcess, Pool
 from rovedist.report import maps
 from rovedist.report.figures.files import files_of, start_figures
 from rovedist.report.figures.gallery import FIGURES, figures_of
-from rovedist.report.geotiff import write_geotiff
 from rovedist.report.manifest import Manifest
 from rovedist.report.page import page
 from rovedist.report.posterior import POSTERIOR_FILES
@@ -55,9 +52,7 @@ def start_report(
 
     def finish() -> Collection[str]:
         if blocks := preference():
-            write_geotiff(
-                _folder(manifest.stage, "maps") / maps.PREFERENCE, study.grid, blocks, np.nan
-            )
+            maps.write_preference(study, blocks, manifest)
         if memory_maps:
             memory_maps()
         images = figures()

@@ -13,6 +13,8 @@ from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
+from rovedist.report.figures import drawing
+from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
@@ -71,7 +73,8 @@ def simulate(
             check_unchanged(held.study, (), "fit again with the layer as it is now")
             with evaluator_for(held, "simulate", workers.pool(), progress) as evaluator:
                 models = _models(evaluator, progress)
-                simulate_animals(held, models, runs, seed, evaluator.pool, progress)
+                ready = partial(workers.send_ahead, "figure", drawing.load, len(FIGURES))
+                simulate_animals(held, models, runs, seed, evaluator.pool, progress, ready)
             found = simulation_of(held)
         assert found is not None
         complete_fit(held, workers, progress)

@@ -14,11 +14,12 @@ from rovedist.report.manifest import Files, Manifest, key_of
 from rovedist.store import optimum, track_memory
 from rovedist.store.address import Address, open_at
 from rovedist.store.files import file_name
+from rovedist.store.records import digest_of
 from rovedist.store.run import Run
 from rovedist.study.models import block_cache_of
 from rovedist.study.study import Study
 
-PREFERENCE = "habitat-preference.tif"
+PREFERENCE = "maps/habitat-preference.tif"
 TASK_ANIMALS = 8
 
 
@@ -37,6 +38,12 @@ def preference(study: Study, parameters: Parameters) -> Blocks:
     for values in found.values():
         values *= cells / total
     return found
+
+
+def write_preference(study: Study, blocks: Blocks, manifest: Manifest) -> None:
+    key = key_of(PREFERENCE, study.grid, [(at, digest_of(it)) for at, it in blocks.items()])
+    if not manifest.keep(key, [PREFERENCE]):
+        manifest.write(key, {PREFERENCE: geotiff_of(study.grid, blocks, np.nan)})
 
 
 def memory_file(study: Study, animal: int, memory: str) -> str:

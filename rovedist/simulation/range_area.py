@@ -15,16 +15,29 @@ FEWEST = 10
 """The fixes from which an area is measured."""
 
 
+def _well_inside(x: Floats, y: Floats) -> NDArray[np.bool_]:
+    """Within the octagon of each row's outermost points, and so no corner of its hull."""
+    extents = x, x + y, y, y - x
+    corners = [it.argmax(axis=1) for it in extents] + [it.argmin(axis=1) for it in extents]
+    at_x, at_y = (np.take_along_axis(it, np.transpose(corners), 1).T[..., None] for it in (x, y))
+    inside = np.ones(x.shape, bool)
+    for side in range(8):
+        across, up = at_x[side] - at_x[side - 1], at_y[side] - at_y[side - 1]
+        to_the_left = across * (y - at_y[side]) > up * (x - at_x[side])
+        inside &= to_the_left | ((across == 0) & (up == 0))
+    np.put_along_axis(inside, np.transpose(corners), False, 1)
+    return inside
+
+
 def convex_areas(x: NDArray[Any], y: NDArray[Any]) -> Floats:
     """For each row of fixes, without those that are furthest from its mean."""
-    distances = np.hypot(x - x.mean(axis=1, keepdims=True), y - y.mean(axis=1, keepdims=True))
+    distances = np.sqrt(sum((it - it.mean(axis=1, keepdims=True)) ** 2 for it in (x, y)))
     kept = distances <= np.quantile(distances, HOME_RANGE, axis=1, keepdims=True)
-    points = np.stack([x, y], axis=-1).astype(float)
-    nearest = points[np.arange(len(points)), distances.argmin(axis=1), None]
-    lines = shapely.linestrings(
-        np.concatenate([np.where(kept[..., None], points, nearest), nearest], axis=1)
-    )
-    return shapely.area(shapely.convex_hull(lines))
+    nearest = distances.argmin(axis=1, keepdims=True)
+    x, y = (np.where(kept, it, np.take_along_axis(it, nearest, 1)).astype(float) for it in (x, y))
+    rows, at = np.nonzero(~_well_inside(x, y))
+    twice = np.stack([x[rows, at], y[rows, at]], axis=1).repeat(2, axis=0)  # a line needs two
+    return shapely.area(shapely.convex_hull(shapely.linestrings(twice, indices=rows.repeat(2))))
 
 
 def monthly_areas(cells: Ints, seen: NDArray[np.bool_], interval: float) -> list[Floats]:

@@ -10,7 +10,7 @@ from dask.utils import key_split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.cluster import local, watchdog
+from rovedist.cluster import local, processes, watchdog
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.run_status import saved_snapshot
@@ -89,6 +89,14 @@ class TestTwoWorkers:
         assert results(pool, toys.square, [2]) == [4]
         assert wait_for(lambda: not pool.client.cluster.scheduler.tasks)
 
+    def test_batches_start_before_they_are_read_and_in_the_order_of_the_calls(self, pool, tmp_path):
+        log = tmp_path / "order"
+        turns = [(log, index, 50) for index in range(50)]
+        batches = [pool.map("figure", toys.take_turn, it) for it in (turns[:45], turns[45:])]
+        wait_for(lambda: log.exists() and len(log.read_text().split()) == 50)
+        assert [int(n) for n in log.read_text().split() if n != "0"] == list(range(1, 50))
+        assert [len(list(batch)) for batch in reversed(batches)] == [5, 45]
+
     def test_workers_have_one_thread(self, pool):
         assert results(pool, toys.threads, [None]) == [(1, "1")]
         assert pool.cores() == 2
@@ -141,6 +149,33 @@ def test_later_workers_start_only_if_the_work_can_use_them_and_warm_up_first(run
         results(pool, toys.sign_and_meet, [run] * 2)
     assert len(list(run.glob("cluster/logs/worker-*"))) == 2
     assert {path.read_text() for path in run.glob("*.signed")} == {"work ", "warm-up work "}
+
+
+def workers_of_this_process():
+    children = psutil.Process().children()
+    return {it.pid for it in children if "rovedist.cluster.worker" in it.cmdline()}
+
+
+@pytest.mark.parametrize("taken", [0, 1, 2])
+def test_workers_that_stand_by_do_the_work_or_are_ended(run, monkeypatch, taken):
+    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
+    with processes.standing_by(Compute(workers=2), ["rovedist.fitting.preload"]):
+        early = wait_for(lambda: len(found := workers_of_this_process()) == 2 and found)
+        if taken:
+            with connect(Compute(workers=taken), run, print) as pool:
+                pids = set(results(pool, toys.meet, [(run, taken)] * taken))
+                assert pids <= early and workers_of_this_process() == pids
+            assert "Start worker" in (run / "cluster/logs/worker-1.log").read_text()
+    assert not any(map(psutil.pid_exists, early))
+
+
+def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
+    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
+    with (
+        processes.standing_by(Compute(workers=1), ["no_such_module"]),
+        connect(Compute(workers=1), run, print) as pool,
+    ):
+        assert results(pool, toys.square, [3]) == [9]
 
 
 @pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])

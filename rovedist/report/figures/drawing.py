@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rovedist.cluster.garbage import SELDOM, collecting
+from rovedist.cluster.pool import IMPORTING
 from rovedist.store.posted import Posted
 
 if TYPE_CHECKING:
@@ -29,10 +30,17 @@ class Drawing:
             return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
 
 
+def load(_: object) -> None:
+    """A worker's task: import what drawing needs."""
+    with IMPORTING, collecting(SELDOM):
+        for module in (f"{__package__}.style", "matplotlib.backends.backend_pdf"):
+            import_module(module)
+
+
 def render(drawing: Posted) -> tuple[bytes, ...]:
     """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
-    from rovedist.report.figures.style import rendered, styled
+    with IMPORTING, collecting(SELDOM):
+        from rovedist.report.figures.style import rendered
 
-    with styled(), collecting(SELDOM):
         figure = drawing.read().draw()
         return rendered(figure) if figure else ()
