@@ -31,7 +31,7 @@ def _well_inside(x: Floats, y: Floats) -> NDArray[np.bool_]:
 
 def convex_areas(x: NDArray[Any], y: NDArray[Any]) -> Floats:
     """For each row of fixes, without those that are furthest from its mean."""
-    distances = np.sqrt(sum((it - it.mean(axis=1, keepdims=True)) ** 2 for it in (x, y)))
+    distances = np.hypot(x - x.mean(axis=1, keepdims=True), y - y.mean(axis=1, keepdims=True))
     kept = distances <= np.quantile(distances, HOME_RANGE, axis=1, keepdims=True)
     nearest = distances.argmin(axis=1, keepdims=True)
     x, y = (np.where(kept, it, np.take_along_axis(it, nearest, 1)).astype(float) for it in (x, y))

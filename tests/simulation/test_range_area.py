@@ -12,6 +12,6 @@ def test_areas_are_those_of_the_hull_of_all_the_nearer_fixes(seed, fixes, side, 
     x, y = np.random.default_rng(seed).integers(side, size=(2, 4, fixes))
     y = 2 * x if in_line else y
     for area, points in zip(convex_areas(x, y), np.dstack([x, y]), strict=True):
-        away = np.linalg.norm(points - points.mean(axis=0), axis=1)
+        away = np.hypot(*(points - points.mean(axis=0)).T)
         nearer = points[away <= np.quantile(away, 0.95)]
         assert area == pytest.approx(shapely.MultiPoint(nearer).convex_hull.area)
