@@ -77,7 +77,7 @@ def complete_run(
         improve_full(evaluator, progress)
     for model, fit in _by_steps_only(run).items():
         run.save_fit(model, counting_animals(evaluator, fit))
-    # One task, which the predictions and the memory maps run beside.
+    # One task, which the predictions run beside.
     test = start_memory_test(evaluator.pool, evaluator.address) if _untested(run) else None
     if test:
         progress.update("test of memory", 0, 1)
@@ -86,9 +86,9 @@ def complete_run(
         predicted = predict(evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
-    evaluator.store_optimum()
     if test:
         run.note(verdict.MEMORY_TEST, **asdict(test()))
+    evaluator.store_optimum()
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")
         watch = FitProgress(evaluator, RANDOM_EFFECTS, progress, 0).round
