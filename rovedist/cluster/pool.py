@@ -1,10 +1,15 @@
 """What the analyses see of a cluster."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+IMPORTING = threading.RLock()
+"""Held by a task that may import. Packages with circular imports, such as zarr, fail when two of
+a worker's threads enter them at different modules."""
 
 
 class Pool(Protocol):
@@ -24,7 +29,9 @@ class Pool(Protocol):
     ) -> Iterator[tuple[int, Result]]:
         """Yield (index, function(jobs[index])) as the tasks end, starting them in order.
 
-        `label` names the tasks on the dashboard. Jobs must hold no coordinates.
+        Workers may start on them at once, behind the tasks of earlier calls, so a caller can have
+        several batches under way and work meanwhile. `label` names the tasks on the dashboard.
+        Jobs must hold no coordinates.
         """
 
     def publish(self, state: Mapping[str, Any]) -> None:

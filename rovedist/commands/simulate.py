@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
+from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit
 from rovedist.commands.publish import publish
 from rovedist.errors import InputError
@@ -12,6 +13,8 @@ from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
+from rovedist.report.figures import drawing
+from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
@@ -60,7 +63,7 @@ def simulate(
     made. Writes `patterns.json`, a CSV file of tracks per model, and the report.
     """
     progress = progress or Progress()
-    with hold(run, progress.say) as held:
+    with hold(run, progress.say) as held, Workers(compute, held.folder, progress.say) as workers:
         held.refuse_if_unfinished()
         _check(held, runs)
         seed = held.seed if seed is None else seed
@@ -68,11 +71,12 @@ def simulate(
         wanted = runs, seed, [*compared_models(held.study)]
         if found is None or (found.runs, found.seed, found.models) != wanted:
             check_unchanged(held.study, (), "fit again with the layer as it is now")
-            with evaluator_for(held, "simulate", compute, progress) as evaluator:
+            with evaluator_for(held, "simulate", workers.pool(), progress) as evaluator:
                 models = _models(evaluator, progress)
-                simulate_animals(held, models, runs, seed, evaluator.pool, progress)
+                ready = partial(workers.send_ahead, "figure", drawing.load, len(FIGURES))
+                simulate_animals(held, models, runs, seed, evaluator.pool, progress, ready)
             found = simulation_of(held)
         assert found is not None
-        complete_fit(held, compute, progress)
-        publish(held, also=partial(write_simulation, held, found))
+        complete_fit(held, workers, progress)
+        publish(held, workers, also=partial(write_simulation, held, found))
         return found

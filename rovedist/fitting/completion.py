@@ -8,10 +8,10 @@ from dataclasses import asdict
 
 from rovedist.fitting.diagnostics import DRAWS, diagnose
 from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.memory_test import start_memory_test
 from rovedist.fitting.predictions import predict
 from rovedist.fitting.reduced_models import better_starts, fit_reduced, improve_full
 from rovedist.fitting.search import WITH_INTERVALS, FitProgress, fit_model
-from rovedist.fitting.tasks import open_likelihood
 from rovedist.inference.between_animals import count_animals
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import fit_population
@@ -20,21 +20,15 @@ from rovedist.memory_test import MemoryTest
 from rovedist.progress import Progress
 from rovedist.results import diagnostics, verdict
 from rovedist.store import optimum
-from rovedist.store.address import Address, open_at
 from rovedist.store.populations import population_of, save_population
 from rovedist.store.run import Run, model_path
-from rovedist.study.memory_evidence import memory_test_of
 from rovedist.study.models import has_memory, spaces_of
-
-
-def _test_memory(address: Address) -> MemoryTest:
-    return memory_test_of(open_at(address).study, open_likelihood(address).block_cache)
 
 
 def tested_memory(evaluator: Evaluator) -> MemoryTest:
     """The run's test of memory, or one made now."""
     stored = verdict.stored_memory_test(evaluator.run)
-    return stored or dict(evaluator.pool.map("memory-test", _test_memory, [evaluator.address]))[0]
+    return stored or start_memory_test(evaluator.pool, evaluator.address)()
 
 
 def counting_animals(evaluator: Evaluator, fit: Fit) -> Fit:
@@ -83,14 +77,17 @@ def complete_run(
         improve_full(evaluator, progress)
     for model, fit in _by_steps_only(run).items():
         run.save_fit(model, counting_animals(evaluator, fit))
-    if _untested(run):
+    # One task, which the predictions run beside.
+    test = start_memory_test(evaluator.pool, evaluator.address) if _untested(run) else None
+    if test:
         progress.update("test of memory", 0, 1)
-        run.note(verdict.MEMORY_TEST, **asdict(tested_memory(evaluator)))
     fit, study = run.finished_fit(), run.study
     if not diagnostics.diagnostics_of(run):
         predicted = predict(evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
+    if test:
+        run.note(verdict.MEMORY_TEST, **asdict(test()))
     evaluator.store_optimum()
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")

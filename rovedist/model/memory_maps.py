@@ -52,7 +52,7 @@ class MemoryMaps:
     are within the maps' extent.
 
     `blocks` become those whose pages are in RAM, in the pages' order. The others are kept under
-    `folder`, or else among the temporary files.
+    `folder`, or else among the temporary files. There is `room` for so many pages from the start.
     """
 
     def __init__(
@@ -61,10 +61,12 @@ class MemoryMaps:
         blocks: Collection[Block],
         layout: Layout = VALUES_ONLY,
         folder: Path | None = None,
+        room: int = 1,
     ):
         self.blocks: list[Block] = []
         self._layout, self._corner, self._folder = layout, (maps.top, maps.left), folder
-        self.tile_habitat, self.memories = self._empty(np.full(maps.slots.shape, -1, np.int32), 1)
+        pages, count = np.full(maps.slots.shape, -1, np.int32), max(len(blocks), room)
+        self.tile_habitat, self.memories = self._empty(pages, min(count, MOST_PAGES))
         self.restart(maps, blocks)
 
     def restart(self, maps: HabitatBlocks, blocks: Collection[Block]) -> None:

@@ -12,9 +12,9 @@ from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.swarm import Generation
 from rovedist.model.parameters import HABITAT, MEMORIES, base_of, levels_of, row_of, with_levels
 from rovedist.report.figures import plots
+from rovedist.report.figures.limits import MOST_TERMS
 from rovedist.report.figures.style import COLOURS, label, new_figure
 
-MOST_TERMS = 40
 CLOSEST = 0.01
 """Log-likelihoods this near the best are drawn alike."""
 
@@ -85,16 +85,15 @@ def convergence_figure(
     generations: Sequence[Generation],
     refinement: Sequence[float],
     optimum: float | None,
-    later: float | None,
 ) -> Figure:
-    """How far below the best log-likelihood the swarm was, and then the refinement.
+    """How far below its own best the swarm was, and then the refinement below the optimum.
 
-    A swarm that went before the choice of a burn-in scored only `later` steps, with that optimum.
+    The swarm goes by a sample of the steps, so the two cannot be compared.
     """
     logliks = np.array([generation.logliks for generation in generations])
     leaders = np.array([generation.best_logliks.max() for generation in generations])
     refined = max([*refinement, optimum or -math.inf])
-    best = max(leaders.max(), later or refined)
+    best = leaders.max()
     figure, numbers = new_figure(2.5), np.arange(1, len(generations) + 1)
     axes = figure.add_subplot()
     gaps = (best - logliks).clip(CLOSEST).ravel()

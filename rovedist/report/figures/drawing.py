@@ -1,0 +1,46 @@
+"""A figure that has yet to be drawn. Only the process that draws it imports matplotlib."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rovedist.cluster.garbage import SELDOM, collecting
+from rovedist.cluster.pool import IMPORTING
+from rovedist.store.posted import Posted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "pdf")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`function` is such as "maps.tracks_figure". Its `arguments` are plain values, and are all
+    that the figure depends on."""
+
+    function: str
+    arguments: tuple[Any, ...]
+
+    def draw(self) -> "Figure | None":
+        from rovedist.report.figures.style import styled
+
+        module, name = self.function.split(".")
+        with styled():
+            return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
+
+
+def load(_: object) -> None:
+    """A worker's task: import what drawing needs."""
+    with IMPORTING, collecting(SELDOM):
+        for module in (f"{__package__}.style", "matplotlib.backends.backend_pdf"):
+            import_module(module)
+
+
+def render(drawing: Posted) -> tuple[bytes, ...]:
+    """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
+    with IMPORTING, collecting(SELDOM):
+        from rovedist.report.figures.style import rendered
+
+        figure = drawing.read().draw()
+        return rendered(figure) if figure else ()
