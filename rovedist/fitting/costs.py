@@ -29,14 +29,16 @@ def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
     """Seconds on an ordinary core, until they have been measured."""
     likelihood, request = tasks.narrowed(likelihood, request)
     tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
-    animals, factor = tasks.animals_of(request, len(tracks)), 4 if request.gradient else 1
+    animals, factor = tasks.animals_of(request, len(tracks)), 3 if request.gradient else 1
     given = request.parameters
     if is_stepwise(likelihood.spec, given if isinstance(given, Parameters) else given[0]):
         step = 6e-5 if request.gradient else 1e-5
         return [Herd(2e-3, {i: step * len(tracks[it].rows) for i, it in enumerate(animals)})]
-    own = [factor * 5e-6 * len(tracks[animal].rows) + 2e-4 for animal in animals]
+    own = [
+        factor * 2e-6 * (np.flatnonzero(tracks[animal].scored)[-1] + 1) + 1e-4 for animal in animals
+    ]
     if not tasks.shares_regions(request, likelihood.spec):
-        return [Herd(2e-3, {i: it + factor * 1.5e-8 * margin**2}) for i, it in enumerate(own)]
+        return [Herd(2e-3, {i: it + factor * 6e-9 * margin**2}) for i, it in enumerate(own)]
     partition = likelihood.partition(None)
     links = [(i, len(own) + n) for i, animal in enumerate(animals) for n in partition.steps[animal]]
     size = len(own) + len(partition.regions)
@@ -48,7 +50,7 @@ def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
         herds[labels[i]].animals[i] = seconds
     for region, label in zip(partition.regions, labels[len(own) :], strict=True):
         area = (np.ptp(region.rows) + margin) * (np.ptp(region.cols) + margin)
-        herds.get(label, Herd(0, {})).shared += factor * 1.5e-8 * float(area)
+        herds.get(label, Herd(0, {})).shared += factor * 6e-9 * float(area)
     return list(herds.values())
 
 
@@ -61,11 +63,11 @@ class Resources:
 
 
 def resources(study: Study) -> Resources:
-    """By a generation of the swarm. Later stages have fewer points, but each costs more."""
+    """By the largest batch: a gradient for each parameter, which measures the Hessian."""
     space, likelihood = spaces_of(study)[FULL], likelihood_of(study)
-    herds = guess(likelihood, Request(space.parameters(space.typical()), TOLERANCE, False, ""))
+    herds = guess(likelihood, Request(space.parameters(space.typical()), TOLERANCE, True, ""))
     block = 4 * BLOCK**2
     static = min(BUDGET, block * len(study.blocks) * len(study.bands))
     dated = min(DATED_BUDGET, block * sum(len(it) for one in study.series for it in one.maps))
     gigabytes = math.ceil(2 * (_WORKER_BYTES + static + dated) / 2**30) / 2
-    return Resources(useful_cores([herds] * study.optimiser.particles), gigabytes)
+    return Resources(useful_cores([herds] * max(len(space.axes), 1)), gigabytes)

@@ -54,7 +54,7 @@ def _cornered(space: Space, at: Optimum, index: int) -> bool:
     """
     arbitrary = np.array([axis.arbitrary for axis in space.axes]).T
     touching = np.array([at.x - space.lower, space.upper - at.x]) <= TOUCHING
-    pressing = np.array([-at.gradient, at.gradient]) > 0.3
+    pressing = np.array([-at.gradient, at.gradient]) > 0.3 * min(abs(at.gradient[index]), 1)
     return bool(np.delete(arbitrary & touching & pressing, index, axis=1).any())
 
 

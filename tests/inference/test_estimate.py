@@ -71,6 +71,13 @@ def test_a_ridge_that_runs_into_the_end_of_the_search_is_not_determined():
     assert first.upper == pytest.approx(3 - 30 + np.hypot(0.6, 1.96) / 0.06, abs=0.3)
 
 
+def test_a_gentle_fall_that_is_owed_to_the_end_of_the_search_is_no_limit():
+    surface = least_squares(lambda x: [2.1 * np.tanh((x[1] - x[0]) / 6)])
+    space = plane((-2, 2), (-30, 30), arbitrary=True)
+    _, (_, second) = fit(space, surface, [0, 0])
+    assert (second.lower, second.upper) == (None, None)
+
+
 def test_a_parameter_that_follows_one_on_a_bound_shares_its_uncertainty():
     surface = least_squares(lambda x: [4 * (x[0] - 1.05), 50 * (x[1] - x[0])])
     _, (first, second) = fit(plane((0.0, 1.0), WIDE), surface, [0.2, 3])
