@@ -36,8 +36,17 @@ def convex_areas(x: NDArray[Any], y: NDArray[Any]) -> Floats:
     nearest = distances.argmin(axis=1, keepdims=True)
     x, y = (np.where(kept, it, np.take_along_axis(it, nearest, 1)).astype(float) for it in (x, y))
     rows, at = np.nonzero(~_well_inside(x, y))
-    twice = np.stack([x[rows, at], y[rows, at]], axis=1).repeat(2, axis=0)  # a line needs two
-    return shapely.area(shapely.convex_hull(shapely.linestrings(twice, indices=rows.repeat(2))))
+    points = np.stack([rows, x[rows, at], y[rows, at]])
+    points = points[:, np.lexsort(points[::-1])]
+    # Given a point more than once, GEOS 3.14 can return a hull that is not convex.
+    points = points[:, np.diff(points, prepend=-1).any(axis=0)]
+    rows, areas = points[0].astype(int), np.zeros(len(x))
+    wide = np.bincount(rows) > 2
+    lines = shapely.linestrings(
+        points[1:, wide[rows]].T, indices=(np.cumsum(wide) - 1)[rows[wide[rows]]]
+    )
+    areas[wide] = shapely.area(shapely.convex_hull(lines))
+    return areas
 
 
 def monthly_areas(cells: Ints, seen: NDArray[np.bool_], interval: float) -> list[Floats]:
