@@ -9,7 +9,8 @@ from rovedist.fitting import burn_in
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.missed_fixes import correct, needs_correction
 from rovedist.inference.between_animals import count_animals
-from rovedist.inference.estimate import estimate
+from rovedist.inference.estimate import ROUGH, estimate
+from rovedist.inference.maximise import maximise
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_MEMORY
 from rovedist.inference.sample_steps import sampled
@@ -20,7 +21,7 @@ from rovedist.model.grid import Floats
 from rovedist.progress import Progress
 from rovedist.store.run import model_path
 from rovedist.store.swarms import SwarmLog
-from rovedist.study.models import has_memory
+from rovedist.study.models import has_memory, spaces_of
 
 LEADERS = 3
 """The full model is refined from this many of the swarm's best points."""
@@ -77,7 +78,7 @@ def fit_model(
     """Swarm, refine from its leaders and from `starts`, and save the fit.
 
     A reduced model has a start from the full fit, so a swarm of half as many generations guards
-    against that being a trap. Without memory the surface has no plateaus, and needs no swarm.
+    against that being a trap. Without memory the surface has no plateaus, and one start will do.
     """
     run, size = evaluator.run, evaluator.run.study.optimiser
     generations = size.generations if model == FULL else -(-size.generations // 2)
@@ -99,8 +100,12 @@ def fit_model(
         last = saved[-1] if saved else None
         last = yield from swarm(searched, size.particles, generations, own_seed, last, save, weight)
         starts = [*starts, *last.leaders(LEADERS if model == FULL else 1)]
+    elif model == FIXED_CENTRE:  # its points are dear, and its optimum is near that of no pull
+        plain = spaces_of(run.study)[NO_MEMORY]
+        found = yield from maximise(plain, plain.typical(), ROUGH)
+        starts = [space.point(plain.parameters(found.x).values())]
     else:
-        starts = [*starts, space.typical()]
+        starts = [space.typical()]
     if chooses:
         progress.update("choosing the burn-in", 0, 1)
         starts = yield from burn_in.choose_burn_in(evaluator, space, starts)

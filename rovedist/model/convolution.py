@@ -28,12 +28,14 @@ from rovedist.model.kernels.two_grids import (
 )
 
 SPACINGS = (8, 4, 2, 1)
-"""Cells between nodes. At 1 it is a plain FFT, which is all that double precision has."""
+"""Cells between nodes. At 1 it is a plain FFT, which is all that a field of doubles has."""
 ROUNDING = 4.0
-"""A convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`."""
+"""An FFT convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`."""
 REMAINDER = 0.006
 """Interpolating to and from the nodes errs by less than this times the sum of the kernel's
 differences of order NODES. The worst is a kernel that ends abruptly, at about 0.004."""
+SINGLE = 1e-6
+"""The rounding of a field in single precision and of sums over it, relative to the result."""
 _MATCHED = slice(NEAR, NEAR + 6)
 """The distances at which the polynomial equals the kernel."""
 
@@ -67,6 +69,7 @@ class SplitKernel:
 
     def __init__(self, quadrant: Floats, spacing: int):
         self.near, self.far, self._spacing = quadrant[:0], quadrant, spacing
+        self._sampled = quadrant
         if spacing > 1 and len(quadrant) <= NEAR:
             self.near, self.far = (
                 np.pad(quadrant, [(0, 0), (0, NEAR + 1 - len(quadrant))]),
@@ -78,17 +81,29 @@ class SplitKernel:
             smooth = own.copy()
             smooth[inside] = weights @ quadrant[0, _MATCHED]
             self.near, self.far = (own - smooth)[:NEAR], quadrant[::spacing, ::spacing].copy()
-            corner = smooth[::spacing, ::spacing]
+            self._sampled, corner = self.far.copy(), smooth[::spacing, ::spacing]
             self.far[: len(corner), : len(corner)] = corner
 
-    def error(self, precision: Any) -> float:
-        """The most by which a sum is off, if the field's values are at most 1."""
-        size = plane_sum(self.near) + self._spacing**2 * plane_sum(self.far)
-        error = ROUNDING * float(np.finfo(precision).eps) * size
+    def rounding(self, precision: Any) -> float:
+        """The most by which an FFT is off, for a field between 0 and 1."""
+        return ROUNDING * float(np.finfo(precision).eps) * self._spacing**2 * plane_sum(self.far)
+
+    def error(self, share: float) -> float:
+        """The most by which all else puts a sum off, beyond this `share` and SINGLE of the sum."""
+        area, unit, error = self._spacing**2, ROUNDING * float(np.finfo(np.float32).eps), 0.0
         if self._spacing > 1 and len(self.far):
+            error += (
+                2
+                * unit
+                * (plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0)))
+            )
             rows = [self.far[NODES // 2 : 0 : -1], self.far, np.zeros((NODES, len(self.far)))]
-            differences = np.diff(np.concatenate(rows), NODES, axis=0)
-            error += REMAINDER * self._spacing**2 * 2 * plane_sum(differences)
+            remainders = REMAINDER * np.abs(np.diff(np.concatenate(rows), NODES, axis=0))
+            # The kernel rises and then falls, so near a node it is least at one of two corners.
+            wide = np.pad(self._sampled, [(NODES // 2, NODES), (NODES // 2, NODES // 2)], "edge")
+            wide[-NODES:] = wide[:, -NODES // 2 :] = 0
+            least = np.minimum(wide[:-NODES, :-NODES], wide[NODES:, NODES:])
+            error += 2 * area * plane_sum((remainders - share / 2 * least).clip(0))
         return error
 
 
@@ -106,7 +121,7 @@ def _length(size: int, first: int, stop: int, radius: int) -> int:
 
 
 class Convolution:
-    """For fields of one `shape` and precision, at (row or column, cell) `cells`.
+    """For fields of one `shape`, at (row or column, cell) `cells`. `precision` is the FFT's.
 
     With a `spacing` above 1, those lie at least NEAR from the field's edges.
     """
@@ -119,6 +134,7 @@ class Convolution:
         precision: Any,
         cells: Ints,
     ):
+        self._precision = precision
         self._spacing, self._cells, margin = spacing, cells, (NODES - 1) * (spacing > 1)
         self._near = [mirrored(it.near)[:, :CELLS].astype(np.float32, order="C") for it in kernels]
         for near in self._near:
@@ -153,7 +169,9 @@ class Convolution:
             nodes, line = np.empty(self._nodes, "f4"), np.zeros(field.shape[1] + 2 * CELLS, "f4")
             spread(field, _interpolation(self._spacing), line, nodes)
             field = nodes
-        return fft.fft(fft.rfft(field, self._lengths[1]), self._lengths[0], 0, overwrite_x=True)
+        padded = np.zeros(self._lengths, self._precision)
+        padded[: len(field), : field.shape[1]] = field
+        return fft.fft(fft.rfft(padded), axis=0, overwrite_x=True)
 
     def _add_far(self, spectrum: Any, far: Any, out: Floats) -> None:
         spectrum[: len(far)] *= far
@@ -162,7 +180,12 @@ class Convolution:
             fft.ifft(spectrum, axis=0, overwrite_x=True)[self._rows], self._lengths[1]
         )
         if self._spacing > 1:
-            add_far(nodes, _interpolation(self._spacing), self._among, out)
+            add_far(
+                nodes.astype(np.float32, copy=False),
+                _interpolation(self._spacing),
+                self._among,
+                out,
+            )
         else:
             out += nodes[*self._among]
 

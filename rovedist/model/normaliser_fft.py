@@ -6,10 +6,12 @@ with more precision, and in the end summed directly, in logarithms.
 """
 
 import math
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 
-from rovedist.model.convolution import SPACINGS, Convolution, DirectSums, SplitKernel
+from rovedist.model.convolution import SINGLE, SPACINGS, Convolution, DirectSums, SplitKernel
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.direct_sum import TAIL_SHARE, HabitatSums, sum_directly
 from rovedist.model.kernels.habitat import HabitatBlocks
@@ -20,6 +22,10 @@ from rovedist.model.kernels.vector import LANES
 from rovedist.model.kernels.window import RANGE, Box, Quality, score_window
 from rovedist.model.regions import Region
 
+PRECISIONS = np.float32, np.float64
+ATTEMPTS = (np.float32, 1.0), (np.float32, 1e-4), (np.float64, 1e-2), (np.float64, 0.0)
+"""Each with its share of the kernel's tail that the first leaves out. The second is for poor cells
+that are few or lie together."""
 DIRECT = 250
 """Cells that a direct sum covers in the time that an FFT spends on a node."""
 DERIVATIVES = 0.1
@@ -48,8 +54,8 @@ def habitat_sums(
     tails = movement.mass_outside()
     tail = inputs.tolerance * min(TAIL_SHARE, math.exp(min(usual - ceiling, 0)) / 40)
     tail = min(tail, 1e-5) if columns else tail  # derivatives by the kernel are largest out there
-    attempts = [(np.float32, max(tail, 1e-16)), (np.float64, max(tail / 100, 1e-16))]
-    for precision, least in attempts + [(np.float64, 1e-16)] * (tail > 1e-14):
+    for precision, share in ATTEMPTS:
+        least = max(tail * share, 1e-16)
         radius, single = int(np.argmax(tails[1:] <= least * tails[0])), precision == np.float32
         cells = places[:, lacking.any(axis=0)]
         box = Box.around(maps, cells, radius if single else movement.reach, NEAR)
@@ -102,22 +108,26 @@ def _convolved(
     found, left = np.full((1 + columns, cells.shape[1]), np.nan), np.arange(cells.shape[1])
     quadrants = [weights, *(weights * it[square] for it in movement.gradient[:columns])]
     single = field.dtype == np.float32
+    share, split = allowed / 8, cache(partial(SplitKernel, weights))
+    interpolation = cache(lambda spacing: split(spacing).error(share))
+    allowed -= share + SINGLE * single
     convolve: Convolution | DirectSums
-    for spacing in SPACINGS if single else [1]:
+    for spacing, precision in product(SPACINGS, PRECISIONS) if single else [(1, np.float64)]:
         at = np.ascontiguousarray(cells[:, left])
         direct = single and len(left) * 4 * weights.size < DIRECT * field.size / spacing**2
         if direct:
             convolve, error = DirectSums(quadrants, at), beyond
         else:
-            first = SplitKernel(weights, spacing)
-            error = first.error(field.dtype) * quality.most + beyond
+            error = (
+                interpolation(spacing) + split(spacing).rounding(precision)
+            ) * quality.most + beyond
             if single and error > allowed * expected:
                 continue
-            kernels = [first, *(SplitKernel(it, spacing) for it in quadrants[1:])]
-            convolve = Convolution(kernels, spacing, field.shape, field.dtype, at)
+            kernels = [split(spacing), *(SplitKernel(it, spacing) for it in quadrants[1:])]
+            convolve = Convolution(kernels, spacing, field.shape, precision, at)
         products = (convolve(quality.times(term)) for term in range(columns - 2))
         sums = np.concatenate([convolve(field, len(quadrants)), *products])
-        good = (sums[0] - error) * (allowed - 2e-6 * direct) >= error
+        good = (sums[0] - error) * allowed >= error
         found[:, left[good]] = sums[:, good]
         if not len(left := left[~good]) or direct:
             break

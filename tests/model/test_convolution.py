@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 
 from rovedist.model import normaliser_fft
-from rovedist.model.convolution import Convolution, DirectSums, SplitKernel
+from rovedist.model.convolution import SINGLE, Convolution, DirectSums, SplitKernel
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from tests.worlds import TYPICAL, world
@@ -35,20 +35,29 @@ def whole(quadrant):
     st.integers(3, 150),
     st.sampled_from([2, 4, 8]),
     st.integers(0, 63),
+    st.sampled_from([0, 2e-6, 1e-4, 0.03]),
 )
-def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, spacing, phase):
-    """One cell of 1 shows the error at each distance, and the worst field has that error's sign."""
+def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, spacing, phase, share):
+    """One cell of 1 shows the error at each distance, and the worst field is 1 where that is too
+    large."""
     quadrant, source = quadrant_of(scale, shape, reach), MIDDLE + np.array(divmod(phase, 8))
     kernel, field = SplitKernel(quadrant, spacing), np.zeros((SIDE, SIDE), np.float32)
     field[*source] = 1
     inner = np.indices((SIDE - 64, SIDE - 64)).reshape(2, -1) + 32
     found = Convolution([kernel], spacing, field.shape, np.float32, inner)(field)[0]
     exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*inner]
-    field[*inner] = np.sign(found - exact)  # the sum at u from x is the sum at x from u
-    at = source[:, None]
-    worst = Convolution([kernel], spacing, field.shape, np.float32, at)(field)[0, 0]
-    exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*source]
-    assert abs(worst - exact) <= kernel.error(np.float32)
+    for sign in (1, -1):  # the sum at u from x is the sum at x from u
+        field[*inner] = sign * (found - exact) > share * exact
+        worst = Convolution([kernel], spacing, field.shape, np.float32, source[:, None])(field)[
+            0, 0
+        ]
+        true = np.sum(
+            field[*(slice(it - reach, it + reach + 1) for it in source)] * whole(quadrant)
+        )
+        assert (
+            abs(worst - true)
+            <= kernel.error(share) + kernel.rounding(np.float32) + (share + SINGLE) * true + 1e-30
+        )
 
 
 @pytest.mark.parametrize("reach", [5, 70, 300])

@@ -348,13 +348,13 @@ def largest(typing: Any, value: Any) -> Any:
 
 _SERIES = [1 / math.factorial(order) for order in range(12)]
 _SHORT_SERIES: Any = (
-    Chebyshev.interpolate(np.exp, 5, [-0.35, 0.35]).convert(kind=Polynomial).coef.round(9).tolist()
+    Chebyshev.interpolate(np.exp, 6, [-0.35, 0.35]).convert(kind=Polynomial).coef.round(9).tolist()
 )
 
 
 @intrinsic
 def exp(typing: Any, value: Any) -> Any:
-    """e to the power of each lane, to a relative 1e-13 (up to 700) or in single precision 3e-7 (up
+    """e to the power of each lane, to a relative 1e-13 (up to 700) or in single precision 2e-7 (up
     to 80); 0 below FLUSH or for NaN."""
     kind, single = value.llvm, value.dtype == types.float32
     digits, series, flush = (23, _SHORT_SERIES, FLUSH_SINGLE) if single else (52, _SERIES, FLUSH)
