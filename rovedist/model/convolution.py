@@ -16,7 +16,7 @@ from scipy import fft
 
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.memory import CELLS
-from rovedist.model.kernels.movement import mirrored
+from rovedist.model.kernels.movement import lagrange, mirrored
 from rovedist.model.kernels.two_grids import (
     NEAR,
     NODES,
@@ -40,19 +40,9 @@ _MATCHED = slice(NEAR, NEAR + 6)
 """The distances at which the polynomial equals the kernel."""
 
 
-def _lagrange(nodes: NDArray[Any], at: NDArray[Any]) -> Floats:
-    """Each node's weight, along a new last axis."""
-    others = [np.delete(nodes, i) for i in range(len(nodes))]
-    each = [
-        ((at[..., None] - it) / (node - it)).prod(-1)
-        for node, it in zip(nodes, others, strict=True)
-    ]
-    return np.stack(each, axis=-1)
-
-
 @cache
 def _interpolation(spacing: int) -> Interpolation:
-    weights = _lagrange(np.arange(NODES) + 1 - NODES // 2, np.arange(spacing) / spacing)
+    weights = lagrange(np.arange(NODES) + 1 - NODES // 2, np.arange(spacing) / spacing).T
     both = np.einsum("ai,bj->abij", weights, weights).reshape(spacing, spacing, CELLS)
     return Interpolation(spacing, both.astype("f4"), weights[:, ::-1].T.ravel().astype("f4"))
 
@@ -61,7 +51,7 @@ def _interpolation(spacing: int) -> Interpolation:
 def _continuation() -> tuple[NDArray[np.bool_], Floats]:
     squares = np.arange(_MATCHED.stop) ** 2
     near = squares[: NEAR + 1, None] + squares[: NEAR + 1]
-    return near < NEAR**2, _lagrange(squares[_MATCHED], near[near < NEAR**2])
+    return near < NEAR**2, lagrange(squares[_MATCHED], near[near < NEAR**2]).T
 
 
 class SplitKernel:

@@ -1,6 +1,7 @@
 """The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
 
 from functools import cache, lru_cache
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,14 @@ def _exponentiate(values: Floats) -> None:
         store(values, (first,), exp(load(values, (first,))))
 
 
+def lagrange(nodes: NDArray[Any], at: NDArray[Any]) -> Floats:
+    """(node, point): the weights by which a polynomial through the nodes gives its values."""
+    weights = np.ones((len(nodes), len(at)))
+    for i, j in permutations(range(len(nodes)), 2):
+        weights[i] *= (at - nodes[j]) / (nodes[i] - nodes[j])
+    return weights
+
+
 def mirrored(quadrant: NDArray[Any]) -> NDArray[Any]:
     """The lower half of a table that is symmetric about its first column."""
     return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
@@ -97,12 +106,22 @@ def _rings(limit: float, cell: float) -> _Rings:
 
 @cache
 def _points_in_cell() -> tuple[Floats, Floats, Floats]:
-    """Distinct radii of the points that define a stay, in cells; their logs; their counts."""
+    """Radii in cells, their logs and their weights, which stand for the points that define a stay.
+
+    Those have 80,000 distinct radii. Where they lie close, they are shared out among a few nodes
+    in each narrow ring, which changes no sum by over 1e-9.
+    """
     odd = (2 * np.arange(-500, 501) + 1) ** 2
     counts = np.bincount((odd[:, None] + odd).ravel())
     squares = np.flatnonzero(counts)
-    radii = np.sqrt(squares) / 2000
-    return radii, np.log(radii), counts[squares].astype(float)
+    logs, counts, exact, width = np.log(squares / 2000**2) / 2, counts[squares], 500, 0.02
+    rings, within = np.divmod((logs[exact:] - logs[exact]) / width, 1)
+    nodes = (1 + np.polynomial.chebyshev.chebpts1(8)) / 2
+    weights = [
+        np.bincount(rings.astype(int), it * counts[exact:]) for it in lagrange(nodes, within)
+    ]
+    logs = np.append(logs[:exact], logs[exact] + width * (nodes[:, None] + range(len(weights[0]))))
+    return np.exp(logs), logs, np.append(counts[:exact], weights)
 
 
 def _density(rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
