@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rovedist.model.grid import Floats
-from rovedist.model.likelihood import Span
 from rovedist.model.parameters import Parameters
+from rovedist.model.route import Span
 
 Found = TypeVar("Found")
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from rovedist.inference.search import Request, Search, Value
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.inputs import TOLERANCE
-from rovedist.model.likelihood import Span
 from rovedist.model.parameters import (
     Learning,
     Parameters,
@@ -21,6 +20,7 @@ from rovedist.model.parameters import (
     ordered_pairs,
     value_at,
 )
+from rovedist.model.route import Span
 
 TOUCHING = 1e-7
 """A point this close to a constraint is on it."""

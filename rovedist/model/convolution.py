@@ -61,10 +61,8 @@ class SplitKernel:
         self.near, self.far, self._spacing = quadrant[:0], quadrant, spacing
         self._sampled = quadrant
         if spacing > 1 and len(quadrant) <= NEAR:
-            self.near, self.far = (
-                np.pad(quadrant, [(0, 0), (0, NEAR + 1 - len(quadrant))]),
-                self.near,
-            )
+            self.near = np.pad(quadrant, [(0, 0), (0, NEAR + 1 - len(quadrant))])
+            self.far = quadrant[:0]
         elif spacing > 1:
             quadrant = np.pad(quadrant, (0, max(_MATCHED.stop - len(quadrant), 0)))
             (inside, weights), own = _continuation(), quadrant[: NEAR + 1, : NEAR + 1]
@@ -82,11 +80,8 @@ class SplitKernel:
         """The most by which all else puts a sum off, beyond this `share` and SINGLE of the sum."""
         area, unit, error = self._spacing**2, ROUNDING * float(np.finfo(np.float32).eps), 0.0
         if self._spacing > 1 and len(self.far):
-            error += (
-                2
-                * unit
-                * (plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0)))
-            )
+            cancelled = plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0))
+            error += 2 * unit * cancelled
             rows = [self.far[NODES // 2 : 0 : -1], self.far, np.zeros((NODES, len(self.far)))]
             remainders = REMAINDER * np.abs(np.diff(np.concatenate(rows), NODES, axis=0))
             # The kernel rises and then falls, so near a node it is least at one of two corners.
@@ -170,19 +165,14 @@ class Convolution:
             fft.ifft(spectrum, axis=0, overwrite_x=True)[self._rows], self._lengths[1]
         )
         if self._spacing > 1:
-            add_far(
-                nodes.astype(np.float32, copy=False),
-                _interpolation(self._spacing),
-                self._among,
-                out,
-            )
+            single = nodes.astype(np.float32, copy=False)
+            add_far(single, _interpolation(self._spacing), self._among, out)
         else:
             out += nodes[*self._among]
 
 
 class DirectSums:
-    """As a Convolution in single precision, for a few cells. Its rounding is relative to each
-    sum."""
+    """As a Convolution in single precision, for a few cells, and off by only SINGLE."""
 
     def __init__(self, quadrants: Sequence[Floats], cells: Ints):
         margins = (0, 0), (CELLS, CELLS)

@@ -29,12 +29,10 @@ def learn_along(
     span: tuple[int, int],
 ) -> None:
     """Learn from the fixes of these times, whose pages are in RAM, and score no step."""
-    sums, out = (
-        HabitatSums(np.empty(0), np.empty((0, 0), "f4")),
-        StepValues(np.empty(0), np.empty((0, 0))),
-    )
+    sums = HabitatSums(np.empty(0), np.empty((0, 0), "f4"))
+    segment = Segment.of(len(memory.tile_habitat.ready), 0, np.float32)
     scoring = Scoring(
-        np.full(span[1], -1), sums, out, Segment.of(len(memory.tile_habitat.ready), 0, np.float32)
+        np.full(span[1], -1), sums, StepValues(np.empty(0), np.empty((0, 0))), segment
     )
     follow_single(maps, Animal(inputs, memory.tile_habitat, memory.memories, cells), span, scoring)
 

@@ -2,9 +2,9 @@
 
 A step's probability is `chosen / (baseline * sum(k Q) + sum(k Q memory))`. The last sum follows the
 animal along its track. The first does not depend on it, so animals with the same parameters share
-one FFT for each region of the map. The regions are fixed by the tracks, so an animal's value does
-not depend on which others are computed with it. With turning, dated layers or covariates no two
-steps have the same `k Q`, and each is summed on its own.
+one convolution for each region of the map. The regions are fixed by the tracks, so an animal's
+value does not depend on which others are computed with it. With turning, dated layers or
+covariates no two steps have the same `k Q`, and each is summed on its own.
 """
 
 import time
@@ -27,13 +27,11 @@ from rovedist.model.kernels.scored_blocks import ScoreCache
 from rovedist.model.normaliser_fft import habitat_sums, uniform_sums
 from rovedist.model.parameters import HABITAT, TO_CENTRE, Parameters
 from rovedist.model.regions import Partition
+from rovedist.model.route import Route, Span, Steps
 from rovedist.model.spec import ModelSpec
 from rovedist.model.states import Decoded, decoded, filtered, stay_of
 from rovedist.model.stepwise import Stepwise, is_stepwise
 from rovedist.model.varying import Stretch, bounds_of, term_ranges
-
-Span = tuple[int, int]
-"""The steps that start from one scheduled time up to another."""
 
 
 class AnimalValue(NamedTuple):
@@ -67,8 +65,10 @@ class Likelihood:
         self.track_blocks = cache(self._blocks_near_track)
         self.stretches = cache(self._stretches)
         self.region_terms = cache(self._region_terms)
-        self.within = lru_cache(maxsize=4)(self._within)
-        self.route = lru_cache(maxsize=3 * len(tracks))(self._route)
+        self.within = lru_cache(maxsize=64)(self._within)
+        self.route = lru_cache(maxsize=3 * len(tracks))(
+            lambda animal, span: Route.of(spec, tracks[animal], span)
+        )
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # evaluation's temporary arrays would fault all their pages in again.
         np.empty(31 * 2**20, np.uint8)
@@ -80,7 +80,8 @@ class Likelihood:
         gradient: bool = False,
         shared: bool = True,
     ) -> "Evaluation":
-        """Without `shared`, each animal gets FFTs of its own, which is cheaper for a single one."""
+        """Without `shared`, each animal gets convolutions of its own, which is cheaper for a
+        single one."""
         return Evaluation(self, parameters, tolerance, gradient, shared)
 
     def _within(self, animals: tuple[int, ...], spans: tuple[Span, ...]) -> "Likelihood":
@@ -90,17 +91,6 @@ class Likelihood:
             for track, (start, stop) in zip((self.tracks[it] for it in animals), spans, strict=True)
         ]
         return Likelihood(self.spec, tracks, self.block_cache, self.folder)
-
-    def _route(self, animal: int, span: Span | None) -> "_Route":
-        track = self.tracks[animal]
-        wanted = track.scored
-        if span:
-            wanted[: span[0]] = wanted[span[1] :] = False
-        strata = self.spec.strata_of(track.conditions, len(wanted))[wanted]
-        times, numbers = np.flatnonzero(wanted), np.cumsum(track.scored) - 1
-        places = {it: np.flatnonzero(strata == it) for it in np.unique(strata).tolist()}
-        steps = {it: _Steps(times[own], own, numbers[times[own]]) for it, own in places.items()}
-        return _Route(np.array([track.rows, track.cols], np.int64), times, steps)
 
     def _region_terms(self, alone: int | None, region: int) -> Floats | None:
         """The terms' ranges in reach of a region; None if it has no terms, and data everywhere."""
@@ -136,22 +126,6 @@ class Likelihood:
             )
             found.append(Stretch(start, stop, maps, blocks, ranges))
         return found
-
-
-class _Steps(NamedTuple):
-    """Some of a Route's steps: their times, their places in it, and among all that are scored."""
-
-    times: Ints
-    places: Ints
-    numbers: Ints
-
-
-class _Route(NamedTuple):
-    """An animal's (row or column, time) cells, and its wanted steps: all, and by stratum."""
-
-    cells: Ints
-    times: Ints
-    strata: dict[int, _Steps]
 
 
 class _Stratum(NamedTuple):
@@ -219,6 +193,8 @@ class Evaluation:
             spec, levels, start = self._spec, self._spec.strata[stratum], time.perf_counter()
             p, active = spec.parameters_at(self._parameters, levels), spec.terms_at(levels)
             inputs = tabulate(p, spec, self._likelihood.length, self._tolerance, self._gradient)
+            if not self._is_stepwise:
+                inputs = inputs._replace(movement=inputs.movement.with_single())
             absent = {HABITAT + term.name for term in set(spec.terms) - set(active)}
             names = kernel_names(spec, p) * self._gradient
             present = [i for i, name in enumerate(names) if name not in absent]
@@ -227,7 +203,7 @@ class Evaluation:
             self.shared_seconds += time.perf_counter() - start
         return self._at[stratum]
 
-    def _by_state(self, animal: int, route: _Route) -> tuple[Floats, Floats]:
+    def _by_state(self, animal: int, route: Route) -> tuple[Floats, Floats]:
         """(state, step) log-likelihoods, and (state, parameter, step) derivatives."""
         logs = np.empty((2 if self._stay else 1, len(route.times)))
         scores = np.zeros((len(logs), len(self._spec.names) * self._gradient, len(route.times)))
@@ -242,7 +218,7 @@ class Evaluation:
         return logs, scores
 
     def _steps(
-        self, animal: int, first: int, route: _Route, steps: _Steps
+        self, animal: int, first: int, route: Route, steps: Steps
     ) -> Iterable[tuple[Floats, Floats]]:
         """In each state of the stratum `first`."""
         likelihood, spec = self._likelihood, self._spec

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rovedist.inference.reduced import CENTRE_PULL
+from rovedist.model.kernels import movement
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
@@ -183,3 +184,17 @@ def test_an_open_edge_is_average_habitat(length):
         twin = Twin(score, TYPICAL, 20.0, 300.0, 150.0)
         expected = twin.logliks([fix and (fix[0] + 20, fix[1] + 20) for fix in fixes])
         np.testing.assert_allclose(evaluation.animal(animal).steps, expected, atol=1e-5)
+
+
+@settings(max_examples=40)
+@given(st.floats(-9, 7), st.floats(0.01, 20))
+def test_the_distance_of_a_stay_is_that_of_all_its_points(log_rate, shape):
+    odd = (2 * np.arange(500) + 1) ** 2
+    squares, counts = np.unique(
+        np.add.outer(*[np.append(np.tile(odd, 2), 1001**2)] * 2), return_counts=True
+    )
+    radii = np.sqrt(squares) / 2000
+    logs = (shape - 1) * np.log(radii) - (math.exp(log_rate) * radii) ** shape
+    density = counts * np.exp(logs - logs.max())
+    found, _ = movement._stay(math.exp(log_rate), shape, 1.0, False)
+    assert math.exp(found) == pytest.approx(density.sum() / (density / radii).sum(), rel=1e-8)

@@ -16,7 +16,7 @@ from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.movement import distances
-from rovedist.model.kernels.strips import Strips
+from rovedist.model.kernels.strips import NO_STRIPS, Strips
 from rovedist.model.kernels.vector import LANES, peek
 from rovedist.model.parameters import Parameters
 
@@ -28,10 +28,10 @@ SEGMENT = 64
 """The times that the likelihood takes together, each of which is a bit of a word."""
 LOWEST, HIGHEST = -250.0, 100.0
 """The scores, relative to the track's level, beyond which `TileHabitat.quality` is clipped."""
-FAINTEST = -57.0
+LEAST_LOG_NEARNESS = -57.0
 """The log of a nearness from which it counts as 0."""
-LEAST_NEARNESS = 1e-18
-"""Keeps derivatives in single precision from fading into slow subnormals."""
+SINGLE_FLOOR = 1e-18
+"""Added to nearness, so that derivatives in single precision never fade into slow subnormals."""
 UNKNOWN = -(2**30)
 """The stamp of a tile that has learnt nothing yet."""
 
@@ -83,8 +83,7 @@ class Memory(NamedTuple):
     `planes[tile]` are there for the likelihood's sums, in their precision: a copy of the values,
     and then any derivatives by log learning, decay and log falloff. `masses` are the values' sums.
     `loads[page]` are upper bounds for the masses at time `page_stamps[page]`, NaN for tiles that
-    hold nothing yet; `counts[page]` tiles do, and
-    `opened[0]` on all pages.
+    hold nothing yet; `counts[page]` tiles do, and `opened[0]` on all pages.
     """
 
     values: Floats
@@ -126,12 +125,12 @@ def rule(
 
     size = int(radius) + TILE + 1
     metres = distances(limit, cell)[:size, :size]
-    exponent = np.maximum(-min(falloff, 1e100) * metres, FAINTEST)
-    nearness = np.where((metres <= limit * ROUNDING) & (exponent > FAINTEST), np.exp(exponent), 0.0)
-    gains, floored = Strips.of([learning * nearness], float), nearness + LEAST_NEARNESS
-    single = (
-        Strips.of([floored, floored * exponent]) if gradient else Strips(np.empty((0, 0), "f4"), 0)
+    exponent = np.maximum(-min(falloff, 1e100) * metres, LEAST_LOG_NEARNESS)
+    nearness = np.where(
+        (metres <= limit * ROUNDING) & (exponent > LEAST_LOG_NEARNESS), np.exp(exponent), 0.0
     )
+    gains, floored = Strips.of([learning * nearness], float), nearness + SINGLE_FLOOR
+    single = Strips.of([floored, floored * exponent]) if gradient else NO_STRIPS
 
     lifetime = math.log(allowed / 9 / most) / math.log1p(-decay) if 0 < decay < 1 else 0.0
     lifetime = lifetime + 2 if decay else length  # one more, for the derivative

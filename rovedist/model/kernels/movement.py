@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, ROUNDING, Floats, Ints, reach_of
 from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.jit import kernel
-from rovedist.model.kernels.strips import Strips
+from rovedist.model.kernels.strips import NO_STRIPS, Strips
 from rovedist.model.kernels.vector import LANES, exp, load, store
 
 HALVINGS = 400
@@ -25,9 +25,8 @@ class Movement(NamedTuple):
     Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
     `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
     `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
-    tiles that far apart. It is NaN out of reach, with a margin of a block. `single` has the weights
-    and then any derivatives in single precision. Beyond `radii[n]` cells, no
-    weight is above 2 ** -n; the last is the reach.
+    tiles that far apart. It is NaN out of reach, with a margin of a block. Beyond `radii[n]` cells,
+    no weight is above 2 ** -n; the last is the reach. `single` is empty until `with_single`.
     """
 
     reach: int
@@ -38,6 +37,12 @@ class Movement(NamedTuple):
     by_tile: Floats
     single: Strips
     radii: Floats
+
+    def with_single(self) -> "Movement":
+        """With the weights, and then any derivatives, in single precision."""
+        weights, gradient = self.weights[:, self.middle :], self.gradient[..., self.middle :]
+        single = Strips.of([weights * (weights > TINY), *gradient.clip(-1e30, 1e30)])
+        return self._replace(single=single)
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
@@ -86,8 +91,7 @@ def mirrored(quadrant: NDArray[Any]) -> NDArray[Any]:
 
 
 class _Rings(NamedTuple):
-    """The logs of the distinct distances in reach, and each cell's place among them or after
-    them."""
+    """The logs of the distinct distances in reach, and each cell's place among or after them."""
 
     log_distances: Floats
     by_cell: Ints
@@ -109,7 +113,7 @@ def _points_in_cell() -> tuple[Floats, Floats, Floats]:
     """Radii in cells, their logs and their weights, which stand for the points that define a stay.
 
     Those have 80,000 distinct radii. Where they lie close, they are shared out among a few nodes
-    in each narrow ring, which changes no sum by over 1e-9.
+    in each narrow ring, which changes no distance by over 1e-8.
     """
     odd = (2 * np.arange(-500, 501) + 1) ** 2
     counts = np.bincount((odd[:, None] + odd).ravel())
@@ -166,12 +170,11 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
     tables, middle = by_ring.take(rings.by_cell, axis=1, mode="clip"), len(rings.by_cell) - 1
     logs, weights = tables[0, :, middle:], tables[1, :, middle:]
     by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
-    single = Strips.of([weights * (weights > TINY), *tables[2:, :, middle:].clip(-1e30, 1e30)])
     mode = 1 + int(logs[0, 1:].argmax())
     halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)
     radii = (mode + 1.0 + np.searchsorted(-logs[0, mode + 1 :], -halvings)).clip(max=reach + 1)
     return Movement(
-        reach, middle, tables[0], tables[1], tables[2:], mirrored(by_tile), single, radii
+        reach, middle, tables[0], tables[1], tables[2:], mirrored(by_tile), NO_STRIPS, radii
     )
 
 

@@ -52,7 +52,7 @@ from rovedist.model.kernels.vector import (
     total,
 )
 
-FAINTEST = -100.0
+LEAST_LOG = -100.0
 """The least log of a step's weight, in the tiles' unit, at which underflow is harmless."""
 SINGLE_RANGE = 30.0
 """Single precision serves while no score so far is further than this above the first fix's, or
@@ -81,30 +81,23 @@ def _begin(
     segment, (level, best) = scoring.segment, animal.tile_habitat.level
     times, top, bottom, left, right = np.uint64(0), -MISSING, MISSING, -MISSING, MISSING
     for at in range(stop - start):
-        index, row, col = (
-            scoring.rows[start + at],
-            animal.track[0, start + at],
-            animal.track[1, start + at],
-        )
+        row, col = animal.track[0, start + at], animal.track[1, start + at]
+        index = scoring.rows[start + at]
         if index < 0:
             continue
         log = scoring.habitat.logs[index] - level
         if double is None:
             fits = best - level < SINGLE_RANGE and best - level - SINGLE_RANGE < log < HIGHEST
         else:
-            fits = best - level < HIGHEST and FAINTEST < log < HIGHEST
+            fits = best - level < HIGHEST and LEAST_LOG < log < HIGHEST
         segment.plain[at] = animal.inputs.baseline * (math.exp(log) if fits else 1.0)
         segment.levels[at] = np.nan if fits else scoring.habitat.logs[index]
         segment.totals[0, at] = segment.totals[1, at] = 0.0
         if fits or double is not None:
             times |= np.uint64(1) << np.uint64(at)
             segment.origins[at] = index_of(animal.inputs.movement.single, -row, -col)
-            top, bottom, left, right = (
-                min(top, row),
-                max(bottom, row),
-                min(left, col),
-                max(right, col),
-            )
+            top, bottom = min(top, row), max(bottom, row)
+            left, right = min(left, col), max(right, col)
     return times, (top, bottom, left, right)
 
 
@@ -131,7 +124,7 @@ def _most_held(animal: Animal, tile: int, start: int, squares: Vector, learns: b
     """The most mass that a tile's reference memory can have during a segment."""
     memory, rule, held = animal.memories[0], animal.inputs.reference, 0.0
     if memory.stamps[tile] != UNKNOWN:
-        held = memory.masses[tile] * rule.limits[start - memory.stamps[tile]]
+        held = memory.masses[tile] * rule.limits[start - learns - memory.stamps[tile]]
     if learns:
         quality = load_flat(animal.tile_habitat.quality, (tile, 0), blank(memory.values))
         held += rule.learning * total(quality) * total(exp((-rule.falloff) * root(squares)))
@@ -174,9 +167,8 @@ def _score(
     log_chosen, pull = weigh_chosen(maps, animal, start + at, scoring.out, index)
     drawn, repelled = segment.totals[0, at], segment.totals[1, at]
     whole = plain + max(0.0, drawn - repelled)  # memory only adds weight, whatever the rounding
-    logs[index] = (
-        log_chosen - habitat.logs[index] + math.log(pull / inputs.baseline * (plain / whole))
-    )
+    log_pull = math.log(pull / inputs.baseline * (plain / whole))
+    logs[index] = log_chosen - habitat.logs[index] + log_pull
     if double is None and inputs.reference.learning > 0:
         allowed = inputs.tolerance * (
             ROUNDING_SHARE * plain + MASS_ROUNDING_SHARE * (whole - plain)

@@ -183,7 +183,7 @@ def draw(
     if inputs.reference.learning > 0:
         level, rule = tile_habitat.level[0], inputs.reference
         count = list_tiles(
-            maps, movement, tile_habitat, memories[0], rule, (row, col, time), 0.0, listed
+            maps, movement, tile_habitat, memories[0], rule, (row, col, time), listed
         )
     if abs(ceiling - level) <= HIGHEST and tile_habitat.level[1] <= level + HIGHEST:
         anywhere = whole = inputs.baseline * offsets.running[-1] * math.exp(ceiling - level)

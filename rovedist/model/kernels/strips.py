@@ -33,6 +33,9 @@ class Strips(NamedTuple):
         return cls(planes.reshape(len(planes), -1), side)
 
 
+NO_STRIPS = Strips(np.empty((0, 0), np.float32), 0)
+
+
 @part
 def index_of(strips: Strips, down: int, right: int) -> int:
     """Of the tile that starts so far from the middle."""

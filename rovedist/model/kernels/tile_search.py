@@ -1,4 +1,4 @@
-"""The tiles of memory that matter to a step, found eight at a time."""
+"""The tiles of memory that matter to a step, or to a segment of steps."""
 
 from typing import Any
 
@@ -41,11 +41,10 @@ def _list_page(
     memory: Memory,
     page: int,
     corner: tuple[int, int],
-    least: float,
     out: TileList,
     listed: int,
 ) -> int:
-    """Add the tiles whose load times k exceeds `least`; the page starts `corner` cells away."""
+    """Add the tiles whose load times k is above 0; the page starts `corner` cells away."""
     top, left = corner
     rows_away, start = -(-top // TILE), by_tile.shape[1] // 2 - (-left // TILE)
     count = np.uint64(listed)
@@ -55,7 +54,7 @@ def _list_page(
             i, j = first // ACROSS + bit // ACROSS, bit % ACROSS
             bounds = load(memory.loads, (page, i, j))
             bounds *= load(by_tile, (abs(rows_away + i), start + j))
-            chosen |= above(bounds, least) << np.uint64(bit)
+            chosen |= above(bounds, 0.0) << np.uint64(bit)
         while chosen:
             local = first + np.int64(lowest_bit(chosen))
             out[count, 0] = page * TILES + local
@@ -76,28 +75,21 @@ def list_tiles(
     memory: Memory,
     rule: LearningRule,
     now: tuple[int, int, int],
-    allowed: float,
     out: TileList,
 ) -> int:
-    """List the tiles in reach of (row, column, time) and return their number.
-
-    Tiles are left out whose sums of k Q m add up to at most `allowed`; none if that is negative.
-    """
+    """List the tiles with memory in reach of (row, column, time), and return their number."""
     (row, col, time), reach, pages = now, movement.reach, tile_habitat.pages
     first_i, first_j = (row - reach) // BLOCK - maps.top, (col - reach) // BLOCK - maps.left
     last_i, last_j = (row + reach) // BLOCK - maps.top, (col + reach) // BLOCK - maps.left
-    candidates = max(min(memory.opened[0], (2 * (reach // TILE) + 3) ** 2), 1)
     count = 0
     for i in range(max(first_i, 0), min(last_i + 1, pages.shape[0])):
         for j in range(max(first_j, 0), min(last_j + 1, pages.shape[1])):
             page = peek(pages, (i, j))
             if page < 0 or peek(memory.counts, (page,)) == 0:
                 continue
-            left = peek(rule.limits, (time - peek(memory.page_stamps, (page,)),))
-            if left > 0:
+            if peek(rule.limits, (time - peek(memory.page_stamps, (page,)),)) > 0:
                 corner = (i + maps.top) * BLOCK - row, (j + maps.left) * BLOCK - col
-                least = allowed / (candidates * left)
-                count = _list_page(movement.by_tile, memory, page, corner, least, out, count)
+                count = _list_page(movement.by_tile, memory, page, corner, out, count)
     return count
 
 

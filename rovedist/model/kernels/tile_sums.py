@@ -36,9 +36,8 @@ OWN_CELL = 0.01
 
 @part
 def _index(animal: Animal, segment: Segment, place: Place, at: int) -> int:
-    return shift_of(animal.inputs.movement.single, place[1], place[2]) + peek(
-        segment.origins, (at,)
-    )
+    shift = shift_of(animal.inputs.movement.single, place[1], place[2])
+    return shift + peek(segment.origins, (at,))
 
 
 @part
@@ -84,10 +83,8 @@ def _add_derivatives(
     left, left_derivative = fade(memories[0], inputs.reference, tile, start + at)
     stored = weights * load_flat(memories[0].planes, (tile, 0, 0), weights)
     known = peek(segment.totals, (0, at)) - peek(segment.totals, (1, at))
-    own = (
-        OWN_CELL
-        * peek(segment.plain, (at,))
-        * min(inputs.reference.learning / inputs.baseline, 100)
+    own = peek(segment.plain, (at,)) * min(
+        OWN_CELL * inputs.reference.learning / inputs.baseline, 1
     )
     least = min(max(inputs.tolerance / 1000, FAINTEST), FAINT) * max(known, own)
     if not above((left - left_derivative) * folded(stored), least):
@@ -120,18 +117,13 @@ def _add_derivatives(
 def add_tile(
     animal: Animal, segment: Segment, place: Place, start: int, times: Times, double: bool | None
 ) -> None:
-    """For some times of the segment that begins at `start`, between which the tile learns
-    nothing."""
+    """For times of the segment from `start` on, between which the tile learns nothing."""
     (inputs, _, (reference, working), _), tile = animal, place[0]
     like, masses, one = blank(segment.weights), segment.masses, np.uint64(1)
     drawing = load_flat(reference.planes, (tile, 0, 0), like)
-    age, working_age = (
-        start - peek(reference.stamps, (tile,)),
-        start - peek(working.stamps, (tile,)),
-    )
-    repels = (
-        working_age < -UNKNOWN and peek(inputs.working.fades, (working_age + first_of(times),)) > 0
-    )
+    age, since = start - peek(reference.stamps, (tile,)), peek(working.stamps, (tile,))
+    working_age, fades = start - since, inputs.working.fades
+    repels = since != UNKNOWN and peek(fades, (working_age + first_of(times),)) > 0
     repelling = load_flat(working.planes, (tile, 0, 0), like) if repels else like
     left = times
     while left:
@@ -139,8 +131,7 @@ def add_tile(
         weights = _weights(animal, segment, place, at, double)
         _add(masses, 0, LANES * at, peek(inputs.reference.fades, (age + at,)), weights * drawing)
         if repels:
-            kept = peek(inputs.working.fades, (working_age + at,))
-            _add(masses, 1, LANES * at, kept, weights * repelling)
+            _add(masses, 1, LANES * at, peek(fades, (working_age + at,)), weights * repelling)
     while times and segment.sums.shape[1]:
         _add_derivatives(animal, segment, place, start, first_of(times), double)
         times &= times - one
