@@ -22,6 +22,8 @@ from rovedist.store.address import Address
 from rovedist.store.run import Run
 from rovedist.study.likelihood import likelihood_of
 
+WRITING = 0.02
+"""Seconds in which an animal's memory maps are written."""
 Piece = tuple[tuple[int, ...], tasks.Evaluated]
 """Some places among a point's animals, and their result."""
 
@@ -107,6 +109,9 @@ class Evaluator:
         if optimum.is_current(self.run):
             return
         herds = self._herds(Request(self.run.finished_fit().parameters, TOLERANCE, False, "memory"))
+        herds = [
+            Herd(it.shared, {a: own + WRITING for a, own in it.animals.items()}) for it in herds
+        ]
         pieces = [places for task in pack([herds], self.pool.cores()) for _, places in task]
         store_optimum(self.run, self.pool, pieces)
 

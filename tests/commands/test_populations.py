@@ -118,7 +118,8 @@ def test_forecasts_draw_from_the_population_and_then_from_its_posterior(
     )
     assert (before["drawn_from"], after["drawn_from"]) == ("intervals", "posterior")
     assert before["spreads"]["step_rate"] > 0.3
-    # A tracked animal keeps its own parameters.
+    # A tracked animal keeps its own parameters. The ratio is about 4, and noisy with fewer runs.
+    options["runs"] = 100
     wide, narrow = api.forecast(
         sampled[0], tmp_path, 10, animals=["synthetic-1", "synthetic-6"], **options
     ).sites
