@@ -94,8 +94,13 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         if not stopping.is_reached(found):  # the ridge may have led into a corner
             afresh = yield from maximise(pinned, optimum.x, stopping)
             found = max(found, afresh, key=lambda reached: reached.loglik)
-        if found.loglik > optimum.loglik + BETTER:
-            return Limit(None, better=found.x)
+        highest = found
+        floor = inner_optimum.loglik + inner_optimum.predicted_gain + BETTER
+        if floor < found.loglik <= optimum.loglik + BETTER:
+            # The profile rises again, so there is another summit, which the next look may skip.
+            highest = yield from maximise(space, found.x, Stopping(0.04, 1e-3, 15, "intervals"))
+        if highest.loglik > optimum.loglik + BETTER:
+            return Limit(None, better=highest.x)
         settled = stopping.is_settled(found)
         drop = optimum.loglik - found.loglik - (found.predicted_gain if settled else 0.0)
         z = math.sqrt(max(2 * drop, 0.0))
