@@ -13,7 +13,7 @@ from rasterio.io import DatasetWriter, MemoryFile
 from rasterio.windows import Window
 
 from rovedist.model.grid import BLOCK, Block, Grid
-from rovedist.store.rasters import new_geotiff
+from rovedist.store.rasters import PROFILE, new_geotiff
 
 Tiles = Mapping[Block, NDArray[Any]]
 
@@ -30,8 +30,7 @@ def write_geotiff(path: Path, grid: Grid, blocks: Tiles, nodata: float | None) -
 def geotiff_of(grid: Grid, blocks: Tiles, nodata: float | None) -> bytes:
     """The file that `write_geotiff` would write."""
     with MemoryFile() as memory:
-        new = partial(memory.open, driver="GTiff", count=1, dtype="float32", tiled=True)
-        _write(new, grid, blocks, nodata)
+        _write(partial(memory.open, **PROFILE), grid, blocks, nodata)
         return memory.read()
 
 

@@ -14,6 +14,7 @@ from rasterio.io import DatasetWriter
 
 from rovedist.store.files import replacing
 
+PROFILE = {"driver": "GTiff", "count": 1, "dtype": "float32", "tiled": True}
 CACHE_BYTES = 16 * 2**20
 """For one pass over a map. GDAL would otherwise keep up to 5% of the machine's memory."""
 
@@ -55,7 +56,7 @@ def _deferring_interrupts() -> Iterator[None]:
 def new_geotiff(path: Path, **profile: Any) -> Iterator[DatasetWriter]:
     """One band of float32. Its tiles go to the disk as they are written."""
     errors: list[OSError] = []
-    profile |= {"driver": "GTiff", "count": 1, "dtype": "float32", "tiled": True}
+    profile |= PROFILE
     with replacing(path) as new, _deferring_interrupts(), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         try:
             with rasterio.open(new, "w", opener=partial(_NotingErrors, errors), **profile) as file:
