@@ -83,10 +83,9 @@ def fit_model(
     run, size = evaluator.run, evaluator.run.study.optimiser
     generations = size.generations if model == FULL else -(-size.generations // 2)
     generations = 0 if model in (NO_MEMORY, FIXED_CENTRE) else generations
-    monitor = FitProgress(evaluator, model, progress, generations)
     chooses = model == FULL and burn_in.is_open(run.study, space)
     if generations:
-        log = SwarmLog(run, model)
+        log, monitor = SwarmLog(run, model), FitProgress(evaluator, model, progress, generations)
         searched = burn_in.later_steps(run.study, space) if chooses else space
         searched, weight = sampled(
             searched, run.study.as_given().tracks if chooses else run.study.tracks
