@@ -25,7 +25,8 @@ def status(folder: Path | str) -> dict[str, Any]:
     settings = run.attributes("study")["settings"]
     fit = pooled = run.attributes(model_path(FULL)).get("fit")
     if settings.get("random"):
-        fit = run.attributes(POPULATION)["fit"] if run.belongs_to_fit(POPULATION) else None
+        population = run.attributes(POPULATION)
+        fit = population["fit"] if run.belongs_to_fit(population) else None
     searched = RANDOM_EFFECTS if pooled else FULL
     stage, best = ("done", fit["loglik"]) if fit else _search(run, searched, snapshot)
     notes = [run.attributes(path) for path in run.model_paths()]

@@ -39,8 +39,9 @@ class Diagnostics:
 
 def diagnostics_of(run: Run) -> Diagnostics | None:
     """Those of the run's present fit, if they have been computed."""
-    notes, fit = run.notes(PATH), run.fit()
-    if fit is None or notes.pop("loglik", None) != fit.loglik:
+    notes = run.notes(PATH)
+    if not run.belongs_to_fit(notes):
         return None
+    del notes["loglik"]
     statistics = {name: Statistic(**it) for name, it in notes.pop("statistics").items()}
     return Diagnostics(statistics, **notes)

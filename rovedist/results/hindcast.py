@@ -134,8 +134,8 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
 
 def hindcast_of(run: Run) -> Hindcast | None:
     """That of the run's present fit, if it has been made."""
-    notes, fit = run.notes(PATH), run.fit()
-    if fit is None or notes.get("loglik") != fit.loglik:
+    notes = run.notes(PATH)
+    if not run.belongs_to_fit(notes):
         return None
     return Hindcast(
         [Horizon(**it) for it in notes["releases"]],

@@ -78,7 +78,8 @@ class Posterior:
 
 def posterior_of(run: Run) -> Posterior | None:
     """That of the run's present fit, if it has been sampled."""
-    notes, fit = run.notes(PATH), run.fit()
-    if fit is None or notes.pop("loglik", None) != fit.loglik:
+    notes = run.notes(PATH)
+    if not run.belongs_to_fit(notes):
         return None
+    del notes["loglik"]
     return Posterior(read(run.root, f"{PATH}/values"), **notes)

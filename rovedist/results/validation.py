@@ -65,8 +65,8 @@ class Validation:
 
 def validation_of(run: Run) -> Validation | None:
     """The validation of the run's present fit, if it has been made."""
-    notes, fit = run.notes(PATH), run.fit()
-    if fit is None or notes.get("loglik") != fit.loglik:
+    notes = run.notes(PATH)
+    if not run.belongs_to_fit(notes):
         return None
     return Validation(
         [AnimalCheck(**it | {"own": Fit.from_json(it["own"])}) for it in notes["animals"]],

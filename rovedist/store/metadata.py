@@ -47,10 +47,10 @@ class Metadata:
         folders = self.store.glob("models/*/zarr.json")
         return sorted(f"models/{file.parent.name}" for file in folders)
 
-    def belongs_to_fit(self, path: str) -> bool:
-        """Whether a group is whole, and was made from the full model's present fit."""
+    def belongs_to_fit(self, notes: dict[str, Any]) -> bool:
+        """Whether these attributes are of a whole group, made from the present full fit."""
         fit = self.attributes(model_path(FULL)).get("fit")
-        return bool(fit and self.attributes(path).get("loglik") == fit["loglik"])
+        return bool(fit and notes.get("loglik") == fit["loglik"])
 
 
 def model_path(model: str) -> str:

@@ -36,8 +36,7 @@ def snapshot_times(track: Track) -> Ints:
 
 def is_current(run: Run) -> bool:
     """Whether the group is whole, and belongs to the run's present fit."""
-    fit = run.fit()
-    return fit is not None and run.notes(PATH).get("loglik") == fit.loglik
+    return run.belongs_to_fit(run.notes(PATH))
 
 
 def checkpoint_times(track: Track) -> Ints:

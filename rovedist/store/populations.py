@@ -29,9 +29,9 @@ def save_population(run: Run, population: Population, path: str = POPULATION) ->
 
 def population_of(run: Run, path: str = POPULATION) -> Population | None:
     """That of the run's present fit, if there is one."""
-    if not run.belongs_to_fit(path):
-        return None
     notes = run.notes(path)
+    if not run.belongs_to_fit(notes):
+        return None
     return Population(
         Fit.from_json(notes["fit"]),
         {name: Estimate.from_json(it) for name, it in notes["spreads"]},

@@ -21,8 +21,8 @@ HELD = 32 * CHUNK
 
 def current(run: Run) -> dict[str, Any] | None:
     """The notes of the whole set of simulations, if it was drawn from the run's present fit."""
-    notes, fit = run.notes(PATH), run.fit()
-    return notes if fit is not None and notes.get("loglik") == fit.loglik else None
+    notes = run.notes(PATH)
+    return notes if run.belongs_to_fit(notes) else None
 
 
 class Tracks:
