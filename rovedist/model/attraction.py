@@ -5,7 +5,6 @@ import numpy as np
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.learning import learnt
 from rovedist.model.kernels.memory import rule
-from rovedist.model.kernels.strips import index_of
 from rovedist.model.parameters import MEMORIES, Parameters
 
 
@@ -20,9 +19,8 @@ def attraction(p: Parameters, cell: float, limit: float, visits: int = 1, cells:
     found = np.zeros((2, visits, cells + 1))
     for remembered, each in zip(found, rules, strict=True):
         gain = np.zeros(cells + 1)
-        reach = min(cells, each.gains.side // 2)
-        at = [index_of.py_func(each.gains, 0, it) for it in range(reach + 1)]  # type: ignore[attr-defined]
-        tabulated = each.gains.planes[0, at]
+        middle = each.gains.shape[1] // 2
+        tabulated = each.gains[0, middle, middle : middle + min(cells, middle) + 1]
         gain[: len(tabulated)] = tabulated
         memory = np.zeros(cells + 1)
         for visit in range(visits):

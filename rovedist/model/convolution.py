@@ -64,7 +64,8 @@ class SplitKernel:
             self.near = np.pad(quadrant, [(0, 0), (0, NEAR + 1 - len(quadrant))])
             self.far = quadrant[:0]
         elif spacing > 1:
-            quadrant = np.pad(quadrant, (0, max(_MATCHED.stop - len(quadrant), 0)))
+            if len(quadrant) < _MATCHED.stop:
+                quadrant = np.pad(quadrant, (0, _MATCHED.stop - len(quadrant)))
             (inside, weights), own = _continuation(), quadrant[: NEAR + 1, : NEAR + 1]
             smooth = own.copy()
             smooth[inside] = weights @ quadrant[0, _MATCHED]
@@ -85,9 +86,10 @@ class SplitKernel:
             rows = [self.far[NODES // 2 : 0 : -1], self.far, np.zeros((NODES, len(self.far)))]
             remainders = REMAINDER * np.abs(np.diff(np.concatenate(rows), NODES, axis=0))
             # The kernel rises and then falls, so near a node it is least at one of two corners.
-            wide = np.pad(self._sampled, [(NODES // 2, NODES), (NODES // 2, NODES // 2)], "edge")
-            wide[-NODES:] = wide[:, -NODES // 2 :] = 0
-            least = np.minimum(wide[:-NODES, :-NODES], wide[NODES:, NODES:])
+            half, least = NODES // 2, np.zeros(remainders.shape)
+            inner = (np.arange(half, len(self.far)) - NODES).clip(0)
+            corners = self._sampled[inner][:, inner], self._sampled[half:, half:]
+            least[: len(inner), : len(inner)] = np.minimum(*corners)
             error += 2 * area * plane_sum((remainders - share / 2 * least).clip(0))
         return error
 

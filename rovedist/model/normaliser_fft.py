@@ -57,7 +57,7 @@ def habitat_sums(
     for precision, share in ATTEMPTS:
         least = max(tail * share, 1e-16)
         radius, single = int(np.argmax(tails[1:] <= least * tails[0])), precision == np.float32
-        cells = places[:, lacking.any(axis=0)]
+        cells = places.compress(lacking.any(axis=0), axis=1)
         box = Box.around(maps, cells, radius if single else movement.reach, NEAR)
         # A direct sum spends about a thirtieth of an FFT's time on each cell that it covers.
         if not single and cells.shape[1] * (2 * radius + LANES) ** 2 < 30 * box.height * box.width:
@@ -70,12 +70,14 @@ def habitat_sums(
         if len(left := np.flatnonzero(lacking[0])):
             own = np.log(quality.values[*cells[:, left[::8]]]).mean()
             expected, allowed = math.exp(own) * tails[0] / 1.5, HABITAT_SHARE * inputs.tolerance
-            (sums,) = _convolved(*given, cells[:, left], expected, allowed, 0)
+            (sums,) = _convolved(*given, cells.take(left, axis=1), expected, allowed, 0)
             result.logs[left], lacking[0, left] = np.log(sums) + quality.level, np.isnan(sums)
         if len(left := np.flatnonzero(lacking[1])):
             known = np.sort(result.logs[left] - quality.level)  # NaN comes last
             expected = float(np.exp(np.fmin(known[len(known) // 200], 300)))
-            sums, *changes = _convolved(*given, cells[:, left], expected, DERIVATIVES, columns)
+            sums, *changes = _convolved(
+                *given, cells.take(left, axis=1), expected, DERIVATIVES, columns
+            )
             result.gradient[left], lacking[1, left] = (changes / sums).T, np.isnan(sums)
         if not lacking.any():
             return result
@@ -113,10 +115,9 @@ def _convolved(
     allowed -= share + SINGLE * single
     convolve: Convolution | DirectSums
     for spacing, precision in product(SPACINGS, PRECISIONS) if single else [(1, np.float64)]:
-        at = np.ascontiguousarray(cells[:, left])
         direct = single and len(left) * 4 * weights.size < DIRECT * field.size / spacing**2
         if direct:
-            convolve, error = DirectSums(quadrants, at), beyond
+            convolve, error = DirectSums(quadrants, cells.take(left, axis=1)), beyond
         else:
             error = (
                 interpolation(spacing) + split(spacing).rounding(precision)
@@ -124,12 +125,14 @@ def _convolved(
             if single and error > allowed * expected:
                 continue
             kernels = [split(spacing), *(SplitKernel(it, spacing) for it in quadrants[1:])]
-            convolve = Convolution(kernels, spacing, field.shape, precision, at)
+            convolve = Convolution(
+                kernels, spacing, field.shape, precision, cells.take(left, axis=1)
+            )
         products = (convolve(quality.times(term)) for term in range(columns - 2))
         sums = np.concatenate([convolve(field, len(quadrants)), *products])
         good = (sums[0] - error) * allowed >= error
-        found[:, left[good]] = sums[:, good]
+        found[:, left] = np.where(good, sums, np.nan)
         if not len(left := left[~good]) or direct:
             break
-        expected = float(np.quantile(sums[0, ~good], 0.25))
+        expected = float(np.sort(sums[0, ~good])[len(left) // 4])
     return found

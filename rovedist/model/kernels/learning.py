@@ -7,8 +7,10 @@ where `a = exp(-falloff * distance to the fix)`.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats
 from rovedist.model.kernels.habitat import (
@@ -36,10 +38,11 @@ from rovedist.model.kernels.memory import (
     gap,
     tile_at,
 )
-from rovedist.model.kernels.strips import index_of, tile_of
+from rovedist.model.kernels.radial import index_of, tile_of
 from rovedist.model.kernels.vector import (
     Vector,
     blank,
+    convert,
     exp,
     larger,
     largest,
@@ -82,7 +85,7 @@ def open_tile(memory: Memory, tile: int, time: int) -> None:
     """Start a tile's memory at 0."""
     memory.counts[tile // TILES] += 1
     memory.opened[0] += 1
-    memory.stamps[tile] = time
+    memory.stamps[tile], memory.masses[tile] = time, 0.0
     store(memory.values, (tile, 0), blank(memory.values))
     for plane in range(memory.planes.shape[1]):
         store(memory.planes, (tile, plane, 0), blank(memory.planes))
@@ -105,61 +108,83 @@ def record_mass(memory: Memory, rule: LearningRule, tile: int, time: int) -> Non
 
 
 @part
+def gain_at(rule: LearningRule, offset: tuple[int, int], like: Vector) -> Vector:
+    """For a tile that starts `offset` from the fix."""
+    return tile_of(rule.gains, 0, index_of(rule.gains, offset), like)
+
+
+@part
 def learnt(
     rule: LearningRule, stored: Vector, gain: Vector, quality: Vector, left: float
 ) -> Vector:
     """The rule, for memory that is stored times `quality` and has faded to the share `left`."""
-    return stored * (left * (1.0 - rule.decay)) + gain * (quality + (left * rule.relief) * stored)
+    return stored * (left * (1.0 - rule.decay) + (left * rule.relief) * gain) + gain * quality
 
 
 @part
-def _learn_derivatives(
+def learnt_derivatives(
+    rule: LearningRule,
+    offset: tuple[int, int],
+    before: tuple[Vector, Vector, Vector, Vector],
+    quality: Vector,
+    faded: tuple[float, float],
+) -> tuple[Vector, Vector, Vector]:
+    """Those of `learnt`, from the planes before the fix and what `fade` makes of their age."""
+    (stored, by_learning, by_decay, by_falloff), (left, left_derivative) = before, faded
+    index, relief = index_of(rule.single, offset), rule.decay - rule.saturation
+    near, gain, old = tile_of(rule.single, 0, index, stored), rule.learning * quality, left * stored
+    keep = (1.0 - rule.decay) + near * relief
+    return (
+        by_learning * (left * keep) + near * (gain - rule.saturation * old),
+        (left * by_decay + left_derivative * stored) * keep - (1.0 - near) * old,
+        by_falloff * (left * keep) + tile_of(rule.single, 1, index, stored) * (gain + relief * old),
+    )
+
+
+@part
+def load_derivatives(planes: NDArray[Any], slot: int) -> tuple[Vector, Vector, Vector]:
+    like = blank(planes)
+    return (
+        load_flat(planes, (slot, 1, 0), like),
+        load_flat(planes, (slot, 2, 0), like),
+        load_flat(planes, (slot, 3, 0), like),
+    )
+
+
+@part
+def store_derivatives(
+    planes: NDArray[Any], slot: int, found: tuple[Vector, Vector, Vector]
+) -> None:
+    store(planes, (slot, 1, 0), found[0])
+    store(planes, (slot, 2, 0), found[1])
+    store(planes, (slot, 3, 0), found[2])
+
+
+@part
+def _learn_tile(
     tile_habitat: TileHabitat,
     memory: Memory,
     rule: LearningRule,
     tile: int,
-    index: int,
-    left: float,
-    left_derivative: float,
-) -> None:
-    """From a tile's values before the fix, which have faded to the share `left`."""
-    planes, like = memory.planes, blank(memory.planes)
-    near, relief = tile_of(rule.single, 0, index, like), rule.decay - rule.saturation
-    gain = rule.learning * load_flat(tile_habitat.quality, (tile, 0), like)
-    keep, stored = (1.0 - rule.decay) + near * relief, load_flat(planes, (tile, 0, 0), like)
-    old = left * stored
-    by_decay = left * load_flat(planes, (tile, 2, 0), like) + left_derivative * stored
-    store(planes, (tile, 2, 0), by_decay * keep - (1.0 - near) * old)
-    keep *= left
-    by_learning = near * (gain - rule.saturation * old)
-    store(planes, (tile, 1, 0), load_flat(planes, (tile, 1, 0), like) * keep + by_learning)
-    by_falloff = tile_of(rule.single, 1, index, like) * (gain + relief * old)
-    store(planes, (tile, 3, 0), load_flat(planes, (tile, 3, 0), like) * keep + by_falloff)
-
-
-@part
-def learn_tile(
-    tile_habitat: TileHabitat,
-    memory: Memory,
-    rule: LearningRule,
-    place: tuple[int, int, int],
+    offset: tuple[int, int],
     time: int,
 ) -> None:
-    """`place` is as in a TileList. The tile's mass has yet to be recorded."""
-    (tile, down, right), like = place, blank(memory.values)
+    planes, like = memory.planes, blank(memory.values)
     if peek(memory.stamps, (tile,)) == UNKNOWN:
         open_tile(memory, tile, time - 1)
-    left, left_derivative = fade(memory, rule, tile, time - 1)
-    index = index_of(rule.gains, down, right)
-    if memory.planes.shape[1] > 1:
-        _learn_derivatives(tile_habitat, memory, rule, tile, index, left, left_derivative)
-    gain = tile_of(rule.gains, 0, index, like)
+    faded = fade(memory, rule, tile, time - 1)
     quality = load_flat(tile_habitat.quality, (tile, 0), like)
-    new = learnt(rule, load_flat(memory.values, (tile, 0), like), gain, quality, left)
+    if planes.shape[1] > 1:
+        stored = load_flat(planes, (tile, 0, 0), blank(planes))
+        before, own = (stored, *load_derivatives(planes, tile)), convert(quality, stored)
+        store_derivatives(planes, tile, learnt_derivatives(rule, offset, before, own, faded))
+    gain = gain_at(rule, offset, like)
+    new = learnt(rule, load_flat(memory.values, (tile, 0), like), gain, quality, faded[0])
     store(memory.values, (tile, 0), new)
-    if memory.planes.shape[1]:
-        store(memory.planes, (tile, 0, 0), new)
+    if planes.shape[1]:
+        store(planes, (tile, 0, 0), new)
     memory.stamps[tile] = time
+    record_mass(memory, rule, tile, time)
 
 
 @part
@@ -186,8 +211,7 @@ def learn(
             if tile >= 0:
                 if not tile_habitat.ready[tile]:
                     score_tile(maps, habitat, tile_habitat, tile, top, left)
-                learn_tile(tile_habitat, memory, rule, (tile, top - row, left - col), time)
-                record_mass(memory, rule, tile, time)
+                _learn_tile(tile_habitat, memory, rule, tile, (top - row, left - col), time)
 
 
 @kernel

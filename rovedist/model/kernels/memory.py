@@ -16,7 +16,7 @@ from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.movement import distances
-from rovedist.model.kernels.strips import NO_STRIPS, Strips
+from rovedist.model.kernels.radial import NO_RADIAL, Radial, radial
 from rovedist.model.kernels.vector import LANES, peek
 from rovedist.model.parameters import Parameters
 
@@ -41,10 +41,10 @@ class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
     Learning is left out of tiles beyond `radius` cells, and `falloff` is per cell. `gains`
-    tabulates `a * learning`, and `single` has `a` and its derivative by log falloff. `fades[age]`
-    is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]` is at least as large,
-    and also covers the derivative of a tile that has just faded to nothing. `saturation` is
-    `learning`, or 0 if linear, and `relief` is `(decay - saturation) / learning`.
+    tabulates `a * learning`, and `single` has `a` and its derivative by log
+    falloff. `fades[age]` is (1 - decay) ** age, but 0 once that no longer matters. `limits[age]`
+    is at least as large, and also covers the derivative of a tile that has just faded to nothing.
+    `saturation` is `learning`, or 0 if linear, and `relief` is `(decay - saturation) / learning`.
     """
 
     learning: float
@@ -53,8 +53,8 @@ class LearningRule(NamedTuple):
     saturation: float
     relief: float
     radius: float
-    gains: Strips
-    single: Strips
+    gains: Radial
+    single: Radial
     fades: Floats
     limits: Floats
 
@@ -129,8 +129,8 @@ def rule(
     nearness = np.where(
         (metres <= limit * ROUNDING) & (exponent > LEAST_LOG_NEARNESS), np.exp(exponent), 0.0
     )
-    gains, floored = Strips.of([learning * nearness], float), nearness + SINGLE_FLOOR
-    single = Strips.of([floored, floored * exponent]) if gradient else NO_STRIPS
+    gains, floored = radial([learning * nearness], float), nearness + SINGLE_FLOOR
+    single = radial([floored, floored * exponent]) if gradient else NO_RADIAL
 
     lifetime = math.log(allowed / 9 / most) / math.log1p(-decay) if 0 < decay < 1 else 0.0
     lifetime = lifetime + 2 if decay else length  # one more, for the derivative
@@ -162,10 +162,15 @@ def cell_of(row: int, col: int) -> int:
 
 
 @part
-def fade(memory: Memory, rule: LearningRule, tile: int, time: int) -> tuple[float, float]:
-    """What is left at `time` of a tile's stored values, and its derivative by decay."""
-    age = time - peek(memory.stamps, (tile,))
+def fade_over(rule: LearningRule, age: int) -> tuple[float, float]:
+    """What is left of memory at this age, and its derivative by decay."""
     return peek(rule.fades, (age,)), -age * peek(rule.fades, (max(age - 1, 0),))
+
+
+@part
+def fade(memory: Memory, rule: LearningRule, tile: int, time: int) -> tuple[float, float]:
+    """`fade_over` the age at `time` of a tile's stored values."""
+    return fade_over(rule, time - peek(memory.stamps, (tile,)))
 
 
 @part

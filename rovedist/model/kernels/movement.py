@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rovedist.model.grid import BLOCK, ROUNDING, Floats, Ints, reach_of
 from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.jit import kernel
-from rovedist.model.kernels.strips import NO_STRIPS, Strips
+from rovedist.model.kernels.radial import NO_RADIAL, Radial, radial
 from rovedist.model.kernels.vector import LANES, exp, load, store
 
 HALVINGS = 400
@@ -35,25 +35,30 @@ class Movement(NamedTuple):
     weights: Floats
     gradient: Floats
     by_tile: Floats
-    single: Strips
+    single: Radial
     radii: Floats
 
     def with_single(self) -> "Movement":
         """With the weights, and then any derivatives, in single precision."""
         weights, gradient = self.weights[:, self.middle :], self.gradient[..., self.middle :]
-        single = Strips.of([weights * (weights > TINY), *gradient.clip(-1e30, 1e30)])
-        return self._replace(single=single)
+        normal = weights.astype(np.float32)
+        normal[normal < TINY] = 0
+        return self._replace(single=radial([normal, *gradient.clip(-1e30, 1e30)]))
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
-        lower = np.tril(self.weights[:, self.middle :])
-        rings = 8 * lower.sum(axis=1) - 4 * (lower[:, 0] + lower.diagonal())
+        lower = self.weights[:, self.middle :]
+        rings = 8 * np.einsum("ij,ij->i", lower, _triangle(len(lower)))
+        rings -= 4 * (lower[:, 0] + lower.diagonal())
         rings[0] = lower[0, 0]
         return np.cumsum(rings[::-1])[::-1]
 
     def highest_outside(self) -> Floats:
         """The largest log weight at least n rows or columns away, for n from 0."""
         return np.maximum.accumulate(self.logs.max(axis=1)[::-1])[::-1].copy()
+
+
+_triangle = lru_cache(maxsize=4)(np.tri)
 
 
 @lru_cache(maxsize=4)
@@ -91,10 +96,14 @@ def mirrored(quadrant: NDArray[Any]) -> NDArray[Any]:
 
 
 class _Rings(NamedTuple):
-    """The logs of the distinct distances in reach, and each cell's place among or after them."""
+    """The logs of the distinct distances in reach, and each cell's place among or after them.
+
+    `by_tile` has the nearest cell's place for tiles so far apart, or -1 in Movement's margin.
+    """
 
     log_distances: Floats
     by_cell: Ints
+    by_tile: Ints
 
 
 @lru_cache(maxsize=4)
@@ -105,7 +114,9 @@ def _rings(limit: float, cell: float) -> _Rings:
     inside[reach + 1 :] = inside[:, reach + 1 :] = False
     distinct = np.flatnonzero(np.bincount(squares[inside]))
     by_cell = np.where(inside, np.searchsorted(distinct, squares), len(distinct))
-    return _Rings(np.log(cell * np.sqrt(distinct.clip(1))), mirrored(by_cell))
+    gaps = tile_gaps(reach)
+    by_tile = np.pad(by_cell[np.ix_(gaps, gaps)], (0, BLOCK // LANES), constant_values=-1)
+    return _Rings(np.log(cell * np.sqrt(distinct.clip(1))), mirrored(by_cell), mirrored(by_tile))
 
 
 @cache
@@ -168,20 +179,17 @@ def movement(rate: float, shape: float, max_step: float, cell: float, gradient: 
         by_ring[2:, :-1] = _density_gradient(rate, shape, log_d, power)
         by_ring[2:, 0] += (shape - 2 - shape * power[0]) * stay_moves
     tables, middle = by_ring.take(rings.by_cell, axis=1, mode="clip"), len(rings.by_cell) - 1
-    logs, weights = tables[0, :, middle:], tables[1, :, middle:]
-    by_tile = np.pad(largest_by_tile(weights, reach), (0, BLOCK // LANES), constant_values=np.nan)
+    logs = tables[0, :, middle:]
+    by_tile = np.append(np.maximum.accumulate(by_ring[1, ::-1])[::-1], np.nan)[rings.by_tile]
     mode = 1 + int(logs[0, 1:].argmax())
     halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)
     radii = (mode + 1.0 + np.searchsorted(-logs[0, mode + 1 :], -halvings)).clip(max=reach + 1)
-    return Movement(
-        reach, middle, tables[0], tables[1], tables[2:], mirrored(by_tile), NO_STRIPS, radii
-    )
+    return Movement(reach, middle, tables[0], tables[1], tables[2:], by_tile, NO_RADIAL, radii)
 
 
-def largest_by_tile(quadrant: Floats, reach: int) -> Floats:
-    """The largest entry between any two cells of tiles that are at least so many tiles apart."""
-    gaps = np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
-    return largest_beyond(np.maximum.reduceat(np.maximum.reduceat(quadrant, gaps), gaps, axis=1))
+def tile_gaps(reach: int) -> Ints:
+    """The fewest rows between cells of tiles that are 0, 1, 2 and more apart."""
+    return np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
 
 
 def largest_beyond(quadrant: Floats) -> Floats:

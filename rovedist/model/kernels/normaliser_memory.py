@@ -26,8 +26,9 @@ from rovedist.model.kernels.inputs import (
     TERMS,
 )
 from rovedist.model.kernels.jit import kernel, part
-from rovedist.model.kernels.learning import learn_tile, record_mass
-from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE, UNKNOWN
+from rovedist.model.kernels.learning import record_mass
+from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE
+from rovedist.model.kernels.radial import index_of
 from rovedist.model.kernels.segments import (
     CHOSEN,
     LANES,
@@ -39,17 +40,11 @@ from rovedist.model.kernels.segments import (
     squared_gaps,
     within,
 )
-from rovedist.model.kernels.strips import index_of
+from rovedist.model.kernels.tile_history import begin_history, extend_history, up_to_first
 from rovedist.model.kernels.tile_search import list_around, place_of
-from rovedist.model.kernels.tile_sums import add_tile, take_sum
+from rovedist.model.kernels.tile_sums import add_tile, faintest, take_sum
 from rovedist.model.kernels.vector import (
-    Vector,
-    blank,
-    exp,
-    load_flat,
     peek,
-    root,
-    total,
 )
 
 LEAST_LOG = -100.0
@@ -95,7 +90,7 @@ def _begin(
         segment.totals[0, at] = segment.totals[1, at] = 0.0
         if fits or double is not None:
             times |= np.uint64(1) << np.uint64(at)
-            segment.origins[at] = index_of(animal.inputs.movement.single, -row, -col)
+            segment.origins[at] = index_of(animal.inputs.movement.single, (-row, -col))
             top, bottom = min(top, row), max(bottom, row)
             left, right = min(left, col), max(right, col)
     return times, (top, bottom, left, right)
@@ -110,6 +105,7 @@ def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) ->
         for which in range(2):
             segment.totals[which, at] += take_sum(segment.masses, which, LANES * at)
         known = max(segment.totals[0, at] - segment.totals[1, at], 0.0)
+        segment.faintest[at] = faintest(inputs, segment.plain[at], known)
         allowed = SKIPPING_SHARE * segment.plain[at] + MASS_SKIPPING_SHARE * known
         least = min(least, allowed if np.isnan(segment.levels[at]) else -1.0)
         times &= times - np.uint64(1)
@@ -120,42 +116,30 @@ def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) ->
 
 
 @part
-def _most_held(animal: Animal, tile: int, start: int, squares: Vector, learns: bool) -> float:
-    """The most mass that a tile's reference memory can have during a segment."""
-    memory, rule, held = animal.memories[0], animal.inputs.reference, 0.0
-    if memory.stamps[tile] != UNKNOWN:
-        held = memory.masses[tile] * rule.limits[start - learns - memory.stamps[tile]]
-    if learns:
-        quality = load_flat(animal.tile_habitat.quality, (tile, 0), blank(memory.values))
-        held += rule.learning * total(quality) * total(exp((-rule.falloff) * root(squares)))
-    return held
+def _follow_tile(animal: Animal, place: Place, start: int, scoring: Scoring) -> tuple[float, bool]:
+    """Make its history, and recall the cells in it that steps end in.
 
-
-@part
-def _follow_tile(
-    animal: Animal, place: Place, start: int, summed: Times, scoring: Scoring, double: bool | None
-) -> None:
-    """Through the segment's times: it learns, and counts for the `summed` steps."""
-    (inputs, tile_habitat, memories, track), (tile, top, left), one = animal, place, np.uint64(1)
-    drawing, repelling = scoring.segment.events[tile, 0], scoring.segment.events[tile, 1]
-    learning, chosen = drawing | repelling, scoring.segment.events[tile, CHOSEN]
-    while True:
-        earlier = ~learning & (learning - one)
-        if summed & earlier and peek(memories[0].stamps, (tile,)) != UNKNOWN:
-            add_tile(animal, scoring.segment, place, start, summed & earlier, double)
-        while chosen & earlier:
+    Returns a bound for its reference memory's mass, and whether it has working memory.
+    """
+    segment, memory, tile = scoring.segment, animal.memories[0], place[0]
+    held, chosen = 0.0, peek(segment.events, (tile, CHOSEN))
+    if begin_history(animal, segment, tile, 0, start):
+        age = start - peek(memory.stamps, (tile,))
+        held = peek(memory.masses, (tile,)) * peek(animal.inputs.reference.limits, (age,))
+    repels = begin_history(animal, segment, tile, 1, start)
+    pending = chosen | peek(segment.events, (tile, 0))
+    while pending:
+        due = pending & up_to_first(chosen)
+        for which in range(len(segment.totals)):
+            times = peek(segment.events, (tile, which)) & due
+            if times:
+                most = extend_history(animal, segment, place, which, start, times)
+                held = held if which else max(held, most)
+        if chosen:
             time = start + first_of(chosen)
             recall_chosen(animal, tile, time, scoring.out, scoring.rows[time])
-            chosen &= chosen - one
-        if not learning:
-            return
-        time, now = start + first_of(learning), earlier + one
-        offsets = tile, top - peek(track, (0, time)), left - peek(track, (1, time))
-        for which in range(2):
-            if (drawing, repelling)[which] & now:
-                rule = (inputs.reference, inputs.working)[which]
-                learn_tile(tile_habitat, memories[which], rule, offsets, time)
-        summed, learning = summed & ~earlier, learning & ~now
+        chosen, pending = chosen & ~due, pending & ~due
+    return held, repels
 
 
 @part
@@ -215,11 +199,11 @@ def _follow(
                 chosen, learns = events[place[0], CHOSEN] != 0, events[place[0], 0] != 0
                 if chosen == others or (learns and index >= visited):
                     continue
-                squares = squared_gaps(segment, place)
-                held = _most_held(animal, place[0], start, squares, learns)
-                summed = times & within(movement, squares, least / held)
-                _follow_tile(animal, place, start, summed, scoring, double)
-                run += summed != 0
+                held, repels = _follow_tile(animal, place, start, scoring)
+                summed = times & within(movement, squared_gaps(segment, place), least / held)
+                if held and summed:
+                    add_tile(animal, segment, place, start, summed, repels, double)
+                    run += 1
                 if run == RUN:
                     run, least = 0, _negligible(animal, segment, times, visited)
         _negligible(animal, segment, times, visited)

@@ -31,6 +31,7 @@ Place = tuple[int, int, int]
 """A tile's number, and its first row and column."""
 LANES = CELLS // 4
 """Of a running sum."""
+SLOTS = SEGMENT + 1
 CHOSEN, SEEN = 2, 3
 """After the two memories: the other columns of `Segment.events`."""
 NEAR_A_FIX, UNDER_A_FIX = 1, 2
@@ -41,10 +42,14 @@ class Segment(NamedTuple):
     """Room for the work on one segment. The arrays down to `sums` go by time.
 
     `cells` are the animal's, and `origins` the index of cell (0, 0) in the movement kernel's
-    Strips. `plain` is a step's weight without memory. Weights are in the unit of the tiles'
-    quality, unless `levels` is not NaN: then that is the log of their unit. `masses` are the
+    tables. `plain` is a step's weight without memory. Weights are in the unit of the tiles'
+    quality, unless `levels` is not NaN: then that is the log of their unit. `faintest` is for
+    derivatives. `masses` are the
     running sums of the two memories, which go into `totals` now and then. `sums` are those of each
     derivative, and then of the mass that these belong to.
+
+    `history` has the planes of the tile in hand, and `stamps` their times. Each memory has SLOTS of
+    them: first as the segment finds it, and then after each fix that it learns from.
 
     `events` has, for each tile, the Times at which each memory learns in it and at which steps end
     in it. It holds zeros between segments, as do the running sums.
@@ -54,10 +59,13 @@ class Segment(NamedTuple):
     origins: Ints
     plain: Floats
     levels: Floats
+    faintest: Floats
     totals: Floats
     masses: NDArray[Any]
     sums: NDArray[Any]
     weights: NDArray[Any]
+    history: NDArray[Any]
+    stamps: Ints
     events: NDArray[np.uint64]
     listed: TileList
 
@@ -66,11 +74,11 @@ class Segment(NamedTuple):
         masses = aligned((2, SEGMENT * LANES), precision)
         sums = aligned((SEGMENT, (derivatives + bool(derivatives)) * LANES), precision)
         masses[:] = sums[:] = 0
-        by_time = np.empty((2, SEGMENT), "f4"), np.empty(SEGMENT, np.int64), *np.empty((2, SEGMENT))
+        by_time = np.empty((2, SEGMENT), "f4"), np.empty(SEGMENT, np.int64), *np.empty((3, SEGMENT))
         by_tile = np.zeros((tiles, SEEN + 1), np.uint64), np.empty((2 * tiles + 1, 3), np.int64)
-        return cls(
-            *by_time, np.empty((2, SEGMENT)), masses, sums, np.empty(CELLS, precision), *by_tile
-        )  # type: ignore[call-arg]
+        history = aligned((2 * SLOTS, 4 if derivatives else 1, CELLS), precision)
+        in_hand = np.empty(CELLS, precision), history, np.empty(2 * SLOTS, np.int64)
+        return cls(*by_time, np.empty((2, SEGMENT)), masses, sums, *in_hand, *by_tile)  # type: ignore[call-arg]
 
 
 @part

@@ -25,7 +25,7 @@ from rovedist.model.kernels.habitat import (
 )
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.memory import ACROSS, TILE
-from rovedist.model.kernels.movement import Movement, largest_by_tile, mirrored
+from rovedist.model.kernels.movement import Movement, largest_beyond, mirrored, tile_gaps
 from rovedist.model.kernels.scored_blocks import GROUP, ScoredBlocks
 from rovedist.model.kernels.vector import (
     Vector,
@@ -60,7 +60,8 @@ class Kernel(NamedTuple):
             wider[..., GROUP:-GROUP] = table
             return wider
 
-        tiles = largest_by_tile(movement.logs[:, movement.middle :], movement.reach)
+        gaps = tile_gaps(movement.reach)
+        tiles = largest_beyond(movement.logs[:, movement.middle :])[np.ix_(gaps, gaps)]
         by_tile = mirrored(np.pad(tiles, (0, ACROSS), constant_values=-np.inf))
         with np.errstate(over="ignore"):
             logs = padded(movement.logs, -np.inf)

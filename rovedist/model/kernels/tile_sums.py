@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.kernels.chosen import Animal
-from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING
+from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING, KernelInputs
 from rovedist.model.kernels.jit import part
-from rovedist.model.kernels.memory import TILE, UNKNOWN, fade
-from rovedist.model.kernels.segments import LANES, Place, Segment, Times, first_of
-from rovedist.model.kernels.strips import shift_of, tile_of
+from rovedist.model.kernels.learning import load_derivatives
+from rovedist.model.kernels.memory import TILE, LearningRule, fade_over
+from rovedist.model.kernels.radial import shift_of, tile_of
+from rovedist.model.kernels.segments import LANES, SLOTS, Place, Segment, Times, first_of
+from rovedist.model.kernels.tile_history import slot_after, up_to_first
 from rovedist.model.kernels.vector import (
     Vector,
     above,
@@ -36,7 +38,7 @@ OWN_CELL = 0.01
 
 @part
 def _index(animal: Animal, segment: Segment, place: Place, at: int) -> int:
-    shift = shift_of(animal.inputs.movement.single, place[1], place[2])
+    shift = shift_of(animal.inputs.movement.single, place[1:])
     return shift + peek(segment.origins, (at,))
 
 
@@ -75,63 +77,113 @@ def take_sum(sums: NDArray[Any], row: int, start: int) -> float:
 
 
 @part
+def faintest(inputs: KernelInputs, plain: float, known: float) -> float:
+    """The mass of a lane up to which derivatives leave its tile out, given the mass `known`."""
+    own = plain * min(OWN_CELL * inputs.reference.learning / inputs.baseline, 1)
+    return min(max(inputs.tolerance / 1000, FAINTEST), FAINT) * max(known, own)
+
+
+@part
+def _recalled(segment: Segment, learns: Times, which: int, times: Times) -> tuple[int, int]:
+    """The slot of a memory's planes at the first of these times, and their stamp."""
+    slot = slot_after(which, learns & up_to_first(times))
+    return slot, peek(segment.stamps, (slot,))
+
+
+@part
 def _add_derivatives(
-    animal: Animal, segment: Segment, place: Place, start: int, at: int, double: bool | None
+    animal: Animal,
+    segment: Segment,
+    place: Place,
+    start: int,
+    times: Times,
+    repels: bool,
+    double: bool | None,
 ) -> None:
-    (inputs, tile_habitat, memories, _), sums, tile = animal, segment.sums, place[0]
-    weights = _weights(animal, segment, place, at, double)
-    left, left_derivative = fade(memories[0], inputs.reference, tile, start + at)
-    stored = weights * load_flat(memories[0].planes, (tile, 0, 0), weights)
-    known = peek(segment.totals, (0, at)) - peek(segment.totals, (1, at))
-    own = peek(segment.plain, (at,)) * min(
-        OWN_CELL * inputs.reference.learning / inputs.baseline, 1
-    )
-    least = min(max(inputs.tolerance / 1000, FAINTEST), FAINT) * max(known, own)
-    if not above((left - left_derivative) * folded(stored), least):
-        return
-    weighted = blank(sums)
+    """At the first of these times."""
+    (inputs, tile_habitat, _, _), sums, at = animal, segment.sums, first_of(times)
+    weights, weighted = _weights(animal, segment, place, at, double), blank(sums)
     for which in range(2):
-        memory, rule = memories[which], (inputs.reference, inputs.working)[which]
-        if peek(memory.stamps, (tile,)) != UNKNOWN:
-            left, left_derivative = fade(memory, rule, tile, start + at)
-            if left or left_derivative:
-                first, sign = (REFERENCE, WORKING)[which], 1 - 2 * which
-                stored = weights * load_flat(memory.planes, (tile, 0, 0), weights)
-                for trait in range(3):
-                    change = weights * load_flat(memory.planes, (tile, 1 + trait, 0), weights)
-                    _add(sums, at, LANES * (first + trait), sign * left, change)
-                _add(sums, at, LANES * (first + 1), sign * left_derivative, stored)
-                weighted += (sign * left) * stored
+        if which and not repels:
+            break
+        slot, stamp = _recalled(segment, peek(segment.events, (place[0], which)), which, times)
+        rule = (inputs.reference, inputs.working)[which]
+        left, left_derivative = fade_over(rule, start + at - stamp)
+        if left or left_derivative:
+            first, sign = LANES * (REFERENCE, WORKING)[which], 1 - 2 * which
+            stored = load_flat(segment.history, (slot, 0, 0), weights)
+            by_learning, by_decay, by_falloff = load_derivatives(segment.history, slot)
+            by_decay = left * by_decay + left_derivative * stored
+            _add(sums, at, first, sign * left, weights * by_learning)
+            _add(sums, at, first + LANES, sign * 1.0, weights * by_decay)
+            _add(sums, at, first + 2 * LANES, sign * left, weights * by_falloff)
+            weighted += (sign * left) * stored
+    weighted *= weights
+    index = _index(animal, segment, place, at)
     for row in range(2):
-        slopes = tile_of(
-            inputs.movement.single, 1 + row, _index(animal, segment, place, at), weighted
-        )
+        slopes = tile_of(inputs.movement.single, 1 + row, index, weighted)
         _add(sums, at, LANES * row, 1.0, weighted * slopes)
     for term in range(tile_habitat.terms.shape[1]):
-        values = load_flat(tile_habitat.terms, (tile, term, 0), weighted)
+        values = load_flat(tile_habitat.terms, (place[0], term, 0), weighted)
         _add(sums, at, LANES * (TERMS + term), 1.0, weighted * values)
     _add(sums, at, sums.shape[1] - LANES, 1.0, weighted)
 
 
 @part
+def _add_mass(
+    rule: LearningRule, segment: Segment, which: int, at: int, age: int, weighted: Vector
+) -> Times:
+    """Returns this time if the mass counts for derivatives."""
+    _add(segment.masses, which, LANES * at, peek(rule.fades, (age,)), weighted)
+    if which or not segment.sums.shape[1]:
+        return np.uint64(0)
+    left, left_derivative = fade_over(rule, age)
+    counts = above((left - left_derivative) * folded(weighted), peek(segment.faintest, (at,)))
+    return np.uint64(counts != 0) << np.uint64(at)
+
+
+@part
 def add_tile(
-    animal: Animal, segment: Segment, place: Place, start: int, times: Times, double: bool | None
+    animal: Animal,
+    segment: Segment,
+    place: Place,
+    start: int,
+    times: Times,
+    repels: bool,
+    double: bool | None,
 ) -> None:
-    """For times of the segment from `start` on, between which the tile learns nothing."""
-    (inputs, _, (reference, working), _), tile = animal, place[0]
-    like, masses, one = blank(segment.weights), segment.masses, np.uint64(1)
-    drawing = load_flat(reference.planes, (tile, 0, 0), like)
-    age, since = start - peek(reference.stamps, (tile,)), peek(working.stamps, (tile,))
-    working_age, fades = start - since, inputs.working.fades
-    repels = since != UNKNOWN and peek(fades, (working_age + first_of(times),)) > 0
-    repelling = load_flat(working.planes, (tile, 0, 0), like) if repels else like
-    left = times
-    while left:
-        at, left = first_of(left), left & (left - one)
+    """From its history, at these times of the segment from `start` on.
+
+    Until it first learns, which most tiles never do, its planes can stay in registers.
+    """
+    reference, working, history = animal.inputs.reference, animal.inputs.working, segment.history
+    learns = peek(segment.events, (place[0], 0)), peek(segment.events, (place[0], 1))
+    like, wanted, one = blank(history), np.uint64(0), np.uint64(1)
+    drawing, repelling = (
+        load_flat(history, (0, 0, 0), like),
+        load_flat(history, (SLOTS, 0, 0), like),
+    )
+    ages = start - peek(segment.stamps, (0,)), start - peek(segment.stamps, (SLOTS,))
+    before = times & ~learns[0] & up_to_first(learns[0])
+    after = times & ~before
+    while before:
+        at, before = first_of(before), before & (before - one)
         weights = _weights(animal, segment, place, at, double)
-        _add(masses, 0, LANES * at, peek(inputs.reference.fades, (age + at,)), weights * drawing)
+        wanted |= _add_mass(reference, segment, 0, at, ages[0] + at, weights * drawing)
         if repels:
-            _add(masses, 1, LANES * at, peek(fades, (working_age + at,)), weights * repelling)
-    while times and segment.sums.shape[1]:
-        _add_derivatives(animal, segment, place, start, first_of(times), double)
-        times &= times - one
+            _add_mass(working, segment, 1, at, ages[1] + at, weights * repelling)
+    while after:
+        at = first_of(after)
+        weights = _weights(animal, segment, place, at, double)
+        for which in range(2):
+            if repels or not which:
+                slot, stamp = _recalled(segment, learns[which], which, after)
+                weighted, rule = (
+                    weights * load_flat(history, (slot, 0, 0), like),
+                    (reference, working)[which],
+                )
+                wanted |= _add_mass(rule, segment, which, at, start + at - stamp, weighted)
+        after &= after - one
+    while wanted:
+        _add_derivatives(animal, segment, place, start, wanted, repels, double)
+        wanted &= wanted - one

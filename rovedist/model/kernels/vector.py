@@ -20,7 +20,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 LANES = 8
-STRIP = 2 * LANES
+LINE = 64
+"""The bytes in a cache line."""
 FLUSH, FLUSH_SINGLE = -300.0, -80.0
 """`exp` gives 0 below this, so that the product of two weights is never a slow subnormal."""
 
@@ -32,8 +33,8 @@ _FUSE = ("contract",)
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An empty array that starts on a cache line, so that no row of a tile straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
+    raw = np.empty(size + LINE, np.uint8)
+    start = -raw.ctypes.data % LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
@@ -149,6 +150,12 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return (types.none(array, index), lower) if _indexes(array, index) else None
 
 
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    """How many are set, of an unsigned integer."""
+    return types.int64(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     first, kind = _element(context, builder, signature, values), signature.return_type
     address = _lanes_at(builder, first, signature.args[0], kind.lanes)
@@ -167,18 +174,16 @@ def load_flat(typing: Any, array: Any, index: Any, like: Any) -> Any:
     return (like(array, index, like), _load) if _indexes(array, index) else None
 
 
-def _tile_rows(
-    context: Any, builder: Any, signature: Any, values: Any, pitch: int | None = None
-) -> list[Any]:
+def _tile_rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     first, array = _element(context, builder, signature, values), signature.args[0]
     shape = context.make_array(array)(context, builder, values[0]).shape
-    width = cgutils.intp_t(pitch) if pitch else cgutils.unpack_tuple(builder, shape)[-1]
+    width = cgutils.unpack_tuple(builder, shape)[-1]
     starts = (builder.gep(first, [builder.mul(width, width.type(row))]) for row in range(LANES))
     return [_lanes_at(builder, start, array, LANES) for start in starts]
 
 
-def _load_tile(context: Any, builder: Any, signature: Any, values: Any, **pitch: int) -> Any:
-    addresses = _tile_rows(context, builder, signature, values, **pitch)
+def _load_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    addresses = _tile_rows(context, builder, signature, values)
     rows = [builder.load(it, align=4) for it in addresses]
     while len(rows) > 1:
         both = list(range(2 * rows[0].type.count))
@@ -190,13 +195,6 @@ def _load_tile(context: Any, builder: Any, signature: Any, values: Any, **pitch:
 def load_tile(typing: Any, array: Any, index: Any, like: Any) -> Any:
     """The 8 by 8 values from the index on, in the last two dimensions."""
     return (like(array, index, like), _load_tile) if _indexes(array, index) else None
-
-
-@intrinsic
-def load_strip(typing: Any, array: Any, index: Any, like: Any) -> Any:
-    """As `load_tile`, from rows that start STRIP values apart."""
-    lower = partial(_load_tile, pitch=STRIP)
-    return (like(array, index, like), lower) if _indexes(array, index) else None
 
 
 @intrinsic
