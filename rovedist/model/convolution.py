@@ -1,14 +1,15 @@
 """A field convolved with radial kernels, at some of its cells.
 
-Far from its middle a kernel is smooth, and there a coarser grid serves (multilevel summation:
-Skeel, Tezcan and Hardy 2002). Within NEAR cells it is continued by a polynomial in the squared
+Far from its middle a kernel is smooth, and there a coarser grid serves (multilevel summation with
+B-splines: Hardy and others 2016). Near its middle it is continued by a polynomial in the squared
 distance, which makes a kernel that is smooth everywhere. That one is convolved by FFT on the
-coarse grid's nodes, and interpolated. What is left within NEAR is summed cell by cell.
+coarse grid's nodes, and interpolated. What is left near the middle is summed cell by cell.
 """
 
+import math
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,6 @@ from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.memory import CELLS
 from rovedist.model.kernels.movement import lagrange, mirrored
 from rovedist.model.kernels.two_grids import (
-    NEAR,
     NODES,
     Interpolation,
     add_far,
@@ -27,70 +27,96 @@ from rovedist.model.kernels.two_grids import (
     spread,
 )
 
-SPACINGS = (8, 4, 2, 1)
-"""Cells between nodes. At 1 it is a plain FFT, which is all that a field of doubles has."""
+
+class Split(NamedTuple):
+    """Nodes are `spacing` cells apart, and the polynomial takes the kernel's place within `near`
+    cells. The two are equal at so many `matched` distances from there on."""
+
+    spacing: int
+    near: int
+    matched: int
+
+
+PLAIN = Split(1, 0, 0)
+"""A plain FFT, which is all that a field of doubles has."""
+SPLITS = Split(8, 16, 5), Split(4, 16, 7), Split(4, 32, 10), Split(2, 32, 10), PLAIN
+"""From the cheapest to the most accurate."""
+NEAR = max(split.near for split in SPLITS)
 ROUNDING = 4.0
 """An FFT convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`."""
-REMAINDER = 0.006
-"""Interpolating to and from the nodes errs by less than this times the sum of the kernel's
-differences of order NODES. The worst is a kernel that ends abruptly, at about 0.004."""
+REMAINDERS = {NODES: 1e-3, 20: 1.5}
+"""Interpolating to and from the nodes errs by less than the sum of the kernel's halved differences
+of these orders, times these factors. The first follows the splines' error in long waves, and the
+second that in short ones. The worst is a kernel that ends abruptly, at about 1.2."""
 SINGLE = 1e-6
 """The rounding of a field in single precision and of sums over it, relative to the result."""
-_MATCHED = slice(NEAR, NEAR + 6)
-"""The distances at which the polynomial equals the kernel."""
+
+
+def _spline(x: NDArray[Any]) -> Floats:
+    """The B-spline that spans NODES nodes, at these distances from its middle."""
+    ramps = ((NODES / 2 - k - np.abs(x)).clip(0) ** (NODES - 1) for k in range(NODES // 2))
+    terms = [(-1) ** k * math.comb(NODES, k) * ramp for k, ramp in enumerate(ramps)]
+    return np.sum(terms, axis=0) / math.factorial(NODES - 1)
 
 
 @cache
 def _interpolation(spacing: int) -> Interpolation:
-    weights = lagrange(np.arange(NODES) + 1 - NODES // 2, np.arange(spacing) / spacing).T
+    weights = _spline(np.arange(spacing)[:, None] / spacing + NODES // 2 - 1 - np.arange(NODES))
     both = np.einsum("ai,bj->abij", weights, weights).reshape(spacing, spacing, CELLS)
     return Interpolation(spacing, both.astype("f4"), weights[:, ::-1].T.ravel().astype("f4"))
 
 
+@lru_cache(maxsize=256)
+def _sharpening(length: int) -> NDArray[np.float32]:
+    """By frequency, what undoes the splines' smoothing on the way to the nodes and back."""
+    nodes, angles = np.arange(NODES) - NODES // 2, np.linspace(0, np.pi, length // 2 + 1)
+    return ((np.cos(np.outer(angles, nodes)) * _spline(nodes)).sum(axis=1) ** -2).astype("f4")
+
+
 @cache
-def _continuation() -> tuple[NDArray[np.bool_], Floats]:
-    squares = np.arange(_MATCHED.stop) ** 2
-    near = squares[: NEAR + 1, None] + squares[: NEAR + 1]
-    return near < NEAR**2, lagrange(squares[_MATCHED], near[near < NEAR**2]).T
+def _continuation(split: Split) -> tuple[NDArray[np.bool_], Floats]:
+    squares = np.arange(split.near + split.matched) ** 2
+    near = squares[: split.near + 1, None] + squares[: split.near + 1]
+    inside = near < split.near**2
+    return inside, lagrange(squares[split.near :], near[inside]).T
 
 
 class SplitKernel:
     """One quadrant of a radial kernel, as its `near` part and its `far` part on the nodes."""
 
-    def __init__(self, quadrant: Floats, spacing: int):
-        self.near, self.far, self._spacing = quadrant[:0], quadrant, spacing
-        self._sampled = quadrant
-        if spacing > 1 and len(quadrant) <= NEAR:
-            self.near = np.pad(quadrant, [(0, 0), (0, NEAR + 1 - len(quadrant))])
+    def __init__(self, quadrant: Floats, split: Split):
+        spacing, near, matched = split
+        self.near, self.far, self.spacing = quadrant[:0], quadrant, spacing
+        if len(quadrant) <= near:
+            self.near = np.pad(quadrant, [(0, 0), (0, near + 1 - len(quadrant))])
             self.far = quadrant[:0]
-        elif spacing > 1:
-            if len(quadrant) < _MATCHED.stop:
-                quadrant = np.pad(quadrant, (0, _MATCHED.stop - len(quadrant)))
-            (inside, weights), own = _continuation(), quadrant[: NEAR + 1, : NEAR + 1]
+        elif near:
+            if len(quadrant) < near + matched:
+                quadrant = np.pad(quadrant, (0, near + matched - len(quadrant)))
+            (inside, weights), own = _continuation(split), quadrant[: near + 1, : near + 1]
             smooth = own.copy()
-            smooth[inside] = weights @ quadrant[0, _MATCHED]
-            self.near, self.far = (own - smooth)[:NEAR], quadrant[::spacing, ::spacing].copy()
-            self._sampled, corner = self.far.copy(), smooth[::spacing, ::spacing]
+            smooth[inside] = weights @ quadrant[0, near : near + matched]
+            self.near, self.far = (own - smooth)[:near], quadrant[::spacing, ::spacing].copy()
+            corner = smooth[::spacing, ::spacing]
             self.far[: len(corner), : len(corner)] = corner
 
     def rounding(self, precision: Any) -> float:
         """The most by which an FFT is off, for a field between 0 and 1."""
-        return ROUNDING * float(np.finfo(precision).eps) * self._spacing**2 * plane_sum(self.far)
+        return ROUNDING * float(np.finfo(precision).eps) * self.spacing**2 * plane_sum(self.far)
 
-    def error(self, share: float) -> float:
-        """The most by which all else puts a sum off, beyond this `share` and SINGLE of the sum."""
-        area, unit, error = self._spacing**2, ROUNDING * float(np.finfo(np.float32).eps), 0.0
-        if self._spacing > 1 and len(self.far):
-            cancelled = plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0))
-            error += 2 * unit * cancelled
-            rows = [self.far[NODES // 2 : 0 : -1], self.far, np.zeros((NODES, len(self.far)))]
-            remainders = REMAINDER * np.abs(np.diff(np.concatenate(rows), NODES, axis=0))
-            # The kernel rises and then falls, so near a node it is least at one of two corners.
-            half, least = NODES // 2, np.zeros(remainders.shape)
-            inner = (np.arange(half, len(self.far)) - NODES).clip(0)
-            corners = self._sampled[inner][:, inner], self._sampled[half:, half:]
-            least[: len(inner), : len(inner)] = np.minimum(*corners)
-            error += 2 * area * plane_sum((remainders - share / 2 * least).clip(0))
+    def error(self) -> float:
+        """The most by which all else puts a sum off, beyond SINGLE of the sum."""
+        if self.spacing == 1 or not len(self.far):
+            return 0.0
+        area, unit = self.spacing**2, ROUNDING * float(np.finfo(np.float32).eps)
+        cancelled = plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0))
+        error, half = 2 * unit * cancelled, max(REMAINDERS) // 2
+        zeros = np.zeros((2 * half, len(self.far)))
+        below = np.concatenate([self.far, zeros])
+        rows = np.concatenate([below[half:0:-1], below])
+        for order, factor in REMAINDERS.items():
+            differences = np.diff(rows[half - order // 2 :], order, axis=0)
+            error += factor / 2**order * area * plane_sum(differences)
         return error
 
 
@@ -110,20 +136,19 @@ def _length(size: int, first: int, stop: int, radius: int) -> int:
 class Convolution:
     """For fields of one `shape`, at (row or column, cell) `cells`. `precision` is the FFT's.
 
-    With a `spacing` above 1, those lie at least NEAR from the field's edges.
+    With a spacing above 1, those lie at least NEAR from the field's edges.
     """
 
     def __init__(
         self,
         kernels: Sequence[SplitKernel],
-        spacing: int,
         shape: Sequence[int],
         precision: Any,
         cells: Ints,
     ):
-        self._precision = precision
+        self._precision, spacing = precision, kernels[0].spacing
         self._spacing, self._cells, margin = spacing, cells, (NODES - 1) * (spacing > 1)
-        self._near = [mirrored(it.near)[:, :CELLS].astype(np.float32, order="C") for it in kernels]
+        self._near = [mirrored(it.near)[:, :-1].astype(np.float32, order="C") for it in kernels]
         for near in self._near:
             near[:1] /= 2
         self._nodes = [-(-size // spacing) + margin for size in shape]
@@ -138,6 +163,8 @@ class Convolution:
             for it in kernels
             if len(it.far)
         ]
+        for far in self._far if spacing > 1 else ():
+            far *= np.outer(*map(_sharpening, self._lengths))
 
     def __call__(self, field: NDArray[Any], count: int = 1) -> Floats:
         """(kernel, cell) sums, with the first `count` kernels."""

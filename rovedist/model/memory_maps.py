@@ -75,6 +75,7 @@ class MemoryMaps:
         for block in self.blocks:
             pages[self._place(block)] = -1
         if count > len(self.memories[0].counts):
+            del self.tile_habitat, self.memories  # so that the new ones can take their place
             self.tile_habitat, self.memories = self._empty(pages, count)
         else:
             self._clear(0, len(self.blocks))

@@ -11,13 +11,20 @@ from itertools import product
 
 import numpy as np
 
-from rovedist.model.convolution import SINGLE, SPACINGS, Convolution, DirectSums, SplitKernel
+from rovedist.model.convolution import (
+    NEAR,
+    PLAIN,
+    SINGLE,
+    SPLITS,
+    Convolution,
+    DirectSums,
+    SplitKernel,
+)
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.direct_sum import TAIL_SHARE, HabitatSums, sum_directly
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import HABITAT_SHARE, KernelInputs
 from rovedist.model.kernels.movement import Movement
-from rovedist.model.kernels.two_grids import NEAR
 from rovedist.model.kernels.vector import LANES
 from rovedist.model.kernels.window import RANGE, Box, Quality, score_window
 from rovedist.model.regions import Region
@@ -110,24 +117,22 @@ def _convolved(
     found, left = np.full((1 + columns, cells.shape[1]), np.nan), np.arange(cells.shape[1])
     quadrants = [weights, *(weights * it[square] for it in movement.gradient[:columns])]
     single = field.dtype == np.float32
-    share, split = allowed / 8, cache(partial(SplitKernel, weights))
-    interpolation = cache(lambda spacing: split(spacing).error(share))
-    allowed -= share + SINGLE * single
+    kernel = cache(partial(SplitKernel, weights))
+    interpolation = cache(lambda split: kernel(split).error())
+    allowed -= SINGLE * single
     convolve: Convolution | DirectSums
-    for spacing, precision in product(SPACINGS, PRECISIONS) if single else [(1, np.float64)]:
-        direct = single and len(left) * 4 * weights.size < DIRECT * field.size / spacing**2
+    for split, precision in product(SPLITS, PRECISIONS) if single else [(PLAIN, np.float64)]:
+        direct = single and len(left) * 4 * weights.size < DIRECT * field.size / split.spacing**2
         if direct:
             convolve, error = DirectSums(quadrants, cells.take(left, axis=1)), beyond
         else:
-            error = (
-                interpolation(spacing) + split(spacing).rounding(precision)
-            ) * quality.most + beyond
-            if single and error > allowed * expected:
+            rounding = kernel(split).rounding(precision) * quality.most
+            error = interpolation(split) * quality.most + rounding + beyond
+            # On a coarse grid an FFT in double costs less than doing the poorer cells again.
+            if single and error + 3 * rounding * (split.spacing > 2) > allowed * expected:
                 continue
-            kernels = [split(spacing), *(SplitKernel(it, spacing) for it in quadrants[1:])]
-            convolve = Convolution(
-                kernels, spacing, field.shape, precision, cells.take(left, axis=1)
-            )
+            kernels = [kernel(split), *(SplitKernel(it, split) for it in quadrants[1:])]
+            convolve = Convolution(kernels, field.shape, precision, cells.take(left, axis=1))
         products = (convolve(quality.times(term)) for term in range(columns - 2))
         sums = np.concatenate([convolve(field, len(quadrants)), *products])
         good = (sums[0] - error) * allowed >= error

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 
 from rovedist.model import normaliser_fft
-from rovedist.model.convolution import SINGLE, Convolution, DirectSums, SplitKernel
+from rovedist.model.convolution import SINGLE, SPLITS, Convolution, DirectSums, SplitKernel
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from tests.worlds import TYPICAL, world
@@ -33,30 +33,27 @@ def whole(quadrant):
     st.floats(1, 3000),
     st.sampled_from([0.1, 0.6, 1.0, 2.0, 5.0, 20.0]),
     st.integers(3, 150),
-    st.sampled_from([2, 4, 8]),
+    st.sampled_from(SPLITS),
     st.integers(0, 63),
-    st.sampled_from([0, 2e-6, 1e-4, 0.03]),
 )
-def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, spacing, phase, share):
+def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split, phase):
     """One cell of 1 shows the error at each distance, and the worst field is 1 where that is too
     large."""
     quadrant, source = quadrant_of(scale, shape, reach), MIDDLE + np.array(divmod(phase, 8))
-    kernel, field = SplitKernel(quadrant, spacing), np.zeros((SIDE, SIDE), np.float32)
+    kernel, field = SplitKernel(quadrant, split), np.zeros((SIDE, SIDE), np.float32)
     field[*source] = 1
     inner = np.indices((SIDE - 64, SIDE - 64)).reshape(2, -1) + 32
-    found = Convolution([kernel], spacing, field.shape, np.float32, inner)(field)[0]
+    found = Convolution([kernel], field.shape, np.float32, inner)(field)[0]
     exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*inner]
     for sign in (1, -1):  # the sum at u from x is the sum at x from u
-        field[*inner] = sign * (found - exact) > share * exact
-        worst = Convolution([kernel], spacing, field.shape, np.float32, source[:, None])(field)[
-            0, 0
-        ]
+        field[*inner] = sign * (found - exact) > 0
+        worst = Convolution([kernel], field.shape, np.float32, source[:, None])(field)[0, 0]
         true = np.sum(
             field[*(slice(it - reach, it + reach + 1) for it in source)] * whole(quadrant)
         )
         assert (
             abs(worst - true)
-            <= kernel.error(share) + kernel.rounding(np.float32) + (share + SINGLE) * true + 1e-30
+            <= kernel.error() + kernel.rounding(np.float32) + SINGLE * true + 1e-30
         )
 
 
@@ -71,23 +68,23 @@ def test_direct_sums_stop_at_the_edges_of_the_field(reach):
     np.testing.assert_allclose(DirectSums([quadrant], cells)(field)[0], exact, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("tolerance", "spacing"), [(1e-5, 2), (1e-3, 4), (0.1, 8)])
-def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(
-    tolerance, spacing, monkeypatch
-):
+@pytest.mark.parametrize("split", SPLITS)
+def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(split, monkeypatch):
     land = world(3, size=260, length=150, animals=1, max_step=2600.0, stride=25)
     land.layers[0] = np.where(
         np.isnan(land.layers[0]), np.nan, 8 * gaussian_filter(np.nan_to_num(land.layers[0]), 3)
     )
     p, used = Parameters(0.004, 1.1, habitat={"height": 0.2, "height^2": -0.1, "forest": 0.3}), []
+    tolerance = {8: 0.2, 4: 3e-3 if split.near == 16 else 2e-5}.get(split.spacing, 1e-5)
     monkeypatch.setattr(normaliser_fft, "DIRECT", 0)
+    monkeypatch.setattr(normaliser_fft, "SPLITS", [split])
     monkeypatch.setattr(
-        normaliser_fft, "Convolution", lambda *it: used.append(it[1]) or Convolution(*it)
+        normaliser_fft, "Convolution", lambda *it: used.append(it[0][0].spacing) or Convolution(*it)
     )
     found = land.likelihood().at(p, tolerance, gradient=True).animal(0)
     expected = land.twin(p).logliks(land.fixes[0])
     np.testing.assert_allclose(found.steps, expected, atol=tolerance)
-    assert used == [spacing, 8]
+    assert used == [split.spacing] * 2
     for name, value in p.values().items():
         if name.startswith(("step", "habitat")):
             moved = value * np.exp(1e-6) if name.startswith("step") else value + 1e-6

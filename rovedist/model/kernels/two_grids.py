@@ -8,11 +8,18 @@ from numpy.typing import NDArray
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.jit import kernel
 from rovedist.model.kernels.memory import CELLS, TILE
-from rovedist.model.kernels.vector import blank, folded, load_flat, load_tile, peek, store, total
+from rovedist.model.kernels.vector import (
+    blank,
+    folded,
+    halved,
+    load_flat,
+    load_tile,
+    peek,
+    store,
+    total,
+)
 
 Singles = NDArray[np.float32]
-NEAR = CELLS // 2
-"""The near part of a kernel ends here, so that one of its rows is a vector."""
 NODES = TILE
 """A cell is interpolated from this many nodes along each axis: in all, one tile of them."""
 
@@ -50,15 +57,19 @@ def spread(field: Singles, by: Interpolation, line: Singles, nodes: Singles) -> 
 
 @kernel
 def add_near(field: Singles, near: Singles, cells: Ints, out: Floats) -> None:
-    """`near` is the lower half of a kernel, from NEAR columns to the left, with its first row
-    halved."""
-    like = blank(field)
+    """`near` is the lower half of a kernel, with its first row halved, and a column less to the
+    right of its middle than to the left."""
+    like, width = halved(blank(field)), near.shape[1]
     for cell in range(len(out)):
-        row, col, found = cells[0, cell], cells[1, cell] - NEAR, like
-        for i in range(len(near) - 1, -1, -1):
-            both = load_flat(field, (row - i, col), like) + load_flat(field, (row + i, col), like)
-            found += both * load_flat(near, (i, 0), like)
-        out[cell] += total(found)
+        row, col, whole = cells[0, cell], cells[1, cell] - width // 2, like
+        for j in range(0, width, CELLS // 2):
+            found = like
+            for i in range(len(near) - 1, -1, -1):
+                both = load_flat(field, (row - i, col + j), like)
+                both += load_flat(field, (row + i, col + j), like)
+                found += both * load_flat(near, (i, j), like)
+            whole += found
+        out[cell] += total(whole)
 
 
 @kernel

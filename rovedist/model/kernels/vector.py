@@ -317,19 +317,29 @@ def _reduction(kind: Any, combine: Any) -> Any:
     return types.float64(kind), lower
 
 
-@intrinsic
-def folded(typing: Any, value: Any) -> Any:
-    """The sum of a vector's four quarters."""
-    kind = _VectorType(value.dtype, value.lanes // 4)
+def _fold(value: Any, parts: int) -> Any:
+    kind = _VectorType(value.dtype, value.lanes // parts)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = range(0, value.lanes, kind.lanes)
-        quarters = (
+        each = (
             _shuffle(builder, values[0], values[0], [*range(i, i + kind.lanes)]) for i in starts
         )
-        return reduce(partial(builder.fadd, flags=_FUSE), quarters)
+        return reduce(partial(builder.fadd, flags=_FUSE), each)
 
     return kind(value), lower
+
+
+@intrinsic
+def halved(typing: Any, value: Any) -> Any:
+    """The sum of a vector's two halves."""
+    return _fold(value, 2)
+
+
+@intrinsic
+def folded(typing: Any, value: Any) -> Any:
+    """The sum of a vector's four quarters."""
+    return _fold(value, 4)
 
 
 @intrinsic

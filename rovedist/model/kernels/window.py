@@ -41,7 +41,10 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, maps: HabitatBlocks, cells: Ints, reach: int, least: int) -> "Box":
-        """(Row or column, cell) cells with a margin: `reach` where the maps go, or `least`."""
+        """(Row or column, cell) cells with a margin: `reach` where the maps go, or `least`.
+
+        A row has an odd number of vectors, so that rows do not displace each other from the cache.
+        """
 
         def span(along: Ints, first_block: int, blocks: int, unit: int) -> tuple[int, int]:
             low, high = int(along.min()), int(along.max()) + 1
@@ -51,7 +54,7 @@ class Box(NamedTuple):
 
         top, height = span(cells[0], maps.top, maps.slots.shape[0], 1)
         left, width = span(cells[1], maps.left, maps.slots.shape[1], CELLS)
-        return cls(top, left, height, width)
+        return cls(top, left, height, width | CELLS)
 
 
 class Window(NamedTuple):
