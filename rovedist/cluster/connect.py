@@ -24,7 +24,12 @@ from rovedist.cluster.keys import private_folder, write_keys
 from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.processes import FIRST_PROCESSES, end_processes, take_standby
+from rovedist.cluster.processes import (
+    FIRST_PROCESSES,
+    end_processes,
+    take_standby,
+    wait_for_kernels,
+)
 from rovedist.cluster.run_status import STATUS_FILE, RunStatus
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
@@ -111,7 +116,9 @@ class _Driver:
         )
         scheduler = client.cluster.scheduler
         processes = LocalProcesses(scheduler.address, security, logs, self.private, standby)
-        return self._launch(processes, count, client, least_cores=first)
+        pool = self._launch(processes, count, client, least_cores=first)
+        wait_for_kernels()
+        return pool
 
     def start_jobs(self, path: Path) -> DaskPool:
         request, security = read_cluster_file(path), Security.temporary()

@@ -21,6 +21,8 @@ Process = subprocess.Popen[bytes]
 FIRST_PROCESSES = 8
 """Local workers that start at once, before it is known how many the work can use."""
 LOGIN_NODE_WORKERS = 4
+LOADING = 30.0
+"""The most seconds that the driver waits for the first worker's imports and kernels."""
 
 
 def start_process(output: IO[bytes] | int, preload: Sequence[str] = ()) -> Process:
@@ -57,7 +59,10 @@ class _Standby:
         self._processes = [start_process(subprocess.PIPE, preload)]
         self._processes += [start_process(subprocess.DEVNULL, preload) for _ in range(1, at_once)]
         self._later = min(count - at_once, at_once)
-        threading.Thread(target=self._follow, args=[self._processes[0].stdout], daemon=True).start()
+        self.loading = threading.Thread(
+            target=self._follow, args=[self._processes[0].stdout], daemon=True
+        )
+        self.loading.start()
 
     def _follow(self, output: IO[bytes]) -> None:
         with output:
@@ -97,3 +102,9 @@ def take_standby(most: int) -> list[Process]:
     processes = standby.take() if standby else []
     end_processes(processes[most:])
     return processes[:most]
+
+
+def wait_for_kernels() -> None:
+    """Until the first worker has them. Any other that got a task would compile them again."""
+    if standby := _standby.get():
+        standby.loading.join(LOADING)

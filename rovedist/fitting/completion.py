@@ -86,9 +86,9 @@ def complete_run(
         predicted = predict(evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
         found = diagnose(predicted, study.grid.cell, study.interval)
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
+    evaluator.store_optimum()
     if test:
         run.note(verdict.MEMORY_TEST, **asdict(test()))
-    evaluator.store_optimum()
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")
         watch = FitProgress(evaluator, RANDOM_EFFECTS, progress, 0).round
