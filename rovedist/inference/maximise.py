@@ -14,10 +14,13 @@ import numpy as np
 from rovedist.inference.quadratic import best_step, gain
 from rovedist.inference.search import Search
 from rovedist.inference.space import Space
+from rovedist.inference.trust_region import TrustRegion
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import base_of
 
 SECANTS = 6
+FAR, BEND = 30.0, 0.1
+"""After such a gain, or such growth of the gaps between the memories, the secants are stale."""
 WIDEST = 4.0
 CORRECTIONS, SHORT = 2, 0.3
 """A step that has slid off a ridge may climb back so often, by this share of its length."""
@@ -79,18 +82,6 @@ def corrected(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> 
     return curvature
 
 
-def _step_within(space: Space, at: Optimum, radius: float) -> Floats:
-    """The model's best step, damped until it is no longer than `radius`."""
-    slack, unit = space.slack(at.x), np.eye(len(at.x))
-    damping = 0.0
-    while True:
-        step = best_step(at.gradient, at.curvature + damping * unit, space.constraints, slack)
-        length = float(np.linalg.norm(step))
-        if not length > radius:
-            return step
-        damping = max(1e-5, damping) * max(2.0, length / radius)
-
-
 def maximise(
     space: Space,
     start: Floats,
@@ -126,33 +117,36 @@ def maximise(
         rounds += 1
         if stopping.is_reached(here) or rounds > stopping.rounds or radius < 1e-6:
             return here
-        planned = _step_within(space, here, radius)
-        trial, expected = space.curved(x, planned), gain(gradient, curvature, planned)
+        region = TrustRegion(space, x)
+        step = region.best_step(gradient, curvature, radius)
+        length, expected = region.length(step), gain(gradient, curvature, step)
+        forget = expected > FAR or abs(region.growth @ step) > BEND
+        trial, jacobian = region.after(step)
         new_loglik, new_gradient, new_information = yield from look(trial)
-        reach = float(np.linalg.norm(planned))
         for _ in range(CORRECTIONS):
             if not 0.01 < (lacking := loglik + expected / 2 - new_loglik) < np.inf:
                 break
-            there = Optimum(trial, new_loglik, new_gradient, new_information, np.inf)
-            back = _step_within(space, there, SHORT * reach)
+            there = TrustRegion(space, trial)
+            back = there.best_step(new_gradient, new_information, SHORT * length)
             if gain(new_gradient, new_information, back) < lacking:
                 break
-            trial = space.project(trial + back)
+            trial, further = there.after(back)
+            step, jacobian = step + np.linalg.lstsq(jacobian, back)[0], further @ jacobian
             new_loglik, new_gradient, new_information = yield from look(trial)
-        step, gained = trial - x, new_loglik - loglik
-        by_gradient = float((gradient + new_gradient) @ step / 2)
+        gained, ahead = new_loglik - loglik, new_gradient @ jacobian
+        by_gradient = float((gradient + ahead) @ step / 2)
+        # So small a change is lost in the values' error, but not in the gradient's.
         if max(abs(gained), abs(by_gradient), expected) < 0.01:
-            gained = (
-                by_gradient  # so small a change is lost in the values' error, not the gradient's
-            )
-        length = float(np.linalg.norm(step))
+            gained = by_gradient
         if gained < 0.25 * expected or gained <= 0:
             radius = length / 2.5
         elif gained > 0.6 * expected:
             radius = min(max(radius, 2.5 * length), WIDEST)
-        if gained > -max(expected, 1.0):
-            secants = [*secants, (step, gradient - new_gradient)][-SECANTS:]
-        if expected > 30 or np.abs(step - planned).max() > 1e-3 * reach:
-            secants = []  # the surface is another one so far away, or round a bend
+        if forget:
+            secants = []
+        elif gained > -max(expected, 1.0):
+            secants = [*secants, (step, gradient - ahead)][-SECANTS:]
         if gained > 0:
             x, loglik, gradient, information = trial, new_loglik, new_gradient, new_information
+            inverse = np.linalg.pinv(jacobian)
+            secants = [(jacobian @ moved, fall @ inverse) for moved, fall in secants]

@@ -1,14 +1,15 @@
 """Profile-likelihood limits: how far a parameter can go, the others following, at 95%."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from rovedist.inference.maximise import Optimum, Stopping, maximise
-from rovedist.inference.quadratic import best_step, gain
+from rovedist.inference.quadratic import gain
 from rovedist.inference.search import Search
 from rovedist.inference.space import TOUCHING, Space
+from rovedist.inference.trust_region import TrustRegion
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
@@ -16,6 +17,7 @@ DROP = Z95**2 / 2
 BETTER = 0.1
 """A profile that rises this far above the optimum has found a better one."""
 LOOKS = 14
+CLIMB = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +49,27 @@ class _Stopping(Stopping):
         return inside or at.loglik > self.top + BETTER or self.is_settled(at)
 
 
-def _cornered(space: Space, at: Optimum, index: int) -> bool:
+def _cornered(space: Space, pinned: Space, at: Optimum, index: int) -> bool:
     """Whether another parameter presses on a bound that merely ends the search.
 
     The profile then falls because of that bound, and not because of the data.
     """
     arbitrary = np.array([axis.arbitrary for axis in space.axes]).T
     touching = np.array([at.x - space.lower, space.upper - at.x]) <= TOUCHING
-    pressing = np.array([-at.gradient, at.gradient]) > 0.3 * min(abs(at.gradient[index]), 1)
+    step = TrustRegion(pinned, at.x).best_step(at.gradient, at.curvature)
+    forces = at.gradient - at.curvature @ step
+    pressing = np.array([-forces, forces]) > 0.3 * min(abs(forces[index]), 1)
     return bool(np.delete(arbitrary & touching & pressing, index, axis=1).any())
 
 
 def _follow(space: Space, at: Optimum, index: int, shift: float) -> Floats:
     """The quadratic model's best step among those that shift one coordinate."""
-    gradient, curvature = at.gradient.copy(), at.curvature + 0.02 * np.eye(len(at.x))
+    region = TrustRegion(space, at.x)
+    gradient, curvature = at.gradient.copy(), at.curvature + 0.02 * region.metric
     stiff = 1e4 * (curvature[index, index] + abs(gradient[index]) / abs(shift))
     curvature[index, index] += stiff
     gradient[index] += stiff * shift
-    return best_step(gradient, curvature, space.constraints, space.slack(at.x))
+    return region.best_step(gradient, curvature)
 
 
 def _first_guess(space: Space, optimum: Optimum, index: int, side: int) -> float:
@@ -84,12 +89,13 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
-    sound, stopping = False, _Stopping(0.04, 1e-3, 25, "intervals", optimum.loglik)
+    sound, stopping = False, _Stopping(**asdict(CLIMB), top=optimum.loglik)
     last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the optimum.
-        start = inner_optimum.x + _follow(space, inner_optimum, index, side * (distance - inner))
+        step = _follow(space, inner_optimum, index, side * (distance - inner))
         pinned = space.pinned(index, origin + side * distance)
+        start = TrustRegion(space, inner_optimum.x).after(step, index).x
         found = yield from maximise(pinned, start, stopping)
         if not stopping.is_reached(found):  # the ridge may have led into a corner
             afresh = yield from maximise(pinned, optimum.x, stopping)
@@ -98,7 +104,7 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         floor = inner_optimum.loglik + inner_optimum.predicted_gain + BETTER
         if floor < found.loglik <= optimum.loglik + BETTER:
             # The profile rises again, so there is another summit, which the next look may skip.
-            highest = yield from maximise(space, found.x, Stopping(0.04, 1e-3, 15, "intervals"))
+            highest = yield from maximise(space, found.x, replace(CLIMB, rounds=15))
         if highest.loglik > optimum.loglik + BETTER:
             return Limit(None, better=highest.x)
         settled = stopping.is_settled(found)
@@ -107,7 +113,7 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         if z > Z95 and not settled:  # proves nothing: the others might yet make up for it
             distance = (inner + distance) / 2
             continue
-        cornered = _cornered(space, found, index)
+        cornered = _cornered(space, pinned, found, index)
         slope = (z - last[1]) / (distance - last[0]) if distance != last[0] else 0.0
         if not cornered and abs(z - Z95) < 0.12 and abs(z - Z95) < 0.08 * distance * slope:
             reached = distance + (Z95 - z) / slope

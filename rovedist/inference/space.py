@@ -155,22 +155,6 @@ class Space:
                 x[smaller] = x[larger] = np.clip(middle, self.lower[larger], self.upper[smaller])
         return x
 
-    def curved(self, x: Floats, step: Floats) -> Floats:
-        """Where a step leads if the gaps between the two memories change by factors.
-
-        Where working memory all but cancels reference memory, what counts is a gap times learning
-        over baseline. A straight step soon leaves that ridge.
-        """
-        to, most = x + step, 2 * float(np.linalg.norm(step))
-        free = (to > self.lower + TOUCHING) & (to < self.upper - TOUCHING)
-        for smaller, larger in self.pairs:
-            gap, change = x[larger] - x[smaller], step[larger] - step[smaller]
-            if TOUCHING < gap < 1 and abs(change) <= min(most, 3) * gap:
-                extra = gap * math.expm1(change / gap) - change
-                moved = free[[smaller, larger]]
-                to[[smaller, larger]] += extra * moved * [-1, 1] / max(moved.sum(), 1)
-        return self.project(to)
-
     def point(self, values: Mapping[str, float]) -> Floats:
         """The allowed point nearest to these values; an absent memory is as weak as it can be."""
         absent = {name: 0.0 for name in self.names if base_of(name).endswith("_learning")}

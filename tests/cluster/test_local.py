@@ -169,6 +169,19 @@ def test_workers_that_stand_by_do_the_work_or_are_ended(run, monkeypatch, taken)
     assert not any(map(psutil.pid_exists, early))
 
 
+def test_no_task_is_sent_until_the_first_worker_has_its_kernels(run, tmp_path, monkeypatch):
+    (tmp_path / "slow_kernels.py").write_text(
+        "import pathlib, time\ntime.sleep(4)\npathlib.Path(__file__).with_name('loaded').touch()"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
+    with (
+        processes.standing_by(Compute(workers=2), ["slow_kernels"]),
+        connect(Compute(workers=2), run, print),
+    ):
+        assert (tmp_path / "loaded").exists()
+
+
 def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
     monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
     with (

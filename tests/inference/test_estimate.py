@@ -174,3 +174,15 @@ def test_a_jackknife_interval_over_the_whole_range_determines_nothing():
         found, space, np.array([[0.2], [0.5], [0.8]]), np.array([3])
     ).values()
     assert (between.status, between.lower, between.upper) == ("undetermined", None, None)
+
+
+def test_a_profile_that_rises_again_climbs_the_summit_that_it_has_stepped_over():
+    def surface(request):
+        x = request.parameters.habitat["0"]
+        wide, narrow = np.exp(-0.2 * x**2), 6.2 * np.exp(-8 * (x - 2.5) ** 2)
+        slope = (-0.4 * x * wide - 16 * (x - 2.5) * narrow) / (wide + narrow)
+        curvature = (0.4 * wide + 16 * narrow) / (wide + narrow)
+        return Value(*map(np.array, ([np.log(wide + narrow)], [[slope]], [[[curvature]]])))
+
+    found, (only,) = fit(plane(WIDE), surface, [0])
+    assert found.converged and only.estimate == pytest.approx(2.5, abs=0.03)

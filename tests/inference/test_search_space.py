@@ -10,7 +10,6 @@ from rovedist.errors import InputError
 from rovedist.inference.maximise import predicted_gain
 from rovedist.inference.reduced import reductions
 from rovedist.inference.search_space import search_space
-from rovedist.inference.space import Axis, Space
 from rovedist.model.parameters import Scales
 from rovedist.model.spec import Factor, ModelSpec, Term
 
@@ -113,13 +112,3 @@ def test_levels_get_axes_of_their_own_and_keep_the_order_of_the_memories(x):
         own = spec.parameters_at(point, {"sex": level})
         assert own.reference_decay == point.values()[f"reference_decay[sex={level}]"]
         SPEC.check(own)
-
-
-def test_a_step_along_the_ridge_of_two_memories_that_cancel_stays_on_it():
-    names = "baseline", "reference_learning", "working_learning"
-    space = Space(tuple(Axis(it, 0, "log", 1e-9, 1.0, 0.1, 1.0) for it in names), {}, "saturating")
-    x = np.log([1e-4, 1e-2, 0.999e-2])
-    gap = x[1] - x[2]
-    there = space.curved(x, np.array([-1.0, 0.0, gap]))
-    assert np.exp(there[1] - there[0]) * (there[1] - there[2]) == pytest.approx(100 * gap, rel=1e-3)
-    assert space.curved(x, np.array([0.0, 0.0, gap]))[2] == pytest.approx(x[1], abs=1e-12)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import Floats
 from rovedist.model.kernels.jit import part
 from rovedist.model.kernels.vector import LINE, Vector, aligned, load_tile
 
@@ -15,7 +14,7 @@ Radial = NDArray[Any]
 NO_RADIAL: Radial = np.empty((0, 0, 0), np.float32)
 
 
-def radial(quadrants: Sequence[Floats], precision: Any = np.float32) -> Radial:
+def radial(quadrants: Sequence[NDArray[Any]], precision: Any = np.float32) -> Radial:
     """A row has an odd number of cache lines, so that a tile's rows do not displace each other."""
     middle, per_line = len(quadrants[0]) - 1, LINE // np.dtype(precision).itemsize
     side = 2 * middle + 1
