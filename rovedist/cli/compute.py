@@ -27,7 +27,7 @@ _OPTIONS = (
     click.option("--tls-key", type=_FILE, help="Your private key, for --scheduler."),
 )
 _FIELDS = ("workers", "cluster", "scheduler", "tls_ca_file", "tls_cert", "tls_key")
-_PRELOAD = "rovedist.fitting.preload"
+_PRELOAD, _MEANWHILE = "rovedist.fitting.preload.likelihood", "rovedist.fitting.preload.terms"
 _ALSO_PRELOADED = {"simulate": ["rovedist.simulation.study_animals"]}
 """By command: the modules of its first tasks, if those are not evaluations."""
 
@@ -51,7 +51,7 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
         atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
         also = _ALSO_PRELOADED.get(str(click.get_current_context().command.name), [])
         with (
-            standing_by(compute, [_PRELOAD, *also]),
+            standing_by(compute, [_PRELOAD, *also], [_MEANWHILE, *also]),
             collecting(SELDOM),
         ):
             return command(*args, compute=compute, **options)

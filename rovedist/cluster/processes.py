@@ -52,10 +52,15 @@ def _usable_cores() -> int:
 
 
 class _Standby:
-    """Leaves the driver a core: those beyond `at_once` start when the first has its imports."""
+    """Leaves the driver a core: those beyond `at_once` start when the first has its imports.
 
-    def __init__(self, count: int, at_once: int, preload: Sequence[str]) -> None:
-        self._preload, self._lock = preload, threading.Lock()
+    If they are taken before that, they load what is for the `meanwhile`.
+    """
+
+    def __init__(
+        self, count: int, at_once: int, preload: Sequence[str], meanwhile: Sequence[str]
+    ) -> None:
+        self._preload, self._meanwhile, self._lock = preload, meanwhile, threading.Lock()
         self._processes = [start_process(subprocess.PIPE, preload)]
         self._processes += [start_process(subprocess.DEVNULL, preload) for _ in range(1, at_once)]
         self._later = min(count - at_once, at_once)
@@ -68,12 +73,16 @@ class _Standby:
         with output:
             output.read()
         with self._lock:
-            for _ in range(self._later):
-                self._processes.append(start_process(subprocess.DEVNULL, self._preload))
+            self._start_later(self._later, self._preload)
 
-    def take(self) -> list[Process]:
+    def _start_later(self, most: int, preload: Sequence[str]) -> None:
+        count, self._later = min(self._later, most), 0
+        self._processes += [start_process(subprocess.DEVNULL, preload) for _ in range(count)]
+
+    def take(self, wanted: int) -> list[Process]:
         with self._lock:
-            taken, self._processes, self._later = self._processes, [], 0
+            self._start_later(wanted - len(self._processes), self._meanwhile)
+            taken, self._processes = self._processes, []
         return taken
 
 
@@ -81,14 +90,16 @@ _standby: ContextVar[_Standby | None] = ContextVar("standby", default=None)
 
 
 @contextmanager
-def standing_by(compute: Compute, preload: Sequence[str]) -> Iterator[None]:
+def standing_by(
+    compute: Compute, preload: Sequence[str], meanwhile: Sequence[str] = ()
+) -> Iterator[None]:
     """Start workers for a command that may need them. Those that it has not taken are ended."""
     cores = _usable_cores()
     if cores == 1 or compute.cluster or compute.scheduler or compute.client:
         yield
         return
     count = min(compute.workers or min(cores, LOGIN_NODE_WORKERS), FIRST_PROCESSES)
-    token = _standby.set(_Standby(count, min(count, cores - 1), preload))
+    token = _standby.set(_Standby(count, min(count, cores - 1), preload, meanwhile))
     try:
         yield
     finally:
@@ -99,7 +110,7 @@ def standing_by(compute: Compute, preload: Sequence[str]) -> Iterator[None]:
 def take_standby(most: int) -> list[Process]:
     """Up to so many of the workers that stand by, which the caller must end. The rest end now."""
     standby = _standby.get()
-    processes = standby.take() if standby else []
+    processes = standby.take(most) if standby else []
     end_processes(processes[most:])
     return processes[:most]
 

@@ -7,14 +7,12 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit
-from rovedist.commands.publish import publish
+from rovedist.commands.publish import prepare_to_draw, publish
 from rovedist.errors import InputError
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
-from rovedist.report.figures import drawing
-from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.simulation import write_simulation
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.simulation.study_animals import simulate_animals
@@ -73,7 +71,7 @@ def simulate(
             check_unchanged(held.study, (), "fit again with the layer as it is now")
             with evaluator_for(held, "simulate", workers.pool(), progress) as evaluator:
                 models = _models(evaluator, progress)
-                ready = partial(workers.send_ahead, "figure", drawing.load, len(FIGURES))
+                ready = partial(prepare_to_draw, workers)
                 simulate_animals(held, models, runs, seed, evaluator.pool, progress, ready)
             found = simulation_of(held)
         assert found is not None

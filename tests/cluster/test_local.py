@@ -159,7 +159,7 @@ def workers_of_this_process():
 @pytest.mark.parametrize("taken", [0, 1, 2])
 def test_workers_that_stand_by_do_the_work_or_are_ended(run, monkeypatch, taken):
     monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with processes.standing_by(Compute(workers=2), ["rovedist.fitting.preload"]):
+    with processes.standing_by(Compute(workers=2), ["rovedist.fitting.preload.likelihood"]):
         early = wait_for(lambda: len(found := workers_of_this_process()) == 2 and found)
         if taken:
             with connect(Compute(workers=taken), run, print) as pool:
@@ -176,10 +176,14 @@ def test_no_task_is_sent_until_the_first_worker_has_its_kernels(run, tmp_path, m
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
     with (
-        processes.standing_by(Compute(workers=2), ["slow_kernels"]),
-        connect(Compute(workers=2), run, print),
+        processes.standing_by(
+            Compute(workers=2), ["slow_kernels"], ["rovedist.fitting.preload.terms"]
+        ),
+        connect(Compute(workers=2), run, print) as pool,
     ):
         assert (tmp_path / "loaded").exists()
+        early = workers_of_this_process()
+        assert set(results(pool, toys.meet, [(run, 2)] * 2)) == early
 
 
 def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
