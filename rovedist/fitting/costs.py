@@ -23,6 +23,8 @@ from rovedist.study.study import Study
 
 _WORKER_BYTES = 600 * 2**20
 """Python, the libraries, and the working arrays of a study like the paper's."""
+_WRITING = 0.02
+"""Seconds in which an animal's memory maps are written."""
 
 
 def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
@@ -52,6 +54,10 @@ def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
         area = (np.ptp(region.rows) + margin) * (np.ptp(region.cols) + margin)
         herds.get(label, Herd(0, {})).shared += factor * 6e-9 * float(area)
     return list(herds.values())
+
+
+def with_writing(herds: list[Herd]) -> list[Herd]:
+    return [Herd(it.shared, {a: own + _WRITING for a, own in it.animals.items()}) for it in herds]
 
 
 @dataclass(frozen=True)

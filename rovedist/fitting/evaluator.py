@@ -11,7 +11,7 @@ from rovedist.cluster.packing import Herd, pack, useful_cores
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import pool_for
 from rovedist.fitting import tasks
-from rovedist.fitting.costs import guess
+from rovedist.fitting.costs import guess, with_writing
 from rovedist.fitting.optimum import store_optimum
 from rovedist.inference.search import Found, Request, Search, Value, solve
 from rovedist.model.kernels.inputs import TOLERANCE
@@ -22,8 +22,6 @@ from rovedist.store.address import Address
 from rovedist.store.run import Run
 from rovedist.study.likelihood import likelihood_of
 
-WRITING = 0.02
-"""Seconds in which an animal's memory maps are written."""
 Piece = tuple[tuple[int, ...], tasks.Evaluated]
 """Some places among a point's animals, and their result."""
 
@@ -109,10 +107,8 @@ class Evaluator:
         if optimum.is_current(self.run):
             return
         herds = self._herds(Request(self.run.finished_fit().parameters, TOLERANCE, False, "memory"))
-        herds = [
-            Herd(it.shared, {a: own + WRITING for a, own in it.animals.items()}) for it in herds
-        ]
-        pieces = [places for task in pack([herds], self.pool.cores()) for _, places in task]
+        packed = pack([with_writing(herds)], self.pool.cores())
+        pieces = [places for task in packed for _, places in task]
         store_optimum(self.run, self.pool, pieces)
 
 

@@ -78,7 +78,8 @@ def fit_model(
     """Swarm, refine from its leaders and from `starts`, and save the fit.
 
     A reduced model has a start from the full fit, so a swarm of half as many generations guards
-    against that being a trap. Without memory the surface has no plateaus, and one start will do.
+    against that being a trap. Without memory the surface has no plateaus, and one start of the
+    model's own will do.
     """
     run, size = evaluator.run, evaluator.run.study.optimiser
     generations = size.generations if model == FULL else -(-size.generations // 2)

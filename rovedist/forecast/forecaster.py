@@ -28,11 +28,11 @@ from rovedist.forecast.summary import (
     site_summary,
     warnings_of,
 )
-from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
+from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
 from rovedist.inference.draws import draws
 from rovedist.inference.outcome import Fit
 from rovedist.model.conditions import Conditions
-from rovedist.model.grid import DAY, Block, Floats, Ints
+from rovedist.model.grid import DAY, Block, Blocks, Floats, Ints
 from rovedist.model.habitat import averaged, coefficients_of, terms_at
 from rovedist.model.parameters import Parameters
 from rovedist.model.states import chance_later, stay_of

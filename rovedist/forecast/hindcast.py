@@ -12,7 +12,7 @@ from rovedist.forecast.animals import own_population
 from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import distance_and_area, settled
 from rovedist.forecast.summary import RANGES
-from rovedist.forecast.utilisation import Blocks, Visits, thresholds, utilisation_of
+from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
 from rovedist.forecast.widening import widened_ranges, widened_releases
 from rovedist.inference.animal_draws import Draws
 from rovedist.inference.draws import plausible_draws
@@ -21,7 +21,7 @@ from rovedist.inference.maximise import maximise
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population, rough_population
 from rovedist.inference.space import Space
-from rovedist.model.grid import BLOCK, DAY, Floats, Ints, Track, blocks_of
+from rovedist.model.grid import BLOCK, DAY, Blocks, Floats, Ints, Track, blocks_of
 from rovedist.model.habitat import averaged
 from rovedist.model.parameters import Parameters, base_of
 from rovedist.progress import Progress

@@ -8,7 +8,7 @@ of the fixes: smoothing then neither blurs the preference for habitat nor spills
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -18,9 +18,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, Block, Floats, Ints, blocks_of
-
-Blocks = Mapping[Block, NDArray[np.float32]]
+from rovedist.model.grid import BLOCK, Block, Blocks, Floats, Ints, blocks_of
 
 WIDTH = 0.4
 """The Gaussian's standard deviation is WIDTH * distance from the start / replicates ** (1 / 6)."""

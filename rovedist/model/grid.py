@@ -1,5 +1,6 @@
 """The lattice of square cells, and the tracks on it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -27,6 +28,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Block = tuple[int, int]
 """(row // BLOCK, col // BLOCK) of the cells in a block."""
+Blocks = Mapping[Block, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)

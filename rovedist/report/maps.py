@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rovedist.cluster.pool import Pool
+from rovedist.model.grid import Blocks
 from rovedist.model.habitat import averaged, scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
-from rovedist.report.figures.view import Blocks
 from rovedist.report.geotiff import geotiff_of
 from rovedist.report.manifest import Files, Manifest, key_of
 from rovedist.store import optimum, track_memory

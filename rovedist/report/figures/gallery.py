@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from rovedist.inference.reduced import FULL
-from rovedist.model.grid import Ints
+from rovedist.model.grid import Blocks, Ints
 from rovedist.report.figures.drawing import Drawing
-from rovedist.report.figures.view import Blocks, backdrop_of
+from rovedist.report.figures.view import backdrop_of
 from rovedist.results.contents import Contents
 from rovedist.results.simulation import OBSERVED, cells_of
 from rovedist.store import optimum

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints
+from rovedist.model.grid import BLOCK, DAY, Blocks, Floats, Grid, Ints
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import COLOURS, WIDTH, label, new_figure, scale_bar
-from rovedist.report.figures.view import Blocks, Extent, View, compared_cells
+from rovedist.report.figures.view import Extent, View, compared_cells
 from rovedist.report.names import NAMES
 from rovedist.store.optimum import snapshot_times
 from rovedist.study.study import Study

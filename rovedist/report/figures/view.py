@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, Block, Floats, Ints
+from rovedist.model.grid import BLOCK, Blocks, Floats, Ints
 from rovedist.results.patterns import compared
 from rovedist.study.study import Study
 
-Blocks = Mapping[Block, NDArray[np.float32]]
 Extent = tuple[float, float, float, float]
 
 
