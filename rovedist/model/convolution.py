@@ -39,15 +39,18 @@ class Split(NamedTuple):
 
 PLAIN = Split(1, 0, 0)
 """A plain FFT, which is all that a field of doubles has."""
-SPLITS = Split(8, 16, 5), Split(4, 16, 7), Split(4, 32, 10), Split(2, 32, 10), PLAIN
+SPLITS = Split(4, 16, 7), Split(4, 32, 10), Split(2, 32, 10), PLAIN
 """From the cheapest to the most accurate."""
+COARSEST = Split(8, 16, 5)
+"""For derivatives alone: a kernel that ends between its nodes is off by twice the bound."""
 NEAR = max(split.near for split in SPLITS)
-ROUNDING = 4.0
-"""An FFT convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`."""
-REMAINDERS = {NODES: 1e-3, 20: 1.5}
+ROUNDING = 6.0
+"""An FFT convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`,
+unless the field were made to follow the signs of the rounding errors."""
+REMAINDERS = {NODES: 1e-3, 20: 1.8}
 """Interpolating to and from the nodes errs by less than the sum of the kernel's halved differences
 of these orders, times these factors. The first follows the splines' error in long waves, and the
-second that in short ones. The worst is a kernel that ends abruptly, at about 1.2."""
+second that in short ones. The worst is a kernel that ends abruptly, at about 1.5."""
 SINGLE = 1e-6
 """The rounding of a field in single precision and of sums over it, relative to the result."""
 

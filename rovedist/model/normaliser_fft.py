@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from rovedist.model.convolution import (
+    COARSEST,
     NEAR,
     PLAIN,
     SINGLE,
@@ -121,7 +122,8 @@ def _convolved(
     interpolation = cache(lambda split: kernel(split).error())
     allowed -= SINGLE * single
     convolve: Convolution | DirectSums
-    for split, precision in product(SPLITS, PRECISIONS) if single else [(PLAIN, np.float64)]:
+    splits = (COARSEST, *SPLITS) if columns else SPLITS
+    for split, precision in product(splits, PRECISIONS) if single else [(PLAIN, np.float64)]:
         direct = single and len(left) * 4 * weights.size < DIRECT * field.size / split.spacing**2
         if direct:
             convolve, error = DirectSums(quadrants, cells.take(left, axis=1)), beyond

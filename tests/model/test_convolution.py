@@ -4,13 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 
 from rovedist.model import normaliser_fft
-from rovedist.model.convolution import SINGLE, SPLITS, Convolution, DirectSums, SplitKernel
+from rovedist.model.convolution import (
+    COARSEST,
+    PLAIN,
+    SINGLE,
+    SPLITS,
+    Convolution,
+    DirectSums,
+    SplitKernel,
+)
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from tests.worlds import TYPICAL, world
@@ -29,11 +37,12 @@ def whole(quadrant):
 
 
 @settings(max_examples=60)
+@example(30.0, 20.0, 23, SPLITS[0], 2)
 @given(
     st.floats(1, 3000),
     st.sampled_from([0.1, 0.6, 1.0, 2.0, 5.0, 20.0]),
     st.integers(3, 150),
-    st.sampled_from(SPLITS),
+    st.sampled_from(SPLITS[:-1]),
     st.integers(0, 63),
 )
 def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split, phase):
@@ -57,6 +66,17 @@ def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split,
         )
 
 
+@given(st.floats(1, 3000), st.sampled_from([0.1, 1.0, 5.0]), st.integers(3, 150), st.integers(0, 8))
+def test_a_plain_fft_rounds_within_its_bound(scale, shape, reach, patches):
+    quadrant, noise = quadrant_of(scale, shape, reach), np.random.default_rng(reach).normal
+    kernel = SplitKernel(quadrant, PLAIN)
+    field = (gaussian_filter(noise(size=(SIDE, SIDE)), patches) > 0).astype(np.float32)
+    cells = np.indices(field.shape).reshape(2, -1)
+    found = Convolution([kernel], field.shape, np.float32, cells)(field)[0]
+    exact = fftconvolve(field.astype(float), whole(quadrant), "same").ravel()
+    assert (np.abs(found - exact) <= kernel.rounding(np.float32) + SINGLE * exact).all()
+
+
 @pytest.mark.parametrize("reach", [5, 70, 300])
 def test_direct_sums_stop_at_the_edges_of_the_field(reach):
     rng, quadrant = np.random.default_rng(1), quadrant_of(60, 1.2, reach)
@@ -68,7 +88,7 @@ def test_direct_sums_stop_at_the_edges_of_the_field(reach):
     np.testing.assert_allclose(DirectSums([quadrant], cells)(field)[0], exact, rtol=1e-6)
 
 
-@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("split", [COARSEST, *SPLITS])
 def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(split, monkeypatch):
     land = world(3, size=260, length=150, animals=1, max_step=2600.0, stride=25)
     land.layers[0] = np.where(
@@ -78,6 +98,7 @@ def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(split, mon
     tolerance = {8: 0.2, 4: 3e-3 if split.near == 16 else 2e-5}.get(split.spacing, 1e-5)
     monkeypatch.setattr(normaliser_fft, "DIRECT", 0)
     monkeypatch.setattr(normaliser_fft, "SPLITS", [split])
+    monkeypatch.setattr(normaliser_fft, "COARSEST", split)
     monkeypatch.setattr(
         normaliser_fft, "Convolution", lambda *it: used.append(it[0][0].spacing) or Convolution(*it)
     )
