@@ -49,8 +49,8 @@ _SAVE_EVERY = 2.0
 def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Iterator[Pool]:
     """Start or reach the workers for the run in `folder`, which the caller has locked.
 
-    It does not wait for them; the first `map` does. A signal to stop comes out of `map` as
-    `Stopped`. `say` is also called from another thread.
+    It waits only for a local worker's kernels; the first `map` waits for the rest. A signal to
+    stop comes out of either as `Stopped`. `say` is also called from another thread.
     """
     folder = folder.resolve()
     home = folder / "cluster"
@@ -117,7 +117,7 @@ class _Driver:
         scheduler = client.cluster.scheduler
         processes = LocalProcesses(scheduler.address, security, logs, self.private, standby)
         pool = self._launch(processes, count, client, least_cores=first)
-        wait_for_kernels()
+        wait_for_kernels(self.stop_signal.check)
         return pool
 
     def start_jobs(self, path: Path) -> DaskPool:

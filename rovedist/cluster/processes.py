@@ -8,7 +8,8 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import IO
@@ -115,7 +116,12 @@ def take_standby(most: int) -> list[Process]:
     return processes[:most]
 
 
-def wait_for_kernels() -> None:
-    """Until the first worker has them. Any other that got a task would compile them again."""
-    if standby := _standby.get():
-        standby.loading.join(LOADING)
+def wait_for_kernels(check: Callable[[], None]) -> None:
+    """Until the first worker has them, or `check` raises.
+
+    A later worker that got a task would compile them again, on the core that the driver needs.
+    """
+    standby, deadline = _standby.get(), time.monotonic() + LOADING
+    while standby and standby.loading.is_alive() and time.monotonic() < deadline:
+        check()
+        standby.loading.join(0.1)

@@ -16,8 +16,10 @@ Z95 = 1.959964
 DROP = Z95**2 / 2
 BETTER = 0.1
 """A profile that rises this far above the optimum has found a better one."""
-LOOKS = 14
+LOOKS = 20
 CLIMB = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
+CLOSELY = replace(CLIMB, enough=0.004, rounds=6)
+"""For a point that seems cornered, as one that is short of the ridge can."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,7 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
-    sound, stopping = False, _Stopping(**asdict(CLIMB), top=optimum.loglik)
+    sound, doubted, stopping = False, 0.0, _Stopping(**asdict(CLIMB), top=optimum.loglik)
     last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
     for _ in range(LOOKS):
         # Start from the inside, so that the others stay on the ridge that leads to the optimum.
@@ -100,6 +102,8 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         if not stopping.is_reached(found):  # the ridge may have led into a corner
             afresh = yield from maximise(pinned, optimum.x, stopping)
             found = max(found, afresh, key=lambda reached: reached.loglik)
+        if abs(optimum.loglik - DROP - found.loglik) < 1 and _cornered(space, pinned, found, index):
+            found = yield from maximise(pinned, found.x, CLOSELY)
         highest = found
         floor = inner_optimum.loglik + inner_optimum.predicted_gain + BETTER
         if floor < found.loglik <= optimum.loglik + BETTER:
@@ -126,10 +130,14 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
             return Limit(origin + side * slack, at_bound=True, furthest=found.x)
         else:
             inner, inner_z, inner_optimum = distance, z, found
-        if outer is None:
+        if outer and outer[0] != doubted and z + 4 * max(slope, 0) * (outer[0] - inner) < Z95:
+            # The profile does not lead there, so that search may have stopped short: try from here.
+            distance = doubted = outer[0]
+            outer = None
+        elif outer is None:
             wanted = (Z95 - z) / slope if slope > 0 else math.inf
             distance = min(distance + min(1.05 * wanted, 2 * distance), slack)
-        elif outer[0] - inner < (0.03 * outer[0] if sound else 0.5):
+        elif outer[0] - inner < (0.03 * outer[0] if sound else min(0.2 * outer[0], 0.5)):
             break
         else:
             share = (Z95 - inner_z) / (outer[1] - inner_z)

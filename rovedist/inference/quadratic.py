@@ -11,7 +11,7 @@ FLAT = 1e-7
 def _along(constraints: Floats) -> Floats:
     """Columns that span the directions along all these constraints.
 
-    Constraints have entries of 0, 1 and -1, so elimination is exact. A rotated basis would mix
+    Elimination touches only the coordinates that a constraint has. A rotated basis would mix
     curvatures that can lie forty orders of magnitude apart.
     """
     free = np.eye(constraints.shape[1])

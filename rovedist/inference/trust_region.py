@@ -14,6 +14,7 @@ import numpy as np
 from rovedist.inference.quadratic import best_step
 from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
+from rovedist.model.parameters import ordered_pairs
 
 MOST_GROWTH = 5.0
 
@@ -23,6 +24,14 @@ class Reached(NamedTuple):
 
     x: Floats
     jacobian: Floats
+
+
+def _fixed_likeness(space: Space, x: Floats) -> float:
+    """The product of smaller over larger, in the pairs that have a fixed value."""
+    values = {axis.name: axis.value(at) for axis, at in zip(space.axes, x, strict=True)}
+    values |= space.fixed
+    pairs = (pair for pair in ordered_pairs(values) if space.fixed.keys() & pair)
+    return math.prod(values[a] / values[b] for a, b in pairs if values[a] < values[b])
 
 
 class TrustRegion:
@@ -41,7 +50,8 @@ class TrustRegion:
             # Steps are straight where the gaps are wide, or too narrow for memory to matter.
             p, total = space.parameters(x), self._gaps.sum()
             negligible = min(p.each("baseline")) / max(p.each("reference_learning"))
-            self.growth = self._widening.sum(axis=0) * math.exp(-total) / (total + negligible)
+            likeness = math.exp(-total) * _fixed_likeness(space, x)
+            self.growth = self._widening.sum(axis=0) * likeness / (total + negligible)
             self._constraints[pairs] += np.outer(self._gaps, self.growth)
         self.metric = np.eye(len(x)) + np.outer(self.growth, self.growth)
 

@@ -186,6 +186,25 @@ def test_no_task_is_sent_until_the_first_worker_has_its_kernels(run, tmp_path, m
         assert set(results(pool, toys.meet, [(run, 2)] * 2)) == early
 
 
+def test_a_signal_ends_the_wait_for_kernels(run, tmp_path, monkeypatch):
+    (tmp_path / "endless_kernels.py").write_text("import time\ntime.sleep(600)")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
+
+    def interrupted(check):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        processes.wait_for_kernels(check)
+
+    monkeypatch.setattr("rovedist.cluster.connect.wait_for_kernels", interrupted)
+    with (
+        pytest.raises(Stopped),
+        processes.standing_by(Compute(workers=1), ["endless_kernels"]),
+        connect(Compute(workers=1), run, print),
+    ):
+        pytest.fail("The wait went on.")
+    assert not workers_of_this_process()
+
+
 def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
     monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
     with (

@@ -186,3 +186,21 @@ def test_a_profile_that_rises_again_climbs_the_summit_that_it_has_stepped_over()
 
     found, (only,) = fit(plane(WIDE), surface, [0])
     assert found.converged and only.estimate == pytest.approx(2.5, abs=0.03)
+
+
+def test_a_limit_is_not_taken_from_a_search_that_stopped_in_a_hollow():
+    """A long step leaves the bent ridge for a hollow beside it, which lies below the limit."""
+
+    def surface(request):
+        x, y = request.parameters.habitat.values()
+        off = np.array([y - x**2, y])
+        weights = np.exp(-50 * off**2 - [0, 4 + 10 * np.exp(-9 * x**2)])
+        shares = weights / weights.sum() if weights.any() else np.eye(2)[np.abs(off).argmin()]
+        slopes = np.array([[-2 * x, 1], [0, 1]])
+        gradient = -100 * (shares * off) @ slopes + [shares[1] * 180 * x * np.exp(-9 * x**2) - x, 0]
+        information = 100 * (slopes.T * shares) @ slopes + np.diag([1, 0])
+        loglik = np.log(weights.sum() + 1e-300) - x**2 / 2
+        return Value(*map(np.array, ([loglik], [gradient], [information])))
+
+    _, (first, _) = fit(plane(WIDE, WIDE), surface, [0, 0])
+    assert (first.lower, first.upper) == pytest.approx((-1.96, 1.96), abs=0.1)

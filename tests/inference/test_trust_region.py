@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,6 +36,12 @@ def test_one_gap_can_close_but_not_all_at_once(pull):
 def test_steps_are_straight_where_the_memories_differ():
     x, step = np.log([1e-3, 1e-1, 1e-3, 1e-3, 1e-1]), np.array([0.5, -0.5, 0.5, 0, -0.3])
     assert TrustRegion(SPACE, x).after(step).x == pytest.approx(x + step, abs=1e-4)
+
+
+def test_steps_are_straight_where_a_fixed_value_sets_the_memories_apart():
+    space = replace(SPACE, fixed=FIXED | {"reference_decay": 0.0})
+    step = np.array([0.0, 0.0, *gaps(CANCELLING) * [1, 0], -gaps(CANCELLING)[1]])
+    assert gaps(TrustRegion(space, CANCELLING).after(step).x) == pytest.approx([0, 0], abs=1e-12)
 
 
 @given(st.integers(0, 9999), st.sampled_from([None, 1, 2]))
