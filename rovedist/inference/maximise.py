@@ -20,7 +20,7 @@ from rovedist.model.parameters import base_of
 
 SECANTS = 6
 FAR, BEND = 30.0, 0.1
-"""After such a gain, or such growth of the gaps between the memories, the secants are stale."""
+"""Secants are stale after such a gain, such growth of the memories' gaps, or a correction."""
 WIDEST = 4.0
 CORRECTIONS, SHORT = 2, 0.3
 """A step that has slid off a ridge may climb back so often, by this share of its length."""
@@ -120,7 +120,7 @@ def maximise(
         region = TrustRegion(space, x)
         step = region.best_step(gradient, curvature, radius)
         length, expected = region.length(step), gain(gradient, curvature, step)
-        forget = expected > FAR or abs(region.growth @ step) > BEND
+        stale = expected > FAR or abs(region.growth @ step) > BEND
         trial, jacobian = region.after(step)
         new_loglik, new_gradient, new_information = yield from look(trial)
         for _ in range(CORRECTIONS):
@@ -131,6 +131,7 @@ def maximise(
             if gain(new_gradient, new_information, back) < lacking:
                 break
             trial, further = there.after(back)
+            stale = True
             step, jacobian = step + np.linalg.lstsq(jacobian, back)[0], further @ jacobian
             new_loglik, new_gradient, new_information = yield from look(trial)
         gained, ahead = new_loglik - loglik, new_gradient @ jacobian
@@ -142,7 +143,7 @@ def maximise(
             radius = length / 2.5
         elif gained > 0.6 * expected:
             radius = min(max(radius, 2.5 * length), WIDEST)
-        if forget:
+        if stale:
             secants = []
         elif gained > -max(expected, 1.0):
             secants = [*secants, (step, gradient - ahead)][-SECANTS:]
