@@ -37,7 +37,13 @@ class StandIns:
     noun, advice, longest_pause, cores = "stand-in", "", 1.0, 1
 
     def __init__(
-        self, recording: Recording, delay: float, address: str, keys: Security, logs: Path, _: Path
+        self,
+        recording: Recording,
+        delay: float,
+        address: str,
+        keys: Security,
+        logs: Path,
+        *_: object,
     ) -> None:
         self.logs = logs
         self._process = subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE)
