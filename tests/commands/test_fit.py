@@ -24,10 +24,10 @@ def result(folder):
 
 
 class Failing(InProcess):
-    """Packs for many cores, notes the kind of each batch, and fails on the nth of one kind."""
+    """Packs for many cores, notes the batches sent and done, and fails on the nth of one kind."""
 
     def __init__(self, label=None, nth=0):
-        self.label, self.nth, self.seen = label, nth, []
+        self.label, self.nth, self.seen, self.done = label, nth, [], []
 
     def cores(self):
         return 50
@@ -36,7 +36,11 @@ class Failing(InProcess):
         self.seen.append(label)
         if label == self.label and self.seen.count(label) == self.nth:
             raise InterruptedError
-        return super().map(label, function, jobs)
+        return self._noted(label, super().map(label, function, jobs))
+
+    def _noted(self, label, results):
+        yield from results
+        self.done.append(label)
 
 
 def test_the_estimates_are_a_params_file_with_the_fits_likelihood(small_study, small_run):
@@ -77,7 +81,8 @@ def test_every_stage_resumes_without_repeating_work(small_study, small_run, tmp_
     pools.append(Failing())
     fit(small_study, tmp_path / "run", compute=pools[-1])
     assert result(tmp_path / "run") == result(tmp_path / "whole") == result(small_run)
-    assert sum(len(pool.seen) for pool in pools) == len(unbroken.seen) + 4
+    assert {"likelihood", "memory-test", "memory"} <= set(unbroken.done)
+    assert [label for pool in pools for label in pool.done] == unbroken.done
 
 
 def test_a_finished_fit_starts_no_work(small_study, small_run, tmp_path):
