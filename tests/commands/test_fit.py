@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -81,6 +82,9 @@ def test_every_stage_resumes_without_repeating_work(small_study, small_run, tmp_
     pools.append(Failing())
     fit(small_study, tmp_path / "run", compute=pools[-1])
     assert result(tmp_path / "run") == result(tmp_path / "whole") == result(small_run)
+    # Each stop sends its own batch again, and the last also the test of memory that is beside it.
+    again = Counter(label for pool in pools for label in pool.seen) - Counter(unbroken.seen)
+    assert again == Counter([*(pool.label for pool in pools[:-1]), "memory-test"])
     assert {"likelihood", "memory-test", "memory"} <= set(unbroken.done)
     assert [label for pool in pools for label in pool.done] == unbroken.done
 
