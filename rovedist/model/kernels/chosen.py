@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import BASELINE, REFERENCE, TERMS, WORKING, KernelInputs
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.memory import UNKNOWN, Memory, TileHabitat, cell_of, fade, tile_at
 from rovedist.model.kernels.vector import peek
 
 
-@by_reference
 class Animal(NamedTuple):
     """Its memory maps, the `inputs` that they are made with, and its rows and columns."""
 
@@ -21,7 +19,6 @@ class Animal(NamedTuple):
     track: Ints
 
 
-@by_reference
 class StepValues(NamedTuple):
     """Steps' log-likelihoods, and their (parameter, step) derivatives if those are wanted."""
 
@@ -29,7 +26,7 @@ class StepValues(NamedTuple):
     scores: Floats
 
 
-@part
+@inline_kernel
 def recall_chosen(animal: Animal, tile: int, time: int, out: StepValues, index: int) -> None:
     """Add the memory of the step's last cell, which is in this tile, to the zeros in `out`."""
     (inputs, tile_habitat, memories, track), (logs, scores) = animal, out
@@ -47,7 +44,7 @@ def recall_chosen(animal: Animal, tile: int, time: int, out: StepValues, index: 
                 scores[(REFERENCE, WORKING)[which] + trait, index] = scale * change
 
 
-@part
+@inline_kernel
 def weigh_chosen(
     maps: HabitatBlocks, animal: Animal, time: int, out: StepValues, index: int
 ) -> tuple[float, float]:

@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 from rovedist.model.grid import MISSING, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.habitat import term_at
 from rovedist.model.kernels.inputs import TERMS, KernelInputs
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.learning import learn
 from rovedist.model.kernels.memory import tile_at
 from rovedist.model.kernels.step_sums import Scratch, normaliser
@@ -23,7 +22,6 @@ class State(NamedTuple):
     persistence: float
 
 
-@by_reference
 class Scoring(NamedTuple):
     """`rows` is (state, time): the place in `out` for each step, or -1.
 
@@ -36,7 +34,7 @@ class Scoring(NamedTuple):
     out: StepValues
 
 
-@part
+@inline_kernel
 def _score(
     field: Field, animal: Animal, time: int, scoring: Scoring, index: int, single: bool
 ) -> None:
@@ -63,7 +61,7 @@ def _score(
             scores[row, index] *= field.multipliers[time, row - TERMS]
 
 
-@part
+@inline_kernel
 def _follow(
     field: Field, animal: Animal, span: tuple[int, int], scoring: Scoring, single: bool
 ) -> None:

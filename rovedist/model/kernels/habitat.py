@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.vector import (
     LANES,
     Vector,
@@ -25,7 +24,6 @@ from rovedist.model.spec import ModelSpec, Term
 NO_BAND, DATED = TO_CENTRE - 1, TO_CENTRE - 2
 
 
-@by_reference
 class HabitatBlocks(NamedTuple):
     """Block (i, j) is `values[slots[i - top, j - left]]`; a slot of -1 means no data."""
 
@@ -35,7 +33,6 @@ class HabitatBlocks(NamedTuple):
     values: NDArray[np.float32]
 
 
-@by_reference
 class Habitat(NamedTuple):
     """The score of a cell is the sum of `coefficients` times terms.
 
@@ -98,7 +95,7 @@ def terms_of(spec: ModelSpec, parameters: Parameters) -> dict[str, Term]:
     return terms | {row.name: Term(row.name, *row.term) for row in own if row.term}
 
 
-@part
+@inline_kernel
 def look_up(table: NDArray[np.int32], i: int, j: int) -> int:
     """`table[i, j]`, or -1 outside it."""
     if 0 <= i < table.shape[0] and 0 <= j < table.shape[1]:
@@ -106,12 +103,12 @@ def look_up(table: NDArray[np.int32], i: int, j: int) -> int:
     return -1
 
 
-@part
+@inline_kernel
 def slot_of(maps: HabitatBlocks, row: int, col: int) -> int:
     return look_up(maps.slots, row // BLOCK - maps.top, col // BLOCK - maps.left)
 
 
-@part
+@inline_kernel
 def block_term(
     maps: HabitatBlocks,
     dated: HabitatBlocks | None,
@@ -136,12 +133,12 @@ def block_term(
     )
 
 
-@part
+@inline_kernel
 def no_term(maps: HabitatBlocks, habitat: Habitat) -> BlockTerm:
     return BlockTerm((0, NO_BAND), (maps.values[0, 0], maps.values[0, 0]), 1, 0.0, habitat.centre)
 
 
-@part
+@inline_kernel
 def term_along(term: BlockTerm, row: int, col: int, like: Vector) -> Vector:
     """In as many cells of a row as `like` has, from a column that is divisible by their number."""
     if term.bands[0] == TO_CENTRE:
@@ -157,7 +154,7 @@ def term_along(term: BlockTerm, row: int, col: int, like: Vector) -> Vector:
     return known(result, term.fill)
 
 
-@part
+@inline_kernel
 def term_run(
     maps: HabitatBlocks, habitat: Habitat, term: int, slot: int, row: int, col: int
 ) -> Vector:
@@ -165,7 +162,7 @@ def term_run(
     return term_along(block_term(maps, None, habitat, term, (slot, row, col)), row, col, splat(0.0))
 
 
-@part
+@inline_kernel
 def without_terms(
     maps: HabitatBlocks, habitat: Habitat, at: tuple[int, int, int], like: Vector
 ) -> Vector:
@@ -175,7 +172,7 @@ def without_terms(
     return known(0.0 * first, habitat.outside)
 
 
-@part
+@inline_kernel
 def score_along(maps: HabitatBlocks, habitat: Habitat, row: int, col: int, like: Vector) -> Vector:
     """The score of those cells. `like` holds zeros."""
     at = slot_of(maps, row, col), row, col
@@ -188,7 +185,7 @@ def score_along(maps: HabitatBlocks, habitat: Habitat, row: int, col: int, like:
     return score
 
 
-@part
+@inline_kernel
 def term_at(
     maps: HabitatBlocks,
     dated: HabitatBlocks | None,
@@ -202,7 +199,7 @@ def term_at(
     return lane(term_along(own, row, col // LANES * LANES, splat(0.0)), col % LANES)
 
 
-@part
+@inline_kernel
 def score_at(maps: HabitatBlocks, habitat: Habitat, row: int, col: int) -> float:
     return lane(score_along(maps, habitat, row, col // LANES * LANES, splat(0.0)), col % LANES)
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import Habitat, terms_of
 from rovedist.model.kernels.memory import LearningRule, rule
 from rovedist.model.kernels.movement import Movement, movement
@@ -32,7 +31,6 @@ def kernel_names(spec: ModelSpec, parameters: Parameters) -> list[str]:
     return [*_CORE, *terms_of(spec, parameters), *["persistence"] * spec.turning]
 
 
-@by_reference
 class KernelInputs(NamedTuple):
     movement: Movement
     habitat: Habitat

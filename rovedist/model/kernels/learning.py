@@ -23,7 +23,7 @@ from rovedist.model.kernels.habitat import (
     without_terms,
 )
 from rovedist.model.kernels.inputs import KernelInputs
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.memory import (
     ACROSS,
     HIGHEST,
@@ -55,7 +55,7 @@ from rovedist.model.kernels.vector import (
 )
 
 
-@part
+@inline_kernel
 def score_tile(
     maps: HabitatBlocks, habitat: Habitat, tile_habitat: TileHabitat, tile: int, top: int, left: int
 ) -> None:
@@ -80,7 +80,7 @@ def score_tile(
     tile_habitat.ready[tile] = True
 
 
-@part
+@inline_kernel
 def open_tile(memory: Memory, tile: int, time: int) -> None:
     """Start a tile's memory at 0."""
     memory.counts[tile // TILES] += 1
@@ -91,7 +91,7 @@ def open_tile(memory: Memory, tile: int, time: int) -> None:
         store(memory.planes, (tile, plane, 0), blank(memory.planes))
 
 
-@part
+@inline_kernel
 def record_mass(memory: Memory, rule: LearningRule, tile: int, time: int) -> None:
     """After a tile has changed, at `time` or before."""
     page, values = tile // TILES, load_flat(memory.values, (tile, 0), blank(memory.values))
@@ -107,13 +107,13 @@ def record_mass(memory: Memory, rule: LearningRule, tile: int, time: int) -> Non
     memory.loads[page, tile % TILES // ACROSS, tile % ACROSS] = left * mass
 
 
-@part
+@inline_kernel
 def gain_at(rule: LearningRule, offset: tuple[int, int], like: Vector) -> Vector:
     """For a tile that starts `offset` from the fix."""
     return tile_of(rule.gains, 0, index_of(rule.gains, offset), like)
 
 
-@part
+@inline_kernel
 def learnt(
     rule: LearningRule, stored: Vector, gain: Vector, quality: Vector, left: float
 ) -> Vector:
@@ -121,7 +121,7 @@ def learnt(
     return stored * (left * (1.0 - rule.decay) + (left * rule.relief) * gain) + gain * quality
 
 
-@part
+@inline_kernel
 def learnt_derivatives(
     rule: LearningRule,
     offset: tuple[int, int],
@@ -141,7 +141,7 @@ def learnt_derivatives(
     )
 
 
-@part
+@inline_kernel
 def load_derivatives(planes: NDArray[Any], slot: int) -> tuple[Vector, Vector, Vector]:
     like = blank(planes)
     return (
@@ -151,7 +151,7 @@ def load_derivatives(planes: NDArray[Any], slot: int) -> tuple[Vector, Vector, V
     )
 
 
-@part
+@inline_kernel
 def store_derivatives(
     planes: NDArray[Any], slot: int, found: tuple[Vector, Vector, Vector]
 ) -> None:
@@ -160,7 +160,7 @@ def store_derivatives(
     store(planes, (slot, 3, 0), found[2])
 
 
-@part
+@inline_kernel
 def _learn_tile(
     tile_habitat: TileHabitat,
     memory: Memory,
@@ -187,7 +187,7 @@ def _learn_tile(
     record_mass(memory, rule, tile, time)
 
 
-@part
+@inline_kernel
 def learn(
     maps: HabitatBlocks,
     habitat: Habitat,

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, ROUNDING, Floats
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks, look_up
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.movement import distances
 from rovedist.model.kernels.radial import NO_RADIAL, Radial, radial
 from rovedist.model.kernels.vector import LANES, peek
@@ -36,7 +35,6 @@ UNKNOWN = -(2**30)
 """The stamp of a tile that has learnt nothing yet."""
 
 
-@by_reference
 class LearningRule(NamedTuple):
     """How one memory learns and fades; absent if `learning` is 0.
 
@@ -59,7 +57,6 @@ class LearningRule(NamedTuple):
     limits: Floats
 
 
-@by_reference
 class TileHabitat(NamedTuple):
     """The habitat under the maps, filled in tile by tile as the animal comes near.
 
@@ -76,7 +73,6 @@ class TileHabitat(NamedTuple):
     terms: NDArray[np.float32]
 
 
-@by_reference
 class Memory(NamedTuple):
     """One memory map. `values[tile]` was quality times memory at time `stamps[tile]`.
 
@@ -142,38 +138,38 @@ def rule(
     return LearningRule(*rates, relief, radius, gains, single, fades, limits)
 
 
-@part
+@inline_kernel
 def gap(offset: int) -> int:
     """Cells from a fix to the nearest row (or column) of a tile that starts `offset` from it."""
     return max(offset, 1 - TILE - offset, 0)
 
 
-@part
+@inline_kernel
 def tile_at(maps: HabitatBlocks, tile_habitat: TileHabitat, row: int, col: int) -> int:
     """The tile that holds a cell, or -1 if its block has no page."""
     page = look_up(tile_habitat.pages, row // BLOCK - maps.top, col // BLOCK - maps.left)
     return page * TILES + row % BLOCK // TILE * ACROSS + col % BLOCK // TILE if page >= 0 else -1
 
 
-@part
+@inline_kernel
 def cell_of(row: int, col: int) -> int:
     """A cell's place in its tile."""
     return row % TILE * TILE + col % TILE
 
 
-@part
+@inline_kernel
 def fade_over(rule: LearningRule, age: int) -> tuple[float, float]:
     """What is left of memory at this age, and its derivative by decay."""
     return peek(rule.fades, (age,)), -age * peek(rule.fades, (max(age - 1, 0),))
 
 
-@part
+@inline_kernel
 def fade(memory: Memory, rule: LearningRule, tile: int, time: int) -> tuple[float, float]:
     """`fade_over` the age at `time` of a tile's stored values."""
     return fade_over(rule, time - peek(memory.stamps, (tile,)))
 
 
-@part
+@inline_kernel
 def recall(
     tile_habitat: TileHabitat,
     memory: Memory,

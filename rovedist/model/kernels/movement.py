@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, ROUNDING, Floats, Ints, reach_of
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.jit import kernel
 from rovedist.model.kernels.radial import NO_RADIAL, Radial, radial
 from rovedist.model.kernels.vector import LANES, exp, load, store
@@ -18,7 +17,6 @@ TINY = 1e-37
 """About the least number in single precision that is not a slow subnormal."""
 
 
-@by_reference
 class Movement(NamedTuple):
     """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
 

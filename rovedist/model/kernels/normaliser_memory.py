@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import MISSING, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal, StepValues, recall_chosen, weigh_chosen
 from rovedist.model.kernels.direct_sum import HabitatSums
 from rovedist.model.kernels.habitat import HabitatBlocks
@@ -25,7 +24,7 @@ from rovedist.model.kernels.inputs import (
     SKIPPING_SHARE,
     TERMS,
 )
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.learning import record_mass
 from rovedist.model.kernels.memory import HIGHEST, SEGMENT, TILE
 from rovedist.model.kernels.radial import index_of
@@ -58,7 +57,6 @@ RUN = 128
 """Tiles after which the masses go on in double precision."""
 
 
-@by_reference
 class Scoring(NamedTuple):
     """`rows` has each time's place in `habitat` and in `out`, or -1. `out` starts at 0."""
 
@@ -68,7 +66,7 @@ class Scoring(NamedTuple):
     segment: Segment
 
 
-@part
+@inline_kernel
 def _begin(
     animal: Animal, start: int, stop: int, scoring: Scoring, double: bool | None
 ) -> tuple[Times, tuple[int, int, int, int]]:
@@ -96,7 +94,7 @@ def _begin(
     return times, (top, bottom, left, right)
 
 
-@part
+@inline_kernel
 def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) -> float:
     """Total the masses so far. Returns a weight that each tile may lose; negative for none."""
     least, inputs = np.inf, animal.inputs
@@ -115,7 +113,7 @@ def _negligible(animal: Animal, segment: Segment, times: Times, visited: int) ->
     return inputs.tolerance * least / max(tiles, 1)
 
 
-@part
+@inline_kernel
 def _follow_tile(animal: Animal, place: Place, start: int, scoring: Scoring) -> tuple[float, bool]:
     """Make its history, and recall the cells in it that steps end in.
 
@@ -142,7 +140,7 @@ def _follow_tile(animal: Animal, place: Place, start: int, scoring: Scoring) -> 
     return held, repels
 
 
-@part
+@inline_kernel
 def _score(
     maps: HabitatBlocks, animal: Animal, start: int, at: int, scoring: Scoring, double: bool | None
 ) -> None:
@@ -169,7 +167,7 @@ def _score(
             scores[i, index] -= unit * change
 
 
-@part
+@inline_kernel
 def _follow(
     maps: HabitatBlocks,
     animal: Animal,

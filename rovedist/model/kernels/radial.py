@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.vector import LINE, Vector, aligned, load_tile
 
 Radial = NDArray[Any]
@@ -25,18 +25,18 @@ def radial(quadrants: Sequence[NDArray[Any]], precision: Any = np.float32) -> Ra
     return tables
 
 
-@part
+@inline_kernel
 def shift_of(tables: Radial, offset: tuple[int, int]) -> int:
     """What a move by so many rows and columns adds to an index."""
     return offset[0] * tables.shape[2] + offset[1]
 
 
-@part
+@inline_kernel
 def index_of(tables: Radial, offset: tuple[int, int]) -> int:
     """Of the tile that starts so far from the middle."""
     return shift_of(tables, offset) + tables.shape[1] // 2 * (tables.shape[2] + 1)
 
 
-@part
+@inline_kernel
 def tile_of(tables: Radial, table: int, index: int, like: Vector) -> Vector:
     return load_tile(tables, (table, 0, index), like)

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import MISSING, Floats
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_at, term_at
 from rovedist.model.kernels.inputs import KernelInputs
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.memory import (
     HIGHEST,
     TILE,
@@ -54,7 +53,6 @@ class Offsets(NamedTuple):
         return cls(np.cumsum(both_sides), -movement.highest_outside()[1:], beyond)
 
 
-@by_reference
 class Changing(NamedTuple):
     """The habitat terms that change with time: their (time, term) `coefficients`, and the most that
     they add to a score at each time."""
@@ -81,7 +79,7 @@ class Situation(NamedTuple):
     persistence: float
 
 
-@part
+@inline_kernel
 def _own_part(now: Situation, row: int, col: int) -> float:
     """What this step adds to the log weight of a cell with data, less the most that it can."""
     dated, habitat, coefficients, ceilings = now.changing
@@ -91,7 +89,7 @@ def _own_part(now: Situation, row: int, col: int) -> float:
     return log - ceilings[now.time]
 
 
-@part
+@inline_kernel
 def _first_above(running: Floats, count: int, value: float) -> int:
     low, high = 0, count - 1
     while low < high:
@@ -103,7 +101,7 @@ def _first_above(running: Floats, count: int, value: float) -> int:
     return low
 
 
-@part
+@inline_kernel
 def _memories_at(now: Situation, row: int, col: int) -> tuple[float, float]:
     tile = tile_at(now.maps, now.tile_habitat, row, col)
     reference = recall(
@@ -114,7 +112,7 @@ def _memories_at(now: Situation, row: int, col: int) -> tuple[float, float]:
     )
 
 
-@part
+@inline_kernel
 def _try_anywhere(now: Situation, offsets: Offsets, rng: np.random.Generator) -> tuple[int, int]:
     movement, running = now.inputs.movement, offsets.running
     index = _first_above(running, len(running), rng.random() * running[-1])
@@ -124,7 +122,7 @@ def _try_anywhere(now: Situation, offsets: Offsets, rng: np.random.Generator) ->
     return (row, col) if rng.random() < chance else (MISSING, MISSING)
 
 
-@part
+@inline_kernel
 def _try_tile(
     now: Situation, offsets: Offsets, listed: TileList, index: int, rng: np.random.Generator
 ) -> tuple[int, int]:
@@ -145,7 +143,7 @@ def _try_tile(
     return MISSING, MISSING
 
 
-@part
+@inline_kernel
 def _enumerate(now: Situation, radius: int, rng: np.random.Generator) -> tuple[int, int]:
     """One pass in logarithms: each cell takes over with its share of the weight so far."""
     movement = now.inputs.movement
@@ -167,7 +165,7 @@ def _enumerate(now: Situation, radius: int, rng: np.random.Generator) -> tuple[i
     return chosen
 
 
-@part
+@inline_kernel
 def draw(
     now: Situation, offsets: Offsets, listed: TileList, running: Floats, rng: np.random.Generator
 ) -> tuple[int, int]:

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import Habitat, HabitatBlocks
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.memory import ACROSS, TILE
 from rovedist.model.kernels.vector import (
     aligned,
@@ -27,7 +26,6 @@ ROOM = 256
 """The blocks that are kept for other animals, unless one animal needs more."""
 
 
-@by_reference
 class ScoredBlocks(NamedTuple):
     """`pages` is laid out like the habitat blocks' slots, and indexes the other arrays.
 
@@ -75,7 +73,7 @@ class ScoreCache:
         return held
 
 
-@part
+@inline_kernel
 def _score(maps: HabitatBlocks, habitat: Habitat, at: Ints, own: Floats, out: ScoredBlocks) -> None:
     for block in range(at.shape[1]):
         top, left = (at[0, block] + maps.top) * BLOCK, (at[1, block] + maps.left) * BLOCK

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.habitat import HabitatBlocks, score_at, slot_of
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.learning import score_tile
 from rovedist.model.kernels.memory import CELLS, SEGMENT, TILE, tile_at
 from rovedist.model.kernels.movement import Movement
@@ -37,7 +36,6 @@ CHOSEN, SEEN = 2, 3
 NEAR_A_FIX, UNDER_A_FIX = 1, 2
 
 
-@by_reference
 class Segment(NamedTuple):
     """Room for the work on one segment. The arrays down to `sums` go by time.
 
@@ -81,12 +79,12 @@ class Segment(NamedTuple):
         return cls(*by_time, np.empty((2, SEGMENT)), masses, sums, *in_hand, *by_tile)  # type: ignore[call-arg]
 
 
-@part
+@inline_kernel
 def first_of(times: Times) -> int:
     return int(np.int64(lowest_bit(times)))
 
 
-@part
+@inline_kernel
 def squared_gaps(segment: Segment, place: Place) -> Vector:
     """In cells, from the animal to a tile at each time."""
     like = squares = blank(segment.cells)
@@ -97,7 +95,7 @@ def squared_gaps(segment: Segment, place: Place) -> Vector:
     return squares
 
 
-@part
+@inline_kernel
 def within(movement: Movement, squares: Vector, ratio: float) -> Times:
     """The times at which the movement kernel may be above `ratio` at such distances or beyond."""
     halvings = last = len(movement.radii) - 1
@@ -106,7 +104,7 @@ def within(movement: Movement, squares: Vector, ratio: float) -> Times:
     return above(peek(movement.radii, (halvings,)) ** 2 - squares, 0.0)
 
 
-@part
+@inline_kernel
 def _list_square(
     maps: HabitatBlocks,
     animal: Animal,
@@ -131,7 +129,7 @@ def _list_square(
     return count
 
 
-@part
+@inline_kernel
 def list_events(
     maps: HabitatBlocks, animal: Animal, start: int, stop: int, rows: Ints, segment: Segment
 ) -> int:

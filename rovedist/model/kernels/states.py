@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 
 TINY = 1e-300
 
 
-@part
+@inline_kernel
 def later(chance: float, gap: int, stay: tuple[float, float]) -> tuple[float, float, float, float]:
     """The chance of the second state after `gap` intervals, or in the long run if that is 0.
 

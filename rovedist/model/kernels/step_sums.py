@@ -13,7 +13,6 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.habitat import term_along
 from rovedist.model.kernels.inputs import (
@@ -23,7 +22,7 @@ from rovedist.model.kernels.inputs import (
     TOLERANCE,
     WORKING,
 )
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.memory import (
     ACROSS,
     CELLS,
@@ -73,7 +72,6 @@ DOUBLE_RANGE = 150.0
 """If the animal's own group is further below the bound than this, the true peak is looked for."""
 
 
-@by_reference
 class Scratch(NamedTuple):
     """Each group's `bounds` and first cell, one group's `weights`, and the derivatives' `sums`."""
 
@@ -89,7 +87,7 @@ class Scratch(NamedTuple):
         return cls(bounds, np.empty((groups, 2), np.int64), weights, np.empty(columns))
 
 
-@part
+@inline_kernel
 def _rows(field: Field, top: int, left: int, tiles: np.uint64) -> Rows:
     """Those of a group that hold these tiles, which are bits, row by row."""
     first, last = int(np.int64(lowest_bit(tiles))), CELLS - 1 - int(np.int64(highest_zeros(tiles)))
@@ -98,7 +96,7 @@ def _rows(field: Field, top: int, left: int, tiles: np.uint64) -> Rows:
     )
 
 
-@part
+@inline_kernel
 def _remembered(
     field: Field, animal: Animal, time: int, rows: Rows, tiles: np.uint64, scratch: Scratch
 ) -> float:
@@ -137,7 +135,7 @@ def _remembered(
     return total(mass)
 
 
-@part
+@inline_kernel
 def _add_derivatives(field: Field, now: Heading, rows: Rows, scratch: Scratch) -> None:
     """Those by the kernel's two parameters, by each term and, if there is room, by persistence."""
     (_, _, weights, sums), kernel, like = scratch, field.kernel, blank(scratch.weights)
@@ -163,7 +161,7 @@ def _add_derivatives(field: Field, now: Heading, rows: Rows, scratch: Scratch) -
         sums[-1] += total(change)
 
 
-@part
+@inline_kernel
 def _kernel_bounds(field: Field, now: Heading, top: int, left: int, like: Vector) -> Vector:
     """The largest log k in each tile of a group."""
     middle = len(field.kernel.by_tile) // 2
@@ -171,7 +169,7 @@ def _kernel_bounds(field: Field, now: Heading, top: int, left: int, like: Vector
     return load_tile(field.kernel.by_tile, away, like)
 
 
-@part
+@inline_kernel
 def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: Scratch) -> int:
     """Bound each tile's weights, and in the next row what memory adds to them. Returns the number
     of groups. `level` is for the scored part."""
@@ -199,7 +197,7 @@ def _bound_tiles(field: Field, animal: Animal, now: Heading, level: float, out: 
     return count
 
 
-@part
+@inline_kernel
 def _least_bound(bounds: NDArray[Any], count: int, allowed: float) -> float:
     """A bound such that those up to it add up to at most `allowed`."""
     least = allowed / 16
@@ -212,13 +210,13 @@ def _least_bound(bounds: NDArray[Any], count: int, allowed: float) -> float:
         least *= 0.8 * allowed / total(left_out)
 
 
-@part
+@inline_kernel
 def _in_reach(field: Field, now: Heading, top: int, left: int, like: Vector) -> np.uint64:
     """A group's tiles."""
     return above(_kernel_bounds(field, now, top, left, like), -np.inf)
 
 
-@part
+@inline_kernel
 def _peak(field: Field, now: Heading, scratch: Scratch, count: int) -> float:
     """The largest log weight in the groups."""
     peak = -np.inf
@@ -231,7 +229,7 @@ def _peak(field: Field, now: Heading, scratch: Scratch, count: int) -> float:
     return peak
 
 
-@part
+@inline_kernel
 def _sum_group(
     field: Field,
     animal: Animal,
@@ -251,7 +249,7 @@ def _sum_group(
     return plain, added
 
 
-@part
+@inline_kernel
 def normaliser(
     field: Field, animal: Animal, now: Heading, scratch: Scratch, single: bool
 ) -> tuple[float, float]:

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import (
     BlockTerm,
     Habitat,
@@ -23,7 +22,7 @@ from rovedist.model.kernels.habitat import (
     slot_of,
     term_along,
 )
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.memory import ACROSS, TILE
 from rovedist.model.kernels.movement import Movement, largest_beyond, mirrored, tile_gaps
 from rovedist.model.kernels.scored_blocks import GROUP, ScoredBlocks
@@ -40,7 +39,6 @@ from rovedist.model.kernels.vector import (
 )
 
 
-@by_reference
 class Kernel(NamedTuple):
     """A Movement's tables, with a further margin of a group to each side.
 
@@ -81,7 +79,6 @@ def _inverse(middle: int, precision: Any) -> NDArray[Any]:
     return np.divide(1, distances, where=distances > 0, out=np.zeros(distances.shape, precision))
 
 
-@by_reference
 class Field(NamedTuple):
     """All that the weights follow from, for the steps of one stratum and one set of dated maps.
 
@@ -113,7 +110,7 @@ class Heading(NamedTuple):
     right: float
 
 
-@part
+@inline_kernel
 def heading_at(track: Ints, time: int) -> Heading:
     row, col, down, right = track[0, time], track[1, time], 0.0, 0.0
     if time > 0 and track[0, time - 1] != MISSING:
@@ -122,7 +119,7 @@ def heading_at(track: Ints, time: int) -> Heading:
     return Heading(row, col, time, down / length, right / length)
 
 
-@part
+@inline_kernel
 def cosine_at(now: Heading, row: int, col: int) -> float:
     down, right = float(row - now.row), float(col - now.col)
     return (down * now.down + right * now.right) / max(math.hypot(down, right), 1.0)
@@ -138,38 +135,38 @@ class Rows(NamedTuple):
     stop: int
 
 
-@part
+@inline_kernel
 def page_of(field: Field, row: int, col: int) -> int:
     return look_up(
         field.scored.pages, row // BLOCK - field.maps.top, col // BLOCK - field.maps.left
     )
 
 
-@part
+@inline_kernel
 def place_in(kernel: Kernel, now: Heading, rows: Rows, i: int) -> tuple[int, int]:
     """Of the start of the group's row i, in the kernel's tables."""
     return abs(rows.top + i - now.row), kernel.logs.shape[1] // 2 + rows.left - now.col
 
 
-@part
+@inline_kernel
 def cosines_along(kernel: Kernel, now: Heading, rows: Rows, i: int, like: Vector) -> Vector:
     ahead = (counting(like) + float(rows.left - now.col)) * now.right
     ahead += (rows.top + i - now.row) * now.down
     return ahead * load_flat(kernel.inverse, place_in(kernel, now, rows, i), like)
 
 
-@part
+@inline_kernel
 def term_in(field: Field, term: int, rows: Rows) -> BlockTerm:
     at = slot_of(field.maps, rows.top, rows.left), rows.top, rows.left
     return block_term(field.maps, field.dated, field.habitat, term, at)
 
 
-@part
+@inline_kernel
 def _factor(field: Field, now: Heading, term: int) -> float:
     return field.habitat.coefficients[term] * field.multipliers[now.time, term]
 
 
-@part
+@inline_kernel
 def _add_dated(field: Field, rows: Rows, like: Vector) -> None:
     """Make sure that `with_dated` has these rows."""
     (top, left, page, first, stop), scored = rows, field.scored
@@ -191,7 +188,7 @@ def _add_dated(field: Field, rows: Rows, like: Vector) -> None:
                 before = scored.with_dated
 
 
-@part
+@inline_kernel
 def weigh(
     field: Field, now: Heading, rows: Rows, level: float, out: NDArray[Any], peak: bool
 ) -> float:

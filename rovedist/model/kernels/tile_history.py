@@ -6,7 +6,7 @@ Its values stay in the processor's registers meanwhile. The steps then look up t
 import numpy as np
 
 from rovedist.model.kernels.chosen import Animal
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.learning import (
     gain_at,
     learnt,
@@ -29,19 +29,19 @@ from rovedist.model.kernels.vector import (
 )
 
 
-@part
+@inline_kernel
 def up_to_first(times: Times) -> Times:
     """The first of these times and all before it; all times if there is none."""
     return times ^ (times - np.uint64(1))
 
 
-@part
+@inline_kernel
 def slot_after(which: int, learnt_from: Times) -> int:
     """Where a memory's planes are once it has learnt from the fixes at these times."""
     return int(SLOTS * which + count_bits(learnt_from))
 
 
-@part
+@inline_kernel
 def begin_history(animal: Animal, segment: Segment, tile: int, which: int, start: int) -> bool:
     """Returns whether the memory has any part in the segment from `start` on."""
     memory, rule = animal.memories[which], (animal.inputs.reference, animal.inputs.working)[which]
@@ -58,12 +58,12 @@ def begin_history(animal: Animal, segment: Segment, tile: int, which: int, start
     return True
 
 
-@part
+@inline_kernel
 def _offset(animal: Animal, place: Place, time: int) -> tuple[int, int]:
     return place[1] - peek(animal.track, (0, time)), place[2] - peek(animal.track, (1, time))
 
 
-@part
+@inline_kernel
 def extend_history(
     animal: Animal, segment: Segment, place: Place, which: int, start: int, times: Times
 ) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK
 from rovedist.model.kernels.habitat import HabitatBlocks
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.memory import (
     ACROSS,
     TILE,
@@ -30,12 +30,12 @@ def empty_tile_list(tile_habitat: TileHabitat) -> TileList:
     return np.empty((len(tile_habitat.ready), 3), np.int64)
 
 
-@part
+@inline_kernel
 def place_of(listed: TileList, index: int) -> tuple[int, int, int]:
     return peek(listed, (index, 0)), peek(listed, (index, 1)), peek(listed, (index, 2))
 
 
-@part
+@inline_kernel
 def _list_page(
     by_tile: NDArray[np.float64],
     memory: Memory,
@@ -67,7 +67,7 @@ def _list_page(
     return int(np.int64(count))
 
 
-@part
+@inline_kernel
 def list_tiles(
     maps: HabitatBlocks,
     movement: Movement,
@@ -93,7 +93,7 @@ def list_tiles(
     return count
 
 
-@part
+@inline_kernel
 def list_around(
     maps: HabitatBlocks,
     movement: Movement,

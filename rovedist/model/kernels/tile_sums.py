@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rovedist.model.kernels.chosen import Animal
 from rovedist.model.kernels.inputs import REFERENCE, TERMS, WORKING, KernelInputs
-from rovedist.model.kernels.jit import part
+from rovedist.model.kernels.jit import inline_kernel
 from rovedist.model.kernels.learning import load_derivatives
 from rovedist.model.kernels.memory import TILE, LearningRule, fade_over
 from rovedist.model.kernels.radial import shift_of, tile_of
@@ -36,13 +36,13 @@ OWN_CELL = 0.01
 """About the least share of a step's plain weight that lies in the animal's cell."""
 
 
-@part
+@inline_kernel
 def _index(animal: Animal, segment: Segment, place: Place, at: int) -> int:
     shift = shift_of(animal.inputs.movement.single, place[1:])
     return shift + peek(segment.origins, (at,))
 
 
-@part
+@inline_kernel
 def _weights(
     animal: Animal, segment: Segment, place: Place, at: int, double: bool | None
 ) -> Vector:
@@ -61,13 +61,13 @@ def _weights(
     return load_flat(out, (0,), blank(out))
 
 
-@part
+@inline_kernel
 def _add(sums: NDArray[Any], row: int, start: int, factor: float, values: Vector) -> None:
     change = folded(values)
     store(sums, (row, start), load_flat(sums, (row, start), change) + factor * change)
 
 
-@part
+@inline_kernel
 def take_sum(sums: NDArray[Any], row: int, start: int) -> float:
     """Of one running sum's lanes, which go back to 0."""
     zero = folded(blank(sums))
@@ -76,21 +76,21 @@ def take_sum(sums: NDArray[Any], row: int, start: int) -> float:
     return found
 
 
-@part
+@inline_kernel
 def faintest(inputs: KernelInputs, plain: float, known: float) -> float:
     """The mass of a lane up to which derivatives leave its tile out, given the mass `known`."""
     own = plain * min(OWN_CELL * inputs.reference.learning / inputs.baseline, 1)
     return min(max(inputs.tolerance / 1000, FAINTEST), FAINT) * max(known, own)
 
 
-@part
+@inline_kernel
 def _recalled(segment: Segment, learns: Times, which: int, times: Times) -> tuple[int, int]:
     """The slot of a memory's planes at the first of these times, and their stamp."""
     slot = slot_after(which, learns & up_to_first(times))
     return slot, peek(segment.stamps, (slot,))
 
 
-@part
+@inline_kernel
 def _add_derivatives(
     animal: Animal,
     segment: Segment,
@@ -129,7 +129,7 @@ def _add_derivatives(
     _add(sums, at, sums.shape[1] - LANES, 1.0, weighted)
 
 
-@part
+@inline_kernel
 def _add_mass(
     rule: LearningRule, segment: Segment, which: int, at: int, age: int, weighted: Vector
 ) -> Times:
@@ -142,7 +142,7 @@ def _add_mass(
     return np.uint64(counts != 0) << np.uint64(at)
 
 
-@part
+@inline_kernel
 def add_tile(
     animal: Animal,
     segment: Segment,

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rovedist.model.grid import BLOCK, MISSING, Floats, Ints
-from rovedist.model.kernels.by_reference import by_reference
 from rovedist.model.kernels.habitat import HabitatBlocks
 from rovedist.model.kernels.inputs import KernelInputs
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.learning import learn
 from rovedist.model.kernels.memory import Memory, TileHabitat
 from rovedist.model.kernels.movement import Movement
@@ -19,7 +18,6 @@ from rovedist.model.kernels.tile_search import TileList
 from rovedist.model.parameters import Parameters
 
 
-@by_reference
 class Itinerary(NamedTuple):
     """Cells before `known` are given and the rest are drawn; `track` has rows, then columns.
 
@@ -34,7 +32,6 @@ class Itinerary(NamedTuple):
     moves: Ints
 
 
-@by_reference
 class Moves(NamedTuple):
     """How an animal moves in each stratum: the tables of its Movement and Offsets, stacked."""
 
@@ -56,7 +53,7 @@ class Moves(NamedTuple):
         return cls(*(np.array(column, float) for column in zip(*rows, strict=True)))
 
 
-@part
+@inline_kernel
 def _moving(inputs: KernelInputs, moves: Moves, i: int) -> tuple[KernelInputs, Offsets]:
     reach, middle, _, _, gradient, _, single, radii = inputs.movement
     table = Movement(

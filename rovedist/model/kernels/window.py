@@ -14,7 +14,7 @@ from rovedist.model.kernels.habitat import (
     slot_of,
     term_along,
 )
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.memory import CELLS
 from rovedist.model.kernels.vector import (
     aligned,
@@ -75,7 +75,7 @@ def block_scores(maps: HabitatBlocks, habitat: Habitat, block: Block) -> Window:
     return score_window(maps, habitat, Box(block[0] * BLOCK, block[1] * BLOCK, BLOCK, BLOCK))
 
 
-@part
+@inline_kernel
 def score_into(maps: HabitatBlocks, habitat: Habitat, top: int, left: int, scores: Floats) -> float:
     """Returns the best."""
     best = blank(scores) - np.inf
@@ -114,7 +114,7 @@ class Quality:
         return self._product
 
 
-@part
+@inline_kernel
 def _fill(
     maps: HabitatBlocks, habitat: Habitat, box: Box, level: float, term: int, given: Any, out: Any
 ) -> float:

@@ -3,12 +3,12 @@
 import math
 
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.kernels.jit import kernel, part
+from rovedist.model.kernels.jit import inline_kernel, kernel
 
 PATCH = 16
 
 
-@part
+@inline_kernel
 def _distance(segments: Floats, index: int, row: float, col: float) -> float:
     down, right = segments[index, 2] - segments[index, 0], segments[index, 3] - segments[index, 1]
     row, col = row - segments[index, 0], col - segments[index, 1]
