@@ -1,7 +1,5 @@
 """The options that say where a command computes."""
 
-import atexit
-import gc
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,8 +8,6 @@ from typing import Any
 import click
 
 from rovedist.cluster.compute import Compute
-from rovedist.cluster.garbage import SELDOM, collecting
-from rovedist.cluster.processes import standing_by
 from rovedist.errors import InputError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -27,9 +23,6 @@ _OPTIONS = (
     click.option("--tls-key", type=_FILE, help="Your private key, for --scheduler."),
 )
 _FIELDS = ("workers", "cluster", "scheduler", "tls_ca_file", "tls_cert", "tls_key")
-_PRELOAD, _MEANWHILE = "rovedist.fitting.preload.likelihood", "rovedist.fitting.preload.terms"
-_ALSO_PRELOADED = {"simulate": ["rovedist.simulation.study_animals"]}
-"""By command: the modules of its first tasks, if those are not evaluations."""
 
 
 def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,13 +41,7 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
             script = example_script(compute.cluster)
             if dry_run:
                 return click.echo(script)
-        atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
-        also = _ALSO_PRELOADED.get(str(click.get_current_context().command.name), [])
-        with (
-            standing_by(compute, [_PRELOAD, *also], [_MEANWHILE, *also]),
-            collecting(SELDOM),
-        ):
-            return command(*args, compute=compute, **options)
+        return command(*args, compute=compute, **options)
 
     for option in reversed(_OPTIONS):
         with_compute = option(with_compute)

@@ -29,17 +29,11 @@ class Workers(ExitStack):
         super().__init__()
         self._connection = pool_for(compute, folder, say)
         self._pool: Pool | None = None
-        self._ahead: list[object] = []
 
     def pool(self) -> Pool:
         if self._pool is None:
             self._pool = self.enter_context(self._connection)
         return self._pool
-
-    def send_ahead(self, label: str, function: Callable[[None], object], most: int) -> None:
-        """Run a task that nobody waits for on each idle worker, or on `most` of them."""
-        pool = self.at_hand()
-        self._ahead.append(pool.map(label, function, [None] * min(pool.cores(), most)))
 
     def at_hand(self) -> Pool:
         """For work that is not worth starting workers for: the pool if it has started."""

@@ -1,13 +1,12 @@
 """Fit the model to a study."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
-from rovedist.commands.publish import prepare_to_draw, publish
+from rovedist.commands.publish import publish
 from rovedist.fitting.completion import complete_run, is_complete
 from rovedist.fitting.evaluator import evaluator_for
 from rovedist.progress import Progress
@@ -42,7 +41,7 @@ def complete_fit(
     """Do what is left of the fits of the full model and of these others, if anything is."""
     if not is_complete(run, models):
         with evaluator_for(run, "fit", workers.pool(), progress) as evaluator:
-            complete_run(evaluator, progress, models, seed, partial(prepare_to_draw, workers))
+            complete_run(evaluator, progress, models, seed)
 
 
 def fit(

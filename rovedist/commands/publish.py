@@ -6,8 +6,6 @@ from pathlib import Path
 from rovedist.cluster.start import Workers
 from rovedist.commands.report import reporting
 from rovedist.report.estimates import write_result
-from rovedist.report.figures import drawing
-from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.fixes import write_fixes
 from rovedist.results import tables
 from rovedist.results.comparison import comparison_of, fits_of
@@ -15,11 +13,6 @@ from rovedist.results.contents import contents_of
 from rovedist.results.estimates import Result
 from rovedist.store.files import write_csv
 from rovedist.store.run import Run
-
-
-def prepare_to_draw(workers: Workers) -> None:
-    """Have idle workers import what the report's figures need."""
-    workers.send_ahead("figure", drawing.load, len(FIGURES))
 
 
 def publish(

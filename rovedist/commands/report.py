@@ -9,7 +9,6 @@ from rovedist.cluster.pool import InProcess, Pool
 from rovedist.report import maps
 from rovedist.report.figures.files import files_of, start_figures
 from rovedist.report.figures.gallery import FIGURES, figures_of
-from rovedist.report.manifest import Manifest
 from rovedist.report.page import page
 from rovedist.report.posterior import POSTERIOR_FILES
 from rovedist.report.simulation import PATTERNS, TRACK_FILES
@@ -35,9 +34,7 @@ def _set_aside(run: Run, group: str, names: Sequence[str]) -> None:
             (run.folder / name).replace(_folder(run.folder, "outdated") / name)
 
 
-def start_report(
-    contents: Contents, manifest: Manifest, pool: Pool
-) -> Callable[[], Collection[str]]:
+def start_report(contents: Contents, stage: Path, pool: Pool) -> Callable[[], Collection[str]]:
     """Returns a function that finishes the maps, figures and page, and gives the figures' names."""
     study, result = contents.run.study, contents.result
 
@@ -46,32 +43,31 @@ def start_report(
         return maps.preference(study, result.fit.parameters) if result and study.terms else None
 
     memory_maps = (
-        maps.start_memory_maps(contents.run, manifest, pool) if contents.has_memory_maps else None
+        maps.start_memory_maps(contents.run, stage, pool) if contents.has_memory_maps else None
     )
-    figures = start_figures(figures_of(contents, preference), manifest, pool)
+    figures = start_figures(figures_of(contents, preference), stage, pool)
 
     def finish() -> Collection[str]:
         if blocks := preference():
-            maps.write_preference(study, blocks, manifest)
+            maps.write_preference(study, blocks, stage)
         if memory_maps:
             memory_maps()
         images = figures()
-        write_text(manifest.stage / "report.html", page(contents, images))
-        manifest.save()
+        write_text(stage / "report.html", page(contents, images))
         return images
 
     return finish
 
 
 @contextmanager
-def reporting(contents: Contents, pool: Pool, afresh: bool = False) -> Iterator[Path]:
+def reporting(contents: Contents, pool: Pool) -> Iterator[Path]:
     """Yields a folder for files that go into the run's together with a new report.
 
-    The pool draws meanwhile: `afresh` all figures and maps, or else those that have changed.
+    The pool draws the figures and maps meanwhile.
     """
     run = contents.run
     with staged(run.folder) as stage:
-        finish = start_report(contents, Manifest(stage, None if afresh else run.folder), pool)
+        finish = start_report(contents, stage, pool)
         yield stage
         drawn = finish()
     for name in set(FIGURES) - set(drawn):
@@ -93,5 +89,5 @@ def report(run: Path | str) -> Path:
     It only reads the store, so the run may be unfinished or under way.
     """
     opened = checked_run(run)
-    with reporting(contents_of(opened), InProcess(), afresh=True):
+    with reporting(contents_of(opened), InProcess()):
         return opened.folder / "report.html"

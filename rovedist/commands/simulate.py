@@ -7,7 +7,7 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
 from rovedist.commands.fit import complete_fit
-from rovedist.commands.publish import prepare_to_draw, publish
+from rovedist.commands.publish import publish
 from rovedist.errors import InputError
 from rovedist.fitting.completion import complete_run
 from rovedist.fitting.evaluator import Evaluator, evaluator_for
@@ -71,8 +71,7 @@ def simulate(
             check_unchanged(held.study, (), "fit again with the layer as it is now")
             with evaluator_for(held, "simulate", workers.pool(), progress) as evaluator:
                 models = _models(evaluator, progress)
-                ready = partial(prepare_to_draw, workers)
-                simulate_animals(held, models, runs, seed, evaluator.pool, progress, ready)
+                simulate_animals(held, models, runs, seed, evaluator.pool, progress)
             found = simulation_of(held)
         assert found is not None
         complete_fit(held, workers, progress)

@@ -3,7 +3,7 @@
 A run may lack it because it was stopped, was made by an earlier release, or was damaged.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import asdict
 
 from rovedist.fitting.diagnostics import DRAWS, diagnose
@@ -70,12 +70,8 @@ def complete_run(
     progress: Progress,
     models: Collection[str] = (),
     seed: int | None = None,
-    when_idle: Callable[[], object] = tuple,
 ) -> None:
-    """The full model and these others, whose swarms take `seed` if it is given.
-
-    `when_idle` is called when only the test of memory keeps a worker busy.
-    """
+    """The full model and these others, whose swarms take `seed` if it is given."""
     run, models = evaluator.run, _with_lost(evaluator.run, models)
     if run.fit() is None:
         evaluator.solve(fit_model(evaluator, FULL, spaces_of(run.study)[FULL], run.seed, progress))
@@ -95,7 +91,6 @@ def complete_run(
         run.note(diagnostics.PATH, loglik=fit.loglik, **found.to_json())
     evaluator.store_optimum()
     if test:
-        when_idle()
         run.note(verdict.MEMORY_TEST, **asdict(test()))
     if _lacks_population(run):
         progress.say("Fitting the random effects, from the pooled fit.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +11,9 @@ from rovedist.model.grid import Blocks
 from rovedist.model.habitat import averaged, scores_in
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.report.geotiff import geotiff_of
-from rovedist.report.manifest import Files, Manifest, key_of
-from rovedist.store import optimum, track_memory
+from rovedist.store import optimum
 from rovedist.store.address import Address, open_at
-from rovedist.store.files import file_name
-from rovedist.store.records import digest_of
+from rovedist.store.files import file_name, write_bytes
 from rovedist.store.run import Run
 from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
@@ -40,10 +39,13 @@ def preference(study: Study, parameters: Parameters) -> Blocks:
     return found
 
 
-def write_preference(study: Study, blocks: Blocks, manifest: Manifest) -> None:
-    key = key_of(PREFERENCE, study.grid, [(at, digest_of(it)) for at, it in blocks.items()])
-    if not manifest.keep(key, [PREFERENCE]):
-        manifest.write(key, {PREFERENCE: geotiff_of(study.grid, blocks, np.nan)})
+def _write_map(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    write_bytes(path, content)
+
+
+def write_preference(study: Study, blocks: Blocks, stage: Path) -> None:
+    _write_map(stage / PREFERENCE, geotiff_of(study.grid, blocks, np.nan))
 
 
 def memory_file(study: Study, animal: int, memory: str) -> str:
@@ -56,34 +58,27 @@ def _memory_files(study: Study, animal: int) -> list[str]:
     return [f"maps/{memory_file(study, animal, memory)}" for memory in MEMORIES]
 
 
-def _memory_maps(job: tuple[Address, list[int]]) -> dict[int, Files]:
+def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
     """Each memory of each animal at its last fix, over the blocks where it is not 0."""
-    run, found = open_at(job[0]), dict[int, Files]()
+    run, files = open_at(job[0]), dict[str, bytes]()
     for animal, maps in zip(job[1], optimum.read_memories(run, job[1]), strict=True):
-        found[animal] = files = dict[str, bytes]()
         for index, name in enumerate(_memory_files(run.study, animal)):
             last = {block: both[index, -1] for block, both in maps.items() if both[index, -1].any()}
             if last:
                 files[name] = geotiff_of(run.study.grid, last, None)
-    return found
+    return files
 
 
-def start_memory_maps(run: Run, manifest: Manifest, pool: Pool) -> Callable[[], None]:
+def start_memory_maps(run: Run, stage: Path, pool: Pool) -> Callable[[], None]:
     """Returns a function that waits for the files."""
-    study, keys = run.study, {}
-    for animal in range(len(study.tracks)):
-        names, stored = _memory_files(study, animal), track_memory.checksums_of(run, animal)
-        key = key_of(names, study.grid, sorted(stored.items()))
-        if manifest.keep(key, names) is None:
-            keys[animal] = key
-    address, animals = Address.of(run), list(keys)
-    jobs = [(address, animals[at : at + TASK_ANIMALS]) for at in range(0, len(keys), TASK_ANIMALS)]
+    address, animals = Address.of(run), list(range(len(run.study.tracks)))
+    jobs = [(address, animals[at : at + TASK_ANIMALS]) for at in animals[::TASK_ANIMALS]]
     pool.ask_for(1)  # no worker is worth starting this late
     batch = pool.map("maps", _memory_maps, jobs)
 
     def finish() -> None:
-        for _, some in batch:
-            for animal, files in some.items():
-                manifest.write(keys[animal], files)
+        for _, files in batch:
+            for name, content in files.items():
+                _write_map(stage / name, content)
 
     return finish

@@ -1,7 +1,7 @@
 """The study's own animals, moved by the fitted models, and the patterns that emerge."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -76,12 +76,10 @@ def simulate_animals(
     seed: int,
     pool: Pool,
     progress: Progress,
-    when_idle: Callable[[], object] = tuple,
 ) -> None:
     """Store a new set of simulations, with its patterns.
 
     With random effects, each replicate of the first model is a new animal of the population.
-    `when_idle` is called once the workers are done, while the last patterns are measured.
     """
     study, name = run.study, simulations.prepare(run, list(models), replicates)
     edge_share, unseen, population = {}, set(), population_of(run)
@@ -121,7 +119,6 @@ def simulate_animals(
             stored.flush()
             edge_share[model] = sum(reached) / len(reached)
             patterns[model] = beside.submit(measure, model)
-        when_idle()
     simulations.complete(
         run,
         name,

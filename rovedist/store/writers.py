@@ -2,7 +2,7 @@
 
 import zlib
 
-from zarr.core.buffer import Buffer
+from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore, WrapperStore
 
 from rovedist.store.checksums import allow, forget

@@ -156,55 +156,6 @@ def workers_of_this_process():
     return {it.pid for it in children if "rovedist.cluster.worker" in it.cmdline()}
 
 
-@pytest.mark.parametrize("taken", [0, 1, 2])
-def test_workers_that_stand_by_do_the_work_or_are_ended(run, monkeypatch, taken):
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with processes.standing_by(Compute(workers=2), ["rovedist.fitting.preload.likelihood"]):
-        early = wait_for(lambda: len(found := workers_of_this_process()) == 2 and found)
-        if taken:
-            with connect(Compute(workers=taken), run, print) as pool:
-                pids = set(results(pool, toys.meet, [(run, taken)] * taken))
-                assert pids <= early and workers_of_this_process() == pids
-            assert "Start worker" in (run / "cluster/logs/worker-1.log").read_text()
-    assert not any(map(psutil.pid_exists, early))
-
-
-def test_no_task_is_sent_until_the_first_worker_has_its_kernels(run, tmp_path, monkeypatch):
-    (tmp_path / "slow_kernels.py").write_text(
-        "import pathlib, time\ntime.sleep(4)\npathlib.Path(__file__).with_name('loaded').touch()"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with (
-        processes.standing_by(
-            Compute(workers=2), ["slow_kernels"], ["rovedist.fitting.preload.terms"]
-        ),
-        connect(Compute(workers=2), run, print) as pool,
-    ):
-        assert (tmp_path / "loaded").exists()
-        early = workers_of_this_process()
-        assert set(results(pool, toys.meet, [(run, 2)] * 2)) == early
-
-
-def test_a_signal_ends_the_wait_for_kernels(run, tmp_path, monkeypatch):
-    (tmp_path / "endless_kernels.py").write_text("import time\ntime.sleep(600)")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-
-    def interrupted(check):
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
-        processes.wait_for_kernels(check)
-
-    monkeypatch.setattr("rovedist.cluster.connect.wait_for_kernels", interrupted)
-    with (
-        pytest.raises(Stopped),
-        processes.standing_by(Compute(workers=1), ["endless_kernels"]),
-        connect(Compute(workers=1), run, print),
-    ):
-        pytest.fail("The wait went on.")
-    assert not workers_of_this_process()
-
-
 def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
     monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
     with (

@@ -17,15 +17,13 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
-from rovedist.commands.report import report, reporting
+from rovedist.commands.report import reporting
 from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FULL
-from rovedist.report.figures.files import files_of
 from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.figures.responses import habitat_curve
-from rovedist.report.manifest import MANIFEST
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
 from rovedist.results.contents import contents_of
@@ -186,52 +184,6 @@ def pictures(folder):
     return {f"{path.parent.name}/{path.name}": path.read_bytes() for path in paths}
 
 
-def written_by_a_report(folder, pool):
-    """The names of the figures' and maps' files that are new."""
-    before = {name: (folder / name).stat().st_ino for name in pictures(folder)}
-    with reporting(contents_of(Run(folder)), pool):
-        pass
-    return {name for name in pictures(folder) if (folder / name).stat().st_ino != before.get(name)}
-
-
-def test_only_files_that_are_missing_changed_or_out_of_date_are_made_again(whole, tmp_path):
-    folder = shutil.copytree(whole, tmp_path / "run")
-    assert written_by_a_report(folder, InProcess()) == set()
-    memory = min(name for name in pictures(folder) if "reference-memory" in name)
-    (folder / "figures/steps.pdf").unlink()
-    (folder / "figures/revisits.png").write_bytes(b"edited")
-    (folder / memory).write_bytes(b"edited")
-    assert written_by_a_report(folder, InProcess()) == {
-        memory,
-        *files_of("steps"),
-        *files_of("revisits"),
-    }
-    assert pictures(folder) == pictures(whole)
-
-    with hold(folder) as run:
-        old = run.fit()
-        slope = old.estimates["habitat.slope"]
-        estimates = old.estimates | {"habitat.slope": replace(slope, estimate=slope.upper)}
-        run.save_fit(FULL, replace(old, estimates=estimates))
-    written = written_by_a_report(folder, InProcess())
-    assert {"maps/habitat-preference.tif", "figures/tracks.png", "figures/responses.pdf"} <= written
-    assert "figures/steps.png" not in written
-    kept = pictures(folder)
-    report(folder)
-    assert kept == pictures(folder)
-
-
-@pytest.mark.parametrize("manifest", ["[", "[1]", None])
-def test_another_version_or_a_bad_manifest_keeps_nothing(whole, tmp_path, monkeypatch, manifest):
-    folder = shutil.copytree(whole, tmp_path / "run")
-    monkeypatch.setattr("rovedist.report.figures.files.render", lambda _: (b"png", b"pdf"))
-    if manifest:
-        (folder / MANIFEST).write_text(manifest)
-    else:
-        monkeypatch.setattr("rovedist.report.manifest.code_version", lambda: "another")
-    assert written_by_a_report(folder, InProcess()) == set(pictures(whole))
-
-
 def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_path):
     shutil.copytree(whole / "run.zarr", tmp_path / "run.zarr")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
@@ -244,7 +196,7 @@ def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_p
     assert pool.status.tasks_done > len(FIGURES) - 1
     assert pictures(tmp_path) == pictures(whole)
     assert not any((tmp_path / name).stat().st_mode & 0o077 for name in pictures(tmp_path))
-    assert {path.name for path in tmp_path.glob(".*")} == {MANIFEST}
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_live_unfinished_run_is_reported_and_left_as_it_is(whole, tmp_path):

@@ -30,13 +30,6 @@ class Drawing:
             return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
 
 
-def load(_: object) -> None:
-    """A worker's task: import what drawing needs."""
-    with IMPORTING, collecting(SELDOM):
-        for module in (f"{__package__}.style", "matplotlib.backends.backend_pdf"):
-            import_module(module)
-
-
 def render(drawing: Posted) -> tuple[bytes, ...]:
     """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
     with IMPORTING, collecting(SELDOM):
