@@ -34,7 +34,7 @@ def small_study(tmp_path_factory):
 def no_report(small_run):
     """Drawing takes longer than most tests, and has its own. `small_run` keeps its report."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.report.start_report", lambda *_: tuple)
+        patch.setattr("rovedist.report.writing.start_report", lambda *_: tuple)
         yield
 
 

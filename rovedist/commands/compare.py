@@ -6,13 +6,16 @@ from pathlib import Path
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
-from rovedist.commands.fit import complete_fit, prepared
-from rovedist.commands.publish import publish
+from rovedist.commands.fit import prepared
 from rovedist.errors import InputError
+from rovedist.inference.reduced import FULL
 from rovedist.progress import Progress
 from rovedist.results.comparison import Comparison, comparison_of
-from rovedist.store.holding import claim
+from rovedist.stages.complete import Stages
+from rovedist.stages.publish import publish
+from rovedist.store.groups import model_path
 from rovedist.store.metadata import STORE
+from rovedist.store.opening import create_or_open
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
@@ -35,12 +38,14 @@ def compare(
     spaces = spaces_of(study)
     if unknown := [model for model in models if model not in spaces]:
         raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(spaces)}.")
-    chosen = [model for model in spaces if model in (models or spaces)]
     is_new = not (Path(out) / STORE).exists()
     with (
-        claim(out, study, seed if is_new else None, progress.say) as run,
+        create_or_open(out, study, seed if is_new else None, progress.say) as run,
         Workers(compute, run.folder, progress.say) as workers,
     ):
-        complete_fit(run, workers, progress, chosen, seed)
-        publish(run, workers, compared=True)
+        unfitted = [it for it in models or spaces if it != FULL and run.fit(it) is None]
+        options = {} if seed is None else {"seed": seed}
+        wanted = {model_path(model): options for model in unfitted}
+        Stages(run, workers, progress).complete("compare", wanted)
+        publish(run, workers.at_hand())
         return comparison_of(run)

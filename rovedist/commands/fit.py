@@ -1,47 +1,38 @@
 """Fit the model to a study."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
-from rovedist.commands.publish import publish
-from rovedist.fitting.completion import complete_run, is_complete
-from rovedist.fitting.evaluator import evaluator_for
+from rovedist.errors import InputError
 from rovedist.progress import Progress
 from rovedist.report.data_summary import data_summary_text
-from rovedist.results.estimates import Result
-from rovedist.store.holding import claim
+from rovedist.results.estimates import Result, result_of
+from rovedist.stages.complete import Stages
+from rovedist.stages.publish import RUN_FILES, publish
 from rovedist.store.metadata import STORE
+from rovedist.store.opening import create_or_open
 from rovedist.store.resume import study_for
-from rovedist.store.run import Run
 from rovedist.study.edge import check_edge
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
 
 def prepared(study: Study | Path | str, out: Path | str, progress: Progress) -> Study:
-    """The study for the run in `out`. Tells what became of its rows, and checks its bounds."""
+    """The study for the run in `out`. Tells what became of its rows, and checks that it can be
+    fitted there."""
     study = study_for(study, out)
     progress.say(data_summary_text(study.data_summary))
     spaces_of(study)
     if not (Path(out) / STORE).exists():
         check_edge(study)
+        if taken := [name for name in RUN_FILES if (Path(out) / name).exists()]:
+            raise InputError(
+                f"{out} is not a run, and its {taken[0]} would be overwritten. Choose another "
+                "--out."
+            )
     return study
-
-
-def complete_fit(
-    run: Run,
-    workers: Workers,
-    progress: Progress,
-    models: Sequence[str] = (),
-    seed: int | None = None,
-) -> None:
-    """Do what is left of the fits of the full model and of these others, if anything is."""
-    if not is_complete(run, models):
-        with evaluator_for(run, "fit", workers.pool(), progress) as evaluator:
-            complete_run(evaluator, progress, models, seed)
 
 
 def fit(
@@ -58,8 +49,11 @@ def fit(
     """
     progress = progress or Progress()
     with (
-        claim(out, prepared(study, out, progress), seed, progress.say) as run,
+        create_or_open(out, prepared(study, out, progress), seed, progress.say) as run,
         Workers(compute, run.folder, progress.say) as workers,
     ):
-        complete_fit(run, workers, progress)
-        return publish(run, workers)
+        Stages(run, workers, progress).complete("fit")
+        publish(run, workers.at_hand())
+        result = result_of(run)
+        assert result is not None
+        return result

@@ -5,30 +5,30 @@ from dataclasses import asdict
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.start import pool_for
+from rovedist.cluster.start import Workers
 from rovedist.commands.defaults import FORECAST_RUNS
-from rovedist.errors import InputError, RovedistError
-from rovedist.fitting.completion import counting_animals, tested_memory
-from rovedist.fitting.evaluator import Evaluator
+from rovedist.errors import InputError
 from rovedist.forecast.boundary import read_boundary
 from rovedist.forecast.forecaster import Forecaster
 from rovedist.forecast.outlook import outlook_of, release_times
 from rovedist.forecast.sites import read_sites
 from rovedist.forecast.starts import at_last_fixes, at_sites
 from rovedist.forecast.summary import Forecast
-from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.progress import Progress
 from rovedist.report.forecast_files import ForecastFiles
 from rovedist.results.hindcast import hindcast_of, record_of
+from rovedist.results.population import is_converged
 from rovedist.results.verdict import stored_memory_test
-from rovedist.store.damage import is_metadata
-from rovedist.store.format_1 import checked_run
+from rovedist.stages.complete import Stages
+from rovedist.store.layer_files import follow_layers
+from rovedist.store.opening import add_overlay, open_for_reading
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
 from rovedist.study.layers.landscape import layer_transforms, with_layers
@@ -87,68 +87,75 @@ def forecast(
         raise InputError(
             "--release-date needs --sites. A tracked animal goes on from its last fix."
         )
-    fitted = checked_run(run)
-    study, fit = fitted.study, fitted.finished_fit()
-    sources = with_layers(study.sources, layers)
-    if not fit.converged:
-        raise InputError(
-            f"The fit in {run} did not converge, so it has no uncertainty to draw from. Fit "
-            "again with another --seed and --out, or with a simpler model."
-        )
-    check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
-    dates = [release_dates] if isinstance(release_dates, str | date) else release_dates
-    times, assumed = release_times(study, dates) if sites else ([], [])
-    if sites is None:
-        starts = at_last_fixes(fitted, animals, sources)
-    else:
-        starts = at_sites(
-            fitted, read_sites(Path(sites), _crs(crs), decimal), sources, layers, times
-        )
-    grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
-    outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
-    area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
-    seed = DEFAULT_SEED if seed is None else seed
-    files = ForecastFiles(starts)
+    fitted = open_for_reading(run)
+    fitted.finished_fit()
     assume_memory |= fitted.first_version == 1  # such runs keep their meaning, with a warning
-    _check_memory(stored_memory_test(fitted), assume_memory)
+    seed = DEFAULT_SEED if seed is None else seed
+    with work_folder(Path(out)) as work, fitted.resuming("forecast", work):
+        add_overlay(fitted, work)
+        follow_layers(fitted, progress.say)
+        study = fitted.study
+        sources = with_layers(study.sources, layers)
+        check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
+        dates = [release_dates] if isinstance(release_dates, str | date) else release_dates
+        times, assumed = release_times(study, dates) if sites else ([], [])
+        if sites is None:
+            starts = at_last_fixes(fitted, animals, sources)
+        else:
+            table = read_sites(Path(sites), _crs(crs), decimal)
+            starts = at_sites(fitted, table, sources, layers, times)
+        grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
+        outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
+        area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
+        files = ForecastFiles(starts)
+        rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
+        about = starts.about | {
+            **{"days": days, "steps": steps, "runs": runs, "seed": seed},
+            **{"crs": crs_name(grid.crs), "cell": grid.cell, "layers": rasters},
+            "boundary": None if boundary is None else str(boundary),
+        }
+        if assumed or outlook.notes or group:
+            about |= {"group": dict(group or {}), "assumed": assumed + outlook.notes}
+        inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
+        with publishing(Path(out), files.names, inputs) as folder:
+            with Workers(compute, work, progress.say) as workers:
+                stages = Stages(fitted, workers, progress)
+                stages.complete("forecast")
+                _check_fit(fitted, assume_memory)
+                forecaster = Forecaster(fitted, starts, outlook, sources, steps, runs, seed, area)
+                for site in forecaster.maps(stages.evaluator(), work, progress):
+                    files.write_map(site, folder)
+            found = forecaster.conclude(about | _about_run(fitted, sites is not None), files.maps)
+            files.write_summary(found, forecaster, folder)
+            return found
 
-    rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
-    about = starts.about | {
-        **{"days": days, "steps": steps, "runs": runs, "seed": seed},
-        **{"crs": crs_name(grid.crs), "cell": grid.cell, "layers": rasters},
-        "boundary": None if boundary is None else str(boundary),
-        **{"run": str(fitted.folder), "loglik": fit.loglik},
-        "edge": study.model.edge or "barrier",
+
+def _about_run(run: Run, released: bool) -> dict[str, Any]:
+    """What a forecast's record says of the run that it was made from."""
+    fit, test = run.finished_fit(), stored_memory_test(run)
+    record, holds = record_of(hindcast_of(run), released)
+    return {
+        "run": str(run.folder),
+        "loglik": fit.loglik,
+        "edge": run.study.model.edge or "barrier",
         "version": version("rovedist"),
+        "hindcast": record,
+        "hindcast_holds": holds,
+        "memory": test and asdict(test),
+        "animals": fit.between and fit.between.animals,
     }
-    if assumed or outlook.notes or group:
-        about |= {"group": dict(group or {}), "assumed": assumed + outlook.notes}
-    about["hindcast"], about["hindcast_holds"] = record_of(hindcast_of(fitted), sites is not None)
-    inputs = [Path(file) for file in (sites, boundary, *rasters.values()) if file is not None]
-    with (
-        work_folder(Path(out)) as work,
-        fitted.resuming("forecast", work),
-        publishing(Path(out), files.names, inputs) as stage,
-    ):
-        with pool_for(compute, work, progress.say) as pool:
-            evaluator = Evaluator(fitted, pool)
-            test = tested_memory(evaluator) if fit.parameters.reference_learning else None
-            _check_memory(test, assume_memory)
-            about["memory"] = test and asdict(test)
-            fit = counting_animals(evaluator, fit)
-            about["animals"] = fit.between and fit.between.animals
-            forecaster = Forecaster(fitted, fit, starts, outlook, sources, steps, runs, seed, area)
-            for site in forecaster.maps(evaluator, work, progress):
-                files.write_map(site, stage)
-        if starts.tracked and (Run(run, checked=is_metadata).finished_fit().loglik != fit.loglik):
-            raise RovedistError(f"The fit in {run} was improved during the forecast. Run it again.")
-        found = forecaster.conclude(about, files.maps)
-        files.write_summary(found, forecaster, stage)
-        return found
 
 
-def _check_memory(test: MemoryTest | None, assumed: bool) -> None:
-    if test and not test.supported and not assumed:
+def _check_fit(run: Run, assume_memory: bool) -> None:
+    """Refuse a fit that a forecast cannot rest on."""
+    if not is_converged(run):
+        raise InputError(
+            f"The fit in {run.folder} did not converge, so it has no uncertainty to draw from. Fit "
+            "again with another --seed and --out, with fewer `random` parameters, or with a "
+            "simpler model."
+        )
+    test = stored_memory_test(run)
+    if test and not test.supported and not assume_memory:
         raise InputError(
             f"Memory is not supported in this run (p = {test.p:.2g}), and a forecast's home "
             "ranges would rest on it. Fit again with memories = [] under [model] to forecast from "

@@ -15,8 +15,9 @@ from rovedist.report.figures.gallery import figures_of
 from rovedist.results import tables
 from rovedist.results.comparison import comparison_of, fits_of
 from rovedist.results.contents import contents_of
-from rovedist.store import optimum
-from rovedist.store.format_1 import checked_run
+from rovedist.results.population import population_of
+from rovedist.store.groups import COMPARISON, OPTIMUM
+from rovedist.store.opening import open_for_reading
 from rovedist.store.run import Run
 from rovedist.store.track_memory import memory_dataset
 
@@ -51,7 +52,7 @@ class OpenRun:
 
     @property
     def comparison(self) -> pd.DataFrame | None:
-        if self.result is None or not (self.folder / "comparison.csv").exists():
+        if self.result is None or COMPARISON not in self._run.results:
             return None
         return tables.comparison(comparison_of(self._run)).frame()
 
@@ -77,9 +78,8 @@ class OpenRun:
 
     @property
     def posterior(self) -> pd.DataFrame | None:
-        """Draws from the posterior, if the run's folder has them."""
-        path = self.folder / "posterior.csv"
-        return pd.read_csv(path) if path.exists() else None
+        found = self._contents.posterior
+        return found and tables.posterior(found, population_of(self._run)).frame()
 
     @property
     def figures(self) -> list[str]:
@@ -104,7 +104,7 @@ class OpenRun:
         names = [track.animal for track in self.study.tracks]
         if str(animal) not in names:
             raise InputError(f"The run has no animal {animal!r}. Choose from {', '.join(names)}.")
-        if not optimum.is_current(self._run):
+        if OPTIMUM not in self._run.results:
             raise InputError(
                 f"The fit in {self.folder} has not finished, so it has no memory maps."
             )
@@ -128,4 +128,4 @@ class OpenRun:
 
 def open_run(path: Path | str) -> OpenRun:
     """Open a run, finished or not. Nothing is computed or written."""
-    return OpenRun(checked_run(path))
+    return OpenRun(open_for_reading(path))

@@ -1,5 +1,6 @@
 """Do the findings depend on the cell and the interval?"""
 
+import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -7,15 +8,16 @@ from pathlib import Path
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.pool import Pool
 from rovedist.cluster.start import Workers
-from rovedist.commands.fit import complete_fit, prepared
-from rovedist.commands.publish import publish
+from rovedist.commands.fit import prepared
 from rovedist.errors import InputError
 from rovedist.progress import Progress
-from rovedist.results import tables
-from rovedist.results.estimates import Result, result_of
-from rovedist.results.scale import OWN, ScaleCheck, check_scale
-from rovedist.store.files import write_csv
-from rovedist.store.holding import claim
+from rovedist.results.population import population_of
+from rovedist.results.scale import REFITS_FOLDER, SCALE, ScaleCheck, scale_check_of
+from rovedist.stages.complete import Stages
+from rovedist.stages.publish import publish
+from rovedist.store.groups import FIT
+from rovedist.store.metadata import STORE
+from rovedist.store.opening import AnotherStudy, create_or_open
 from rovedist.store.run import Run
 from rovedist.study.inputs import Inputs
 from rovedist.study.rescaled import at_double_interval, on_cell
@@ -44,33 +46,35 @@ def scale(
         "double-interval": partial(at_double_interval, study),
     }
     with (
-        claim(out, study, None, progress.say) as run,
+        create_or_open(out, study, None, progress.say) as run,
         Workers(compute, run.folder, progress.say) as workers,
     ):
-        results, failed = {OWN: _result(run, workers, progress)}, {}
+        stages, refits, failed = Stages(run, workers, progress), {}, {}
+        stages.complete("fit")
         for name, rescaled in variants.items():
             progress.say(f"Fitting at {name}.")
             try:
-                with claim(
-                    run.folder / "scale" / name, rescaled(), run.seed, progress.say
-                ) as refit:
-                    result = _result(refit, workers, progress)
+                refit = _refit(
+                    run.folder / REFITS_FOLDER / name, rescaled(), run.seed, workers, progress
+                )
             except InputError as error:
                 failed[name] = str(error)
                 continue
-            if result.fit.converged:
-                results[name] = result
+            if population_of(refit).fit.converged:
+                refits[name] = refit.results[FIT].digest
             else:
                 failed[name] = "it did not converge."
-        found = check_scale(results, failed)
-        publish(
-            run, workers, also=lambda stage: write_csv(stage / "scale.csv", *tables.scale(found))
-        )
-        return found
+        stages.complete("scale", {SCALE: {"refits": refits, "failed": failed}})
+        publish(run, workers.at_hand())
+        return scale_check_of(run)
 
 
-def _result(run: Run, workers: Workers, progress: Progress) -> Result:
-    complete_fit(run, workers, progress)
-    result = result_of(run)
-    assert result is not None
-    return result
+def _refit(folder: Path, study: Study, seed: int, workers: Workers, progress: Progress) -> Run:
+    """A finished refit. It starts anew if a layer has changed in detail that only it uses."""
+    try:
+        with create_or_open(folder, study, seed, progress.say) as run:
+            Stages(run, workers, progress).complete("fit")
+            return run
+    except AnotherStudy:
+        shutil.rmtree(folder / STORE)
+        return _refit(folder, study, seed, workers, progress)

@@ -13,14 +13,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from rovedist.fitting.evaluator import Evaluator
 from rovedist.inference.derived import halving
 from rovedist.inference.estimate import ROUGH
 from rovedist.inference.maximise import maximise
+from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.model.grid import DAY, Floats, Track
-from rovedist.study.models import has_memory
+from rovedist.study.models import has_memory, spaces_of
 from rovedist.study.study import Study
 
 HALF_LIVES = 1.5
@@ -37,9 +37,9 @@ def _longest(track: Track, interval: float) -> int:
     )
 
 
-def is_open(study: Study, space: Space) -> bool:
-    """Whether it is for the fit to choose."""
-    return study.model.choose_burn_in and has_memory(space)
+def is_open(study: Study) -> bool:
+    """Whether the burn-in is for the fit to choose."""
+    return study.model.choose_burn_in and has_memory(spaces_of(study)[FULL])
 
 
 def later_steps(study: Study, space: Space) -> Space:
@@ -50,22 +50,16 @@ def later_steps(study: Study, space: Space) -> Space:
     )
 
 
-def choose_burn_in(
-    evaluator: Evaluator, space: Space, starts: Sequence[Floats]
-) -> Search[list[Floats]]:
-    """Store the burn-in in the run, unless it is there. Returns the starts for the fit with it."""
-    run = evaluator.run
-    if "chosen_burn_in" not in run.notes("study"):
-        later, interval = later_steps(run.study, space), run.study.interval
-        optima = yield from together([maximise(later, start, ROUGH) for start in starts])
-        x = max(optima, key=lambda optimum: optimum.loglik).x
-        longest = [_longest(track, interval) for track in run.study.tracks]
-        wanted = min(
-            HALF_LIVES * halving(min(space.parameters(x).each("reference_decay"))), max(longest)
-        )
-        # Whole days, so that the choice does not hang on the last digits of a rough fit.
-        unit = DAY / interval if wanted * interval > DAY else 1
-        wanted = math.ceil(math.ceil(wanted / unit) * unit - 1e-9)
-        run.save_burn_in(intervals=[min(wanted, most) for most in longest], start=x.tolist())
-        evaluator.reload()
-    return [np.array(run.notes("study")["chosen_burn_in"]["start"])]
+def choose(study: Study, starts: Sequence[Floats]) -> Search[tuple[list[int], Floats]]:
+    """Each animal's burn-in in intervals, and the optimum of the rough fit that it follows from."""
+    space, interval = spaces_of(study)[FULL], study.interval
+    later = later_steps(study, space)
+    optima = yield from together([maximise(later, start, ROUGH) for start in starts])
+    x = max(optima, key=lambda optimum: optimum.loglik).x
+    longest = [_longest(track, interval) for track in study.tracks]
+    half_life = halving(min(space.parameters(x).each("reference_decay")))
+    wanted = min(HALF_LIVES * half_life, max(longest))
+    # Whole days, so that the choice does not hang on the last digits of a rough fit.
+    unit = DAY / interval if wanted * interval > DAY else 1
+    wanted = math.ceil(math.ceil(wanted / unit) * unit - 1e-9)
+    return [min(wanted, most) for most in longest], x

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from rovedist.fitting.calibration import LEVELS
-from rovedist.fitting.predictions import Predicted
+from rovedist.fitting.predictions import Predicted, predict
+from rovedist.fitting.work import Attributes, Work
 from rovedist.model.grid import DAY, Floats
 from rovedist.results.diagnostics import Diagnostics, Statistic
 from rovedist.results.patterns import SECTORS
@@ -78,3 +80,10 @@ def diagnose(animals: Sequence[Predicted], cell: float, interval: float) -> Diag
         [_shares(turns[:, 0]), _shares(turns[:, 1:])],
         correlations[1:].tolist(),
     )
+
+
+def diagnose_fit(work: Work) -> Attributes:
+    """The diagnostics of the run's fit."""
+    fit, study = work.run.finished_fit(), work.run.study
+    predicted = predict(work.evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
+    return asdict(diagnose(predicted, study.grid.cell, study.interval))

@@ -2,22 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 
-from rovedist.cluster.compute import Compute
 from rovedist.cluster.packing import Herd, pack, useful_cores
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.start import pool_for
 from rovedist.fitting import tasks
 from rovedist.fitting.costs import guess, with_writing
-from rovedist.fitting.optimum import store_optimum
 from rovedist.inference.search import Found, Request, Search, Value, solve
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import Parameters
-from rovedist.progress import Progress
-from rovedist.store import optimum
 from rovedist.store.address import Address
 from rovedist.store.run import Run
 from rovedist.study.likelihood import likelihood_of
@@ -45,15 +39,14 @@ def _record(herds: Sequence[Herd], pieces: Sequence[Piece]) -> None:
 
 
 class Evaluator:
-    """Evaluates points of one run on a pool. Values do not depend on how the work is packed."""
+    """Evaluates points on a pool, for a run's study as it is when this is made.
 
-    def __init__(self, run: Run, pool: Pool):
-        self.run, self.pool, self.evaluations = run, pool, 0
-        self.reload()
+    Values do not depend on how the work is packed.
+    """
 
-    def reload(self) -> None:
-        """Take up the run's study as it is now."""
-        self.address, self._likelihood = Address.of(self.run), likelihood_of(self.run.study)
+    def __init__(self, run: Run, pool: Pool, evaluations: int = 0):
+        self.run, self.pool, self.evaluations = run, pool, evaluations
+        self.address, self._likelihood = Address.of(run), likelihood_of(run.study)
         self._costs: dict[Hashable, list[Herd]] = {}
 
     def solve(self, search: Search[Found]) -> Found:
@@ -102,20 +95,8 @@ class Evaluator:
         one_animal = tasks.EvaluationTask(self.address, ((requests[0], (0,)),))
         self.pool.warm_up_with(tasks.evaluate, one_animal)
 
-    def store_optimum(self) -> None:
-        """Have the store hold the memory maps and step log-likelihoods of the present fit."""
-        if optimum.is_current(self.run):
-            return
-        herds = self._herds(Request(self.run.finished_fit().parameters, TOLERANCE, False, "memory"))
+    def animals_by_task(self, parameters: Parameters) -> list[tuple[int, ...]]:
+        """The animals, packed into tasks that follow each one and write its memory maps."""
+        herds = self._herds(Request(parameters, TOLERANCE, False, "memory"))
         packed = pack([with_writing(herds)], self.pool.cores())
-        pieces = [places for task in packed for _, places in task]
-        store_optimum(self.run, self.pool, pieces)
-
-
-@contextmanager
-def evaluator_for(
-    run: Run, command: str, compute: Compute | Pool | None, progress: Progress
-) -> Iterator[Evaluator]:
-    """Start the workers for a command on a run that this process holds."""
-    with pool_for(compute, run.folder, progress.say) as pool, run.resuming(command):
-        yield Evaluator(run, pool)
+        return [places for task in packed for _, places in task]

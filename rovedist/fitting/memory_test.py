@@ -1,8 +1,9 @@
 """The test of memory as a task."""
 
-from collections.abc import Callable
+from dataclasses import asdict
 
-from rovedist.cluster.pool import Pool
+from rovedist.fitting.work import Attributes, Work
+from rovedist.inference.search import Search
 from rovedist.memory_test import MemoryTest
 from rovedist.store.address import Address, open_at, open_likelihood
 from rovedist.study.memory_evidence import memory_test_of
@@ -12,7 +13,11 @@ def _test_memory(address: Address) -> MemoryTest:
     return memory_test_of(open_at(address).study, open_likelihood(address).block_cache)
 
 
-def start_memory_test(pool: Pool, address: Address) -> Callable[[], MemoryTest]:
-    """Returns a function that waits for it."""
-    batch = pool.map("memory-test", _test_memory, [address])
-    return lambda: dict(batch)[0]
+def run_memory_test(work: Work) -> Search[Attributes]:
+    """It is a single task, so other stages send theirs before this waits for it."""
+    evaluator = work.evaluator
+    work.progress.update("test of memory", 0, 1)
+    batch = evaluator.pool.map("memory-test", _test_memory, [evaluator.address])
+    yield []
+    [(_, test)] = batch
+    return asdict(test)

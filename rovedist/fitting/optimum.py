@@ -1,23 +1,29 @@
 """Each animal followed once more, at the optimum, for its memory maps, steps and states."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from rovedist.cluster.pool import Pool
+import zarr
+from zarr.storage import LocalStore
+
+from rovedist.fitting.work import Attributes, Work
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Parameters
 from rovedist.model.states import Decoded
-from rovedist.store import optimum, track_memory
-from rovedist.store.address import Address, open_at, open_likelihood
-from rovedist.store.run import Run
+from rovedist.store import optimum
+from rovedist.store.address import Address, open_likelihood
+from rovedist.store.arrays import OneWriterStore, create_group
+from rovedist.store.files import staged
+from rovedist.store.track_memory import MemoryWriter, animal_checksums, remove_memory
 
 
 @dataclass(frozen=True)
 class _Task:
-    """Some animals, the estimates, and the point at which the likelihood is highest."""
+    """Some animals to write into a `group`, the estimates, and the point of highest likelihood."""
 
     address: Address
+    group: Path
     parameters: Parameters
     at_maximum: Parameters
     animals: tuple[int, ...]
@@ -28,38 +34,42 @@ class Followed(NamedTuple):
 
     steps: Floats
     states: Decoded | None
-    checksums: dict[str, int]
+    checksums: list[dict[str, str]]
 
 
 def _follow(job: _Task) -> dict[int, Followed]:
     likelihood, found = open_likelihood(job.address), {}
     estimated, best = likelihood.at(job.parameters), likelihood.at(job.at_maximum)
-    writer = track_memory.MemoryWriter(job.address)
+    writer = MemoryWriter(likelihood, job.group)
     for animal in job.animals:
         writer.write(estimated.inputs(animal), animal)
-        checksums = track_memory.checksums_of(open_at(job.address), animal)
+        checksums = animal_checksums(job.group, animal)
         found[animal] = Followed(best.animal(animal).steps, best.states(animal), checksums)
     return found
 
 
-def store_optimum(run: Run, pool: Pool, pieces: Sequence[tuple[int, ...]]) -> None:
-    """`pieces` are the animals of each task. Those that an earlier attempt finished are kept."""
-    fit, address, count = run.finished_fit(), Address.of(run), len(run.study.tracks)
-    key, found = (address.digest, fit.parameters, fit.at_maximum), dict[int, Followed]()
-    optimum.prepare(run, fit.loglik)
-    for animal in range(count):
-        known = run.journal.get((key, animal))
-        if known and known.checksums == track_memory.checksums_of(run, animal):
+def follow_animals(work: Work) -> Attributes:
+    """Write the group of the optimum. Animals that an earlier attempt finished are kept."""
+    run, folder, evaluator = work.run, work.folder, work.evaluator
+    fit, tracks, found = run.finished_fit(), run.study.tracks, dict[int, Followed]()
+    with staged(folder) as empty:  # which leaves the workers' files in place
+        optimum.create_maps(create_group(empty), run.study)
+    for animal in range(len(tracks)):
+        known = run.journal.get((folder.name, animal))
+        if known and known.checksums == animal_checksums(folder, animal):
             found[animal] = known
         else:
-            track_memory.remove_memory(run, animal)
-    lacking = (tuple(animal for animal in piece if animal not in found) for piece in pieces)
+            remove_memory(folder, animal)
     jobs = [
-        _Task(address, fit.parameters, fit.at_maximum, animals) for animals in lacking if animals
+        _Task(evaluator.address, folder, fit.parameters, fit.at_maximum, lacking)
+        for animals in evaluator.animals_by_task(fit.parameters)
+        if (lacking := tuple(animal for animal in animals if animal not in found))
     ]
-    for _, some in pool.map("memory", _follow, jobs):
+    for _, some in evaluator.pool.map("memory", _follow, jobs):
         found |= some
         for animal, followed in some.items():
-            run.journal.add((key, animal), followed)
-    steps, states, _ = zip(*(found[animal] for animal in range(count)), strict=True)
-    optimum.complete(run, fit.loglik, steps, list(filter(None, states)))
+            run.journal.add((folder.name, animal), followed)
+    steps, states, _ = zip(*(found[animal] for animal in range(len(tracks))), strict=True)
+    group = zarr.open_group(OneWriterStore(LocalStore(folder)), mode="r+")
+    optimum.write_steps(group, tracks, steps, list(filter(None, states)))
+    return {}

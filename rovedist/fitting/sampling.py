@@ -1,24 +1,21 @@
 """Sampling a run's posterior on its workers."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from rovedist.errors import InputError, RovedistError
-from rovedist.fitting.evaluator import Evaluator
+from rovedist.fitting.work import Attributes, Work
 from rovedist.inference.posterior import MOST_K, Sample, sample_posterior, wanted_size
 from rovedist.inference.priors import priors_of
 from rovedist.inference.targets import Target
-from rovedist.progress import Progress
+from rovedist.results.population import population_of
 from rovedist.results.posterior import Posterior
-from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 
 
 def target_of(run: Run) -> Target:
-    """The run's fit must be complete."""
+    """What a posterior of the run is drawn from; an InputError if it can have none."""
     population = population_of(run)
-    fit = population.fit if population else run.finished_fit()
+    fit = population.fit
     if not fit.converged:
         raise InputError(
             f"The fit in {run.folder} did not converge, and sampling starts from it. Fit again "
@@ -26,7 +23,7 @@ def target_of(run: Run) -> Target:
         )
     if not fit.df:
         raise InputError("Every parameter of this study is fixed, so there is nothing to sample.")
-    return Target(fit, population)
+    return Target(population)
 
 
 def _refusal(found: Sample) -> RovedistError:
@@ -38,27 +35,26 @@ def _refusal(found: Sample) -> RovedistError:
     )
 
 
-def draw_posterior(
-    evaluator: Evaluator,
-    target: Target,
-    given: Mapping[str, tuple[float, float]],
-    draws: int,
-    seed: int,
-    progress: Progress,
-) -> Posterior:
-    def watch(ess: float, wanted: float) -> None:
-        progress.update("effective sample", int(ess), int(wanted))
+def draw_posterior(work: Work) -> Attributes:
+    """The options are the number of `draws`, their `seed`, and the `priors` that the user chose."""
+    target = target_of(work.run)
+    draws, seed, given = (work.options[name] for name in ("draws", "seed", "priors"))
 
-    priors = priors_of(target.space.axes, given)
+    def watch(ess: float, wanted: float) -> None:
+        work.progress.update("effective sample", int(ess), int(wanted))
+
+    priors = priors_of(
+        target.space.axes, {name: (low, high) for name, (low, high) in given.items()}
+    )
     watch(0, wanted_size(draws))
-    found = evaluator.solve(sample_posterior(target, priors, draws, seed, watch))
+    found = work.evaluator.solve(sample_posterior(target, priors, draws, seed, watch))
     if not found.sound:
         raise _refusal(found)
     space, fit = target.space, target.fit
     correction = np.zeros(len(space.axes))
     correction[: fit.df] = fit.space.point(fit.values) - target.best[: fit.df]
     points = [space.project(point + correction) for point in found.points]
-    return Posterior(
+    posterior = Posterior(
         np.array(
             [[axis.value(at) for axis, at in zip(space.axes, x, strict=True)] for x in points]
         ),
@@ -69,6 +65,7 @@ def draw_posterior(
         found.ess,
         found.pareto_k,
         found.proposed,
-        target.population is not None,
+        bool(target.population.spreads),
         bool(fit.uncorrected),
     )
+    return posterior.write(work.group)

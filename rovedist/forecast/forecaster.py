@@ -4,7 +4,6 @@ import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import shapely
 from numpy.typing import NDArray
 
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.forecast.animals import forecast_draws
 from rovedist.forecast.metrics import Metrics, metrics_of
 from rovedist.forecast.outlook import Outlook
 from rovedist.forecast.ranges import range_of
@@ -29,18 +27,27 @@ from rovedist.forecast.summary import (
     warnings_of,
 )
 from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
-from rovedist.inference.draws import draws
-from rovedist.inference.outcome import Fit
+from rovedist.inference.draws import SPARE, Draws
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Block, Blocks, Floats, Ints
 from rovedist.model.habitat import averaged, coefficients_of, terms_at
 from rovedist.model.parameters import Parameters
 from rovedist.model.states import chance_later, stay_of
 from rovedist.progress import Progress
-from rovedist.results.hindcast import hindcast_of
-from rovedist.simulation.pipeline import Plan, Start, by_layer, simulate_plan
+from rovedist.results.hindcast import hindcast_of, released_population
+from rovedist.results.population import population_of
+from rovedist.results.posterior import posterior_of
+from rovedist.simulation.pipeline import (
+    Layers,
+    Plan,
+    Start,
+    by_layer,
+    remembered_since,
+    simulate_plan,
+)
 from rovedist.simulation.terrain import Extent, Terrain
 from rovedist.store import optimum
+from rovedist.store.layer_files import layers_digest
 from rovedist.store.run import Run
 from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
@@ -93,7 +100,6 @@ class Forecaster:
     """
 
     run: Run
-    fit: Fit
     starts: Starts
     outlook: Outlook
     sources: Mapping[str, Any]
@@ -112,32 +118,40 @@ class Forecaster:
         self._terrain = lru_cache(maxsize=1)(
             partial(Terrain, study, self.starts.grid, self.sources)
         )
+        population = (population_of if self.starts.tracked else released_population)(self.run)
+        posterior, count = posterior_of(self.run), max(SPARE * self.replicates, RESAMPLES)
+        # A pooled posterior is as narrow as the intervals by steps alone.
+        self._posterior = posterior if posterior and posterior.counts_animals else None
+        self._estimates = population.fit.parameters
+        self._candidates = (
+            Draws.from_posterior(population, self._posterior.values, count, self.seed)
+            if self._posterior
+            else Draws.within_intervals(population, count, self.seed)
+        )
 
     def maps(self, evaluator: Evaluator, folder: Path, progress: Progress) -> Iterator[SiteMap]:
-        """Every start gets the same draws of the parameters, and the same random numbers."""
+        """Every start gets the same draws of the parameters, and the same random numbers.
+
+        Maps that are too large for RAM wait in `folder`.
+        """
         progress.update("drawing parameters", 0, 1)
-        tracked = self.starts.tracked
-        self._drawn = forecast_draws(evaluator, self.fit, self.replicates, self.seed, bool(tracked))
-        if population := self._drawn.draws.population:
-            self.fit = population.fit
-        fit, drawn = self.fit, self._drawn.draws.new_animals([self.seed])
-        states = optimum.read_states(self.run) if tracked else None
-        starts = [self._start(at, states) for at in range(len(self.starts.cells))]
-        summarise = partial(_summarise, shapely.to_wkb(self.boundary))
-        layers = self.starts.grid, self.sources
+        draws = self._candidates.first(self.replicates)
+        if not self._posterior:
+            draws = evaluator.solve(
+                self._candidates.plausible(self.run.finished_fit(), self.replicates)
+            )
+        states = optimum.read_states(self.run) if self.starts.tracked else None
         plan = Plan(
-            *layers,
-            starts,
-            fit.parameters,
+            Layers(self.starts.grid, self.sources, layers_digest(self.sources, unused_maps=True)),
+            [self._start(at, draws, states) for at in range(len(self.starts.cells))],
+            self._estimates,
             self.replicates,
             self.seed,
-            summarise,
-            drawn,
+            partial(_summarise, shapely.to_wkb(self.boundary)),
+            draws.new_animals([self.seed]),
             self.outlook.groups,
         )
-        for start, found in simulate_plan(
-            self.run, plan, evaluator.pool, folder, "forecast", progress
-        ):
+        for start, found in simulate_plan(self.run, plan, evaluator.pool, "forecast", progress):
             metrics = (one for some, _ in found.summaries for one in some)
             ends = zip(metrics, found.reached_end, strict=True)
             self.metrics[start] = [one._replace(reached_end=reached) for one, reached in ends]
@@ -147,8 +161,9 @@ class Forecaster:
             scores = partial(self._scores, self._usual(start), extent, folder)
             yield self._map(start, visits, scores, folder)
 
-    def _start(self, at: int, states: Sequence[Floats] | None) -> Start:
-        """A tracked animal keeps its heading and, as far as that is known, its state."""
+    def _start(self, at: int, draws: Draws, states: Sequence[Floats] | None) -> Start:
+        """A tracked animal learns its track with each replicate's own parameters. It keeps its
+        heading and, as far as that is known, its state."""
         conditions, tracked = self.outlook.conditions[at], self.starts.tracked
         if not tracked:
             return Start(
@@ -156,24 +171,21 @@ class Forecaster:
             )
         track, chance = self.run.study.tracks[tracked[at]], None
         last = np.flatnonzero(track.observed)[-1]
-        if (stay := stay_of(self.fit.parameters)) and states:
+        if (stay := stay_of(self._estimates)) and states:
             step = np.flatnonzero(track.scored)[-1]
             chance = chance_later(stay, states[tracked[at]][1, step], int(last - step))
-        cells = np.array([track.rows, track.cols])[:, : last + 1]
-        if self._drawn.draws.population:  # each replicate learns the track with its own parameters
-            own = self._drawn.draws.like(tracked[at], [self.seed])
-            conditions = conditions[np.arange(1 - last, self.steps + 2).clip(1)]
-            return Start(cells, self.steps, conditions=conditions, chance=chance, draws=own)
-        history = cells[:, last - 1 :]
-        return Start(
-            history, self.steps, memory_of=tracked[at], conditions=conditions, chance=chance
-        )
+        own = draws.tracked_animal(tracked[at], [self.seed])
+        since = remembered_since(self.run.study, last, own)
+        history = np.array([track.rows, track.cols])[:, since : last + 1]
+        # Learning depends only on the animal's own levels, which are the same at all times.
+        conditions = conditions[np.arange(since + 1 - last, self.steps + 2).clip(1)]
+        return Start(history, self.steps, conditions=conditions, chance=chance, draws=own)
 
     def _usual(self, at: int) -> Parameters:
         """The estimates, with the habitat coefficients that hold on average from this start."""
         conditions, length = self.outlook.conditions[at], self.steps + 2
         steps = [(conditions.in_group(group, length), length) for group in self.outlook.groups[:50]]
-        return averaged(self.run.study.model, self.fit.parameters, steps)
+        return averaged(self.run.study.model, self._estimates, steps)
 
     def _scores(
         self, parameters: Parameters, extent: Extent, folder: Path, blocks: list[Block]
@@ -208,10 +220,8 @@ class Forecaster:
 
     def _habitat(self) -> list[Row]:
         study = self.run.study
-        drawn = islice(draws(self.fit, self.seed), RESAMPLES)
-        estimates, *others = (
-            coefficients_of(study.model, parameters) for parameters in (self.fit.parameters, *drawn)
-        )
+        drawn = self._candidates.first(RESAMPLES).median_animals
+        estimates, *others = (coefficients_of(study.model, it) for it in (self._estimates, *drawn))
         used = np.array([[one.terms for one in some] for _, some in sorted(self.metrics.items())])
         rows = ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
         unranked = dict.fromkeys(["rank", "chance_best"] if self.starts.tracked else [])
@@ -232,12 +242,10 @@ class Forecaster:
             }
             for at, name in enumerate(self.starts.names)
         ]
-        population = self._drawn.draws.population
-        spreads = (
-            {name: it.estimate for name, it in population.spreads.items()} if population else {}
-        )
-        about = about | {"spreads": spreads, "drawn_from": self._drawn.source}
-        if self._drawn.source == "posterior" and hindcast_of(self.run):
+        spreads = {name: it.estimate for name, it in self._candidates.population.spreads.items()}
+        source = "posterior" if self._posterior else "intervals"
+        about = about | {"spreads": spreads, "drawn_from": source}
+        if self._posterior and hindcast_of(self.run):
             about["hindcast"] += " That was with draws from the intervals, not from the posterior."
         longest = max(len(track.rows) for track in study.tracks) * study.interval / DAY
         return Forecast(

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.forecast.animals import own_population
+from rovedist.fitting.validation import refits_of
+from rovedist.fitting.work import Attributes, Work
 from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import distance_and_area, settled
 from rovedist.forecast.summary import RANGES
 from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
 from rovedist.forecast.widening import widened_ranges, widened_releases
-from rovedist.inference.animal_draws import Draws
-from rovedist.inference.draws import plausible_draws
+from rovedist.inference.draws import SPARE, Draws
 from rovedist.inference.estimate import FINE
 from rovedist.inference.maximise import maximise
-from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population, rough_population
 from rovedist.inference.space import Space
 from rovedist.model.grid import BLOCK, DAY, Blocks, Floats, Ints, Track, blocks_of
 from rovedist.model.habitat import averaged
 from rovedist.model.parameters import Parameters, base_of
 from rovedist.progress import Progress
-from rovedist.results.hindcast import LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
-from rovedist.simulation.pipeline import Plan, Simulated, Start, simulate_plan
+from rovedist.results.hindcast import CHOSEN, LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
+from rovedist.results.population import population_of, write_population
+from rovedist.simulation.pipeline import Layers, Plan, Simulated, Start, simulate_plan
 from rovedist.simulation.range_area import FEWEST
 from rovedist.simulation.terrain import Terrain, extent_around
 
@@ -41,36 +41,41 @@ FEWEST_VARYING = 5
 """Animals, from which that is tried."""
 
 
-def hindcast(
-    evaluator: Evaluator, without_each: Sequence[Floats], progress: Progress
-) -> tuple[Hindcast, Population | None]:
-    """`without_each` has the optimum of the other animals for each, or is empty for a lone one.
-
-    Also returns the population that it chose for releases, if the study has none of its own.
-    """
-    run = evaluator.run
-    fit, own = run.finished_fit(), own_population(run)
+def hindcast(work: Work) -> Attributes:
+    """The record of the hindcasts, with the population that they chose for released animals."""
+    run, evaluator, progress = work.run, work.evaluator, work.progress
+    fit, cell = run.finished_fit(), run.study.grid.cell
     progress.update("drawing parameters", 0, 1)
-    draws = Draws.of(fit.space, evaluator.solve(plausible_draws(fit, run.seed, REPLICATES)))
-    later, blur = _later(evaluator, fit, draws, progress)
-
-    def varying(population: Population) -> list[Horizon]:
-        around = draws.around(population, fit, run.seed)
-        return _releases(evaluator, [*map(around.without, range(len(without_each)))], progress)
-
-    population, cell = own, run.study.grid.cell
-    if own:
-        releases = varying(own)
+    population = population_of(run)
+    draws = _draws(evaluator, population)
+    later, blur = _later(evaluator, draws, progress)
+    if population.spreads:
+        releases = _releases(evaluator, _without_each(draws), progress)
     else:
-        best, names = fit.space.point(fit.at_maximum.values()), _varying(fit.space)
-        releases = _releases(evaluator, [draws.moved(x - best) for x in without_each], progress)
+        refits = next(iter(refits_of(run).values()), [])
+        releases = _releases(
+            evaluator, [draws.moved(it.x - population.x) for it in refits], progress
+        )
+        names = _varying(fit.space)
         if names and len({it.animal for it in releases}) >= FEWEST_VARYING:
             tried = _population(evaluator, fit.space, names, progress)
-            releases, varies = chosen(releases, varying(tried), cell)
-            population = tried if varies else None
+            varying = _releases(evaluator, _without_each(_draws(evaluator, tried)), progress)
+            releases, varies = chosen(releases, varying, cell)
+            if varies:
+                population, group = tried, work.group.create_group(CHOSEN)
+                group.update_attributes(write_population(group, tried))
     releases, widening = widened_releases(releases, cell)
-    random = [*population.spreads] if population else []
-    return Hindcast(releases, later, random, widening, blur), None if own else population
+    return Hindcast(releases, later, [*population.spreads], widening, blur).to_json()
+
+
+def _draws(evaluator: Evaluator, population: Population) -> Draws:
+    run = evaluator.run
+    candidates = Draws.within_intervals(population, SPARE * REPLICATES, run.seed)
+    return evaluator.solve(candidates.plausible(run.finished_fit(), REPLICATES))
+
+
+def _without_each(draws: Draws) -> list[Draws]:
+    return [*map(draws.without, range(len(draws.population.quadratics.points)))]
 
 
 def _varying(space: Space) -> list[str]:
@@ -94,9 +99,9 @@ def _simulated(
     evaluator: Evaluator, starts: list[Start], summarise: Any, progress: Progress
 ) -> Iterator[tuple[int, Simulated[Any]]]:
     run = evaluator.run
-    land, estimates = (run.study.grid, run.study.sources), run.finished_fit().parameters
-    plan = Plan(*land, starts, estimates, REPLICATES, run.seed, summarise, watch_edge=False)
-    return simulate_plan(run, plan, evaluator.pool, run.folder, "hindcast", progress)
+    layers, estimates = Layers.of_study(run), run.finished_fit().parameters
+    plan = Plan(layers, starts, estimates, REPLICATES, run.seed, summarise, watch_edge=False)
+    return simulate_plan(run, plan, evaluator.pool, "hindcast", progress)
 
 
 def _measures(times: Sequence[Ints], cell: float, cells: Ints) -> Floats:
@@ -163,9 +168,9 @@ def _visits(terrain: Terrain, cells: Ints, conditions: object) -> Visits:
 
 
 def _later(
-    evaluator: Evaluator, fit: Fit, draws: Draws, progress: Progress
+    evaluator: Evaluator, draws: Draws, progress: Progress
 ) -> tuple[list[LaterFixes], float]:
-    run, study = evaluator.run, evaluator.run.study
+    run, study, fit = evaluator.run, evaluator.run.study, evaluator.run.finished_fit()
     cuts = [_cut(track, study.interval) for track in study.tracks]
     tested = [(animal, study.tracks[animal], cut) for animal, cut in enumerate(cuts) if cut]
     if not tested:
@@ -175,7 +180,7 @@ def _later(
     best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
     if study.model.random:
         population = _population(evaluator, earlier, study.model.random, progress)
-        x, draws = population.x, draws.around(population, fit, run.seed)
+        x, draws = population.x, _draws(evaluator, population)
     else:
         x = evaluator.solve(maximise(earlier, best, FINE)).x
         draws = draws.moved(x - best)
@@ -185,7 +190,7 @@ def _later(
             len(it.rows) - 1 - cut,
             (1, key),
             conditions=it.conditions,
-            draws=draws.like(animal, [run.seed]),
+            draws=draws.tracked_animal(animal, [run.seed]),
         )
         for key, (animal, it, cut) in enumerate(tested)
     ]

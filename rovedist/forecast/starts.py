@@ -10,7 +10,6 @@ from rovedist.errors import InputError
 from rovedist.forecast.site_cells import place_sites, without_data
 from rovedist.forecast.sites import MOST_SITES, Sites
 from rovedist.model.grid import DAY, Grid
-from rovedist.store import optimum
 from rovedist.store.run import Run
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.projection import crs_name
@@ -61,11 +60,6 @@ def at_last_fixes(run: Run, animals: Sequence[str], sources: Mapping[str, Any]) 
         raise InputError(f"The run has no animal {unknown[0]!r}. Choose from {', '.join(known)}.")
     if len(names) > MOST_SITES:
         raise InputError(f"One forecast takes up to {MOST_SITES} animals.")
-    if not optimum.is_current(run):
-        raise InputError(
-            f"The animals' memory maps are not yet in {run.folder}. Run `rovedist fit STUDY --out "
-            f"{run.folder}` again, which adds them."
-        )
     cells, times, seconds = [], {}, []
     for name in names:
         track = study.tracks[known[name]]

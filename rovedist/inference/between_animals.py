@@ -123,7 +123,7 @@ def _widened(found: Estimate, axis: Axis, middle: float, ratio: float, usual: fl
     )
 
 
-def count_animals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
+def cluster_robust_intervals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
     """The fit with intervals for the population. `steps` has each animal's number of steps.
 
     Animals with few steps count for less in the degrees of freedom. No interval becomes narrower.

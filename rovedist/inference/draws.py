@@ -1,112 +1,142 @@
-"""Parameter sets drawn from a fit's uncertainty, so that they span its intervals.
+"""The parameters of simulated animals: the one source for simulations, hindcasts and forecasts.
 
-The parameters are drawn one after another, each from its normal regression on those before it, and
-each side of its spread is then scaled to its interval. A parameter without limits comes last, and
-follows the others along their ridge.
+Each replicate has one draw of the population's means and spreads, and an animal from that
+population.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri
 
 from rovedist.inference.estimate import ROUGH
+from rovedist.inference.interval_draws import means_within_intervals, spreads_within_intervals
 from rovedist.inference.outcome import Fit
-from rovedist.inference.profile import Z95
-from rovedist.inference.search import Request, Search
+from rovedist.inference.population import Population
+from rovedist.inference.random_effects import RandomEffects
+from rovedist.inference.search import Search
+from rovedist.inference.space import Space
+from rovedist.inference.spreads import Restricted
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import Parameters
 
-SAMPLE = 4000
-"""Draws are made, and scaled, this many at a time."""
-OPEN = 0.5
-"""The standard deviation, on the search's scale, of what the others leave open in a parameter
-without limits. Further along a ridge the normal approximation leaves the values that fit the data,
-while the values that do fit all move animals alike."""
 IMPLAUSIBLE, TIMES_MEDIAN = 0.001, 25
 """A draw is rejected if its log-likelihood lies outside the joint confidence region of 1 minus the
 first, by more than the second times the median draw's loss. Normal draws reach that once in 1,000,
 however much the animals differ."""
-ROUNDS = 8
+SPARE = 2
+"""The draws to make for each one that `plausible` is to keep."""
 
 
-def _sides(fit: Fit, x: Floats) -> Floats:
-    """(parameter, side): from the estimate to each limit, or NaN."""
-    ends = [(fit.estimates[name].lower, fit.estimates[name].upper) for name in fit.space.names]
-    found = [
-        [np.nan if end is None else axis.coordinate(end) for end in both]
-        for axis, both in zip(fit.axes, ends, strict=True)
-    ]
-    return np.abs(np.reshape(found, (-1, 2)) - x[:, None])
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of a `population`. `means` and `spreads` have a row each, on the search's scales."""
 
+    population: Population
+    means: Floats
+    spreads: Floats
 
-def _covariance(fit: Fit, x: Floats, sides: Floats) -> Floats:
-    """Few animals span few directions, so the steps' covariance is added to theirs.
+    @classmethod
+    def at_estimates(cls, population: Population, count: int) -> "Draws":
+        """Without the uncertainty of the estimates."""
+        rows = population.fit.space.point(population.fit.values), population.effects.spreads
+        return cls(population, *(np.tile(it, (count, 1)) for it in rows))
 
-    A parameter on its bound has no variance in either. It moves along its profile.
-    """
-    covariance = (
-        fit.matrix + np.reshape(fit.between.covariance, (fit.df, fit.df))
-        if fit.between
-        else fit.matrix
-    )
-    for i in np.flatnonzero((np.diag(covariance) < 1e-12) & np.isfinite(sides).all(axis=1)):
-        for edge in fit.edges.get(fit.axes[i].name, []):
-            covariance = covariance + np.outer(edge - x, edge - x) / Z95**2
-    return covariance
+    @classmethod
+    def within_intervals(cls, population: Population, count: int, seed: int) -> "Draws":
+        """Draws that span the 95% intervals."""
+        means = means_within_intervals(population.fit, count, seed)
+        return cls(population, means, spreads_within_intervals(population.spreads, count, seed))
 
+    @classmethod
+    def from_posterior(
+        cls, population: Population, values: Floats, count: int, seed: int
+    ) -> "Draws":
+        """`values` has a row for each draw: the free parameters, and then the spreads."""
+        space, order = population.fit.space, np.random.default_rng(seed).permutation(len(values))
+        means, spreads = np.split(values[np.resize(order, count)], [len(space.axes)], axis=1)
+        points = [space.point(dict(zip(space.names, row, strict=True))) for row in means]
+        return cls(population, np.array(points), spreads)
 
-def _shifts(fit: Fit, x: Floats, held: Collection[str], rng: np.random.Generator) -> Floats:
-    sides = _sides(fit, x)
-    covariance, limited = _covariance(fit, x, sides), np.isfinite(sides.sum(axis=1))
-    free = [
-        i for i, axis in enumerate(fit.axes) if axis.name not in held and covariance[i, i] > 1e-12
-    ]
-    order = sorted(free, key=lambda i: (not limited[i], sides[i].min() > 0, covariance[i, i]))
-    shifts = np.zeros((SAMPLE, fit.df))
-    for place, i in enumerate(order):
-        before = order[:place]
-        slopes = np.linalg.lstsq(covariance[np.ix_(before, before)], covariance[before, i])[0]
-        rest = np.sqrt(max(covariance[i, i] - slopes @ covariance[before, i], 0.0))
-        drawn = shifts[:, before] @ slopes + rng.normal(
-            0, rest if limited[i] else min(rest, OPEN), SAMPLE
-        )
-        drawn -= np.median(drawn)
-        scales = sides[i] / np.abs(np.quantile(drawn, [0.025, 0.975])).clip(1e-12)
-        below, above = scales if limited[i] else np.fmin(scales, 1.0)
-        shifts[:, i] = drawn * np.where(drawn < 0, below, above)
-    return shifts
+    @cached_property
+    def _space(self) -> Space:
+        return self.population.fit.space
 
+    @cached_property
+    def median_animals(self) -> list[Parameters]:
+        """Of each draw, the animal that does not deviate from the means."""
+        return [*map(self._space.parameters, self.means)]
 
-def draws(fit: Fit, seed: int, held: Collection[str] = ()) -> Iterator[Parameters]:
-    """Without end. Those named in `held` do not move; a draw beyond a bound is moved onto it."""
-    space, rng = fit.space, np.random.default_rng(seed)
-    x, kept = space.point(fit.values), {name: fit.values[name] for name in held}
-    while True:
-        for shift in _shifts(fit, x, held, rng):
-            drawn = space.parameters(space.project(x + shift)).values()
-            yield Parameters.from_values(drawn | kept, fit.learning)
+    def first(self, count: int) -> "Draws":
+        return replace(self, means=self.means[:count], spreads=self.spreads[:count])
 
+    def plausible(self, pooled: Fit, count: int) -> Search["Draws"]:
+        """The first `count` that the pooled likelihood does not rule out, or else the estimates.
 
-def plausible_draws(
-    fit: Fit, seed: int, count: int, held: Collection[str] = ()
-) -> Search[list[Parameters]]:
-    """The first draws that the likelihood does not rule out.
+        The normal approximation can fail badly, as when a draw lets working memory cancel
+        reference memory. Only the likelihood can tell. A draw is judged as far from the `pooled`
+        estimates as it is from the population's.
+        """
+        space, estimates = self._space, Draws.at_estimates(self.population, count)
+        centre = space.point(pooled.values)
 
-    The normal approximation can fail badly, as when a draw lets working memory cancel reference
-    memory. Only the likelihood can tell.
-    """
-    stream, kept, most = draws(fit, seed, held), list[Parameters](), None
-    (best,) = yield [Request(fit.parameters, ROUGH.tolerance, False, "likelihood")]
-    for _ in range(ROUNDS):
-        drawn = [next(stream) for _ in range(count - len(kept))]
-        values = yield [Request(one, ROUGH.tolerance, False, "likelihood") for one in drawn]
-        losses = [best.loglik - value.loglik for value in values]
-        if most is None:
-            most = chdtri(max(fit.df, 1), IMPLAUSIBLE) / 2 + TIMES_MEDIAN * max(
-                np.median(losses), 0
+        def logliks(points: Floats) -> Search[Floats]:
+            values = yield [
+                space.request(space.project(x), ROUGH.tolerance, False, "likelihood")
+                for x in points
+            ]
+            return np.array([value.loglik for value in values])
+
+        candidates = self.means - estimates.means[0] + centre
+        best, *first = yield from logliks(np.vstack([centre, candidates[:count]]))
+        losses = best - np.array(first)
+        most = chdtri(max(pooled.df, 1), IMPLAUSIBLE) / 2 + TIMES_MEDIAN * max(np.median(losses), 0)
+        while (lacking := count - np.sum(losses <= most)) and len(losses) < len(candidates):
+            further = yield from logliks(candidates[len(losses) :][:lacking])
+            losses = np.append(losses, best - further)
+        kept = np.flatnonzero(losses <= most)
+        means = np.vstack([self.means[kept], estimates.means])
+        spreads = np.vstack([self.spreads[kept], estimates.spreads])
+        return Draws(self.population, means, spreads).first(count)
+
+    def moved(self, shift: Floats, widening: Floats | float = 0.0) -> "Draws":
+        """With `shift` added to the means and `widening` to the spreads."""
+        means = np.array([self._space.project(x + shift) for x in self.means])
+        return replace(self, means=means, spreads=(self.spreads + widening).clip(0))
+
+    def without(self, animal: int) -> "Draws":
+        """Moved as the population moves when an animal is left out of it, by the quadratics."""
+        x, effects = self.population.x, self.population.effects
+        everyone = Restricted(self.population.quadratics, x, effects)
+        others = Restricted(self.population.quadratics.without(animal), x, effects)
+        spreads = others.best()
+        shift = others.at(spreads)[2] - everyone.at(effects.spreads)[2]
+        return self.moved(shift, spreads - effects.spreads)
+
+    def _effects(self, spreads: Floats) -> RandomEffects:
+        return replace(self.population.effects, spreads=spreads)
+
+    def _animals(self, deviations: Floats) -> list[Parameters]:
+        if not deviations.any():  # which spares the work of finding the same animals again
+            return self.median_animals
+        points = self.means + deviations @ self.population.effects.design.T
+        pairs = zip(points, self.spreads, strict=True)
+        return [self._effects(spreads).parameters(x[None])[0] for x, spreads in pairs]
+
+    def new_animals(self, seed: Sequence[int]) -> list[Parameters]:
+        """One that has not been tracked, from each draw."""
+        return self._animals(np.random.default_rng([*seed, 2]).normal(0, self.spreads))
+
+    def tracked_animal(self, animal: int, seed: Sequence[int]) -> list[Parameters]:
+        """What a tracked animal's own parameters may be, given its track, under each draw."""
+        population, rng = self.population, np.random.default_rng([*seed, 3])
+        own, deviations = population.quadratics.only(animal), np.zeros_like(self.spreads)
+        correction = self._space.point(population.fit.values) - population.x
+        for row in np.flatnonzero(self.spreads.any(axis=1)):
+            found = own.marginal(self.means[row] - correction, self._effects(self.spreads[row]))
+            deviations[row] = rng.multivariate_normal(
+                found.deviations[0], found.covariances[0], method="eigh"
             )
-        kept += [one for one, loss in zip(drawn, losses, strict=True) if loss <= most]
-        if len(kept) == count:
-            break
-    return kept + [fit.parameters] * (count - len(kept))
+        return self._animals(deviations)

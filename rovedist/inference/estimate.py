@@ -146,7 +146,7 @@ def estimate(
 ) -> Search[Fit]:
     """Maximise from each start and refine the best. Only a converged fit gets intervals.
 
-    They treat each step as independent, which `between_animals.count_animals` then mends. A
+    They treat each step as independent, which `cluster_robust_intervals` then mends. A
     profile that rises above the optimum leads to a `restart` from there, or else gives no limit.
     """
     optima = yield from together(

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rovedist.inference.between_animals import count_animals
+from rovedist.inference.between_animals import cluster_robust_intervals
 from rovedist.inference.estimate import Watch, estimate
 from rovedist.inference.laplace import Quadratics
 from rovedist.inference.marginal import MarginalSpace, alternate
@@ -25,11 +25,20 @@ ROUNDS, ROUGH_ROUNDS = 16, 2
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """`fit` has the means, and the marginal log-likelihood. `spreads` go by parameter."""
+    """Animals whose parameters vary around the means of `fit`, by `spreads` for each random one.
+
+    The fit's log-likelihood is the marginal one. A pooled fit is a population without spreads.
+    """
 
     fit: Fit
     spreads: Mapping[str, Estimate]
     quadratics: Quadratics
+
+    @classmethod
+    def alike(cls, pooled: Fit, animals: int) -> "Population":
+        """Of a pooled fit. Its animals cannot deviate, so their quadratics are left flat."""
+        shapes = (pooled.df,), (), (pooled.df,), (pooled.df, pooled.df)
+        return cls(pooled, {}, Quadratics(*(np.broadcast_to(0.0, (animals, *it)) for it in shapes)))
 
     @cached_property
     def effects(self) -> RandomEffects:
@@ -49,10 +58,14 @@ class Population:
     def aic(self) -> float:
         return 2 * self.df - 2 * self.fit.loglik
 
+    def reported(self, estimate: Estimate) -> Estimate:
+        """Limits that treat steps as independent are given only where all animals are alike."""
+        return estimate.by_animals if self.spreads else estimate
+
     @property
     def estimates(self) -> dict[str, Estimate]:
-        """No interval of a population treats steps as independent."""
-        means = {name: it.by_animals for name, it in self.fit.estimates.items()}
+        """The means, and then the spreads."""
+        means = {name: self.reported(it) for name, it in self.fit.estimates.items()}
         return means | {SPREAD + name: it for name, it in self.spreads.items()}
 
     def animals(self) -> list[dict[str, Estimate]]:
@@ -108,7 +121,9 @@ def fit_population(
     space = MarginalSpace.of(found.effects, found.quadratics)
     # The volumes were measured here, so a profile that rises far away is no better optimum.
     fit = yield from estimate(space, [found.x], settled, watch, restart=False)
-    fit = yield from count_animals(space, replace(fit, converged=fit.converged and settled), steps)
+    fit = yield from cluster_robust_intervals(
+        space, replace(fit, converged=fit.converged and settled), steps
+    )
     spreads = {
         name: Estimate(float(it)) for name, it in zip(names, found.effects.spreads, strict=True)
     }

@@ -46,7 +46,8 @@ class RandomEffects:
         moved = [
             {it, "working_learning"} if it == "reference_learning" else {it} for it in self.names
         ]
-        return np.array([[base_of(it) in own for own in moved] for it in self.space.names], float)
+        rows = [[base_of(it) in own for own in moved] for it in self.space.names]
+        return np.array(rows, float).reshape(len(rows), len(moved))
 
     def allowed(self, points: Floats) -> Floats:
         """A value beyond a bound is the bound. Working memory gives way to reference memory."""

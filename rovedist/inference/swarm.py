@@ -29,6 +29,12 @@ class Generation:
     best_logliks: Floats
     random_state: dict[str, Any]
 
+    @property
+    def best_loglik(self) -> float | None:
+        """The best value so far; None if no point has had a finite one."""
+        best = float(self.best_logliks.max())
+        return best if np.isfinite(best) else None
+
     def leaders(self, count: int) -> Floats:
         """The best points that different particles have found, best first."""
         return self.best_positions[np.argsort(-self.best_logliks, kind="stable")[:count]]

@@ -24,27 +24,30 @@ NOISE = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A point has the coordinates of the fit, and then the population's spreads, if any.
+    """A point has the coordinates of the fit, and then the population's spreads.
 
-    A population's likelihood is estimated without bias from `pairs` of antithetic draws of each
-    animal's deviations, so the posterior does not rest on Laplace's approximation.
+    Where animals differ, the likelihood is estimated without bias from `pairs` of antithetic draws
+    of each animal's deviations, so the posterior does not rest on Laplace's approximation.
     """
 
-    fit: Fit
-    population: Population | None = None
+    population: Population
     pairs: int = 1
+
+    @property
+    def fit(self) -> Fit:
+        return self.population.fit
 
     @cached_property
     def space(self) -> Space:
         """With an axis for each spread."""
-        names = self.population.spreads if self.population else ()
+        names = self.population.spreads
         spreads = (Axis(SPREAD + it, -1, "linear", 0.0, WIDEST, 0.0, 1.0, 1.0) for it in names)
         return replace(self.fit.space, axes=(*self.fit.axes, *spreads))
 
     @property
     def spreads(self) -> Floats:
         """(middle or standard deviation, random parameter), from their intervals."""
-        found = self.population.spreads.values() if self.population else ()
+        found = self.population.spreads.values()
         ends = [(it.lower or 0.0, it.upper or WIDEST) for it in found]
         rows = [((lower + upper) / 2, (upper - lower) / (2 * Z95)) for lower, upper in ends]
         return np.reshape(rows, (-1, 2)).T
@@ -52,8 +55,7 @@ class Target:
     @property
     def best(self) -> Floats:
         """Where the likelihood is highest."""
-        spreads = self.population.effects.spreads if self.population else np.empty(0)
-        return np.append(self._pooled.point(self.fit.at_maximum.values()), spreads)
+        return np.append(self.population.x, self.population.effects.spreads)
 
     @cached_property
     def _pooled(self) -> Space:
@@ -62,20 +64,18 @@ class Target:
     def space_at(self, point: Floats) -> Space:
         """That of the fit's coordinates, with this point's spreads. It only guides the
         proposals."""
-        if self.population is None:
+        if not self.population.spreads:
             return self._pooled
-        return MarginalSpace.of(
-            self._effects(self.population, point), self.population.quadratics, sides=(0,)
-        )
+        return MarginalSpace.of(self._effects(point), self.population.quadratics, sides=(0,))
 
-    def _effects(self, population: Population, point: Floats) -> RandomEffects:
-        return replace(population.effects, spreads=point[self.fit.df :])
+    def _effects(self, point: Floats) -> RandomEffects:
+        return replace(self.population.effects, spreads=point[self.fit.df :])
 
     def _ratios(
         self, population: Population, point: Floats, pairs: int, rng: np.random.Generator
     ) -> Search[Floats]:
         """(pair, animal): the logs of estimates of each animal's marginal likelihood."""
-        effects, x = self._effects(population, point), point[: self.fit.df]
+        effects, x = self._effects(point), point[: self.fit.df]
         found = population.quadratics.marginal(x, effects)
         sizes, turns = np.linalg.eigh(found.covariances)
         normal = rng.normal(size=(pairs, *sizes.shape)) * np.sqrt(sizes.clip(0))
@@ -97,9 +97,9 @@ class Target:
 
     def tuned(self, point: Floats, rng: np.random.Generator) -> Search["Target"]:
         """With quadratics that hold near this point, and enough pairs for the noise there."""
-        if self.population is None:
+        if not self.population.spreads:
             return self
-        effects, x = self._effects(self.population, point), point[: self.fit.df]
+        effects, x = self._effects(point), point[: self.fit.df]
         starts = self.population.quadratics.marginal(x, effects).deviations
         near = replace(self.population, quadratics=(yield from quadratics_near(effects, x, starts)))
         logs = yield from self._ratios(near, point, TRIAL_PAIRS, rng)
@@ -107,7 +107,7 @@ class Target:
         return replace(self, population=near, pairs=int(pairs))
 
     def logliks(self, points: Floats, rng: np.random.Generator) -> Search[Floats]:
-        if self.population is None:
+        if not self.population.spreads:
             values = yield [self._pooled.request(x, TOLERANCE, False, LABEL) for x in points]
             return np.array([value.loglik for value in values])
         found = yield from together(

@@ -1,1 +1,1 @@
-"""KernelInputs, figures, maps and the HTML report."""
+"""Tables, figures and the page that show a run's results."""

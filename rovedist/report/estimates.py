@@ -1,28 +1,23 @@
-"""A fit's result as text, and as the files of the run folder."""
+"""A fit's result as text."""
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
 
 from rovedist.inference.outcome import Estimate
 from rovedist.report.numbers import both_intervals, note, rounded
 from rovedist.report.text import aligned, wrapped
-from rovedist.results import tables
 from rovedist.results.diagnostics import Diagnostics
 from rovedist.results.estimates import Result
 from rovedist.results.misfits import CHECKS
-from rovedist.store.files import write_csv, write_text
-from rovedist.study.params import format_params
 
 Table = list[list[str]]
 
 
 def _columns(result: Result) -> list[str]:
-    return ["Estimate", "95% interval", *["By steps alone"] * (not result.population), ""]
+    return ["Estimate", "95% interval", *["By steps alone"] * (not result.population.spreads), ""]
 
 
 def _intervals(result: Result, found: Estimate) -> list[str]:
-    return [*rounded(found)] if result.population else both_intervals(found)
+    return [*rounded(found)] if result.population.spreads else both_intervals(found)
 
 
 def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> Table:
@@ -66,10 +61,3 @@ def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str
     parts = [wrapped([*result.verdict, summary])]
     parts += [aligned(parameters_table(result, truth)), aligned(derived_table(result))]
     return "\n\n".join([*parts, wrapped(f"Misfit. {line}" for line in result.misfits)]).strip()
-
-
-def write_result(result: Result, folder: Path) -> None:
-    """params.toml, estimates.csv and result.json."""
-    write_text(folder / "params.toml", format_params(result.fit.parameters))
-    write_csv(folder / "estimates.csv", *tables.estimates(result))
-    write_text(folder / "result.json", json.dumps(result.to_json(), indent=2, allow_nan=False))

@@ -77,7 +77,7 @@ def _differences(result: Result) -> Iterator[str]:
 
 
 def _spreads(result: Result) -> Iterator[str]:
-    spreads = result.population.spreads.items() if result.population else ()
+    spreads = result.population.spreads.items()
     if clear := [f"{name}, {_stated(it, '')}" for name, it in spreads if it.lower]:
         yield f"Spreads between animals, where the interval excludes 0: {'; '.join(clear)}."
 

@@ -44,8 +44,8 @@ def _write_map(path: Path, content: bytes) -> None:
     write_bytes(path, content)
 
 
-def write_preference(study: Study, blocks: Blocks, stage: Path) -> None:
-    _write_map(stage / PREFERENCE, geotiff_of(study.grid, blocks, np.nan))
+def write_preference(study: Study, blocks: Blocks, folder: Path) -> None:
+    _write_map(folder / PREFERENCE, geotiff_of(study.grid, blocks, np.nan))
 
 
 def memory_file(study: Study, animal: int, memory: str) -> str:
@@ -56,6 +56,12 @@ def memory_file(study: Study, animal: int, memory: str) -> str:
 
 def _memory_files(study: Study, animal: int) -> list[str]:
     return [f"maps/{memory_file(study, animal, memory)}" for memory in MEMORIES]
+
+
+def map_files(study: Study) -> list[str]:
+    """All the maps that a run of this study may have."""
+    animals = range(len(study.tracks))
+    return [PREFERENCE, *(name for animal in animals for name in _memory_files(study, animal))]
 
 
 def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
@@ -69,7 +75,7 @@ def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
     return files
 
 
-def start_memory_maps(run: Run, stage: Path, pool: Pool) -> Callable[[], None]:
+def start_memory_maps(run: Run, folder: Path, pool: Pool) -> Callable[[], None]:
     """Returns a function that waits for the files."""
     address, animals = Address.of(run), list(range(len(run.study.tracks)))
     jobs = [(address, animals[at : at + TASK_ANIMALS]) for at in animals[::TASK_ANIMALS]]
@@ -79,6 +85,6 @@ def start_memory_maps(run: Run, stage: Path, pool: Pool) -> Callable[[], None]:
     def finish() -> None:
         for _, files in batch:
             for name, content in files.items():
-                _write_map(stage / name, content)
+                _write_map(folder / name, content)
 
     return finish

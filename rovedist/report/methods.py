@@ -117,7 +117,7 @@ def _model(study: Study) -> Iterator[str]:
 
 
 def _inference(result: Result) -> Iterator[str]:
-    if result.population:
+    if result.population.spreads:
         yield (
             f"From there we let {', '.join(result.population.spreads)} vary between animals, as "
             "independent normal random effects on the scales of the search. We maximised the "

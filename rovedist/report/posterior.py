@@ -1,12 +1,12 @@
 """A posterior as text, and as files for R and ArviZ."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 from rovedist.report.numbers import rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results.posterior import Posterior
+from rovedist.results.tables import Table
 from rovedist.store.files import write_bytes, write_csv, write_text
 
 POSTERIOR_FILES = ("posterior.csv", "posterior.json", "posterior.nc")
@@ -31,14 +31,12 @@ def posterior_text(found: Posterior) -> str:
     return f"{wrapped(posterior_lines(found))}\n\n{aligned(posterior_table(found))}"
 
 
-def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) -> None:
-    """Only the CSV file has the `fixed` parameters. In NetCDF a slash would name a group."""
+def write_posterior(found: Posterior, table: Table, folder: Path) -> None:
+    """The `table` is for the CSV file. In NetCDF a slash would name a group."""
     import xarray
 
-    table, record, netcdf = (folder / name for name in POSTERIOR_FILES)
-    write_csv(
-        table, [*found.names, *fixed], ([*row, *fixed.values()] for row in found.values.tolist())
-    )
+    rows, record, netcdf = (folder / name for name in POSTERIOR_FILES)
+    write_csv(rows, *table)
     write_text(record, json.dumps(found.to_json(), indent=2, allow_nan=False))
     draws = xarray.Dataset(
         {

@@ -1,22 +1,9 @@
-"""What `validate` found, as text and as files."""
-
-from pathlib import Path
+"""What `validate` found, as text."""
 
 from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned, wrapped
-from rovedist.results import tables
 from rovedist.results.hindcast import record_of
 from rovedist.results.validation import AnimalCheck, Validation
-from rovedist.store.files import write_csv
-
-VALIDATION_FILES = {
-    "held-out.csv": tables.held_out,
-    "by-animal.csv": tables.by_animal,
-    "between-animals.csv": tables.between_animals,
-}
-
-
-HINDCAST_FILES = {"hindcast.csv": tables.hindcast, "later-fixes.csv": tables.later_fixes}
 
 
 def _held_out_row(check: AnimalCheck) -> list[str]:
@@ -60,11 +47,3 @@ def validation_text(validation: Validation) -> str:
         parts.append("Pooled estimates, with the jackknife's intervals from those refits:")
         parts.append(aligned(jackknife_table(validation)))
     return "\n\n".join(parts + records)
-
-
-def write_validation(validation: Validation, folder: Path) -> None:
-    for name, table in VALIDATION_FILES.items():
-        write_csv(folder / name, *table(validation))
-    for name, rows in HINDCAST_FILES.items():
-        if validation.hindcast:
-            write_csv(folder / name, *rows(validation.hindcast))

@@ -11,8 +11,8 @@ from rovedist.inference.reduced import (
     RANDOM_EFFECTS,
     is_nested,
 )
+from rovedist.results.population import population_of
 from rovedist.results.verdict import stored_memory_test
-from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.models import spaces_of
 
@@ -63,7 +63,7 @@ def comparison_of(run: Run) -> Comparison:
         centres = 2 * len(run.study.tracks) * (model == FIXED_CENTRE)  # each animal's x and y
         aic = fit.aic + 2 * centres
         rows.append(Row(model, fit.loglik, fit.df + centres, aic, aic - full.aic, fit.converged))
-    if population := population_of(run):
+    if (population := population_of(run)).spreads:
         fit, df = population.fit, population.df
         rows.append(
             Row(

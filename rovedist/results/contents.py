@@ -10,7 +10,7 @@ from rovedist.results.estimates import Result, result_of
 from rovedist.results.posterior import Posterior, posterior_of
 from rovedist.results.simulation import Simulation, simulation_of
 from rovedist.results.validation import Validation, validation_of
-from rovedist.store import optimum
+from rovedist.store.groups import OPTIMUM
 from rovedist.store.run import Run
 from rovedist.study.models import compared_models, spaces_of
 
@@ -54,11 +54,11 @@ def contents_of(run: Run) -> Contents:
         run,
         result,
         fits,
-        comparison if len(fitted) > 1 + bool(result.population) else None,
+        comparison if len(fitted) > 1 + bool(result.population.spreads) else None,
         [model for model in spaces if model not in fitted],
         simulation_of(run),
         validation_of(run),
-        remembers and optimum.is_current(run),
+        remembers and OPTIMUM in run.results,
         diagnostics_of(run),
         posterior_of(run),
     )

@@ -1,11 +1,9 @@
 """How the observed steps compare with those that the fitted model predicts one step ahead."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
+from rovedist.store.groups import DIAGNOSTICS
 from rovedist.store.run import Run
-
-PATH = "diagnostics"
 
 
 @dataclass(frozen=True)
@@ -33,15 +31,10 @@ class Diagnostics:
     turns: list[list[float]]
     autocorrelation: list[float]
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def diagnostics_of(run: Run) -> Diagnostics | None:
-    """Those of the run's present fit, if they have been computed."""
-    notes = run.notes(PATH)
-    if not run.belongs_to_fit(notes):
+    """The run's, if they have been computed."""
+    if not (stored := run.attributes(DIAGNOSTICS)):
         return None
-    del notes["loglik"]
-    statistics = {name: Statistic(**it) for name, it in notes.pop("statistics").items()}
-    return Diagnostics(statistics, **notes)
+    statistics = {name: Statistic(**it) for name, it in stored["statistics"].items()}
+    return Diagnostics(statistics, stored["quantiles"], stored["turns"], stored["autocorrelation"])

@@ -12,8 +12,8 @@ from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.results.diagnostics import diagnostics_of
 from rovedist.results.misfits import step_misfits
+from rovedist.results.population import has_population, population_of
 from rovedist.results.verdict import population_verdict, stored_memory_test, verdict_of
-from rovedist.store.populations import population_of
 from rovedist.store.run import Run
 from rovedist.study.models import curves_of
 
@@ -27,10 +27,10 @@ class Result:
 
     `memory` is None for a model without memory, and for an older run that has not been tested.
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
-    `burn_in` is each animal's, in seconds. With a `population`, `fit` has its means.
+    `burn_in` is each animal's, in seconds. `fit` has the means of the `population`.
     """
 
-    fit: Fit
+    population: Population = field(repr=False)
     derived: Mapping[str, Derived]
     n_steps: int
     n_animals: int
@@ -38,20 +38,23 @@ class Result:
     memory: MemoryTest | None
     misfits: list[str]
     burn_in: Mapping[str, float] = field(repr=False)
-    population: Population | None = field(default=None, repr=False)
+
+    @property
+    def fit(self) -> Fit:
+        return self.population.fit
 
     @property
     def estimates(self) -> Mapping[str, Estimate]:
         """With any spreads between animals, which `df` and `aic` count too."""
-        return (self.population or self.fit).estimates
+        return self.population.estimates
 
     @property
     def df(self) -> int:
-        return (self.population or self.fit).df
+        return self.population.df
 
     @property
     def aic(self) -> float:
-        return (self.population or self.fit).aic
+        return self.population.aic
 
     @property
     def unsupported(self) -> bool:
@@ -83,10 +86,10 @@ class Result:
 
 def result_of(run: Run) -> Result | None:
     """The full model's result, once it has been fitted."""
-    study, population = run.study, population_of(run)
-    fit = population.fit if population else run.fit()
-    if fit is None or (study.model.random and population is None):
+    if not has_population(run):
         return None
+    study, population = run.study, population_of(run)
+    fit = population.fit
     test, diagnostics = stored_memory_test(run), diagnostics_of(run)
     derived = {
         **derive(fit, study.model, study.interval, curves_of(study)),
@@ -95,16 +98,15 @@ def result_of(run: Run) -> Result | None:
     for name, item in derived.items():
         if test and not test.supported and name.removeprefix(DIFFERENCE).startswith(OF_MEMORY):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
-        elif population:
-            derived[name] = replace(item, value=item.value.by_animals)
+        else:
+            derived[name] = replace(item, value=population.reported(item.value))
     return Result(
-        fit,
+        population,
         derived,
         study.n_steps,
         len(study.tracks),
-        verdict_of(fit, study, test) + (population_verdict(population) if population else []),
+        verdict_of(fit, study, test) + population_verdict(population),
         test,
         [*step_misfits(diagnostics)] if diagnostics else [],
         {track.animal: track.burn_in * study.interval for track in study.tracks},
-        population,
     )

@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Any, Literal
 
 from rovedist.inference.population import Population
-from rovedist.store.populations import population_of
+from rovedist.results.population import population_of, read_population
+from rovedist.store.groups import HINDCAST
 from rovedist.store.run import Run
 
-PATH = "hindcast"
-POPULATION = f"{PATH}/population"
-"""That which the hindcast chose for released animals, in a study without `random` parameters."""
+CHOSEN = "population"
+"""The subgroup with the population that a hindcast chose, if the study has no `random` ones."""
 LEVEL = 0.9
 HOLDS = 0.8
 """The least share of the 90% intervals that must hold what the animals did."""
@@ -133,17 +133,19 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
 
 
 def hindcast_of(run: Run) -> Hindcast | None:
-    """That of the run's present fit, if it has been made."""
-    notes = run.notes(PATH)
-    if not run.belongs_to_fit(notes):
+    """The run's, if it has been made."""
+    if not (stored := run.attributes(HINDCAST)):
         return None
     return Hindcast(
-        [Horizon(**it) for it in notes["releases"]],
-        [LaterFixes(**it) for it in notes["later"]],
-        **{name: notes[name] for name in ("random", "widening", "blur") if name in notes},
+        [Horizon(**it) for it in stored["releases"]],
+        [LaterFixes(**it) for it in stored["later"]],
+        **{name: stored[name] for name in ("random", "widening", "blur") if name in stored},
     )
 
 
-def chosen_population(run: Run) -> Population | None:
+def released_population(run: Run) -> Population:
+    """The population that a forecast's released animals come from."""
     found = hindcast_of(run)
-    return population_of(run, POPULATION) if found and found.random else None
+    if found and found.random and not run.study.model.random:
+        return read_population(run.group(HINDCAST).require_group(CHOSEN))
+    return population_of(run)

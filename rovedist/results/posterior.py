@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import zarr
 
 from rovedist.inference.outcome import Estimate
 from rovedist.model.grid import Floats
 from rovedist.store.arrays import put, read
+from rovedist.store.groups import POSTERIOR
 from rovedist.store.run import Run
-
-PATH = "posterior"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +69,15 @@ class Posterior:
             "parameters": parameters,
         }
 
-    def save(self, run: Run) -> None:
-        """The attributes come last, and mark the group whole."""
-        run.discard(PATH)
-        put(run.root.require_group(PATH), "values", self.values, ["draw", "parameter"])
-        run.note(PATH, loglik=run.finished_fit().loglik, **self._about())
+    def write(self, group: zarr.Group) -> dict[str, Any]:
+        """Write its array, and return its attributes."""
+        put(group, "values", self.values, ["draw", "parameter"])
+        return self._about()
 
 
 def posterior_of(run: Run) -> Posterior | None:
-    """That of the run's present fit, if it has been sampled."""
-    notes = run.notes(PATH)
-    if not run.belongs_to_fit(notes):
+    """The run's, if it has been sampled."""
+    if not (stored := run.attributes(POSTERIOR)):
         return None
-    del notes["loglik"]
-    return Posterior(read(run.root, f"{PATH}/values"), **notes)
+    del stored["loglik"]
+    return Posterior(read(run.group(POSTERIOR), "values"), **stored)

@@ -8,7 +8,11 @@ from rovedist.inference.differences import DIFFERENCE
 from rovedist.inference.outcome import Estimate
 from rovedist.model.parameters import HABITAT, base_of
 from rovedist.results.estimates import Result
+from rovedist.store.run import Run
 
+SCALE = "scale"
+REFITS_FOLDER = "scale"
+"""In a run's folder. It has a run for each refit."""
 OWN = "as fitted"
 FACTOR = 1.5
 """A quantity stands if no refit is further than this from it, either way."""
@@ -95,3 +99,15 @@ def check_scale(results: Mapping[str, Result], failed: Mapping[str, str]) -> Sca
         findings.append(Finding(name, label, unit, values, verdict))
     memory = {fit: it.memory.supported for fit, it in results.items() if it.memory}
     return ScaleCheck(findings, memory, failed)
+
+
+def scale_check_of(run: Run) -> ScaleCheck:
+    """The run's, once it has been made."""
+    stored = run.attributes(SCALE)
+    findings = [
+        Finding(
+            **it | {"values": {fit: Estimate.from_json(own) for fit, own in it["values"].items()}}
+        )
+        for it in stored["findings"]
+    ]
+    return ScaleCheck(findings, stored["memory_supported"], stored["failed"])

@@ -7,8 +7,10 @@ from typing import Any
 from rovedist.model.grid import Ints
 from rovedist.results.misfits import pattern_misfits
 from rovedist.results.patterns import Patterns, observed_cells, start_of
-from rovedist.store import simulations
+from rovedist.store.arrays import array
+from rovedist.store.groups import SIMULATIONS
 from rovedist.store.run import Run
+from rovedist.store.simulated_tracks import SimulatedTracks
 
 OBSERVED = "observed"
 
@@ -47,30 +49,27 @@ class Simulation:
 
 
 def simulation_of(run: Run) -> Simulation | None:
-    """The simulations of the run's present fit, if they have been made."""
-    notes = simulations.current(run)
-    if notes is None:
+    """The run's simulations, if they have been made."""
+    if not (stored := run.attributes(SIMULATIONS)):
         return None
-    patterns = {name: Patterns.from_json(it) for name, it in notes["patterns"].items()}
+    patterns = {name: Patterns.from_json(it) for name, it in stored["patterns"].items()}
     return Simulation(
-        notes["runs"],
-        notes["seed"],
+        stored["runs"],
+        stored["seed"],
         patterns,
-        notes["edge_share"],
-        notes.get("unseen", {}),
+        stored["edge_share"],
+        stored.get("unseen", {}),
         run.study.model.edge == "open",
     )
 
 
-def cells_of(
-    run: Run, model: str, replicates: int | None = None, name: str | None = None
-) -> Iterator[Ints]:
+def cells_of(run: Run, model: str, replicates: int | None = None) -> Iterator[Ints]:
     """Each animal's (row or column, replicate, time) cells, from where its simulations start.
 
-    `model` may be "observed". `name` is a set of simulations other than the one in use.
+    `model` may be "observed".
     """
     tracks = run.study.tracks
     if model == OBSERVED:
         return map(observed_cells, tracks)
-    stored = simulations.Tracks(run, name or run.notes(simulations.PATH)["set"], model)
-    return stored.read([*map(start_of, tracks)], replicates)
+    cells = array(run.group(SIMULATIONS), f"{run.attributes(SIMULATIONS)['set']}/{model}/cells")
+    return SimulatedTracks(run.study, cells).read([*map(start_of, tracks)], replicates)

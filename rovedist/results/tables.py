@@ -14,6 +14,7 @@ from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
 from rovedist.results.hindcast import Hindcast, LaterFixes
 from rovedist.results.patterns import start_of
+from rovedist.results.posterior import Posterior
 from rovedist.results.scale import ScaleCheck
 from rovedist.results.simulation import Simulation, cells_of
 from rovedist.results.validation import Validation
@@ -64,6 +65,12 @@ def animal_effects(population: Population, study: Study) -> Table:
         if steps[name][animal]
     ]
     return Table(["animal", "parameter", *_INTERVAL], rows)
+
+
+def posterior(found: Posterior, population: Population) -> Table:
+    """A row for each draw, with the fixed parameters last."""
+    fixed = population.fit.space.fixed
+    return Table([*found.names, *fixed], [[*row, *fixed.values()] for row in found.values.tolist()])
 
 
 def comparison(found: Comparison) -> Table:

@@ -6,9 +6,8 @@ from typing import Any
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.results.hindcast import Hindcast, hindcast_of
+from rovedist.store.groups import VALIDATION
 from rovedist.store.run import Run
-
-PATH = "validation"
 
 
 @dataclass(frozen=True)
@@ -64,13 +63,12 @@ class Validation:
 
 
 def validation_of(run: Run) -> Validation | None:
-    """The validation of the run's present fit, if it has been made."""
-    notes = run.notes(PATH)
-    if not run.belongs_to_fit(notes):
+    """The run's validation, if it has been made."""
+    if not (stored := run.attributes(VALIDATION)):
         return None
     return Validation(
-        [AnimalCheck(**it | {"own": Fit.from_json(it["own"])}) for it in notes["animals"]],
-        {name: Estimate.from_json(it) for name, it in notes["between_animals"].items()},
-        {name: Calibration(**it) for name, it in notes["calibration"].items()},
+        [AnimalCheck(**it | {"own": Fit.from_json(it["own"])}) for it in stored["animals"]],
+        {name: Estimate.from_json(it) for name, it in stored["between_animals"].items()},
+        {name: Calibration(**it) for name, it in stored["calibration"].items()},
         hindcast_of(run),
     )

@@ -11,18 +11,17 @@ from rovedist.memory_test import LEVEL, MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.model.parameters import REQUIRED
 from rovedist.model.spec import combinations
+from rovedist.store.groups import MEMORY_TEST
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
-MEMORY_TEST = "memory_test"
-"""Its group in the store."""
 CUT_SHORT = 0.01
 """The share of steps, or the learning, beyond a study's limit at which the limit matters."""
 
 
 def stored_memory_test(run: Run) -> MemoryTest | None:
-    notes = run.notes(MEMORY_TEST)
-    return MemoryTest(**notes) if notes else None
+    stored = {name: it for name, it in run.attributes(MEMORY_TEST).items() if name != "loglik"}
+    return MemoryTest(**stored) if stored else None
 
 
 def p_text(p: float) -> str:
@@ -152,7 +151,8 @@ def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
 
 
 def population_verdict(population: Population) -> list[str]:
-    spreads = population.spreads
+    if not (spreads := population.spreads):
+        return []
     lines = [
         f"Random effects: {', '.join(spreads)} may vary between animals. The estimates are those "
         "of the median animal, and animal-effects.csv has each one's own."

@@ -1,7 +1,5 @@
 """How a worker finds a run. It opens the store itself, so it can join at any time."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,28 +11,28 @@ from rovedist.study.likelihood import block_cache_of
 
 @dataclass(frozen=True)
 class Address:
-    """The digest tells a run from an earlier one in its folder, and from its own earlier state.
+    """Where a run is. The `digest` of its study tells it from an earlier one in the same folder.
 
-    `checkpoints` is the folder in which workers save the present command's work, if it has one.
+    `scratch` is a private folder that the present command removes when it is done, if it has one.
     """
 
     folder: str
     digest: str
-    checkpoints: Path | None = None
+    scratch: Path | None = None
+    overlay: Path | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Address":
-        state = json.dumps([dict(run.root.attrs), run.notes("study")], sort_keys=True)
-        digest = hashlib.sha256(state.encode()).hexdigest()[:24]
-        return cls(str(run.folder), digest, run.journal.folder)
+        return cls(str(run.folder), run.study_digest, run.journal.folder, run.overlay)
 
 
 @lru_cache(maxsize=1)
 def open_at(address: Address) -> Run:
-    return Run(address.folder, checked=None)  # the driver has done that
+    """The run, for its study and its arrays. The driver has checked those for damage."""
+    return Run(address.folder, checked=None, overlay=address.overlay)
 
 
 @lru_cache(maxsize=1)
 def open_likelihood(address: Address) -> Likelihood:
     study = open_at(address).study
-    return Likelihood(study.model, study.tracks, block_cache_of(study), address.checkpoints)
+    return Likelihood(study.model, study.tracks, block_cache_of(study), address.scratch)

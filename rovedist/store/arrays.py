@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.abc.buffer import Buffer
+from zarr.storage import LocalStore, WrapperStore
 
 from rovedist.model.grid import BLOCK, Block, Grid
 
@@ -15,6 +17,19 @@ SHARD = 16
 """Blocks along the side of a shard, which is one file."""
 WINDOW = 12
 """Blocks that lie within a rectangle of so many are read in one go."""
+
+
+class OneWriterStore(WrapperStore[LocalStore]):
+    """Makes no hard links, which exFAT and SMB lack. zarr uses them against a second writer."""
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
+
+
+def create_group(folder: Path) -> zarr.Group:
+    """An empty group to write to, in place of whatever the folder held."""
+    return zarr.create_group(OneWriterStore(LocalStore(folder)), overwrite=True)
 
 
 def put(group: zarr.Group, name: str, data: Any, dims: Sequence[str], **attributes: Any) -> None:
@@ -38,12 +53,6 @@ def array(group: zarr.Group, name: str) -> zarr.Array:
 
 def read(group: zarr.Group, name: str) -> NDArray[Any]:
     return np.asarray(array(group, name)[...])
-
-
-def remove_partial_chunks(folder: Path) -> None:
-    """What zarr was writing when its process was killed."""
-    for leftover in folder.rglob("*.partial"):
-        leftover.unlink(missing_ok=True)
 
 
 def put_coordinates(group: zarr.Group, grid: Grid) -> None:

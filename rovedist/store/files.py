@@ -20,6 +20,10 @@ from rovedist.errors import InputError
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
+CHECKPOINTS = ".rovedist-checkpoints"
+"""Has a folder for each unfinished command, with its journal and its unfinished results."""
+PROGRESS = "progress.json"
+"""In such a folder: how far the search of the full model has come."""
 PARTIAL = ".partial-"
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 ABANDONED = 600
@@ -45,7 +49,7 @@ def sweep(folder: Path, held: bool = False) -> None:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """An error in writing names the file that the user knows of."""
+    """Make an error in writing name the file that the user knows of."""
     try:
         yield
     except OSError as error:
@@ -69,10 +73,11 @@ def replacing(path: Path) -> Iterator[Path]:
             Path(name).unlink(missing_ok=True)
 
 
-def _move_into(source: Path, folder: Path) -> None:
+def move_into(source: Path, folder: Path) -> None:
+    """Move the contents of `source` into `folder`, beside what that and its subfolders hold."""
     for path in sorted(source.iterdir()):
         if path.is_dir() and (folder / path.name).is_dir():
-            _move_into(path, folder / path.name)
+            move_into(path, folder / path.name)
         else:
             path.replace(folder / path.name)
 
@@ -81,9 +86,9 @@ def _move_into(source: Path, folder: Path) -> None:
 def staged(folder: Path) -> Iterator[Path]:
     """Yields a private folder. Only once all is written there do its files move into `folder`."""
     sweep(folder)
-    with naming(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as stage:
-        yield Path(stage)
-        _move_into(Path(stage), folder)
+    with naming(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as new:
+        yield Path(new)
+        move_into(Path(new), folder)
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

@@ -2,20 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import MISSING, fields
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rovedist.model.grid import Track
 from rovedist.store.studies import conditions_as_rows
 from rovedist.study.study import Study
 
-VERSION = 2
-"""Of the way that the digests are made. A run with another version has them made anew."""
+SAME_PLACE = 0.01
+"""Metres within which a fix has not moved."""
 
 
-def _chosen(value: Any, *left_out: str) -> dict[str, Any]:
+def chosen_fields(value: Any, *left_out: str) -> dict[str, Any]:
     """The fields that are not at their default, so that a new field changes no digest."""
     defaults = {
         it.name: it.default if it.default_factory is MISSING else it.default_factory()
@@ -28,31 +31,75 @@ def _chosen(value: Any, *left_out: str) -> dict[str, Any]:
 
 
 def _digest(description: Any, arrays: Iterable[Any] = ()) -> str:
-    state = hashlib.sha256(json.dumps(description, sort_keys=True, default=_chosen).encode())
+    state = hashlib.sha256(json.dumps(description, sort_keys=True, default=chosen_fields).encode())
     for values in arrays:
         state.update(np.ascontiguousarray(values).tobytes())
     return state.hexdigest()
 
 
 def fingerprint(study: Study) -> dict[str, str]:
-    """A digest of each part of a study, as prepared: files may be moved or saved anew."""
+    """A digest of each part of a study, as prepared: files may be moved or saved anew.
+
+    Maps are counted from the first that the tracks use, so others may come and go.
+    """
+    conditions = conditions_as_rows(study)
+    if study.series:
+        conditions["map"] = conditions["map"] - [[series.first] for series in study.series]
     tracks, blocks, grid = study.as_given().tracks, sorted(study.blocks), study.grid
     times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
     scaling = [(band.name, band.center, band.scale) for band in study.bands]
     maps = [study.blocks, *(it for series in study.series for it in series.maps)]
-    terms = [_chosen(term, "mean") for term in study.terms]
+    terms = [chosen_fields(term, "mean") for term in study.terms]
     return {
         "tracks": _digest(
             [study.interval, [(t.animal, len(t.rows), t.burn_in) for t in tracks]],
             [
                 *(np.array([t.rows, t.cols], np.int64) for t in tracks),
                 *times,
-                *conditions_as_rows(study).values(),
+                *conditions.values(),
             ],
         ),
         "layers": _digest(
             [grid.left, grid.top, grid.cell, blocks, scaling],
             (it[b] for it in maps for b in blocks),
         ),
-        "settings": _digest([_chosen(study.model, "terms", "cell"), terms, study.optimiser]),
+        "settings": _digest([chosen_fields(study.model, "terms", "cell"), terms, study.optimiser]),
     }
+
+
+def _changed_animals(stored: Study, study: Study) -> list[str]:
+    before, now = ({track.animal: track for track in it.tracks} for it in (stored, study))
+
+    def places(one: Study, track: Track) -> NDArray[np.complex128]:
+        located = before[track.animal].positions is not None  # format 1 kept only the cells
+        return one.positions(track if located else replace(track, positions=None))
+
+    def is_same(animal: str) -> bool:
+        if animal not in before or animal not in now:
+            return False
+        old, new = places(stored, before[animal]), places(study, now[animal])
+        return len(old) == len(new) and np.allclose(old, new, 0, SAME_PLACE, equal_nan=True)
+
+    return [animal for animal in before | now if not is_same(animal)]
+
+
+def differences(stored: Study, digests: Mapping[str, str], study: Study) -> list[str]:
+    """The parts in which a study differs from the `stored` one, which has these `digests`.
+
+    Each is named with the animals, layers or settings that differ, as far as those are known.
+    """
+    settings = [vars(it.model) | vars(it.optimiser) for it in (stored, study)]
+    bands = {*stored.bands} ^ {*study.bands}
+    details = {
+        "tracks": _changed_animals(stored, study),
+        "layers": sorted({band.layer for band in bands}),
+        "settings": [name for name, value in settings[0].items() if value != settings[1][name]],
+    }
+    changed = {part for part, digest in fingerprint(study).items() if digest != digests[part]}
+    if details["tracks"]:  # also within their cells, since the test of memory uses the places
+        changed.add("tracks")
+    return [
+        f"{part} ({textwrap.shorten(', '.join(names), 200)})" if names else part
+        for part, names in details.items()
+        if part in changed
+    ]

@@ -17,11 +17,9 @@ from typing import Any, BinaryIO
 
 from rovedist.model.stored_pages import SCRATCH
 from rovedist.store.code_version import code_version
-from rovedist.store.files import naming, sweep
-from rovedist.store.records import DIGEST_SIZE, decode, digest_of, encode
+from rovedist.store.encoding import DIGEST_SIZE, decode, digest_of, encode
+from rovedist.store.files import CHECKPOINTS, naming, sweep
 
-CHECKPOINTS = ".rovedist-checkpoints"
-"""Has a folder for each unfinished command, with its journal and what its workers have saved."""
 FLUSH_SECONDS = 1.0
 _HEAD = struct.Struct(f"<{DIGEST_SIZE}sQI")
 """A record starts with its key's digest, its value's size, and the checksum of key and value."""
@@ -46,8 +44,8 @@ def _places(file: BinaryIO) -> dict[bytes, tuple[int, int]]:
 class Journal:
     """Results by key: `get` has those of earlier attempts. Without files it keeps nothing.
 
-    A key must hold all that its result depends on, but for the version of rovedist. See `records`
-    for what keys and results can be. Workers keep their own checkpoints in `folder`.
+    A key must hold all that its result depends on, but for the version of rovedist. See `encoding`
+    for what keys and results can be. Results are built in `folder` before they are stored.
     """
 
     def __init__(
@@ -112,7 +110,10 @@ def _flushing(file: BinaryIO, folder: Path) -> Iterator[None]:
 
 @contextmanager
 def open_journal(parent: Path, command: str) -> Iterator[Journal]:
-    """In a folder that this process holds. It is removed once the command has succeeded."""
+    """A command's journal, in a folder that this process holds.
+
+    It is removed once the command has succeeded, or if the command has saved nothing.
+    """
     folder = parent.resolve() / CHECKPOINTS / command
     for private in (folder.parent, folder):
         private.mkdir(mode=0o700, exist_ok=True)
@@ -121,8 +122,13 @@ def open_journal(parent: Path, command: str) -> Iterator[Journal]:
         shutil.rmtree(leftover, ignore_errors=True)
     path = folder / "journal"
     path.touch(mode=0o600)
-    with path.open("r+b") as reader, _flushing(writer := path.open("ab", 2**20), folder):
-        yield Journal(folder, reader, writer)
-    shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):  # another command is unfinished
-        folder.parent.rmdir()
+    finished = False
+    try:
+        with path.open("r+b") as reader, _flushing(writer := path.open("ab", 2**20), folder):
+            yield Journal(folder, reader, writer)
+        finished = True
+    finally:
+        if finished or not path.stat().st_size:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # another command is unfinished
+                folder.parent.rmdir()

@@ -1,4 +1,5 @@
-"""The attributes of a run's groups, which are read as JSON: zarr is slow to import."""
+"""Which results a run holds, and their attributes. These are read as JSON: zarr is slow to
+import."""
 
 import json
 from collections.abc import Callable
@@ -6,56 +7,95 @@ from pathlib import Path
 from typing import Any
 
 from rovedist.errors import InputError
-from rovedist.inference.reduced import FULL
-from rovedist.store.damage import faults_of, refusal
-from rovedist.store.files import file_name
+from rovedist.store.damage import refusal
+from rovedist.store.earlier_formats import earlier_attributes, earlier_records
+from rovedist.store.manifest import DamagedManifest, Records, current, faults_in, read_manifest
 
 STORE = "run.zarr"
-FORMAT_VERSION = 3
-POPULATION = "population"
-"""The group of the population of a study with `random` parameters."""
+FORMAT_VERSION = 4
+MANIFEST_SINCE = 4
+"""The first format that has a manifest."""
+
+
+def read_attributes(group: Path) -> dict[str, Any]:
+    """A group's attributes as they were stored; empty if they are missing or damaged."""
+    try:
+        return dict(json.loads((group / "zarr.json").read_bytes())["attributes"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
 
 
 class Metadata:
-    """Those of an existing run. Its files that are `checked` must match their checksums."""
+    """An existing run as it was when it was opened. The `checked` files must be undamaged.
 
-    def __init__(self, folder: Path | str, checked: Callable[[str], bool] | None):
-        self.folder = Path(folder).resolve()
+    `records` has all the results in the store, and `results` those that are current. A command
+    that must leave the run as it is keeps results of its own in an `overlay`, which is a second
+    store. Those take the place of the run's.
+    """
+
+    def __init__(
+        self,
+        folder: Path | str,
+        checked: Callable[[str], bool] | None,
+        overlay: Path | None = None,
+    ):
+        self.folder, self.overlay = Path(folder).resolve(), overlay
         self.store = self.folder / STORE
         if not self.store.is_dir():
             raise InputError(
                 f"{folder} is not a run: it has no {STORE}. Give the folder that was the --out "
                 "of `rovedist fit`."
             )
-        if checked and (faults := faults_of(self.store, checked)):
-            raise refusal(self.store, faults)
-        self.version: int = self.attributes("").get("format_version", 0)
-        if self.version not in range(1, FORMAT_VERSION + 1):
+        self.reload()
+        while checked and (faults := faults_in(self.store, self.records, checked)):
+            before = self.records
+            self.reload()  # a driver may have replaced the files meanwhile
+            if self.records == before:
+                raise refusal(self.store, self.records, faults)
+
+    def reload(self) -> None:
+        """Take up the store as it is now."""
+        self.root = read_attributes(self.store)
+        self.version: int = self.root.get("format_version", FORMAT_VERSION)
+        if self.version > FORMAT_VERSION:
             raise InputError(
-                f"{folder} has format version {self.version}, and this rovedist reads versions up "
-                f"to {FORMAT_VERSION}. Upgrade rovedist."
+                f"{self.folder} has format version {self.version}, and this rovedist reads "
+                f"versions up to {FORMAT_VERSION}. Upgrade rovedist."
             )
-
-    def attributes(self, path: str) -> dict[str, Any]:
-        """A group's, in the format that they were stored in; empty if there is no such group."""
         try:
-            return json.loads((self.store / path / "zarr.json").read_bytes()).get("attributes", {})
-        except FileNotFoundError:
+            if not self.root:
+                raise DamagedManifest("zarr.json")
+            if self.version in range(1, MANIFEST_SINCE):
+                self.records = earlier_records(self.store, read_attributes)
+            else:
+                self.records = read_manifest(self.store)
+        except DamagedManifest as damaged:
+            (key,) = damaged.args
+            fault = "is unreadable" if (self.store / key).exists() else "is missing"
+            raise refusal(self.store, {}, {key: fault}) from None
+        self.overlay_records: Records = read_manifest(self.overlay) if self.overlay else {}
+
+    @property
+    def results(self) -> Records:
+        return current(self.records | self.overlay_records)
+
+    def path(self, name: str) -> Path:
+        """The folder of a result's group."""
+        return (
+            self.overlay if self.overlay and name in self.overlay_records else self.store
+        ) / name
+
+    def stored_attributes(self, name: str) -> dict[str, Any]:
+        """A current result's, in the format that they were stored in; empty if there is none."""
+        if name not in self.results:
             return {}
+        if self.version < MANIFEST_SINCE and name not in self.overlay_records:
+            return earlier_attributes(self.store, name, read_attributes)
+        return read_attributes(self.path(name))
 
-    def model_paths(self) -> list[str]:
-        folders = self.store.glob("models/*/zarr.json")
-        return sorted(f"models/{file.parent.name}" for file in folders)
-
-    def belongs_to_fit(self, notes: dict[str, Any]) -> bool:
-        """Whether these attributes are of a whole group, made from the present full fit."""
-        fit = self.attributes(model_path(FULL)).get("fit")
-        return bool(fit and notes.get("loglik") == fit["loglik"])
-
-
-def model_path(model: str) -> str:
-    return f"models/{file_name(model)}"
-
-
-def swarm_path(model: str) -> str:
-    return f"{model_path(model)}/swarm"
+    def is_intact(self) -> bool:
+        """Whether all the results that it was opened with are still in the store."""
+        now = Metadata(self.folder, checked=None).records
+        return all(
+            name in now and now[name].digest == it.digest for name, it in self.records.items()
+        )

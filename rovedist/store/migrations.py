@@ -1,8 +1,7 @@
-"""Runs of earlier formats.
+"""The attributes of earlier formats, in the present one.
 
-A migration changes a group's attributes, and may be applied twice. A reader applies it as it reads.
-A command that holds the run writes the result, and the new version last. Each imports what
-only it needs, so that a run of the present format is quick to open.
+A stored result is never rewritten, so a migration is applied each time that it is read, and may
+meet attributes that need none. Each imports what only it needs, so that a run is quick to open.
 """
 
 from collections.abc import Callable
@@ -10,20 +9,10 @@ from dataclasses import asdict
 from typing import Any
 
 from rovedist.inference.reduced import FULL
-from rovedist.store.metadata import FORMAT_VERSION
+from rovedist.store.groups import STUDY, VALIDATION
 from rovedist.study.study import Study
 
 Attributes = dict[str, Any]
-
-STUDY_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {
-        "tracks": {"formats": False, "keep": ["placeholder", "stationary", "spike"]},
-        "grid": {"check_scale": False},
-        "layers": {"infer": False},
-        "model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False},
-    },
-}
-"""By format: what its release took keys of the study file to be, where the default has changed."""
 
 
 def _fit_from_1(fit: Attributes, study: Study, model: str, alone: bool = False) -> Attributes:
@@ -48,38 +37,41 @@ def _fit_from_1(fit: Attributes, study: Study, model: str, alone: bool = False) 
     return renamed | {"estimates": estimates, "axes": [asdict(axis) for axis in space.axes]}
 
 
-def _from_1(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
-    if path == "study":
+def _from_1(name: str, attributes: Attributes, study: Callable[[], Study]) -> Attributes:
+    if name == STUDY:
         meant = {"edge": "barrier", "bias_correction": False, "choose_burn_in": False}
-        return notes | {"settings": meant | notes["settings"]}
-    if "fit" in notes:
-        return notes | {"fit": _fit_from_1(notes["fit"], study(), notes["model"])}
-    if path == "validation" and "animals" in notes:
+        return attributes | {"settings": meant | attributes["settings"]}
+    if "fit" in attributes and "model" in attributes:
+        return attributes | {"fit": _fit_from_1(attributes["fit"], study(), attributes["model"])}
+    if name == VALIDATION and "animals" in attributes:
         animals = [
             it | {"own": _fit_from_1(it["own"], study(), FULL, alone=True)}
-            for it in notes["animals"]
+            for it in attributes["animals"]
         ]
-        return notes | {"animals": animals}
-    return notes
+        return attributes | {"animals": animals}
+    return attributes
 
 
-def _from_2(path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
+def _from_2(name: str, attributes: Attributes, study: Callable[[], Study]) -> Attributes:
     """Format 2 had the paper's model only."""
-    if path != "study":
-        return notes
+    if name != STUDY:
+        return attributes
     from rovedist.study.layers.landscape import layer_transforms, sources_of
 
-    settings = {"turning": False, "dated": [], "factors": []} | notes["settings"]
-    sources = sources_of(layer_transforms(notes["sources"]))
+    settings = {"turning": False, "dated": [], "factors": []} | attributes["settings"]
+    sources = sources_of(layer_transforms(attributes["sources"]))
     plain: Attributes = {"series": [], "periods": {}, "covariates": []}
-    return plain | notes | {"settings": settings, "sources": sources}
+    return plain | attributes | {"settings": settings, "sources": sources}
 
 
 _MIGRATIONS = {1: _from_1, 2: _from_2}
 
 
-def migrated(version: int, path: str, notes: Attributes, study: Callable[[], Study]) -> Attributes:
-    """The attributes of the group at `path`, from that version to the present one."""
-    for older in range(version, FORMAT_VERSION):
-        notes = _MIGRATIONS[older](path, notes, study)
-    return notes
+def migrated(
+    first_version: int, name: str, attributes: Attributes, study: Callable[[], Study]
+) -> Attributes:
+    """The attributes of the result `name`, in a run that was made in `first_version`."""
+    for version, migration in _MIGRATIONS.items():
+        if version >= first_version:
+            attributes = migration(name, attributes, study)
+    return attributes

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import zarr
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
@@ -17,13 +18,13 @@ from rovedist.store.arrays import (
     put_coordinates,
     read,
     read_blocks,
-    remove_partial_chunks,
 )
-from rovedist.store.checksums import adopt
+from rovedist.store.groups import OPTIMUM
 from rovedist.store.run import Run
+from rovedist.study.study import Study
 
-PATH = "optimum"
-CHECKPOINTS = f"{PATH}/checkpoints"
+CHECKPOINTS = "checkpoints"
+"""The subgroup with further maps of long tracks."""
 SNAPSHOTS = 5
 CHECKPOINT_FIXES, MOST_CHECKPOINTS = 2000, 16
 
@@ -34,55 +35,38 @@ def snapshot_times(track: Track) -> Ints:
     return first + (last - first) // 2 ** np.arange(SNAPSHOTS)[::-1]
 
 
-def is_current(run: Run) -> bool:
-    """Whether the group is whole, and belongs to the run's present fit."""
-    return run.belongs_to_fit(run.notes(PATH))
-
-
 def checkpoint_times(track: Track) -> Ints:
     """Evenly along a track that is too long to be learnt again from its snapshots in a moment."""
     spacing = max(CHECKPOINT_FIXES, -(-len(track.rows) // MOST_CHECKPOINTS))
     return np.arange(spacing, len(track.rows), spacing)
 
 
-def prepare(run: Run, loglik: float) -> None:
-    """Empty arrays, in which each animal has files of its own; or those begun for this fit."""
-    if run.notes(PATH).get("begun") == loglik:
-        return
-    run.discard(PATH)
-    group, tracks = run.root.create_group(PATH), run.study.tracks
-    put_coordinates(group, run.study.grid)
+def create_maps(group: zarr.Group, study: Study) -> None:
+    """Empty arrays of memory maps, in which each animal has files of its own."""
+    tracks = study.tracks
+    put_coordinates(group, study.grid)
     put(group, "snapshot_time", [*map(snapshot_times, tracks)], ["animal", "snapshot"])
     for memory in MEMORIES:
         create_map(group, memory, {"animal": len(tracks), "snapshot": SNAPSHOTS}, 1, 0.0)
     times = [*zip_longest(*map(checkpoint_times, tracks), fillvalue=-1)]
     if times:
-        checkpoints = run.root.create_group(CHECKPOINTS)
-        put_coordinates(checkpoints, run.study.grid)
+        checkpoints = group.create_group(CHECKPOINTS)
+        put_coordinates(checkpoints, study.grid)
         put(checkpoints, "time", np.transpose(times), ["animal", "checkpoint"])
         for memory in MEMORIES:
             sizes = {"animal": len(tracks), "checkpoint": len(times)}
             create_map(checkpoints, memory, sizes, 2, 0.0)
-    group.update_attributes({"begun": loglik})
 
 
-def complete(run: Run, loglik: float, steps: Sequence[Floats], states: Sequence[Decoded]) -> None:
-    """Write each animal's log-likelihoods and any states by scored step, and mark the group
-    whole."""
-    group = run.root.require_group(PATH)
-    remove_partial_chunks(run.store / PATH)
-    adopt(run.store, PATH)
-    put(group, "step_loglik", by_fix(run.study.tracks, steps), ["fix"])
+def write_steps(
+    group: zarr.Group, tracks: Sequence[Track], steps: Sequence[Floats], states: Sequence[Decoded]
+) -> None:
+    """Each animal's log-likelihoods, and any states, by scored step."""
+    put(group, "step_loglik", by_fix(tracks, steps), ["fix"])
     put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])
     if states:
-        put(group, "state", by_fix(run.study.tracks, [it.states for it in states]), ["fix"])
-        put(
-            group,
-            "state_2_chance",
-            by_fix(run.study.tracks, [it.chances for it in states]),
-            ["fix"],
-        )
-    group.attrs.put({"loglik": loglik})
+        put(group, "state", by_fix(tracks, [it.states for it in states]), ["fix"])
+        put(group, "state_2_chance", by_fix(tracks, [it.chances for it in states]), ["fix"])
 
 
 def by_fix(tracks: Sequence[Track], steps: Sequence[NDArray[Any]]) -> Floats:
@@ -93,26 +77,17 @@ def by_fix(tracks: Sequence[Track], steps: Sequence[NDArray[Any]]) -> Floats:
     return values
 
 
-def animal_logliks(run: Run) -> Floats:
-    return read(run.root, f"{PATH}/animal_loglik")
-
-
 def read_states(run: Run) -> list[Floats] | None:
     """Each animal's (state or chance of state 2, time) values, if the fit has two states."""
-    if not (run.study.model.two_states and is_current(run)):
+    if not (run.study.model.two_states and OPTIMUM in run.results):
         return None
-    both = np.array([read(run.root, f"{PATH}/{name}") for name in ("state", "state_2_chance")])
+    both = np.array([read(run.group(OPTIMUM), name) for name in ("state", "state_2_chance")])
     return np.split(both, np.cumsum([len(track.rows) for track in run.study.tracks])[:-1], axis=1)
 
 
-def read_memory(run: Run, animal: int) -> dict[Block, NDArray[Any]]:
-    """An animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
-    return next(read_memories(run, [animal]))
-
-
 def read_memories(run: Run, animals: Iterable[int]) -> Iterator[dict[Block, NDArray[Any]]]:
-    """As `read_memory`, for one animal after another."""
-    study, arrays = run.study, [array(run.root, f"{PATH}/{name}") for name in MEMORIES]
+    """Each animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
+    study, arrays = run.study, [array(run.group(OPTIMUM), name) for name in MEMORIES]
     for animal in animals:
         track, reach = study.tracks[animal], study.model.learning_reach
         near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]

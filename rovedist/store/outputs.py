@@ -15,8 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rovedist.errors import InputError
-from rovedist.store.files import file_name, staged, sweep, write_text
-from rovedist.store.journal import CHECKPOINTS
+from rovedist.store.files import CHECKPOINTS, file_name, staged, sweep, write_text
 from rovedist.store.lock import exclusive
 
 RECORD = ".rovedist-outputs.json"
@@ -68,9 +67,9 @@ def publishing(folder: Path, names: Collection[str], inputs: Collection[Path]) -
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     _earlier(folder, names, inputs)
     sweep(folder, held=True)
-    with staged(folder) as stage:
-        yield stage
-        write_text(stage / RECORD, json.dumps({it: _digest(stage / it) for it in names}, indent=1))
+    with staged(folder) as new:
+        yield new
+        write_text(new / RECORD, json.dumps({it: _digest(new / it) for it in names}, indent=1))
         for path in _earlier(folder, names, inputs):
             for suffix in ("", *SIDECARS):
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
@@ -82,15 +81,16 @@ def work_folder(folder: Path) -> Iterator[Path]:
 
     It is kept after a failure: the workers' logs tell the cause, and the command goes on from it.
     """
-    work = folder / ".rovedist-work"
+    work, is_new = folder / ".rovedist-work", not folder.exists()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     work.mkdir(mode=0o700, exist_ok=True)
     with exclusive(work):
         try:
             yield work
         except InputError:
-            saved = any(path.stat().st_size for path in work.glob(f"{CHECKPOINTS}/*/*"))
-            if not (saved or (work / "cluster").exists()):
+            if not ((work / CHECKPOINTS).exists() or (work / "cluster").exists()):
                 shutil.rmtree(work, ignore_errors=True)
+            if is_new and not any(folder.iterdir()):
+                folder.rmdir()
             raise
     shutil.rmtree(work, ignore_errors=True)

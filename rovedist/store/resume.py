@@ -1,22 +1,43 @@
 """The study that a run goes on with, although a later release may read the same files otherwise."""
 
-from contextlib import suppress
-from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
-import numpy as np
-
 from rovedist.errors import InputError
+from rovedist.store import format_1
 from rovedist.store.damage import is_vital
 from rovedist.store.metadata import STORE
-from rovedist.store.migrations import STUDY_DEFAULTS
 from rovedist.store.run import Run
 from rovedist.study.inputs import Inputs
-from rovedist.study.layers.landscape import layer_transforms, sources_of
-from rovedist.study.layers.map_dates import with_maps
+from rovedist.study.layers.relocated import relocated
 from rovedist.study.layers.unchanged import check_unchanged
-from rovedist.study.load import load_study, prepare
+from rovedist.study.load import prepare
 from rovedist.study.study import Study
+
+DELETED_KEYS = (("tracks", "formats"), ("grid", "check_scale"))
+"""Study files of formats 2 and 3 could have these, which their users have had to delete since."""
+
+
+def _is_made_from(run: Run, inputs: Inputs) -> bool:
+    """Whether the run was made from these keys and tables."""
+    stored = run.root.get("inputs")
+    choices = [None, False, True] if run.first_version in (2, 3) else [None]
+    for values in product(choices, repeat=len(DELETED_KEYS)) if stored else ():
+        pairs = zip(DELETED_KEYS, values, strict=True)
+        added = {table: {key: value} for (table, key), value in pairs if value is not None}
+        if inputs.digest(added) == stored:
+            return True
+    return False
+
+
+def _stored_study(run: Run, inputs: Inputs) -> Study:
+    """With its layers where `inputs` has them, which must still hold what the fit read."""
+    try:
+        study = relocated(run.first_study, inputs.layer_patterns())
+    except InputError as error:
+        raise InputError(f"{error} Undo that, or fit into another --out.") from None
+    check_unchanged(study, (), "fit into another --out")
+    return study.loaded_from(inputs)
 
 
 def study_for(study: Study | Path | str, folder: Path | str) -> Study:
@@ -24,26 +45,12 @@ def study_for(study: Study | Path | str, folder: Path | str) -> Study:
     inputs = study.inputs if isinstance(study, Study) else Inputs.read(study)
     if inputs and (Path(folder) / STORE).exists():
         run = Run(folder, checked=is_vital)
-        if run.inputs and run.inputs == inputs.digest():
-            with suppress(InputError):
-                stored = _with_layers_at(run.study, inputs)
-                check_unchanged(stored, (), "")
-                return stored
-        elif run.first_version in STUDY_DEFAULTS and inputs.keys:
-            return prepare(inputs.with_defaults(STUDY_DEFAULTS[run.first_version]))
-    return study if isinstance(study, Study) else load_study(study)
-
-
-def _with_layers_at(study: Study, inputs: Inputs) -> Study:
-    files, moved = inputs.layers(), []
-    for it in layer_transforms(study.sources):
-        source = replace(it.source, file=str(files[it.source.layer][0]))
-        keys = inputs.keys.layers[it.source.layer]
-        if it.span:
-            source = with_maps(
-                replace(source, band=keys.band, maps=[]), files[source.layer], keys.dates
-            )
-            if not np.array_equal(source.dates, it.source.dates):
-                raise InputError(f"Layer {source.layer} has other dates now")
-        moved.append(replace(it, source=source))
-    return replace(study, sources=sources_of(moved))
+        if _is_made_from(run, inputs):
+            return _stored_study(run, inputs)
+        if run.first_version == 1:
+            format_1.check_study(run)
+            inputs = inputs.with_defaults(format_1.DEFAULTS)
+            if format_1.was_read_otherwise(run, inputs):
+                return _stored_study(run, inputs)
+            return prepare(inputs)
+    return study if isinstance(study, Study) else prepare(Inputs.read(study))

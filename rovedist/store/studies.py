@@ -1,7 +1,7 @@
 """The prepared study in the store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -69,6 +69,16 @@ def _model(fields: Mapping[str, Any]) -> ModelSpec:
     )
 
 
+def inputs_attributes(study: Study) -> dict[str, Any]:
+    """What can change in a study's files without changing its fit."""
+    return {
+        "sources": dict(study.sources),
+        "account": dict(study.data_summary),
+        "series": [{"first": it.first, "means": list(it.means)} for it in study.series],
+        "patterns": study.inputs.layer_patterns() if study.inputs else {},
+    }
+
+
 def write_study(group: zarr.Group, study: Study) -> None:
     tracks = study.as_given().tracks
     group.attrs.update(
@@ -81,11 +91,9 @@ def write_study(group: zarr.Group, study: Study) -> None:
         terms=[asdict(term) for term in study.terms],
         settings=_settings_json(study),
         blocks=[[int(i), int(j)] for i, j in sorted(study.blocks)],
-        sources=dict(study.sources),
-        account=dict(study.data_summary),
-        series=[{"first": it.first, "means": list(it.means)} for it in study.series],
         periods={name: asdict(period) for name, period in study.periods.items()},
         covariates=[[name, *scaling] for name, scaling in study.covariates.items()],
+        **inputs_attributes(study),
     )
     lengths = [len(track.rows) for track in tracks]
     put(group, "animal_index", np.repeat(np.arange(len(tracks)), lengths), ["fix"])
@@ -138,16 +146,32 @@ def write_positions(group: zarr.Group, study: Study) -> None:
         group.update_attributes({"has_positions": True})
 
 
+def _positions(group: zarr.Group, tracks: Sequence[Track]) -> tuple[Track, ...]:
+    x, y = read(group, "position")
+    places = np.split(x + 1j * y, np.cumsum([len(track.rows) for track in tracks])[:-1])
+    return tuple(replace(it, positions=own) for it, own in zip(tracks, places, strict=True))
+
+
+def with_stored_inputs(study: Study, group: zarr.Group, fields: Mapping[str, Any]) -> Study:
+    """The study with what a group holds of `inputs_attributes`, and any positions of its fixes."""
+    series = [replace(it, **new) for it, new in zip(study.series, fields["series"], strict=True)]
+    tracks = _positions(group, study.tracks) if fields.get("has_positions") else study.tracks
+    return replace(
+        replace(study, tracks=tracks).with_series(series),
+        sources=fields["sources"],
+        data_summary=fields["account"],
+    )
+
+
 def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
-    """`fields` are the group's attributes. Blocks of the layers are read when they are used."""
+    """The study as it was given, from its group and that one's attributes.
+
+    Blocks of the layers are read when they are used.
+    """
     cuts = np.flatnonzero(np.diff(read(group, "animal_index"))) + 1
     rows, cols = (np.split(read(group, name).astype(np.int64), cuts) for name in ("row", "col"))
     timed = any(animal["timed"] for animal in fields["animals"])
     times = np.split(read(group, "time").astype("datetime64[s]"), cuts) if timed else []
-    places: Sequence[Any] = [None] * len(rows)
-    if fields.get("has_positions"):
-        x, y = read(group, "position")
-        places = np.split(x + 1j * y, cuts)
     model, blocks = _model(fields), [(i, j) for i, j in fields["blocks"]]
     conditions, starts = _conditions(group, fields, model), [0, *cuts]
     tracks = tuple(
@@ -157,8 +181,7 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
             cols[i],
             times[i] if it["timed"] else None,
             it["burn_in"],
-            places[i],
-            conditions[starts[i] : starts[i] + len(rows[i])],
+            conditions=conditions[starts[i] : starts[i] + len(rows[i])],
         )
         for i, it in enumerate(fields["animals"])
     )
@@ -180,8 +203,7 @@ def read_study(group: zarr.Group, fields: Mapping[str, Any]) -> Study:
         {name: Period(**period) for name, period in fields["periods"].items()},
         {name: (center, scale) for name, center, scale in fields["covariates"]},
     )
-    chosen = fields.get("chosen_burn_in")
-    return study.with_burn_in(chosen["intervals"]) if chosen else study
+    return with_stored_inputs(study, group, fields)
 
 
 def _series(maps: zarr.Array, blocks: Sequence[Block], first: int, means: list[float]) -> Series:

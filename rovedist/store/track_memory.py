@@ -5,7 +5,6 @@ are learnt again from the last of those before it.
 """
 
 import shutil
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,8 +24,11 @@ from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.model.replay import NAIVE, Checkpoint, replay
 from rovedist.store.address import Address, open_at, open_likelihood
-from rovedist.store.arrays import SHARD, array, by_shard, read, read_blocks, write_blocks
-from rovedist.store.optimum import CHECKPOINTS, PATH, SNAPSHOTS, snapshot_times
+from rovedist.store.arrays import SHARD, by_shard, read_blocks, write_blocks
+from rovedist.store.groups import OPTIMUM
+from rovedist.store.manifest import checksums_under
+from rovedist.store.metadata import Metadata
+from rovedist.store.optimum import CHECKPOINTS, SNAPSHOTS, snapshot_times
 from rovedist.store.run import Run
 
 if TYPE_CHECKING:
@@ -37,25 +39,25 @@ CHUNK_CELLS = 2**21
 Maps = NDArray[np.float32]
 
 
-def _checkpoints(run: Run, animal: int) -> dict[int, int]:
+def _checkpoints(group: Path, animal: int) -> dict[int, int]:
     """The index of each of the animal's checkpoints, by its time."""
-    stored = (run.store / CHECKPOINTS / "zarr.json").exists()  # far quicker than asking zarr
-    times = read(run.root, f"{CHECKPOINTS}/time")[animal].tolist() if stored else []
-    return {time: index for index, time in enumerate(times) if time >= 0}
+    if not (group / CHECKPOINTS).exists():
+        return {}
+    times = np.asarray(zarr.open_array(group / CHECKPOINTS / "time", mode="r")[animal])
+    return {time: index for index, time in enumerate(times.tolist()) if time >= 0}
 
 
 class MemoryWriter:
-    """On an animal's worker, which has one shard of the map in RAM at a time."""
+    """Writes animals' maps into the folder of a `group`, with one shard in RAM at a time."""
 
-    def __init__(self, address: Address):
-        self._run, self._likelihood = open_at(address), open_likelihood(address)
-        store = self._run.store
-        self._open = cache(lambda path: zarr.open_array(store / path, mode="r+"))
+    def __init__(self, likelihood: Likelihood, group: Path):
+        self._likelihood, self._group = likelihood, group
+        self._open = cache(lambda path: zarr.open_array(path, mode="r+"))
 
     def write(self, inputs: KernelInputs, animal: int) -> None:
         likelihood, track = self._likelihood, self._likelihood.tracks[animal]
         snapshots = snapshot_times(track)
-        checkpoints = _checkpoints(self._run, animal)
+        checkpoints = _checkpoints(self._group, animal)
         times, shape = sorted({*snapshots.tolist(), *checkpoints}), (len(MEMORIES), SNAPSHOTS)
         for blocks in by_shard(_learnt(likelihood, animal)):
             kept: dict[Block, Maps] = defaultdict(
@@ -65,61 +67,53 @@ class MemoryWriter:
                 times, replay(likelihood, inputs, animal, blocks, times), strict=True
             ):
                 if time in checkpoints:
-                    self._put(CHECKPOINTS, (animal, checkpoints[time]), maps)
+                    self._put(self._group / CHECKPOINTS, (animal, checkpoints[time]), maps)
                 for block, both in maps.items():
                     kept[block][:, snapshots == time] = both[:, None]
-            self._put(PATH, (animal,), kept)
+            self._put(self._group, (animal,), kept)
 
-    def _put(self, group: str, index: tuple[int, ...], maps: dict[Block, Any]) -> None:
+    def _put(self, group: Path, index: tuple[int, ...], maps: dict[Block, Any]) -> None:
         for which, memory in enumerate(MEMORIES):
             blocks = {block: both[which] for block, both in maps.items() if both[which].any()}
-            write_blocks(self._open(f"{group}/{memory}"), index, blocks)
+            write_blocks(self._open(group / memory), index, blocks)
 
 
 def _learnt(likelihood: Likelihood, animal: int) -> list[Block]:
     return likelihood.track_blocks(animal, likelihood.spec.learning_reach)
 
 
-def _folders(run: Run, animal: int) -> list[Path]:
-    groups = PATH, CHECKPOINTS
-    return [run.store / it / memory / "c" / str(animal) for it in groups for memory in MEMORIES]
+def _folders(group: Path, animal: int) -> list[Path]:
+    return [
+        it / memory / "c" / str(animal)
+        for it in (group, group / CHECKPOINTS)
+        for memory in MEMORIES
+    ]
 
 
-def checksums_of(run: Run, animal: int) -> dict[str, int]:
+def animal_checksums(group: Path, animal: int) -> list[dict[str, str]]:
     """Of the files that the animal's worker has written."""
-    files = (path for folder in _folders(run, animal) for path in folder.rglob("*"))
-    return {
-        path.relative_to(run.store).as_posix(): zlib.crc32(path.read_bytes())
-        for path in files
-        if path.name.isdigit() and path.is_file()
-    }
+    return [checksums_under(folder) for folder in _folders(group, animal)]
 
 
-def remove_memory(run: Run, animal: int) -> None:
-    """From a group that is not complete yet."""
-    for folder in _folders(run, animal):
+def remove_memory(group: Path, animal: int) -> None:
+    """From a group that is not in the store yet."""
+    for folder in _folders(group, animal):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _stored(run: Run, animal: int) -> dict[int, tuple[str, int]]:
-    """The group and index of the animal's stored maps, by their time."""
-    snapshots = snapshot_times(run.study.tracks[animal]).tolist()
-    found = {time: (PATH, index) for index, time in enumerate(snapshots)}
-    return found | {time: (CHECKPOINTS, i) for time, i in _checkpoints(run, animal).items()}
+    """The subgroup and index of the animal's stored maps, by their time."""
+    track = run.study.tracks[animal]
+    found = {time: ("", index) for index, time in enumerate(snapshot_times(track).tolist())}
+    checkpoints = _checkpoints(run.path(OPTIMUM), animal)
+    return found | {time: (CHECKPOINTS, index) for time, index in checkpoints.items()}
 
 
 def _read(run: Run, animal: int, group: str, index: int, blocks: list[Block]) -> dict[Block, Maps]:
-    maps = [
-        read_blocks(array(run.root, f"{group}/{it}"), (animal, index), blocks) for it in MEMORIES
-    ]
+    arrays = (zarr.open_array(run.path(OPTIMUM) / group / it, mode="r") for it in MEMORIES)
+    maps = [read_blocks(it, (animal, index), blocks) for it in arrays]
     both = {block: np.stack([one[block] for one in maps]) for block in blocks}
     return {block: values for block, values in both.items() if values.any()}
-
-
-def last_memory(address: Address, animal: int) -> dict[Block, Maps]:
-    """(memory, BLOCK, BLOCK) values at the animal's last fix, for blocks that hold any."""
-    blocks = _learnt(open_likelihood(address), animal)
-    return _read(open_at(address), animal, PATH, SNAPSHOTS - 1, blocks)
 
 
 @dataclass(frozen=True)
@@ -128,12 +122,13 @@ class _Reader:
 
     address: Address
     parameters: Parameters
-    loglik: float
+    digest: str
     animal: int
 
     def memory(self, times: Ints, rows: Ints, cols: Ints) -> tuple[Maps, Maps]:
         run, likelihood = open_at(self.address), open_likelihood(self.address)
-        if run.notes(PATH).get("loglik") != self.loglik:
+        now = Metadata(run.folder, checked=None).results.get(OPTIMUM)
+        if now is None or now.digest != self.digest:
             raise RovedistError(f"The fit in {run.folder} has changed. Open the run again.")
         (top, left), shape = (rows.min(), cols.min()), (rows.size, cols.size)
         places = {
@@ -188,7 +183,7 @@ def memory_dataset(run: Run, animal: int) -> "xarray.Dataset":
         xarray.DataArray(cols, {"x": ("x", x, {"units": "m"})}, "x").chunk(side),
     ]
     maps = xarray.apply_ufunc(
-        _Reader(Address.of(run), fit.parameters, fit.loglik, animal).memory,
+        _Reader(Address.of(run), fit.parameters, run.results[OPTIMUM].digest, animal).memory,
         *axes,
         output_core_dims=[[], []],
         output_dtypes=[np.float32] * 2,

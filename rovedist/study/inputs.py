@@ -69,6 +69,21 @@ class Inputs:
             for name, it in self.keys.layers.items()
         }
 
+    def layer_patterns(self) -> dict[str, Any]:
+        """For each layer: the `patterns` of its files in a `folder`, its `band` and its `dates`.
+
+        That is all that it takes to find its files again. The values are plain JSON.
+        """
+        return {
+            name: {
+                "folder": str(self.path.parent.resolve()),
+                "patterns": [str(pattern) for pattern in ([it.file] if it.file else it.files)],
+                "band": it.band,
+                "dates": [day.isoformat() for day in it.dates],
+            }
+            for name, it in self.keys.layers.items()
+        }
+
     def files(self) -> list[Path]:
         return [self.path, *self.tables(), *chain.from_iterable(self.layers().values())]
 
@@ -80,8 +95,11 @@ class Inputs:
             if not is_pattern(file):  # which gets its own advice when the layer is opened
                 check_exists(file, f"layers.{name}: {file}")
 
-    def digest(self) -> str | None:
-        """Of the keys as the user gave them, but for paths, and of the tables' names and bytes."""
+    def digest(self, added: Mapping[str, Mapping[str, Any]] | None = None) -> str | None:
+        """Of the keys as the user gave them, but for paths, and of the tables' names and bytes.
+
+        `added` has further keys, by table. Tracks that are a DataFrame have no digest.
+        """
         if self.frame is not None:
             return None
         paths: Any = {
@@ -89,6 +107,7 @@ class Inputs:
             "layers": {"__all__": {"file", "files"}},
         }
         given = self.keys.model_dump(exclude_unset=True, exclude=paths)
+        given |= {table: {**given.get(table, {}), **keys} for table, keys in (added or {}).items()}
         state = hashlib.sha256(
             json.dumps([given, [*self.layers()]], sort_keys=True, default=str).encode()
         )

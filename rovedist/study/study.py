@@ -173,6 +173,23 @@ class Study:
             self, tracks=tuple(t.with_burn_in(count, self.interval) for t, count in tracks)
         )
 
+    def loaded_from(self, inputs: "Inputs") -> "Study":
+        """A copy that has these `inputs`. Any further copy lacks them, since it may differ."""
+        study = replace(self)
+        object.__setattr__(study, "inputs", inputs)
+        return study
+
+    def with_series(self, series: Sequence[Series]) -> "Study":
+        """With the same maps under other numbers, as when an earlier one has been added."""
+        shifts = [new.first - old.first for new, old in zip(series, self.series, strict=True)]
+
+        def renumbered(track: Track) -> Track:
+            maps = [own + it for own, it in zip(track.conditions.maps, shifts, strict=True)]
+            return replace(track, conditions=replace(track.conditions, maps=maps))
+
+        tracks = tuple(map(renumbered, self.tracks)) if any(shifts) else self.tracks
+        return replace(self, tracks=tracks, series=tuple(series))
+
     def as_given(self) -> "Study":
         """Without the burn-in that a fit has chosen."""
         return self.with_burn_in([0] * len(self.tracks)) if self.model.choose_burn_in else self

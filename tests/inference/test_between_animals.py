@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from rovedist.inference.between_animals import count_animals
+from rovedist.inference.between_animals import cluster_robust_intervals
 from rovedist.inference.draws import draws, plausible_draws
 from rovedist.inference.estimate import estimate
 from rovedist.inference.search import Value
@@ -36,7 +36,7 @@ def fitted(means, precision=None, bounds=(-50.0, 50.0)):
     space = plane(*[bounds] * size, arbitrary=True)
     evaluate = surface(means, STEPS * np.eye(size) if precision is None else precision)
     fit = solve(estimate(space, [np.zeros(size)], True, lambda *_: None), evaluate)
-    return solve(count_animals(space, fit, np.full(len(means), STEPS)), evaluate), evaluate
+    return solve(cluster_robust_intervals(space, fit, np.full(len(means), STEPS)), evaluate), evaluate
 
 
 @given(st.integers(3, 20), st.integers(0, 999))

@@ -46,7 +46,7 @@ def whole(tmp_path_factory):
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
     study = tiny_study(folder, NAMES, 500, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.report.start_report", lambda *_: tuple)
+        patch.setattr("rovedist.report.writing.start_report", lambda *_: tuple)
         fit(study, folder / "run", compute=InProcess())
         validate(folder / "run", InProcess())
     simulate(folder / "run", 3, compute=InProcess())

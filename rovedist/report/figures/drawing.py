@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rovedist.cluster.garbage import SELDOM, collecting
 from rovedist.cluster.pool import IMPORTING
-from rovedist.store.posted import Posted
+from rovedist.store.pickled_file import PickledFile
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +30,7 @@ class Drawing:
             return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
 
 
-def render(drawing: Posted) -> tuple[bytes, ...]:
+def render(drawing: PickledFile) -> tuple[bytes, ...]:
     """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
     with IMPORTING, collecting(SELDOM):
         from rovedist.report.figures.style import rendered

@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from rovedist.inference.reduced import FULL
 from rovedist.model.grid import Blocks, Ints
 from rovedist.report.figures.drawing import Drawing
 from rovedist.report.figures.view import backdrop_of
 from rovedist.results.contents import Contents
 from rovedist.results.simulation import OBSERVED, cells_of
 from rovedist.store import optimum
-from rovedist.store.run import model_path
-from rovedist.store.swarms import SwarmLog
+from rovedist.store.groups import FIT
+from rovedist.store.swarms import read_swarm
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.study import Study
 
@@ -41,7 +40,7 @@ def figures_of(
         contents.simulation,
         contents.validation,
     )
-    study, generations = replace(run.study, blocks={}, series=()), SwarmLog(run, FULL)
+    study, generations = replace(run.study, blocks={}, series=()), read_swarm(run)
 
     @cache
     def first() -> dict[str, list[Ints]]:
@@ -54,14 +53,14 @@ def figures_of(
         )
 
     def memory() -> Drawing:
-        maps, times = optimum.read_memory(run, contents.followed), range(optimum.SNAPSHOTS)
+        [maps], times = optimum.read_memories(run, [contents.followed]), range(optimum.SNAPSHOTS)
         snapshots = [{block: both[0, time] for block, both in maps.items()} for time in times]
         return Drawing("maps.memory_figure", (study, contents.followed, snapshots))
 
     def convergence() -> Drawing:
-        refinement = run.notes(model_path(FULL)).get("refinement", [])
+        refinement = run.attributes(FIT).get("refinement", [])
         best = run.finished_fit().loglik if contents.result else None
-        return Drawing("fit.convergence_figure", (generations.generations(), refinement, best))
+        return Drawing("fit.convergence_figure", (generations, refinement, best))
 
     def given(function: str, *arguments: Any) -> Callable[[], Drawing]:
         return lambda: Drawing(function, arguments)
@@ -95,6 +94,6 @@ def figures_of(
         found["calibration"] = given("validation.calibration_figure", validation.calibration)
     if validation and validation.hindcast:
         found["hindcast"] = given("hindcast.hindcast_figure", validation.hindcast)
-    if len(generations):
+    if generations:
         found["convergence"] = convergence
     return found

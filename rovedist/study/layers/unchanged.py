@@ -14,6 +14,10 @@ from rovedist.study.study import Study
 BATCH = 64
 
 
+class ChangedLayer(InputError):
+    """A layer's file is gone, or no longer holds what the fit read."""
+
+
 def check_unchanged(study: Study, replaced: Collection[str], otherwise: str) -> None:
     """Refuse a layer whose file no longer holds what the fit read, in any of its blocks.
 
@@ -31,7 +35,7 @@ def check_unchanged(study: Study, replaced: Collection[str], otherwise: str) -> 
         if whole and gained.any():
             name = " or ".join(layer["source"]["layer"] for layer in layers)
             advice = otherwise.format(name=name if len(layers) == 1 else "NAME")
-            raise InputError(
+            raise ChangedLayer(
                 f"Layer {name} has changed since the fit: it has data where it had none. Put it "
                 f"back, or {advice}."
             )
@@ -56,12 +60,12 @@ def _check_layer(
         else:
             pairs = iter([(file, _stacked(alone.read(blocks), blocks), stored[own])])
     except InputError as error:
-        raise InputError(f"{error}. {advice}") from None
+        raise ChangedLayer(f"{error}. {advice}") from None
     for file, now, then in pairs:
         if not np.all(
             np.isnan(then) | (np.abs(now - then) <= 1e-4 * spreads + 1e-6 * np.abs(then))
         ):
-            raise InputError(f"Layer {name}: {file} has changed since the fit. {advice}")
+            raise ChangedLayer(f"Layer {name}: {file} has changed since the fit. {advice}")
     return ~np.isnan(now[0])
 
 

@@ -1,38 +1,42 @@
-"""Simulated tracks. A new set is written beside the old one, and then takes over in one write."""
+"""Simulated tracks, in the store."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
+import zarr
 from numpy.typing import NDArray
 
 from rovedist.model.grid import MISSING, Ints
-from rovedist.store.arrays import array
-from rovedist.store.run import Run
+from rovedist.study.study import Study
 
-PATH = "simulations"
-SETS = ("a", "b")
 CHUNK = 2**18
 """Simulated fixes in one file."""
 HELD = 32 * CHUNK
 """Those that may wait in RAM, since writing a part of a file means reading and writing it all."""
 
 
-def current(run: Run) -> dict[str, Any] | None:
-    """The notes of the whole set of simulations, if it was drawn from the run's present fit."""
-    notes = run.notes(PATH)
-    return notes if run.belongs_to_fit(notes) else None
+class SimulatedTracks:
+    """One model's array of `cells`: (row or column, replicate, fix), on the study's `fix`."""
 
-
-class Tracks:
-    """One model's `cells`: (row or column, replicate, fix), on the study's `fix` dimension."""
-
-    def __init__(self, run: Run, name: str, model: str):
-        self._cells = array(run.root, f"{PATH}/{name}/{model}/cells")
-        self._cuts = np.cumsum([0, *(len(track.rows) for track in run.study.tracks)]).tolist()
+    def __init__(self, study: Study, cells: zarr.Array):
+        self._cells = cells
+        self._cuts = np.cumsum([0, *(len(track.rows) for track in study.tracks)]).tolist()
         self._waiting: dict[int, NDArray[np.int32]] = {}
         self._held = 0
+
+    @classmethod
+    def create(cls, study: Study, group: zarr.Group, replicates: int) -> "SimulatedTracks":
+        fixes = sum(len(track.rows) for track in study.tracks)
+        cells = group.create_array(
+            "cells",
+            shape=(2, replicates, fixes),
+            chunks=(2, replicates, min(max(CHUNK // replicates, 1), fixes)),
+            dtype=np.int32,
+            fill_value=MISSING,
+            dimension_names=["row_col", "run", "fix"],
+        )
+        return cls(study, cells)
 
     def write(self, animal: int, cells: Ints) -> None:
         """An animal's replicates, which end where its track ends. Call `flush` after the last."""
@@ -59,26 +63,3 @@ class Tracks:
                 first, stop = since, -(-end // self._cells.chunks[2]) * self._cells.chunks[2]
                 held = np.asarray(self._cells[:, :replicates, first:stop])
             yield held[..., since - first : end - first].astype(np.int64)
-
-
-def prepare(run: Run, models: list[str], replicates: int) -> str:
-    """Make an empty set beside the one in use, and return its name."""
-    name = next(name for name in SETS if name != run.notes(PATH).get("set"))
-    run.discard(f"{PATH}/{name}")
-    fixes = sum(len(track.rows) for track in run.study.tracks)
-    for model in models:
-        run.root.require_group(f"{PATH}/{name}/{model}").create_array(
-            "cells",
-            shape=(2, replicates, fixes),
-            chunks=(2, replicates, min(max(CHUNK // replicates, 1), fixes)),
-            dtype=np.int32,
-            fill_value=MISSING,
-            dimension_names=["row_col", "run", "fix"],
-        )
-    return name
-
-
-def complete(run: Run, name: str, **notes: Any) -> None:
-    """Put the set in use, as that of the present fit, and remove the other."""
-    run.note(PATH, set=name, loglik=run.finished_fit().loglik, **notes)
-    run.discard(f"{PATH}/{SETS[1 - SETS.index(name)]}")

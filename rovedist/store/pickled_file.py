@@ -11,8 +11,8 @@ from rovedist.store.files import write_bytes
 
 
 @dataclass(frozen=True)
-class Posted:
-    """How a worker finds the value, and knows it for the driver's."""
+class PickledFile:
+    """A file that holds a pickled value. The digest shows that the driver wrote it."""
 
     file: str
     digest: str
@@ -24,7 +24,7 @@ class Posted:
         return pickle.loads(content)
 
 
-def post(value: Any, path: Path) -> Posted:
-    """The caller removes the file."""
+def write_pickled(value: Any, path: Path) -> PickledFile:
+    """Write a value for workers to read. The caller removes the file."""
     write_bytes(path, content := pickle.dumps(value, protocol=5))
-    return Posted(str(path.resolve()), hashlib.sha256(content).hexdigest())
+    return PickledFile(str(path.resolve()), hashlib.sha256(content).hexdigest())
