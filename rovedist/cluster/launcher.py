@@ -16,6 +16,8 @@ class Phase(Enum):
     WAITING = auto()
     STUCK = auto()
     """Queued with a request that the site never grants."""
+    BLOCKED = auto()
+    """Queued for a reason that may be a wrong request, or a passing fault of the site."""
     HELD = auto()
     """Queued until someone releases it."""
     RUNNING = auto()
@@ -27,7 +29,7 @@ class Phase(Enum):
 
     @property
     def is_queued(self) -> bool:
-        return self in (Phase.WAITING, Phase.STUCK, Phase.HELD)
+        return self in (Phase.WAITING, Phase.STUCK, Phase.BLOCKED, Phase.HELD)
 
     @property
     def is_over(self) -> bool:

@@ -18,7 +18,8 @@ from rovedist.errors import InputError, RovedistError
 TRIES = 3
 """How often in a row a job may die with no work done."""
 PATIENCE = 600.0
-"""Seconds to bear with a queue that does not answer, a held job, or one without workers."""
+"""Seconds to bear with a queue that does not answer, a held or blocked job, or one that runs
+without workers."""
 RETRY = 30.0
 """Seconds between a refused submission and the next."""
 REMINDER = 300.0
@@ -38,6 +39,7 @@ class _Slot:
     joined: bool = False
     tasks_before: int = 0
     last_well: float = 0.0
+    blocked_since: float | None = None
     failures: int = 0
 
 
@@ -125,6 +127,16 @@ class JobSupervisor:
                 f"The queue will never start job {slot.job}: {reason}. "
                 "Ask for less in the cluster file, or for another queue."
             )
+        if phase is not Phase.BLOCKED or self._granted:
+            slot.blocked_since = None
+        elif slot.blocked_since is None:
+            slot.blocked_since = now
+        elif now - slot.blocked_since > PATIENCE:
+            raise InputError(
+                f"The queue has not been able to start job {slot.job} for {PATIENCE / 60:.0f} "
+                f"minutes: {reason}. Check the account, queue and directives in the cluster file, "
+                "or ask your site why. The same command goes on from what was saved."
+            )
         if phase is not Phase.HELD or any(it.state.phase is not phase for it in self._filled()):
             slot.last_well = now
         elif now - slot.last_well > PATIENCE:
@@ -179,7 +191,7 @@ class JobSupervisor:
             self._refused(str(error), now)
             return
         slot.state, slot.joined, slot.last_well = JobState(Phase.WAITING), False, now
-        slot.tasks_before = self._status.tasks_done
+        slot.tasks_before, slot.blocked_since = self._status.tasks_done, None
         self._accepted, self._last_answer = True, now
 
     def _refused(self, reason: str, now: float) -> None:

@@ -97,6 +97,8 @@ def test_pbs_nodes_that_take_no_jobs(provide):
         ("PENDING", "a", "QOSMaxCpuPerJobLimit", Phase.STUCK),
         ("PENDING", "a", "PartitionConfig", Phase.STUCK),
         ("PENDING", "a,b", "PartitionConfig", Phase.WAITING),
+        ("PENDING", "a", "PartitionNodeLimit", Phase.BLOCKED),
+        ("PENDING", "a", "InvalidAccount", Phase.BLOCKED),
         ("PENDING", "a", "JobHeldAdmin", Phase.HELD),
         ("PENDING", "a", "launch failed requeued held", Phase.HELD),
         ("COMPLETING", "a", "None", Phase.RUNNING),

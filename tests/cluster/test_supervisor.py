@@ -182,6 +182,24 @@ def test_a_request_is_impossible_only_if_it_was_never_granted(tmp_path, granted)
         site.wait(60)
 
 
+def test_a_reason_that_may_pass_has_a_grace_period_each_time(tmp_path):
+    site, blocked = Site(tmp_path, 1), JobState(Phase.BLOCKED, "InvalidAccount")
+    for state in (blocked, JobState(Phase.WAITING, "Priority"), blocked):
+        site.jobs["job1"] = state
+        site.wait(PATIENCE - 60)
+    assert "(InvalidAccount)" in site.said[-1]
+    with pytest.raises(InputError, match="for 10 minutes: InvalidAccount"):
+        site.wait(150)
+
+
+def test_a_request_that_was_granted_before_waits_for_as_long_as_it_is_blocked(tmp_path):
+    site = Site(tmp_path, 1)
+    site.start("job1")
+    site.workers, site.jobs["job1"] = set(), JobState(Phase.BLOCKED, "PartitionNodeLimit")
+    site.wait(3 * PATIENCE)
+    assert site.alive() == ["job1"]
+
+
 @pytest.mark.parametrize(
     ("state", "withdrawals", "alive"),
     [

@@ -106,6 +106,8 @@ def slurm_state(state: str, partitions: str, reason: str) -> JobState:
     # Of several partitions, another may take it.
     if re.fullmatch(_SLURM_NEVER, reason) and "," not in partitions:
         return JobState(Phase.STUCK, f"{reason}, in partition {partitions}")
+    if reason in _SLURM_MAY_PASS and "," not in partitions:
+        return JobState(Phase.BLOCKED, f"{reason}, in partition {partitions}")
     return JobState(Phase.WAITING, state if reason == "None" else reason)
 
 
@@ -116,10 +118,12 @@ _SLURM_PHASES = {
     **dict.fromkeys(["COMPLETED", "FAILED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE"], Phase.ENDED),
 }
 _SLURM_NEVER = (
-    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
-    r"|BadConstraints|MaxMemPerLimit|(Account|QOS)NotAllowed|Invalid(Account|QOS)"
-    r"|DependencyNeverSatisfied"
+    r"Partition(TimeLimit|Config)|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
+    r"|BadConstraints|MaxMemPerLimit|(Account|QOS)NotAllowed|DependencyNeverSatisfied"
 )
+_SLURM_MAY_PASS = ("PartitionNodeLimit", "InvalidAccount", "InvalidQOS")
+"""The first also stands for nodes that are down or drained. sbatch refuses an unknown account or
+QOS outright, so the other two mean that the site's records changed while the job waited."""
 
 
 class Pbs:
