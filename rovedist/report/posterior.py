@@ -48,4 +48,4 @@ def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) 
         {"chain": [0], "draw": range(len(found.values))},
         {"inference_library": "rovedist", "ess": found.ess, "notes": " ".join(found.notes)},
     )
-    write_bytes(netcdf, bytes(draws.to_netcdf(engine="h5netcdf", group="posterior")))
+    write_bytes(netcdf, bytes(draws.to_netcdf(group="posterior")))
