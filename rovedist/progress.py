@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,6 +16,30 @@ LINE_EVERY = 10.0
 
 Listener = Callable[[str, int, int], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_announcer: ContextVar[Callable[[], None] | None] = ContextVar("announcer", default=None)
+
+COMPILING = "Compiling for this computer. That can take a minute; later runs reuse the result."
+
+
+@contextmanager
+def announcing_compilation(say: Callable[[str], None]) -> Iterator[Callable[[], None]]:
+    """Report the first compilation within this through `say`, unless an outer one reports it.
+
+    Yields the function that reports it, for compilation outside this thread.
+    """
+    outer = _announcer.get()
+    announce = outer or cache(lambda: say(COMPILING))
+    _announcer.set(announce)
+    try:
+        yield announce
+    finally:
+        _announcer.set(outer)
+
+
+def announce_compilation() -> None:
+    """Tell the user, if anyone listens, that this thread is about to compile a kernel."""
+    if announce := _announcer.get():
+        announce()
 
 
 @contextmanager

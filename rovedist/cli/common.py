@@ -2,6 +2,7 @@
 
 import errno
 import json
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from rovedist.errors import InputError, RovedistError
+from rovedist.progress import announcing_compilation
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to stderr."
@@ -36,7 +38,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with announcing_compilation(lambda text: print(text, file=sys.stderr, flush=True)):
+                return super().invoke(ctx)
         except Exception as error:
             if full := _without_room(error):
                 message, status = (

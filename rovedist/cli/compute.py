@@ -1,5 +1,7 @@
 """The options that say where a command computes."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 import click
 
 from rovedist.cluster.compute import Compute
+from rovedist.cluster.garbage import SELDOM, collecting
 from rovedist.errors import InputError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -41,7 +44,9 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
             script = example_script(compute.cluster)
             if dry_run:
                 return click.echo(script)
-        return command(*args, compute=compute, **options)
+        atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
+        with collecting(SELDOM):
+            return command(*args, compute=compute, **options)
 
     for option in reversed(_OPTIONS):
         with_compute = option(with_compute)

@@ -24,33 +24,32 @@ from rovedist.cluster.keys import private_folder, write_keys
 from rovedist.cluster.launcher import Launcher
 from rovedist.cluster.local import LocalProcesses, default_workers
 from rovedist.cluster.pool import Pool
-from rovedist.cluster.processes import (
-    FIRST_PROCESSES,
-    end_processes,
-    take_standby,
-    wait_for_kernels,
-)
 from rovedist.cluster.run_status import STATUS_FILE, RunStatus
 from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
 from rovedist.cluster.stopping import Stopped, StopSignal, stop_on_signals
 from rovedist.cluster.supervisor import JobSupervisor
-from rovedist.cluster.tasks import Stamp, code_version
+from rovedist.cluster.tasks import COMPILING_TOPIC, Stamp
 from rovedist.cluster.warm_up import WarmUp
 from rovedist.cluster.watchdog import Watchdog
-from rovedist.progress import listening
+from rovedist.progress import announcing_compilation, listening
+from rovedist.store.code_version import code_version
 from rovedist.store.files import sweep, write_text
 
+FIRST_PROCESSES = 8
+"""Local workers that start at once, before it is known how many the work can use."""
 _QUEUE_DELAY = 60.0
+"""Seconds that the queue may take to say why a job ended."""
 _SAVE_EVERY = 2.0
+"""Seconds between the snapshots that `rovedist status` reads."""
 
 
 @contextmanager
 def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Iterator[Pool]:
     """Start or reach the workers for the run in `folder`, which the caller has locked.
 
-    It waits only for a local worker's kernels; the first `map` waits for the rest. A signal to
-    stop comes out of either as `Stopped`. `say` is also called from another thread.
+    It returns before the workers have joined; the first `map` waits for them. A signal to stop
+    comes out of `map` as `Stopped`. `say` is also called from another thread.
     """
     folder = folder.resolve()
     home = folder / "cluster"
@@ -78,6 +77,7 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
             pool = driver.start_jobs(Path(compute.cluster))
         else:
             pool = driver.start_processes(compute.workers or default_workers())
+        driver.relay_compilation(pool.client)
         yield stack.enter_context(closing(pool))
         if isinstance(stop_signal.error, Stopped):  # any other trouble came too late to matter
             raise stop_signal.error
@@ -108,17 +108,13 @@ class _Driver:
 
     def start_processes(self, count: int) -> DaskPool:
         self.status.wanted_cores = first = min(count, FIRST_PROCESSES)
-        standby = take_standby(first)
-        self.stack.callback(end_processes, standby)
         security, logs = Security.temporary(), self.private.parent / "logs"
         client = self.stack.enter_context(
             own_scheduler(security, {"host": "127.0.0.1"}, self.private, logs)
         )
         scheduler = client.cluster.scheduler
-        processes = LocalProcesses(scheduler.address, security, logs, self.private, standby)
-        pool = self._launch(processes, count, client, least_cores=first)
-        wait_for_kernels(self.stop_signal.check)
-        return pool
+        processes = LocalProcesses(scheduler.address, security, logs, self.private)
+        return self._launch(processes, count, client, least_cores=first)
 
     def start_jobs(self, path: Path) -> DaskPool:
         request, security = read_cluster_file(path), Security.temporary()
@@ -183,6 +179,17 @@ class _Driver:
             warm_up=WarmUp(client),
             **options,
         )
+
+    def relay_compilation(self, client: Client) -> None:
+        """Tell the user, once, when a worker has to compile kernels."""
+        announce = self.stack.enter_context(announcing_compilation(self.say))
+        client.subscribe_topic(COMPILING_TOPIC, lambda _: announce())
+
+        def unsubscribe() -> None:
+            if client.status == "running":  # a user's own client lives on
+                client.unsubscribe_topic(COMPILING_TOPIC)
+
+        self.stack.callback(unsubscribe)
 
     def watch(self, watch: Callable[[threading.Event], None]) -> None:
         """Run `watch` in a thread until its event is set. Its error comes out of `map`."""

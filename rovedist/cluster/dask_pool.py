@@ -23,6 +23,7 @@ from rovedist.cluster.run_status import RunStatus
 from rovedist.cluster.stopping import StopSignal
 from rovedist.cluster.warm_up import WarmUp
 from rovedist.errors import RovedistError
+from rovedist.store.code_version import code_version
 
 _FIRST_SUBMISSION = 32
 _RELEASE_TOGETHER = 32
@@ -206,7 +207,7 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, ImportError | AttributeError):
         return (
             f"A worker has no rovedist, or another version than the driver's "
-            f"{tasks.code_version()} ({error}). Use one installation for both."
+            f"{code_version()} ({error}). Use one installation for both."
         )
     return (
         f"The Dask cluster failed ({type(error).__name__}: {error}). "

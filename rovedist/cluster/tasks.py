@@ -16,14 +16,19 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from distributed import get_worker
 
-from rovedist.cluster import inline_results as inline_results
+from rovedist.cluster import inline_results
+from rovedist.cluster.garbage import SELDOM, collecting
 from rovedist.cluster.pool import IMPORTING
 from rovedist.errors import RovedistError
-from rovedist.store.code_version import code_version as code_version
+from rovedist.progress import announcing_compilation
+from rovedist.store.code_version import code_version
 
 Stamp = tuple[str, str]
 """What a worker must share with the driver: `code_version()`, and a file in the run folder."""
+COMPILING_TOPIC = "rovedist-compiling"
+"""The topic of the Dask event by which a worker tells the driver that it is compiling."""
 
 
 class UnfitWorker(RovedistError):
@@ -55,9 +60,10 @@ def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
     try:
         if stamp is not None:
             _admit(*stamp)
-        with IMPORTING:
+        with IMPORTING, collecting(SELDOM):
             function, job = pickle.loads(work)
-        outcome = cloudpickle.dumps((function(job), None))
+        with announcing_compilation(lambda text: get_worker().log_event(COMPILING_TOPIC, text)):
+            outcome = cloudpickle.dumps((function(job), None))
     except Exception as error:
         if not isinstance(error, RovedistError):
             error.add_note(f"On the worker:\n{traceback.format_exc()}")

@@ -1,4 +1,4 @@
-"""A local worker process: python -m rovedist.cluster.worker DRIVER_PID [MODULE_TO_PRELOAD]...
+"""A local worker process: python -m rovedist.cluster.worker DRIVER_PID
 
 Its orders, keys included, arrive on standard input. It watches the driver's process, so it ends
 with the driver however the driver ends. Waiting on the pipe would not do: on Windows, a thread that
@@ -7,15 +7,12 @@ reads standard input can block the loading of DLLs. Unlike Dask's nanny this nee
 """
 
 import asyncio
-import gc
 import os
 import pickle
 import sys
 import threading
 import time
 from contextlib import suppress
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -24,7 +21,8 @@ from rovedist.cluster.garbage import SELDOM, collecting
 
 
 async def _work(orders: dict[str, Any]) -> None:
-    from distributed import Worker
+    with collecting(SELDOM):
+        from distributed import Worker
 
     async with Worker(
         **orders,
@@ -45,24 +43,9 @@ def _end_with(pid: int) -> None:
     os._exit(0)
 
 
-def _print_to(path: str) -> None:
-    with Path(path).open("ab") as file:
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
-            os.dup2(file.fileno(), stream.fileno())
-
-
-def main(driver: str, *preload: str) -> None:
-    threading.Thread(target=_end_with, args=[int(driver)], daemon=True).start()
-    with collecting(SELDOM):
-        for module in ("distributed", *preload):
-            import_module(module)
-        gc.freeze()
-    if preload:
-        _print_to(os.devnull)  # the end of its output tells the driver that it has loaded them
-    orders = pickle.load(sys.stdin.buffer)
-    _print_to(orders.pop("log"))
-    asyncio.run(_work(orders))
+def main(driver_pid: str) -> None:
+    threading.Thread(target=_end_with, args=[int(driver_pid)], daemon=True).start()
+    asyncio.run(_work(pickle.load(sys.stdin.buffer)))
     os._exit(0)  # a task that is still running has been given to another worker
 
 

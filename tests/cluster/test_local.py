@@ -10,12 +10,13 @@ from dask.utils import key_split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.cluster import local, processes, watchdog
+from rovedist.cluster import local, watchdog
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.run_status import saved_snapshot
 from rovedist.cluster.stopping import Stopped
 from rovedist.errors import InputError, RovedistError
+from rovedist.progress import COMPILING
 from tests.cluster import safety, toys
 from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
@@ -151,18 +152,14 @@ def test_later_workers_start_only_if_the_work_can_use_them_and_warm_up_first(run
     assert {path.read_text() for path in run.glob("*.signed")} == {"work ", "warm-up work "}
 
 
-def workers_of_this_process():
-    children = psutil.Process().children()
-    return {it.pid for it in children if "rovedist.cluster.worker" in it.cmdline()}
-
-
-def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with (
-        processes.standing_by(Compute(workers=1), ["no_such_module"]),
-        connect(Compute(workers=1), run, print) as pool,
-    ):
-        assert results(pool, toys.square, [3]) == [9]
+def test_the_driver_says_once_that_workers_compile(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    for expected in (1, 0):
+        said = []
+        with connect(Compute(workers=1), run, said.append) as pool:
+            assert results(pool, toys.compile_and_call, [1, 0.5]) == [-1, -0.5]
+        assert said.count(COMPILING) == expected
 
 
 @pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])

@@ -123,3 +123,13 @@ def faults_of_a_second_temporary(size):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     np.ones(size // 8).sum()
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+
+def negative(number):
+    return -number
+
+
+def compile_and_call(number):
+    from rovedist.model.kernels.jit import kernel
+
+    return kernel(negative)(number)

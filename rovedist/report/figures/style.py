@@ -7,17 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import matplotlib.style
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from rovedist.report.figures.drawing import FORMATS
-from rovedist.report.figures.png import png_of
 from rovedist.store.files import write_bytes
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -96,25 +93,15 @@ def scale_bar(axes: Axes, metres_per_unit: float = 1.0, corner: str = "lower lef
     axes.add_artist(bar)
 
 
-def _pdf_of(figure: Figure) -> bytes:
-    """A PDF has its glyphs in their places, so its fonts need no tables for laying out text.
-    Cutting those down to the figure's glyphs would take longer than drawing it."""
-    from fontTools.subset import Options
-
-    unused, pdf = [*Options().drop_tables, "GSUB", "GPOS", "GDEF", "MATH", "kern"], io.BytesIO()
-    with patch.object(Options, "_drop_tables_default", unused, create=True):
-        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-    return pdf.getvalue()
-
-
 def rendered(figure: Figure) -> tuple[bytes, bytes]:
-    """Its file in each of the FORMATS. The same figure gives the same bytes."""
+    """The figure as a PNG file and as a PDF file. The same figure gives the same bytes."""
+    png, pdf = io.BytesIO(), io.BytesIO()
     with styled():
         figure.set_dpi(DPI)
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
+        FigureCanvasAgg(figure).print_png(png, pil_kwargs={"compress_level": 3})
         figure.set_layout_engine(None)  # or else the PDF would be laid out again
-        return png_of(np.asarray(canvas.buffer_rgba()), DPI), _pdf_of(figure)
+        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:
