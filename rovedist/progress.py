@@ -54,13 +54,16 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 class Progress:
-    """Shows nothing. The functions of the Python API use this unless they are given another."""
+    """Receives a command's progress, and shows nothing. Its subclasses show it.
+
+    The functions of the Python API use this unless they are given another.
+    """
 
     def say(self, text: str) -> None:
-        """A message that stays."""
+        """Show a message that stays on the screen."""
 
     def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
-        """`done` rounds of about `expected` in this stage, and the best log-likelihood so far."""
+        """Show that `done` of about `expected` rounds are done, and the best log-likelihood."""
         if listener := _listener.get():
             listener(stage, done, expected)
 
@@ -70,6 +73,8 @@ def _best(best: float | None) -> str:
 
 
 class Lines(Progress):
+    """Prints progress as plain lines, for a log."""
+
     def __init__(self) -> None:
         self._start = self._last = time.monotonic()
         self._stage = ""
@@ -88,6 +93,8 @@ class Lines(Progress):
 
 
 class _Bar(Progress):
+    """Shows progress as a bar, for a terminal."""
+
     def __init__(self, display: "bars.Progress"):
         self._display, self._stage = display, ""
         self._task = display.add_task("starting", total=None, best="")

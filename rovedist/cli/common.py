@@ -23,25 +23,27 @@ study_argument = click.argument("study", type=click.Path(path_type=Path))
 run_argument = click.argument("run", type=click.Path(path_type=Path))
 
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def _without_room(error: BaseException | None) -> OSError | None:
-    """Libraries wrap the error of a full disk in their own."""
-    if error is None or isinstance(error, OSError) and error.errno in _NO_ROOM:
+def _disk_full_cause(error: BaseException | None) -> OSError | None:
+    """The error of a full disk that caused `error`, if any. Libraries wrap it in their own."""
+    if error is None or isinstance(error, OSError) and error.errno in _DISK_FULL:
         return error
-    return _without_room(error.__cause__ or error.__context__)
+    return _disk_full_cause(error.__cause__ or error.__context__)
 
 
 class Command(click.Command):
-    """Turns a RovedistError, or a file that cannot be used, into a message and an exit status."""
+    """A command that turns a RovedistError, or a file that cannot be used, into a message and an
+    exit status. It also says when kernels are being compiled.
+    """
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with announcing_compilation(lambda text: print(text, file=sys.stderr, flush=True)):
                 return super().invoke(ctx)
         except Exception as error:
-            if full := _without_room(error):
+            if full := _disk_full_cause(error):
                 message, status = (
                     (
                         f"Could not write to {full.filename or 'the disk'}: {full.strerror}. "
@@ -60,10 +62,7 @@ class Command(click.Command):
 
 
 def checking_study(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuse a bad study file at once: what reads tracks and layers takes a second to import.
-
-    Put it above `compute_options`, so that no worker is started for such a file.
-    """
+    """Decorate a command so that it refuses a bad study file before its slow imports."""
 
     @wraps(command)
     def checked(*, study: Path | None, **options: Any) -> Any:

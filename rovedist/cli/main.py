@@ -23,7 +23,7 @@ COMMANDS = (
 
 
 class _Program(click.Group):
-    """A command's module imports what computes only when it runs, so that --help is quick."""
+    """The group of commands. Each imports what computes only when it runs, so --help is quick."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

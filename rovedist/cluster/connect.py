@@ -1,4 +1,4 @@
-"""From the user's choice of where to compute to a Pool, and back to a clean state."""
+"""Starting or joining the workers that the user chose, and cleaning up after them."""
 
 import gc
 import json
@@ -29,7 +29,7 @@ from rovedist.cluster.scheduler import own_scheduler
 from rovedist.cluster.stalls import counting_stalls
 from rovedist.cluster.stopping import Stopped, StopSignal, stop_on_signals
 from rovedist.cluster.supervisor import JobSupervisor
-from rovedist.cluster.tasks import COMPILING_TOPIC, Stamp
+from rovedist.cluster.tasks import COMPILING_TOPIC, WorkerRequirements
 from rovedist.cluster.warm_up import WarmUp
 from rovedist.cluster.watchdog import Watchdog
 from rovedist.progress import announcing_compilation, listening
@@ -69,7 +69,7 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
         stack.enter_context(collecting(OFTEN))
         private = stack.enter_context(private_folder(home))
         driver = _Driver(stack, private, stop_signal, status, say)
-        driver.watch(partial(_keep_saved, status, folder / STATUS_FILE))
+        driver.watch(partial(_save_status, status, folder / STATUS_FILE))
         cancel_leftovers(home, say)
         if compute.client is not None or compute.scheduler is not None:
             pool = driver.join(compute)
@@ -83,8 +83,11 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
             raise stop_signal.error
 
 
-def _keep_saved(status: RunStatus, path: Path, done: threading.Event) -> None:
-    """For `rovedist status`. The last snapshot stays, without the page's token."""
+def _save_status(status: RunStatus, path: Path, done: threading.Event) -> None:
+    """Write the status to `path` every few seconds, for `rovedist status`.
+
+    The last snapshot stays, without the dashboard's token.
+    """
 
     def save(**changes: object) -> None:
         with suppress(OSError):  # a full disk is reported by the write that matters
@@ -98,7 +101,10 @@ def _keep_saved(status: RunStatus, path: Path, done: threading.Event) -> None:
 
 @dataclass
 class _Driver:
-    """The three ways to a pool. What they start is undone by `stack`."""
+    """Makes a pool of local processes, of worker jobs or of a running cluster.
+
+    Whatever it starts is stopped when `stack` closes.
+    """
 
     stack: ExitStack
     private: Path
@@ -136,39 +142,40 @@ class _Driver:
             jobs,
             request.jobs,
             client,
-            stamp=self._stamp(),
+            requirements=self._requirements(),
             least_cores=jobs.cores,
             queue_delay=_QUEUE_DELAY,
         )
 
     def join(self, compute: Compute) -> DaskPool:
         client = self.stack.enter_context(existing_client(compute, self.say))
-        self._show(client, None)
+        self._serve_dashboard(client, None)
         pool = DaskPool(
-            client, self.status, self.stop_signal, "the Dask cluster's logs", self._stamp()
+            client, self.status, self.stop_signal, "the Dask cluster's logs", self._requirements()
         )
-        monitor = WorkerMonitor(client, self.status, self._tell, pool.mark)
-        monitor.look()
+        monitor = WorkerMonitor(client, self.status, self._announce, pool.key_tag)
+        monitor.poll()
         self.watch(monitor.watch)
         return pool
 
     def _launch(self, launcher: Launcher, size: int, client: Client, **options: Any) -> DaskPool:
+        """A pool of up to `size` of the launcher's jobs, which are supervised from now on."""
         scheduler = client.cluster.scheduler
-        self._show(client, scheduler)
+        self._serve_dashboard(client, scheduler)
         self.stack.callback(launcher.close)
-        watchdog = Watchdog(client, self.status, self._tell)
-        supervisor = JobSupervisor(launcher, size, self.status, self._tell)
+        watchdog = Watchdog(client, self.status, self._announce)
+        supervisor = JobSupervisor(launcher, size, self.status, self._announce)
 
-        def tend(done: threading.Event) -> None:
+        def supervise(done: threading.Event) -> None:
             while not done.wait(0 if supervisor.wants_jobs() else 0.25):
                 if self.stop_signal.error is not None:
                     return
                 names = [str(name) for name in scheduler.aliases.copy()]
                 self.status.workers, self.status.cores = len(names), scheduler.total_nthreads
-                supervisor.tend(names, watchdog.dropped)
+                supervisor.poll(names, watchdog.dropped)
 
         # Two threads, since the supervisor may wait minutes for the queue's answer.
-        self.watch(tend)
+        self.watch(supervise)
         self.watch(watchdog.watch)
         return DaskPool(
             client,
@@ -206,18 +213,19 @@ class _Driver:
         self.stack.callback(thread.join)
         self.stack.callback(done.set)
 
-    def _tell(self, text: str) -> None:
-        """News of the workers goes to the log, the page and `status` alike."""
+    def _announce(self, text: str) -> None:
+        """Give news of the workers to the log, the dashboard and `rovedist status`."""
         self.status.add_message(text)
         self.say(text)
 
-    def _show(self, client: Client, scheduler: Scheduler | None) -> None:
+    def _serve_dashboard(self, client: Client, scheduler: Scheduler | None) -> None:
         serving = dashboard.serving(client, self.status, scheduler)
         self.status.dashboard = self.stack.enter_context(serving)
         for line in self.status.dashboard:
             self.say(line)
 
-    def _stamp(self) -> Stamp:
+    def _requirements(self) -> WorkerRequirements:
+        """What each worker must check before its first task. Creates the file for it to read."""
         marker = self.private / "marker"
         marker.touch(mode=0o600)
         return code_version(), str(marker)

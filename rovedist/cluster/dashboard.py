@@ -26,10 +26,12 @@ _DASK_ROUTES = [
     "distributed.http.scheduler.json",
     "distributed.http.statics",
 ]
-"""Dask's list, without the proxy to other ports."""
+"""The modules with Dask's own pages: its default list, without the proxy to other ports."""
 
 
 class _Page(RequestHandler):
+    """Serves the live page, and sets the cookie that stands for the token from then on."""
+
     def initialize(self, cookie: str, token: str) -> None:
         self.set_cookie(cookie, token, httponly=True, samesite="Strict")
 
@@ -37,16 +39,18 @@ class _Page(RequestHandler):
         self.write(files(__package__).joinpath("fit.html").read_bytes())
 
 
-class _Figures(RequestHandler):
+class _StatusJson(RequestHandler):
+    """Serves the status that the live page shows."""
+
     def initialize(self, status: RunStatus, has_dask_pages: bool) -> None:
-        self._figures = status.snapshot() | {"has_dask_pages": has_dask_pages}
+        self._snapshot = status.snapshot() | {"has_dask_pages": has_dask_pages}
 
     def get(self) -> None:
-        self.write(self._figures)
+        self.write(self._snapshot)
 
 
 class _DaskPages(RequestHandler):
-    """Puts Dask's pages in its own place at the first visit: Bokeh takes a second to import."""
+    """Loads Dask's own pages at the first visit to one, since Bokeh takes a second to import."""
 
     def initialize(self, pages: RoutingApplication, scheduler: Scheduler) -> None:
         self._pages, self._scheduler = pages, scheduler
@@ -63,6 +67,8 @@ class _DaskPages(RequestHandler):
 
 
 class _Refusal(RequestHandler):
+    """Answers a request that lacks the token."""
+
     def prepare(self) -> None:
         self.set_status(403)
         self.finish(
@@ -94,7 +100,7 @@ def serving(client: Client, status: RunStatus, scheduler: Scheduler | None) -> I
     pages = RoutingApplication(
         [
             ("/fit", _Page, {"cookie": cookie, "token": token}),
-            (r"/fit\.json", _Figures, {"status": status, "has_dask_pages": bool(scheduler)}),
+            (r"/fit\.json", _StatusJson, {"status": status, "has_dask_pages": bool(scheduler)}),
             *(get_handlers(scheduler, _DASK_ROUTES) if scheduler else []),
         ]
     )
@@ -105,7 +111,7 @@ def serving(client: Client, status: RunStatus, scheduler: Scheduler | None) -> I
     assert loop is not None
     loop.add_callback(server.add_sockets, sockets)
     try:
-        yield _directions(port, token)
+        yield _access_instructions(port, token)
     finally:
         loop.add_callback(server.stop)
         loop.add_callback(server.close_all_connections)
@@ -117,7 +123,7 @@ def login_node() -> str | None:
     return next((os.environ[name] for name in names if os.environ.get(name)), None)
 
 
-def _directions(port: int, token: str) -> list[str]:
+def _access_instructions(port: int, token: str) -> list[str]:
     """The page's address, and the ssh line that makes it work on the user's own computer."""
     try:
         user = f"{getpass.getuser()}@"

@@ -26,10 +26,11 @@ from rovedist.errors import RovedistError
 from rovedist.store.code_version import code_version
 
 _FIRST_SUBMISSION = 32
+"""Tasks in a batch's first submission to the scheduler. Each later one has twice as many."""
 _RELEASE_TOGETHER = 32
 """Results that workers are told to forget in one message."""
 _RELEASE_SECONDS = 1.0
-"""The longest that they wait for it. Until then, Dask computes a lost worker's results again."""
+"""Seconds that a result waits at most for that. Till then, Dask computes a lost one again."""
 
 
 @dataclass
@@ -41,15 +42,15 @@ class DaskPool:
     stop_signal: StopSignal
     logs: str
     """Where the workers' logs are, for messages."""
-    stamp: tasks.Stamp | None = None
+    requirements: tasks.WorkerRequirements | None = None
     inline_results: InlineResults | None = None
     warm_up: WarmUp | None = None
     least_cores: int = 1
     """The cores to plan for while the first workers are on their way."""
     queue_delay: float = 0.0
     """Seconds that the queue may take to say why a job ended."""
-    mark: str = field(default_factory=lambda: secrets.token_hex(6))
-    """A part of each task's key."""
+    key_tag: str = field(default_factory=lambda: secrets.token_hex(6))
+    """A part of each task's key, which tells our tasks from others on a shared cluster."""
     _serials: Iterator[int] = field(default_factory=itertools.count)
     _asked: bool = False
     _submitted: int = 0
@@ -64,7 +65,7 @@ class DaskPool:
 
     def warm_up_with(self, function: Callable[[Job], object], job: Job) -> None:
         if self.warm_up:
-            self.warm_up.call = tasks.pack(function, job, self.stamp, inline=False)
+            self.warm_up.call = tasks.pack(function, job, self.requirements, inline=False)
 
     def publish(self, state: Mapping[str, Any]) -> None:
         self.status.publish(state)
@@ -85,7 +86,7 @@ class DaskPool:
     def _batch(
         self, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Generator[Any, None, None]:
-        """Yields once when the tasks are on their way, and then as `map` does."""
+        """Submit the tasks and yield once; then yield their results as `map` does."""
         with self.stop_signal.inbox() as inbox:
             if not self._asked:
                 self.ask_for(len(jobs))
@@ -101,7 +102,7 @@ class DaskPool:
             try:
                 yield
                 for left in range(len(jobs), 0, -1):
-                    self.status.tasks_left, self.status.last_moved = left, time.time()
+                    self.status.tasks_left, self.status.last_progress = left, time.time()
                     yield self._receive(inbox)
             finally:
                 self.status.tasks_left = 0
@@ -115,15 +116,19 @@ class DaskPool:
         earlier: int,
         inbox: SimpleQueue[Any],
     ) -> None:
-        """Runs on the client's event loop, which merges the gathers that are due together."""
+        """Submit the tasks, and put each one's index and outcome in `inbox` as it ends.
+
+        This runs on the client's event loop, which merges the gathers that are due together. The
+        batch ranks behind the `earlier` tasks.
+        """
         held: list[Future] = []
         spent: list[Future] = []
 
         def submit(part: Sequence[Job], priority: int = 0) -> list[Future]:
             inline = bool(self.inline_results)
-            calls = [tasks.pack(function, job, self.stamp, inline) for job in part]
+            calls = [tasks.pack(function, job, self.requirements, inline) for job in part]
             # Dask shows a key up to its first word that is not all letters.
-            keys = [f"{label}-0{self.mark}-{next(self._serials):09}" for _ in calls]
+            keys = [f"{label}-0{self.key_tag}-{next(self._serials):09}" for _ in calls]
             futures = self.client.map(pickle.loads, calls, key=keys, pure=False, priority=priority)
             held.extend(futures)
             return futures
@@ -156,6 +161,8 @@ class DaskPool:
             _release(held)
 
     async def _outcome(self, future: Future) -> bytes | Exception:
+        """Wait for a task. Returns its pickled outcome, or the error with which Dask failed it."""
+
         async def gather() -> bytes | Exception:
             try:
                 return await self.client.gather(future, asynchronous=True)
@@ -167,13 +174,17 @@ class DaskPool:
         return inline or await asyncio.shield(gather())
 
     async def _withdrawn_since(self, withdrawals: int) -> bool:
-        """Dask blames a task for each worker that ends under it, even by pre-emption."""
+        """Whether the queue has taken a job away since the count stood at `withdrawals`.
+
+        Dask blames a task for each worker that ends under it, even by pre-emption.
+        """
         deadline = time.monotonic() + self.queue_delay
         while self.status.withdrawals == withdrawals and time.monotonic() < deadline:
             await asyncio.sleep(0.5)
         return self.status.withdrawals > withdrawals
 
     def _receive(self, inbox: SimpleQueue[Any]) -> tuple[int, Any]:
+        """Wait for the next task's index and result. Raises its error, or a reason to stop."""
         message = None
         while message is None:
             # The time-out is for signals: one that lands on another thread does not end the wait.
@@ -185,7 +196,7 @@ class DaskPool:
             raise RovedistError(f"{_explain(outcome)} See {self.logs}.") from outcome
         try:
             result = tasks.unpack(outcome)
-        except tasks.UnfitWorker as error:
+        except tasks.IncompatibleWorker as error:
             raise RovedistError(f"{error} See {self.logs}.") from None
         self.status.tasks_done += 1
         return index, result

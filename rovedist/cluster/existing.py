@@ -46,17 +46,17 @@ def existing_client(compute: Compute, say: Callable[[str], None]) -> Iterator[Cl
 
 
 class WorkerMonitor(Watchdog):
-    """Counts the workers of a cluster that is not ours to mend."""
+    """Counts the workers of a cluster that someone else runs, and drops those that hang."""
 
     def __init__(
-        self, client: Client, status: RunStatus, say: Callable[[str], None], mark: str
+        self, client: Client, status: RunStatus, say: Callable[[str], None], key_tag: str
     ) -> None:
-        """`mark` is in the key of each of our tasks."""
+        """`key_tag` is in the key of each of our tasks."""
         super().__init__(client, status, say)
-        self._mark, self._said_empty = mark, False
+        self._key_tag, self._said_empty = key_tag, False
 
     def workers(self) -> dict[str, WorkerInfo]:
-        """Raises a RovedistError when the scheduler is gone."""
+        """The workers by address. Raises a RovedistError when the scheduler is gone."""
         client = self._client
         if client.status != "running":
             raise RovedistError(
@@ -75,11 +75,11 @@ class WorkerMonitor(Watchdog):
         return workers
 
     def may_drop(self, address: str) -> bool:
-        """Only a worker that holds up our tasks or their results, and has no one else's."""
+        """Whether a silent worker holds some of our tasks or results, and none of anyone else's."""
         client, scheduler = self._client, self._client.scheduler
         keys = [
             key
             for question in (scheduler.processing, scheduler.has_what)
             for key in client.sync(question, callback_timeout=TIMEOUT).get(address, ())
         ]
-        return bool(keys) and all(self._mark in str(key) for key in keys)
+        return bool(keys) and all(self._key_tag in str(key) for key in keys)

@@ -9,15 +9,15 @@ from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin, get_worker
 
-_LARGEST = 2**18
-"""Bytes. Larger results would hold up the stream that also carries the worker's orders."""
+_MAX_BYTES = 2**18
+"""The largest result to send this way. More would hold up the worker's other messages."""
 
 
 def send(outcome: bytes) -> None:
     """On a worker: attach `outcome` to the task that is running."""
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
-    if task is not None and len(outcome) <= _LARGEST:
+    if task is not None and len(outcome) <= _MAX_BYTES:
         task.metadata["outcome"] = outcome
 
 
@@ -30,7 +30,7 @@ class InlineResults(SchedulerPlugin):
         scheduler.add_plugin(self)
 
     async def receive(self, key: Any) -> bytes | None:
-        """Wait for a task that has yet to reach the scheduler. None: it has to be gathered."""
+        """Wait for the outcome of a task that was just submitted. None if it must be gathered."""
         self._expected[key] = asyncio.get_running_loop().create_future()
         try:
             return await self._expected[key]

@@ -25,7 +25,7 @@ from rovedist.cluster.batch.queues import call, environment_without, pbs_attribu
 from rovedist.cluster.launcher import QueueError
 from rovedist.cluster.stopping import OUT_OF_TIME
 
-MOST_RESTARTS = 20
+MAX_RESTARTS = 20
 _MARGIN = 180
 """Seconds before a PBS job's wall time at which the command is stopped; a quarter at most."""
 _WARNED = (OUT_OF_TIME, 128 + signal.SIGUSR1)
@@ -33,7 +33,10 @@ _TERMINATED = 128 + signal.SIGTERM
 
 
 def under_slurm(command: list[str]) -> int:
-    """SLURM sends the warning, as the script's --signal asks, and keeps the job's id."""
+    """Run the command in a SLURM job, and requeue the job if it is stopped before it is done.
+
+    SLURM sends the wall time's warning, as the script's --signal asks, and keeps the job's id.
+    """
     status = _run(command)
     if status not in (*_WARNED, _TERMINATED):
         return status
@@ -44,11 +47,14 @@ def under_slurm(command: list[str]) -> int:
     if "JobState=RUNNING" not in scontrol(["scontrol", "show", "job", job]).split():
         return status
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-    return _again(restarts, lambda: scontrol(["scontrol", "requeue", job]))
+    return _resubmit(restarts, lambda: scontrol(["scontrol", "requeue", job]))
 
 
 def under_pbs(script: Path, seconds_used: int, command: list[str]) -> int:
-    """PBS gives no warning, and its SIGTERM may be a qdel, so the time is kept here."""
+    """Run the command in a PBS job, and submit `script` again if the wall time runs out.
+
+    PBS gives no warning, and its SIGTERM may be a qdel, so the time is kept here.
+    """
     job = os.environ.get("PBS_JOBID") or os.environ["SLURM_JOB_ID"]  # the latter with SLURM's qsub
     try:
         attributes = pbs_attributes([job]).get(job, {})
@@ -78,7 +84,7 @@ def under_pbs(script: Path, seconds_used: int, command: list[str]) -> int:
     }
     with tempfile.TemporaryDirectory() as folder:
         copy = str(shutil.copy(script, Path(folder) / "rovedist"))
-        return _again(restarts, lambda: call(["qsub", "-V", *options, copy], env=environment))
+        return _resubmit(restarts, lambda: call(["qsub", "-V", *options, copy], env=environment))
 
 
 def _run(command: list[str], warn_after: int = 0) -> int:
@@ -98,13 +104,14 @@ def _run(command: list[str], warn_after: int = 0) -> int:
     return 128 - status if status < 0 else status
 
 
-def _again(restarts: int, submit: Callable[[], str]) -> int:
-    if restarts >= MOST_RESTARTS:
+def _resubmit(restarts: int, submit: Callable[[], str]) -> int:
+    """Put the job back in the queue, unless it has restarted too often. Returns an exit status."""
+    if restarts >= MAX_RESTARTS:
         _say(
             f"Not finished after {restarts} restarts. Ask for a longer wall time and submit again."
         )
         return 1
-    _say(f"Going back into the queue (restart {restarts + 1} of at most {MOST_RESTARTS}).")
+    _say(f"Going back into the queue (restart {restarts + 1} of at most {MAX_RESTARTS}).")
     if job := submit().strip():
         _say(f"The run goes on in job {job}.")
     return 0

@@ -13,6 +13,8 @@ class QueueError(RovedistError):
 
 
 class Phase(Enum):
+    """Where a job is in its life, in terms that are the same for all queues."""
+
     WAITING = auto()
     STUCK = auto()
     """Queued with a request that the site never grants."""
@@ -42,6 +44,8 @@ class JobState(NamedTuple):
 
 
 class Launcher(Protocol):
+    """Starts, inspects and ends worker jobs."""
+
     noun: str
     """What a job is called in messages."""
     advice: str
@@ -50,7 +54,7 @@ class Launcher(Protocol):
     """Seconds between calls of `states`, once nothing has changed for a while."""
     logs: Path
     cores: int
-    """Of one job."""
+    """The cores of one job."""
 
     def submit(self, name: str, log: Path) -> str:
         """Start a job whose workers are called `name` or `name-N`, and return its id."""

@@ -10,8 +10,9 @@ TASK_COST = 0.001
 WORTHWHILE = 0.05
 """Seconds of work beside which a task's overhead, a few milliseconds, matters little."""
 SMALLEST = 0.005
+"""Seconds of work below which a task is not split further."""
 LONGEST = 15.0
-"""Seconds of work that are lost with a worker, unless it would be dear to split them."""
+"""Seconds of work in a task at most, unless a split is costly. A worker's loss loses that."""
 _CHEAP = 0.1
 """The share of a task that may go into doing a herd's shared work once more."""
 
@@ -21,9 +22,10 @@ Piece = tuple[int, tuple[int, ...]]
 
 @dataclass
 class Herd:
-    """Seconds of each animal that shares regions of the map with the others, and of those regions.
+    """The measured costs, in seconds, of a group of animals that use the same regions of the map.
 
-    Each task that has any of the animals spends the `shared` seconds.
+    `animals` has each animal's own cost. `shared` is the cost of the regions, which each task with
+    any of the animals pays.
     """
 
     shared: float
@@ -34,7 +36,10 @@ class Herd:
         return self.shared + sum(self.animals.values())
 
     def record(self, shared: float, animals: Mapping[int, float]) -> None:
-        """One slow reading counts for little: the worker may have been compiling."""
+        """Move the costs towards new timings.
+
+        One slow timing counts for little, since the worker may have been compiling.
+        """
 
         def updated(known: float, taken: float) -> float:
             return known + 0.3 * (min(taken, 4 * known) - known)
@@ -89,11 +94,11 @@ def _filled(
 
 
 def useful_cores(points: Sequence[Sequence[Herd]]) -> int:
-    """The most that pay for these points.
+    """The most cores that are worth using for a batch of these points.
 
     On n cores a batch takes work / n + n × TASK_COST, which is least at n = √(work / TASK_COST).
-    The last three in ten of those save only 6%, and do not pay. Nor can a batch be shorter than its
-    longest animal.
+    The last three in ten of those save only 6%, and are left out. Nor can a batch be shorter than
+    its longest animal.
     """
     herds = [herd for own in points for herd in own]
     own = sum(sum(herd.animals.values()) for herd in herds)

@@ -1,4 +1,4 @@
-"""What the analyses see of a cluster."""
+"""The interface through which the analyses run tasks, and its simplest implementation."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,8 +8,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 IMPORTING = threading.RLock()
-"""Held by a task that may import. Packages with circular imports, such as zarr, fail when two of
-a worker's threads enter them at different modules."""
+"""A lock for tasks that may import. Packages with circular imports, such as zarr, fail when two of
+a worker's threads enter them at different modules.
+"""
 
 
 class Pool(Protocol):
@@ -19,7 +20,7 @@ class Pool(Protocol):
         """How many tasks can run at once just now; at least 1. Cheap enough for every batch."""
 
     def ask_for(self, cores: int) -> None:
-        """Say how many the next `map` can use, if that is not one for each of its jobs."""
+        """Say how many cores the next `map` can use, if that is not one for each of its jobs."""
 
     def warm_up_with(self, function: Callable[[Job], object], job: Job) -> None:
         """Have workers that join from now on run this first. It must write nothing."""

@@ -18,7 +18,10 @@ _MESSAGES = 5
 
 
 class RunStatus:
-    """Written by the driver and the threads that watch the workers; read by the page."""
+    """The state of a command and its workers, as the dashboard and `rovedist status` show it.
+
+    The driver and the threads that watch the workers write it.
+    """
 
     def __init__(self) -> None:
         self.workers = 0
@@ -30,7 +33,7 @@ class RunStatus:
         """How often workers were lost through no fault of their tasks."""
         self.tasks_done = 0
         self.tasks_left = 0
-        self.last_moved = time.time()
+        self.last_progress = time.time()
         """When a task last ended, or a batch began."""
         self.dashboard: list[str] = []
         self._lock = threading.Lock()
@@ -41,7 +44,7 @@ class RunStatus:
         self._counts: deque[tuple[float, int]] = deque()
 
     def publish(self, state: Mapping[str, Any]) -> None:
-        """Take in one generation of one model."""
+        """Record one generation of one model's search."""
         now, name = time.monotonic(), str(state["model"])
         evaluations = int(state["evaluations"])
         with self._lock:
@@ -67,7 +70,7 @@ class RunStatus:
                 self._counts.popleft()
 
     def advance(self, stage: str, done: int, expected: int) -> None:
-        """Take in the progress of any command."""
+        """Record the progress of any command."""
         self._progress = {"stage": stage, "done": int(done), "expected": int(expected)}
 
     def add_message(self, text: str) -> None:
@@ -88,7 +91,7 @@ class RunStatus:
                 "waiting_jobs": self.waiting_jobs,
                 "tasks_done": self.tasks_done,
                 "tasks_left": self.tasks_left,
-                "seconds_idle": round(time.time() - self.last_moved) if self.tasks_left else 0,
+                "seconds_idle": round(time.time() - self.last_progress) if self.tasks_left else 0,
                 "evaluations_per_second": rate,
                 "progress": self._progress,
                 "messages": [list(message) for message in self._messages],
@@ -98,7 +101,7 @@ class RunStatus:
 
 
 def saved_snapshot(folder: Path) -> dict[str, Any]:
-    """The last that a driver of this run wrote; empty if there is none."""
+    """The last snapshot that a driver of this run wrote; empty if there is none."""
     try:
         return json.loads((folder / STATUS_FILE).read_bytes())
     except (FileNotFoundError, PermissionError, ValueError):  # a crash can leave it empty

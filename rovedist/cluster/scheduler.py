@@ -27,7 +27,9 @@ _SEND_INTERVAL = 0.0005
 """Seconds for which a stream holds messages back. Dask's 5 and 10 ms would delay every batch."""
 
 
-class _PromptStreams(SchedulerPlugin):
+class _ShortSendInterval(SchedulerPlugin):
+    """Shortens the time for which the scheduler holds back messages to each worker."""
+
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         scheduler.stream_comms[worker].interval = _SEND_INTERVAL
 
@@ -53,7 +55,7 @@ def own_scheduler(
             stack.callback(client.close)
         # Dask queues only batches of more than two tasks a core, and deals the others out at once.
         cluster.scheduler.is_rootish = lambda task: not task.worker_restrictions
-        cluster.scheduler.add_plugin(_PromptStreams())
+        cluster.scheduler.add_plugin(_ShortSendInterval())
         client.scheduler_comm.interval = _SEND_INTERVAL
         # This one repeats what `InlineResults` has already delivered.
         cluster.scheduler.client_comms[client.id].interval = 0.02
@@ -61,8 +63,10 @@ def own_scheduler(
 
 
 class _Log(logging.FileHandler):
+    """A log file that ignores failed writes. A full disk is reported by the write that matters."""
+
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported by the write that matters."""
+        """Do nothing."""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from rovedist.cluster.stopping import OUT_OF_TIME, Stopped
 from rovedist.errors import RovedistError
 from rovedist.store.files import write_text
 
-MOST_STALLS = 3
+MAX_STALLS = 3
 _RECORD = "cluster/stalls.json"
 _NOT_CHECKPOINTS = {"cluster", "checksums", "progress"}
 """Folders that change whenever a driver runs."""
@@ -19,10 +19,11 @@ _NOT_CHECKPOINTS = {"cluster", "checksums", "progress"}
 
 @contextmanager
 def counting_stalls(folder: Path, status: RunStatus) -> Iterator[None]:
-    """A stall is a wall time in which tasks ran, but nothing new was saved under `folder`.
+    """Raise an error in place of the wall time's stop, after MAX_STALLS stalls in a row.
 
-    What an earlier wall time had saved, and this one saved again, is not new. A wall time spent
-    waiting for workers is the queue's doing, and does not count.
+    A stall is a wall time in which tasks ran, but nothing new was saved under `folder`. What an
+    earlier wall time had saved, and this one saved again, is not new. A wall time spent waiting for
+    workers is the queue's doing, and does not count.
     """
     path = folder / _RECORD
     path.touch(mode=0o600)
@@ -38,12 +39,12 @@ def counting_stalls(folder: Path, status: RunStatus) -> Iterator[None]:
             stalls, known = 0, []
         new = _saved_since(start, folder).difference(known)
         stalls = 0 if new else stalls + 1
-        if stalls < MOST_STALLS:
+        if stalls < MAX_STALLS:
             write_text(path, json.dumps([stalls, [*known, *new]]))
             raise
         path.unlink()
         raise RovedistError(
-            f"The wall time ran out {MOST_STALLS} times in a row before the next point at which "
+            f"The wall time ran out {MAX_STALLS} times in a row before the next point at which "
             "the work is saved. Give the driver a longer wall time, or more workers, and submit "
             "the same command again."
         ) from None

@@ -31,10 +31,11 @@ class Workers(ExitStack):
         self._pool: Pool | None = None
 
     def pool(self) -> Pool:
+        """The pool, which is started now if it has not been."""
         if self._pool is None:
             self._pool = self.enter_context(self._connection)
         return self._pool
 
     def at_hand(self) -> Pool:
-        """For work that is not worth starting workers for: the pool if it has started."""
+        """The pool if it has started, or else this process: for work not worth starting workers."""
         return self._pool or InProcess()

@@ -51,7 +51,7 @@ class StopSignal:
 
     @contextmanager
     def inbox(self) -> Iterator[SimpleQueue[Any]]:
-        """A queue that gets None at a stop. A SimpleQueue is safe in a handler."""
+        """Yield a queue that gets None at a stop. A SimpleQueue is safe in a signal handler."""
         inbox: SimpleQueue[Any] = SimpleQueue()
         self._inboxes.append(inbox)
         try:

@@ -25,19 +25,21 @@ from rovedist.errors import RovedistError
 from rovedist.progress import announcing_compilation
 from rovedist.store.code_version import code_version
 
-Stamp = tuple[str, str]
+WorkerRequirements = tuple[str, str]
 """What a worker must share with the driver: `code_version()`, and a file in the run folder."""
 COMPILING_TOPIC = "rovedist-compiling"
 """The topic of the Dask event by which a worker tells the driver that it is compiling."""
 
 
-class UnfitWorker(RovedistError):
+class IncompatibleWorker(RovedistError):
     """A worker cannot take part in this run."""
 
 
-def pack(function: Callable[[Any], Any], job: Any, stamp: Stamp | None, inline: bool) -> bytes:
+def pack(
+    function: Callable[[Any], Any], job: Any, requirements: WorkerRequirements | None, inline: bool
+) -> bytes:
     """Bytes whose unpickling runs `function(job)` and gives what `unpack` takes."""
-    return pickle.dumps(_Call(cloudpickle.dumps((function, job)), stamp, inline))
+    return pickle.dumps(_Call(cloudpickle.dumps((function, job)), requirements, inline))
 
 
 def unpack(outcome: bytes) -> Any:
@@ -49,6 +51,8 @@ def unpack(outcome: bytes) -> Any:
 
 
 class _Call:
+    """An object whose unpickling calls `_run` with these arguments."""
+
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
 
@@ -56,10 +60,11 @@ class _Call:
         return _run, self.arguments
 
 
-def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
+def _run(work: bytes, requirements: WorkerRequirements | None, inline: bool) -> bytes:
+    """On a worker: run a pickled function and job, and return the pickled result and error."""
     try:
-        if stamp is not None:
-            _admit(*stamp)
+        if requirements is not None:
+            _check_worker(*requirements)
         with IMPORTING, collecting(SELDOM):
             function, job = pickle.loads(work)
         with announcing_compilation(lambda text: get_worker().log_event(COMPILING_TOPIC, text)):
@@ -74,20 +79,20 @@ def _run(work: bytes, stamp: Stamp | None, inline: bool) -> bytes:
 
 
 @cache
-def _admit(version: str, marker: str) -> None:
-    """Called once for each driver."""
+def _check_worker(version: str, marker: str) -> None:
+    """Refuse a worker with other code, or no access to the run. Runs once for each driver."""
     # What earlier runs cached has cycles, and so few objects that Python would not collect it.
     gc.collect()
     worker = f"A worker on {socket.gethostname()}"
     if code_version() != version:
-        raise UnfitWorker(
+        raise IncompatibleWorker(
             f"{worker} has rovedist {code_version()}, from {sys.executable}, but the driver has "
             f"{version}. Use one installation for both, and do not update it during a run."
         )
     try:
         Path(marker).read_bytes()
     except OSError as error:
-        raise UnfitWorker(
+        raise IncompatibleWorker(
             f"{worker} cannot see the run folder {Path(marker).parents[2]} ({error.strerror}). "
             "Put the run on a file system that all nodes share, under the same path."
         ) from None

@@ -12,7 +12,10 @@ from distributed import Client, Future, Scheduler, SchedulerPlugin
 
 
 class WarmUp(SchedulerPlugin):
-    """For a scheduler in the driver's process. `call` is the task, as `tasks.pack` makes it."""
+    """Gives each new worker the warm-up task `call`, as `tasks.pack` makes it, if one is set.
+
+    The scheduler must be in the driver's process.
+    """
 
     def __init__(self, client: Client) -> None:
         self.call: bytes | None = None
@@ -20,7 +23,7 @@ class WarmUp(SchedulerPlugin):
         client.cluster.scheduler.add_plugin(self)
 
     async def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        """The scheduler gives the worker nothing else until this returns."""
+        """Submit the task. The scheduler gives the worker nothing else until this returns."""
         if self.call is None:
             return
         key = f"warm-up-0{secrets.token_hex(6)}"

@@ -28,19 +28,22 @@ class WorkerInfo(NamedTuple):
 
 
 class Watchdog:
-    """Looks once a second. It counts looks and not time, so that a driver which was itself
-    suspended does not take its workers for dead."""
+    """Polls the scheduler once a second, drops silent workers, and reports a lack of progress.
+
+    It counts polls and not time, so that a driver which was itself suspended does not take its
+    workers for dead.
+    """
 
     def __init__(self, client: Client, status: RunStatus, say: Callable[[str], None]) -> None:
         self._client, self._status, self._say = client, status, say
-        self._heard: dict[str, tuple[float, int]] = {}
-        self._patience, self._moved = SILENCE, status.last_moved
+        self._heartbeats: dict[str, tuple[float, int]] = {}
+        self._max_silence, self._last_progress = SILENCE, status.last_progress
         self._idle, self._next_report = 0, IDLE
         self.dropped = frozenset[str]()
         """The names of the workers that were given up."""
 
     def workers(self) -> Mapping[str, WorkerInfo]:
-        """By address. Raises OSError if the scheduler does not answer."""
+        """The workers by address. Raises OSError if the scheduler does not answer."""
 
         async def read() -> dict[str, WorkerInfo]:
             return {
@@ -51,15 +54,16 @@ class Watchdog:
         return self._client.sync(read, callback_timeout=TIMEOUT)
 
     def may_drop(self, address: str) -> bool:
+        """Whether this worker may be removed from the cluster if it falls silent."""
         return True
 
     def watch(self, done: threading.Event) -> None:
         while not done.wait(1):
-            self.look()
+            self.poll()
 
-    def look(self) -> None:
-        if self._status.last_moved != self._moved or not self._status.tasks_left:
-            self._moved, self._patience = self._status.last_moved, SILENCE
+    def poll(self) -> None:
+        if self._status.last_progress != self._last_progress or not self._status.tasks_left:
+            self._last_progress, self._max_silence = self._status.last_progress, SILENCE
             self._idle, self._next_report = 0, IDLE
         self._idle += 1
         try:
@@ -69,7 +73,7 @@ class Watchdog:
             self._report("The Dask scheduler does not answer.")
             return
         if workers:
-            answering = sum(looks < SILENCE for _, looks in self._heard.values())
+            answering = sum(polls < SILENCE for _, polls in self._heartbeats.values())
             self._report(
                 f"{self._status.tasks_left} task(s) remain, and {answering} of {len(workers)} "
                 "worker(s) answer. The tasks may be long, or the file system slow."
@@ -78,14 +82,17 @@ class Watchdog:
             self._report("There is no worker.")
 
     def _drop_silent(self, workers: Mapping[str, WorkerInfo]) -> None:
-        before, self._heard = self._heard, {}
+        before, self._heartbeats = self._heartbeats, {}
         for address, worker in workers.items():
-            last_seen, looks = before.get(address, (None, 0))
-            self._heard[address] = worker.last_seen, (looks + 1) * (last_seen == worker.last_seen)
+            last_seen, polls = before.get(address, (None, 0))
+            self._heartbeats[address] = (
+                worker.last_seen,
+                (polls + 1) * (last_seen == worker.last_seen),
+            )
         silent = [
             address
-            for address, (_, looks) in self._heard.items()
-            if looks >= self._patience and self.may_drop(address)
+            for address, (_, polls) in self._heartbeats.items()
+            if polls >= self._max_silence and self.may_drop(address)
         ]
         for address in silent:
             self._client.sync(
@@ -99,10 +106,10 @@ class Watchdog:
         if silent:
             hosts = ", ".join(sorted({workers[address].host for address in silent}))
             self._say(
-                f"{len(silent)} worker(s) on {hosts} have not answered for {self._patience} s: "
+                f"{len(silent)} worker(s) on {hosts} have not answered for {self._max_silence} s: "
                 "they hang, or their node is lost. Their tasks run elsewhere."
             )
-            self._patience *= 2  # in case it is a task that keeps its worker from answering
+            self._max_silence *= 2  # in case it is a task that keeps its worker from answering
 
     def _report(self, cause: str) -> None:
         if self._idle >= self._next_report:

@@ -35,7 +35,8 @@ async def _work(orders: dict[str, Any]) -> None:
         await worker.finished()
 
 
-def _end_with(pid: int) -> None:
+def _exit_with_driver(pid: int) -> None:
+    """Wait until the driver's process has ended, and then end this one."""
     with suppress(psutil.NoSuchProcess):
         driver = psutil.Process(pid)
         while driver.is_running() and driver.status() != psutil.STATUS_ZOMBIE:
@@ -44,7 +45,7 @@ def _end_with(pid: int) -> None:
 
 
 def main(driver_pid: str) -> None:
-    threading.Thread(target=_end_with, args=[int(driver_pid)], daemon=True).start()
+    threading.Thread(target=_exit_with_driver, args=[int(driver_pid)], daemon=True).start()
     asyncio.run(_work(pickle.load(sys.stdin.buffer)))
     os._exit(0)  # a task that is still running has been given to another worker
 

@@ -12,13 +12,18 @@ from rovedist.memory_test.scores import efficient_scores
 from rovedist.memory_test.strata import Strata, build_strata
 
 LEVEL = 0.01
+"""The significance level: memory is supported if p is below it."""
 MIN_STEPS, MAX_STEPS = 30, 10_000
+"""The fewest steps that allow a test, and the most that are sampled for it."""
 SYSTEMATIC_ERROR = 0.015
+"""The allowance for the null model's misfit, in the standard deviations of `effect`."""
 
 
 @dataclass(frozen=True)
 class MemoryTest:
-    """`p` is the upper tail of `z`, except that it is 1, with no `steps`, if nothing was tested.
+    """The result of the test of memory.
+
+    `p` is the upper tail of `z`, except that it is 1, with no `steps`, if nothing was tested.
 
     `effect` is how much more familiar the end of a step is than expected without memory, in
     standard deviations. `steps` and `animals` count those that were tested.

@@ -1,4 +1,4 @@
-"""The reasons for a step's direction that need no memory.
+"""The covariates of the null model: reasons for a step's direction that need no memory.
 
 Each is a (step, candidate) array. Lengths are in median steps. Several shapes of one effect stand
 side by side, so that the fit can combine them into the shape that the animals have.
@@ -14,19 +14,21 @@ from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, un
 from rovedist.model.grid import DAY
 
 Habitat = Callable[[Indices, Points], Floats]
-"""(term, point) values for steps that start at these times, NaN where an animal cannot be."""
+"""Gives the habitat terms at times and points, as (term, point); NaN where there is no data."""
 
-DAYS = 30
-RECENT = 6
+EARLIER_DAYS = 30
+RECENT_FIXES = 6
 CENTRE_SPAN = 20
 LONG_MOVE = 3.0
+"""The length, in median steps, of a move that ends a bout of area-restricted search."""
 
 
 def movement_covariates(
     path: Path, starts: Indices, steps: Points, home: HomeRange, interval: float
 ) -> list[Floats]:
+    """All covariates that come from the track itself, for the candidate `steps` from `starts`."""
     softening = path.resolution**2 + 0.05 * squared(steps[:, :1])
-    recent = path.places[starts[:, None] - np.arange(RECENT)] - path.places[starts, None]
+    recent = path.places[starts[:, None] - np.arange(RECENT_FIXES)] - path.places[starts, None]
     return [
         *_turning(steps, recent),
         *_recent_fixes(steps, recent, softening, path.resolution),
@@ -34,14 +36,14 @@ def movement_covariates(
         *_core(steps, home, softening),
         _bout_centre(path, starts, steps),
         _moving_centre(path, starts, steps),
-        *_compass(steps),
+        *_compass_direction(steps),
         dot(unit(steps), _heading_a_day_before(path, starts, interval)),
         *_daily_centre(path, starts, steps, interval),
     ]
 
 
 def _turning(steps: Points, recent: Points) -> list[Floats]:
-    """Persistence and reversal, which may differ between short steps and long ones."""
+    """Covariates for persistence and reversal, which may differ between short and long steps."""
     last, before_last = -recent[:, 1:2], recent[:, 1:2] - recent[:, 2:3]
     turn = unit(steps) * unit(last).conj()
     length, last_length = ((abs(one) - 1) / (abs(one) + 1) for one in (steps[:, :1], last))
@@ -57,7 +59,7 @@ def _turning(steps: Points, recent: Points) -> list[Floats]:
 def _recent_fixes(
     steps: Points, recent: Points, softening: Floats, resolution: float
 ) -> list[Floats]:
-    """GPS error sends the next fix back towards the last few."""
+    """Covariates for closeness to the last few fixes, to which GPS error sends the next one."""
     variance = recent.var(axis=1, keepdims=True) + resolution**2 / 4
     return [
         *(np.log(squared(steps - recent[:, [lag]]) + softening) for lag in (1, 2, 3)),
@@ -66,7 +68,7 @@ def _recent_fixes(
 
 
 def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
-    """A pull that is constant or grows with distance, in a round or an elliptical range."""
+    """Covariates for a pull to the centre of a round or elliptical range, in several shapes."""
     offset = steps - home.mean
     mahalanobis = (home.variance * squared(offset) - dot(offset**2, home.elongation)) * (
         2 / (home.variance**2 - squared(home.elongation) + 0.01)
@@ -88,14 +90,14 @@ def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
 
 
 def _core(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
-    """The way back from an excursion, however far it went."""
+    """Covariates for the return from an excursion to the range's core, however far away."""
     distances = squared(steps - home.core)
     widths = (0.01 * (squared(steps[:, :1]) + 1), softening, 3, 20)
     return [np.exp(-distances / 4), *(np.log(distances + width) for width in widths)]
 
 
 def _bout_centre(path: Path, starts: Indices, steps: Points) -> Floats:
-    """Area-restricted search: a pull to the mean of the fixes since the last long move."""
+    """A covariate for area-restricted search: a pull to the fixes since the last long move."""
     arrived = abs(np.diff(path.places, prepend=path.places[0])) > LONG_MOVE
     first = np.maximum.accumulate(np.where(arrived, np.arange(len(arrived)), 0))[starts]
     count = starts + 1 - first
@@ -105,7 +107,7 @@ def _bout_centre(path: Path, starts: Indices, steps: Points) -> Floats:
 
 
 def _moving_centre(path: Path, starts: Indices, steps: Points) -> Floats:
-    """A pull to a centre that shifts, estimated by an exponentially weighted mean of near fixes."""
+    """A covariate for a pull to a shifting centre: an exponentially weighted mean of fixes."""
     lags = np.arange(4 * CENTRE_SPAN)
     earlier = starts[:, None] - lags
     offsets = path.places[np.maximum(earlier, 0)] - path.places[starts, None]
@@ -114,22 +116,22 @@ def _moving_centre(path: Path, starts: Indices, steps: Points) -> Floats:
     return np.log1p(squared(steps - centre[:, None]) / 10)
 
 
-def _compass(steps: Points) -> list[Floats]:
-    """Drift, and a preferred axis."""
+def _compass_direction(steps: Points) -> list[Floats]:
+    """Covariates for drift, and for a preferred axis."""
     heading = unit(steps)
     return [heading.real, heading.imag, (heading**2).real, (heading**2).imag]
 
 
 def _heading_a_day_before(path: Path, starts: Indices, interval: float) -> Points:
-    """Zero where the animal made no move then."""
+    """The direction of the move a day before each step; zero if the animal made none then."""
     then = path.times[starts + 1] - max(round(DAY / interval), 1)
     end = np.maximum(np.searchsorted(path.times, then), 1)
     return (unit(path.places[end] - path.places[end - 1]) * (path.times[end] == then))[:, None]
 
 
 def _daily_centre(path: Path, starts: Indices, steps: Points, interval: float) -> list[Floats]:
-    """A pull to a centre that depends on the time of day: where the animal was on earlier days."""
-    lags = np.round(np.arange(1, DAYS + 1) * max(DAY / interval, 1)).astype(int)
+    """Covariates for a pull to where the animal was at this time of day on earlier days."""
+    lags = np.round(np.arange(1, EARLIER_DAYS + 1) * max(DAY / interval, 1)).astype(int)
     then = np.searchsorted(path.times, path.times[starts + 1, None] - lags, side="right") - 1
     weights = (then >= 0) + 1e-9
     centre = np.average(path.places[np.maximum(then, 0)], axis=1, weights=weights)
@@ -138,10 +140,11 @@ def _daily_centre(path: Path, starts: Indices, steps: Points, interval: float) -
 
 
 def habitat_covariates(habitat: Habitat, times: Indices, ends: Points, cell: float) -> Floats:
-    """(covariate, step, candidate), NaN where an end has no data. `ends` are in metres.
+    """The habitat at the candidates' `ends`, which are in metres, as (covariate, step, candidate).
 
-    GPS error may put a fix one cell from the habitat that was selected, so each term also enters
-    as its mean over the four neighbouring cells, with the share of these that have no data.
+    It is NaN where an end has no data. GPS error may put a fix one cell from the habitat that was
+    selected, so each term also enters as its mean over the four neighbouring cells, with the share
+    of these that have no data.
     """
     shifts = 0.6 * cell * np.array([0, 1, 1j, -1, -1j])
     points = ends[:, None] + shifts[:, None]

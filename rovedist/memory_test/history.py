@@ -8,11 +8,15 @@ from rovedist.memory_test.path import Path, running_median
 from rovedist.memory_test.plane import Floats, Indices, Mask, Points, squared
 
 LAGS = np.unique(np.concatenate([np.arange(4, 256), np.geomspace(256, 4096, 132).astype(int)]))
-CHUNK = 32
-WIDTH, SPAN, FLOOR = 0.4, 80, 0.05
+"""How many moves back the earlier fixes are taken: all recent ones, and ever fewer old ones."""
+CHUNK_STEPS = 32
+KERNEL_WIDTH, HALF_WEIGHT_LAG, FAMILIARITY_FLOOR = 0.4, 80, 0.05
+"""The constants of familiarity: see `_familiarity`."""
 STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
-MIN_AWAY, WILD_FIXES = 0.18, 2
+"""A stay's radius: the larger of so many median steps or metres, up to this share of the range."""
+MIN_SHARE_AWAY, IGNORED_OUTLIERS = 0.18, 2
 RANGE_RADIUS = 8.0
+"""Median steps from a step's start within which earlier fixes count as its home range."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,8 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
     stay_radius = max(STAY_STEPS, STAY_METRES / path.scale)
     stay_radius = min(stay_radius, STAY_OF_RANGE * float(np.std(smooth)))
     familiarity, moments = [], []
-    for first in range(0, len(starts), CHUNK):
-        start, some = starts[first : first + CHUNK, None], steps[first : first + CHUNK]
+    for first in range(0, len(starts), CHUNK_STEPS):
+        start, some = starts[first : first + CHUNK_STEPS, None], steps[first : first + CHUNK_STEPS]
         known = np.searchsorted(lags, start.max(), side="right")
         earlier = start - lags[:known]
         weights = (earlier >= 0) * spacing[:known]
@@ -58,42 +62,47 @@ def summarise_history(path: Path, starts: Indices, steps: Points) -> tuple[Float
 def _before_present_stay(
     places: Points, smooth: Points, start: Indices, earlier: Indices, radius: float
 ) -> Mask:
-    """The earlier fixes since which over MIN_AWAY of the fixes were beyond `radius` from here.
+    """Which earlier fixes are from before the animal's present stay.
 
+    Those are the fixes since which over MIN_SHARE_AWAY of the fixes were beyond `radius` from here.
     The others may be one rest seen with GPS error, and closeness to them is no revisit. The first
-    WILD_FIXES beyond the radius do not count. Either the start or its running median may be wild,
-    so "here" is both.
+    IGNORED_OUTLIERS beyond the radius do not count. Either the start or its running median may be
+    an outlier, so "here" is both.
     """
     recent = start - np.arange(1, LAGS[0])
     past = smooth[np.hstack([recent, earlier])]
     away = np.minimum(squared(past - smooth[start]), squared(past - places[start])) > radius**2
-    share = (np.cumsum(away, axis=1) - WILD_FIXES) / np.arange(1, away.shape[1] + 1)
-    return share[:, recent.shape[1] - 1 : -1] > MIN_AWAY
+    share = (np.cumsum(away, axis=1) - IGNORED_OUTLIERS) / np.arange(1, away.shape[1] + 1)
+    return share[:, recent.shape[1] - 1 : -1] > MIN_SHARE_AWAY
 
 
 def _familiarity(
     steps: Points, offsets: Points, weights: Floats, lags: Indices, cell: float
 ) -> Floats:
-    """`log(FLOOR + Σ (1 + (d / WIDTH)²)⁻² / (1 + lag / SPAN))`, over the earlier fixes.
+    """The familiarity of each candidate's end, summed over the earlier fixes.
 
-    A fix is `d` median steps from the candidate's end, and `lag` moves old. Squared distances are
-    one float32 matrix product, in units of the step's length. No kernel is narrower than a
-    twentieth of that length, which keeps rounding errors harmless.
+    It is `log(FAMILIARITY_FLOOR + Σ (1 + (d / KERNEL_WIDTH)²)⁻² / (1 + lag / HALF_WEIGHT_LAG))`,
+    for fixes `d` median steps from the end and `lag` moves old. Squared distances are one float32
+    matrix product, in units of the step's length. No kernel is narrower than a twentieth of that
+    length, which keeps rounding errors harmless.
     """
     length = abs(steps[:, :1])
     a, b = steps / length, offsets / length
     rows = np.stack([-2 * a.real, -2 * a.imag, squared(a), np.ones(a.shape)], 2, dtype=np.float32)
     b = np.where(squared(b) < 1e12, b, 1e6)
     columns = np.stack([b.real, b.imag, np.ones(b.shape), squared(b)], 1, dtype=np.float32)
-    width = ((max(WIDTH, cell / 2) / length[..., None]) ** 2 + 0.05**2).astype(np.float32)
+    width = ((max(KERNEL_WIDTH, cell / 2) / length[..., None]) ** 2 + 0.05**2).astype(np.float32)
     kernel = rows @ columns + width
     np.square(np.divide(width, kernel, out=kernel), out=kernel)
-    closeness = kernel @ (weights / (1 + lags / SPAN)).astype(np.float32)[..., None]
-    return np.log(FLOOR + closeness[..., 0], dtype=float)
+    closeness = kernel @ (weights / (1 + lags / HALF_WEIGHT_LAG)).astype(np.float32)[..., None]
+    return np.log(FAMILIARITY_FLOOR + closeness[..., 0], dtype=float)
 
 
 def _moments(offsets: Points, weights: Floats) -> tuple[Points, Points, Floats, Points, Points]:
-    """Outlying fixes are trimmed softly. The median and the core are reweighted means."""
+    """The fields of a HomeRange, from the offsets of the earlier fixes and their weights.
+
+    Outlying fixes are trimmed softly. The median and the core are reweighted means.
+    """
 
     def average(values: np.ndarray, weights: Floats) -> np.ndarray:
         return np.einsum("ij,ij->i", weights, values)[:, None] / weights.sum(axis=1, keepdims=True)

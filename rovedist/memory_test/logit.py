@@ -6,7 +6,7 @@ import numpy as np
 
 from rovedist.memory_test.plane import Floats, Mask
 
-CHUNK = 128
+CHUNK_STEPS = 128
 MAX_ITERATIONS, MAX_HALVINGS = 30, 20
 TOLERANCE = 0.05
 
@@ -20,16 +20,18 @@ def probabilities(covariates: Floats, allowed: Mask, coefficients: Floats) -> tu
     return weights / totals[:, None], float((utility[:, 0] - np.log(totals)).sum())
 
 
-def _centred(covariates: Floats, chances: Floats) -> Iterator[tuple[Floats, Floats]]:
-    for first in range(0, len(chances), CHUNK):
-        some, weights = covariates[first : first + CHUNK], chances[first : first + CHUNK]
+def _centred(covariates: Floats, fitted: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield, in chunks of steps, the covariates less their expectation, and the probabilities."""
+    for first in range(0, len(fitted), CHUNK_STEPS):
+        some, weights = covariates[first : first + CHUNK_STEPS], fitted[first : first + CHUNK_STEPS]
         yield some - weights[:, None] @ some, weights
 
 
-def score_and_information(covariates: Floats, chances: Floats) -> tuple[Floats, Floats]:
+def score_and_information(covariates: Floats, fitted: Floats) -> tuple[Floats, Floats]:
+    """The log-likelihood's gradient and Fisher information, at the `fitted` probabilities."""
     count = covariates.shape[2]
     score, information = np.zeros(count), np.zeros((count, count))
-    for centred, weights in _centred(covariates, chances):
+    for centred, weights in _centred(covariates, fitted):
         score += centred[:, 0].sum(axis=0)
         weighted = (centred * np.sqrt(weights)[..., None]).reshape(-1, count)
         information += weighted.T @ weighted
@@ -39,16 +41,16 @@ def score_and_information(covariates: Floats, chances: Floats) -> tuple[Floats, 
 def fit_logit(covariates: Floats, allowed: Mask, prior: Floats, ridge: Floats) -> Floats:
     """Maximise `log-likelihood - Σ ridge (coefficient - prior)² / 2` by Newton's method."""
     coefficients = prior
-    chances, best = probabilities(covariates, allowed, coefficients)
+    fitted, best = probabilities(covariates, allowed, coefficients)
     for _ in range(MAX_ITERATIONS):
-        score, information = score_and_information(covariates, chances)
+        score, information = score_and_information(covariates, fitted)
         gradient = score - ridge * (coefficients - prior)
         step = np.linalg.solve(information + np.diag(ridge), gradient)
         if gradient @ step < TOLERANCE:
             break
         for halvings in range(MAX_HALVINGS):
             trial = coefficients + step / 2**halvings
-            chances, loglik = probabilities(covariates, allowed, trial)
+            fitted, loglik = probabilities(covariates, allowed, trial)
             value = loglik - float(ridge @ (trial - prior) ** 2) / 2
             if value > best:
                 coefficients, best = trial, value

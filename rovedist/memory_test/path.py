@@ -32,7 +32,7 @@ class Path:
 
 
 def path_of(track: Points, cell: float, rng: np.random.Generator) -> Path | None:
-    """None if the animal moved too seldom to be tested.
+    """Reduce a track to its moves. None if the animal moved too seldom to be tested.
 
     Coordinates rounded to more than a cell repeat exactly, which is no sign of memory. Their own
     spacing then stands for the cell, and unless it is square they are jittered.
@@ -63,7 +63,7 @@ def running_median(places: Points) -> Points:
 
 
 def spikes(places: Points) -> Mask:
-    """Places far from both their neighbours, when these are close to each other."""
+    """Which places are far from both their neighbours, while these are close to each other."""
     legs = abs(np.diff(places))
     shortcut = abs(places[2:] - places[:-2])
     return np.pad(np.minimum(legs[:-1], legs[1:]) > 1.5 * (shortcut + 1), 1)

@@ -14,6 +14,7 @@ def dot(a: Points, b: Points | complex) -> Floats:
 
 
 def squared(a: Points) -> Floats:
+    """The squared length of each vector."""
     return dot(a, a)
 
 

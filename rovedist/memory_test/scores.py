@@ -9,6 +9,7 @@ from rovedist.memory_test.plane import Floats
 from rovedist.memory_test.strata import Strata
 
 POOLED_RIDGE, HABITAT_RIDGE, MOVEMENT_RIDGE = 1.0, 10.0, 500.0
+"""Ridge penalties on the pooled coefficients, and on an animal's deviations from them."""
 
 
 def efficient_scores(animals: Sequence[Strata]) -> tuple[Floats, Floats]:
@@ -21,18 +22,18 @@ def efficient_scores(animals: Sequence[Strata]) -> tuple[Floats, Floats]:
     spread, pooled = _fit_pooled(animals)
     is_habitat = np.arange(len(spread)) < animals[0].habitat_covariates
     ridge = np.where(is_habitat, HABITAT_RIDGE, MOVEMENT_RIDGE)
-    chances, informations = [], []
+    fitted, informations = [], []
     for animal in animals:
         covariates = animal.covariates / spread
         coefficients = fit_logit(covariates, animal.allowed, pooled, ridge)
-        chances.append(probabilities(covariates, animal.allowed, coefficients)[0])
+        fitted.append(probabilities(covariates, animal.allowed, coefficients)[0])
         with_familiarity = np.dstack([covariates, animal.familiarity])
-        informations.append(score_and_information(with_familiarity, chances[-1])[1])
+        informations.append(score_and_information(with_familiarity, fitted[-1])[1])
     slopes = _familiarity_slopes(np.array(informations), ridge) / spread
     residuals = np.concatenate(
         [one.familiarity - one.covariates @ own for one, own in zip(animals, slopes, strict=True)]
     )
-    weights = np.concatenate(chances)
+    weights = np.concatenate(fitted)
     residuals -= (weights * residuals).sum(axis=1, keepdims=True)
     return residuals[:, 0], (weights * residuals**2).sum(axis=1)
 
@@ -50,7 +51,7 @@ def _fit_pooled(animals: Sequence[Strata]) -> tuple[Floats, Floats]:
 
 
 def _familiarity_slopes(informations: Floats, ridge: Floats) -> Floats:
-    """(animal, covariate): the regression of familiarity on the covariates, in two levels.
+    """The slopes of a two-level regression of familiarity on the covariates, by animal.
 
     `informations` has a matrix for each animal, with familiarity last. An animal's slopes are the
     pooled ones plus a deviation that costs `ridge`, as its coefficients are.

@@ -13,15 +13,16 @@ from rovedist.memory_test.path import path_of
 from rovedist.memory_test.plane import Floats, Mask, Points
 
 MIN_CANDIDATES = 4
-HABITAT_CHUNK = 1000
+HABITAT_CHUNK_STEPS = 1000
 
 
 @dataclass(frozen=True)
 class Strata:
-    """Arrays over (step, candidate). Candidate 0 is the observed step, and is always `allowed`.
+    """One animal's tested steps with their controls, as arrays over (step, candidate).
 
-    `covariates` has a third axis, whose first `habitat_covariates` entries come from the habitat.
-    Values are relative to the observed step's, and zero where a candidate is not allowed.
+    Candidate 0 is the observed step, and is always `allowed`. `covariates` has a third axis, whose
+    first `habitat_covariates` entries come from the habitat. Values are relative to the observed
+    step's, and zero where a candidate is not allowed.
     """
 
     familiarity: NDArray[np.float32]
@@ -52,7 +53,10 @@ def build_strata(
     terms: Floats = np.zeros((0, *steps.shape))
     if habitat is not None:
         ends = path.origin + path.scale * (path.places[starts, None] + steps)
-        times, cuts = path.times[starts + 1] - 1, range(HABITAT_CHUNK, len(ends), HABITAT_CHUNK)
+        times, cuts = (
+            path.times[starts + 1] - 1,
+            range(HABITAT_CHUNK_STEPS, len(ends), HABITAT_CHUNK_STEPS),
+        )
         chunks = zip(np.split(times, cuts), np.split(ends, cuts), strict=True)
         terms = np.hstack([habitat_covariates(habitat, *chunk, cell) for chunk in chunks])
         allowed &= np.isfinite(terms).all(axis=0)

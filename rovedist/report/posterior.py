@@ -13,6 +13,7 @@ POSTERIOR_FILES = ("posterior.csv", "posterior.json", "posterior.nc")
 
 
 def posterior_table(found: Posterior) -> list[list[str]]:
+    """Rows of text with each parameter's median, credible interval and prior range."""
     return [["Parameter", "Median", "Middle 95%", "95% of the prior"]] + [
         [name, *rounded(it), "{:.3g} to {:.3g}".format(*found.priors[name])]
         for name, it in found.summary.items()
@@ -20,6 +21,7 @@ def posterior_table(found: Posterior) -> list[list[str]]:
 
 
 def posterior_lines(found: Posterior) -> list[str]:
+    """Sentences on the size and quality of the sample."""
     size = (
         f"{len(found.values):,} draws, with an effective sample size of at least {found.ess:,.0f} "
         f"(Pareto k {found.pareto_k:.2f})."
@@ -32,7 +34,11 @@ def posterior_text(found: Posterior) -> str:
 
 
 def write_posterior(found: Posterior, fixed: Mapping[str, float], folder: Path) -> None:
-    """Only the CSV file has the `fixed` parameters. In NetCDF a slash would name a group."""
+    """Write the draws as CSV and NetCDF, and their summary as JSON.
+
+    Only the CSV file has the `fixed` parameters. Slashes in names are escaped for NetCDF, where
+    they would name a group.
+    """
     import xarray
 
     table, record, netcdf = (folder / name for name in POSTERIOR_FILES)

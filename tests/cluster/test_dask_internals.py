@@ -1,4 +1,4 @@
-"""The private parts of distributed that we rely on. Run these before raising its upper bound.
+"""The private parts of Dask that we rely on. Run these before raising its upper bounds.
 
 That tasks are queued in order, that its pages can be added, and that a silent worker can be removed
 are tested in test_local.py and test_page.py.
@@ -33,3 +33,27 @@ def test_what_we_set_is_there_to_be_set(pool):
 def test_small_results_come_with_the_news_that_their_task_ended(pool, monkeypatch):
     monkeypatch.delattr(Client, "gather")
     assert results(pool, toys.square, range(5)) == [0, 1, 4, 9, 16]
+
+
+@pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])
+def test_dask_jobqueue_leaves_ctrl_c_alone_and_loads_in_any_thread(spawn, start):
+    code = f"""
+import signal
+from concurrent.futures import ThreadPoolExecutor
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def load(): import rovedist.cluster.connect
+{start}
+print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    assert spawn("-c", code).communicate()[0] == "True\n"
+
+
+def test_dask_jobqueue_still_needs_to_be_kept_from_ctrl_c(spawn):
+    """Once this fails, remove the patch around its import in batch/jobscript.py."""
+    code = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import dask_jobqueue
+print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    assert spawn("-c", code).communicate()[0].endswith("False\n")

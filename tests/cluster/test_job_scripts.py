@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from rovedist.cluster.job import MOST_RESTARTS
+from rovedist.cluster.job import MAX_RESTARTS
 from tests.cluster import safety
 from tests.cluster.toys import ROOT, wait_for
 
@@ -104,11 +104,11 @@ def test_pbs_keeps_its_own_time_and_restarts_are_limited(slurm, system, fit, mon
     script.write_text(
         (DEPLOY / "node.pbs").read_text().replace("# module load python", "SECONDS=14300")
     )
-    monkeypatch.setenv("ROVEDIST_RESTARTS", str(MOST_RESTARTS - 1))
+    monkeypatch.setenv("ROVEDIST_RESTARTS", str(MAX_RESTARTS - 1))
     qsub(slurm, script, *fit, "--cluster", slurm.cluster_file("pbs", directives=["-h"]))
     log = final_log(slurm)
     assert log.count("The run goes on in job") == 1
-    assert log.count(f"Not finished after {MOST_RESTARTS} restarts") == 1
+    assert log.count(f"Not finished after {MAX_RESTARTS} restarts") == 1
 
 
 def test_a_cancelled_driver_stays_cancelled_and_one_node_finishes_its_run(

@@ -162,19 +162,6 @@ def test_the_driver_says_once_that_workers_compile(run, tmp_path, monkeypatch):
         assert said.count(COMPILING) == expected
 
 
-@pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])
-def test_dask_jobqueue_leaves_ctrl_c_alone_and_loads_in_any_thread(spawn, start):
-    code = f"""
-import signal
-from concurrent.futures import ThreadPoolExecutor
-signal.signal(signal.SIGINT, signal.default_int_handler)
-def load(): import rovedist.cluster.connect
-{start}
-print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
-"""
-    assert spawn("-c", code).communicate()[0] == "True\n"
-
-
 def test_a_script_needs_no_main_guard(run, spawn):
     driver = spawn(TOY_DRIVER, run, 1)
     dashboard, ssh, end = driver.communicate()[0].splitlines()

@@ -10,9 +10,14 @@ from hypothesis import strategies as st
 
 from rovedist.cluster.launcher import JobState, Phase, QueueError
 from rovedist.cluster.run_status import RunStatus
-from rovedist.cluster.stalls import MOST_STALLS, counting_stalls
+from rovedist.cluster.stalls import MAX_STALLS, counting_stalls
 from rovedist.cluster.stopping import Stopped
-from rovedist.cluster.supervisor import NEWS, PATIENCE, TRIES, JobSupervisor
+from rovedist.cluster.supervisor import (
+    GRACE_PERIOD,
+    MAX_FAILURES,
+    NEW_REASON_SECONDS,
+    JobSupervisor,
+)
 from rovedist.errors import InputError, RovedistError
 from rovedist.store.journal import CHECKPOINTS
 
@@ -31,7 +36,7 @@ class Site:
     def wait(self, seconds):
         for _ in range(int(seconds)):
             self.now += 1
-            self.supervisor.tend(self.workers, self.silent)
+            self.supervisor.poll(self.workers, self.silent)
 
     def alive(self):
         return [job for job, state in self.jobs.items() if not state.phase.is_over]
@@ -96,7 +101,7 @@ def test_a_long_wait_is_reported_and_does_not_pester_the_queue(tmp_path):
 def test_a_bad_node_does_not_stop_the_others(tmp_path):
     site = Site(tmp_path, 2)
     site.start("job1")
-    for _ in range(TRIES):
+    for _ in range(MAX_FAILURES):
         site.end(site.alive()[1])
         site.wait(40)
     assert site.alive() == ["job1"]
@@ -106,7 +111,7 @@ def test_a_bad_node_does_not_stop_the_others(tmp_path):
 def test_jobs_that_join_but_never_finish_a_task_are_given_up(tmp_path):
     site = Site(tmp_path, 1)
     with pytest.raises(RovedistError, match="no work done"):
-        for _ in range(TRIES):
+        for _ in range(MAX_FAILURES):
             job = site.alive()[0]
             site.start(job)
             site.end(job)
@@ -116,7 +121,7 @@ def test_jobs_that_join_but_never_finish_a_task_are_given_up(tmp_path):
 def test_a_running_job_whose_workers_never_come_is_replaced(tmp_path):
     site = Site(tmp_path, 1)
     site.jobs["job1"] = JobState(Phase.RUNNING)
-    site.wait(PATIENCE + 60)
+    site.wait(GRACE_PERIOD + 60)
     assert site.alive() == ["job2"]
 
 
@@ -124,7 +129,7 @@ def test_a_limit_on_jobs_leaves_fewer_until_it_lifts(tmp_path):
     site = Site(tmp_path, 2)
     site.limit = 1
     site.end("job2", Phase.WITHDRAWN)
-    site.wait(2 * PATIENCE)
+    site.wait(2 * GRACE_PERIOD)
     assert site.alive() == ["job1"]
     assert sum("refused" in line for line in site.said) == 1
     site.limit = 2
@@ -135,7 +140,7 @@ def test_a_limit_on_jobs_leaves_fewer_until_it_lifts(tmp_path):
 def test_a_silent_queue_is_not_taken_for_lost_jobs_nor_waited_on_for_ever(tmp_path):
     site = Site(tmp_path, 2)
     site.down = True
-    site.wait(PATIENCE - 60)
+    site.wait(GRACE_PERIOD - 60)
     site.down = False
     site.wait(60)
     assert list(site.jobs) == ["job1", "job2"]
@@ -143,7 +148,7 @@ def test_a_silent_queue_is_not_taken_for_lost_jobs_nor_waited_on_for_ever(tmp_pa
     assert "The queue answers again." in site.said
     site.down = True
     with pytest.raises(RovedistError, match="Unable to contact"):
-        site.wait(PATIENCE + 60)
+        site.wait(GRACE_PERIOD + 60)
 
 
 def test_no_more_jobs_are_asked_for_than_the_work_can_use(tmp_path):
@@ -158,16 +163,16 @@ def test_a_new_reason_to_wait_is_told_at_once_with_the_drained_nodes(tmp_path):
     site = Site(tmp_path, 1)
     site.jobs["job1"] = JobState(Phase.WAITING, "ReqNodeNotAvail")
     site.drained = ["node2 is drained (bad disk)"]
-    site.wait(NEWS + 5)
+    site.wait(NEW_REASON_SECONDS + 5)
     assert "(ReqNodeNotAvail). Nodes that take no jobs: node2 is drained (bad" in site.said[-1]
 
 
 def test_held_jobs_are_waited_for_only_while_there_is_another(tmp_path):
     site = Site(tmp_path, 2)
     site.jobs["job1"] = held = JobState(Phase.HELD, "JobHeldAdmin")
-    site.wait(2 * PATIENCE)
+    site.wait(2 * GRACE_PERIOD)
     site.jobs["job2"] = held
-    site.wait(PATIENCE - 60)
+    site.wait(GRACE_PERIOD - 60)
     with pytest.raises(RovedistError, match="held for 10 minutes .JobHeldAdmin"):
         site.wait(120)
 
@@ -186,7 +191,7 @@ def test_a_reason_that_may_pass_has_a_grace_period_each_time(tmp_path):
     site, blocked = Site(tmp_path, 1), JobState(Phase.BLOCKED, "InvalidAccount")
     for state in (blocked, JobState(Phase.WAITING, "Priority"), blocked):
         site.jobs["job1"] = state
-        site.wait(PATIENCE - 60)
+        site.wait(GRACE_PERIOD - 60)
     assert "(InvalidAccount)" in site.said[-1]
     with pytest.raises(InputError, match="for 10 minutes: InvalidAccount"):
         site.wait(150)
@@ -196,7 +201,7 @@ def test_a_request_that_was_granted_before_waits_for_as_long_as_it_is_blocked(tm
     site = Site(tmp_path, 1)
     site.start("job1")
     site.workers, site.jobs["job1"] = set(), JobState(Phase.BLOCKED, "PartitionNodeLimit")
-    site.wait(3 * PATIENCE)
+    site.wait(3 * GRACE_PERIOD)
     assert site.alive() == ["job1"]
 
 
@@ -252,4 +257,4 @@ def test_wall_times_that_save_nothing_new_end_the_restarts(tmp_path):
     journal = f"{CHECKPOINTS}/validate/journal"
     assert {turn(journal, saved) for saved in range(5)} == {75}
     assert {turn(journal, 4, tasks_done=0) for _ in range(5)} == {75}
-    assert [turn(journal, 4) for _ in range(MOST_STALLS)] == [75] * (MOST_STALLS - 1) + [1]
+    assert [turn(journal, 4) for _ in range(MAX_STALLS)] == [75] * (MAX_STALLS - 1) + [1]

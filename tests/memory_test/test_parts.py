@@ -62,16 +62,16 @@ def test_familiarity_is_the_sum_over_earlier_fixes(rng):
     radius = max(history.STAY_STEPS, history.STAY_METRES / path.scale)
     radius = min(radius, history.STAY_OF_RANGE * smooth.std())
     for start, some, values in zip(starts, steps, found, strict=True):
-        total = np.full(len(some), history.FLOOR)
-        width = np.hypot(history.WIDTH, abs(some[0]) / 20)
+        total = np.full(len(some), history.FAMILIARITY_FLOOR)
+        width = np.hypot(history.KERNEL_WIDTH, abs(some[0]) / 20)
         for lag in range(4, start + 1):
             since = smooth[start - lag + 1 : start]
             away = (abs(since - smooth[start]) > radius) & (
                 abs(since - path.places[start]) > radius
             )
-            if (away.sum() - history.WILD_FIXES) / len(since) > history.MIN_AWAY:
+            if (away.sum() - history.IGNORED_OUTLIERS) / len(since) > history.MIN_SHARE_AWAY:
                 distance = abs(path.places[start] + some - path.places[start - lag])
-                total += (1 + (distance / width) ** 2) ** -2 / (1 + lag / history.SPAN)
+                total += (1 + (distance / width) ** 2) ** -2 / (1 + lag / history.HALF_WEIGHT_LAG)
         assert values == pytest.approx(np.log(total), abs=1e-3)
 
 

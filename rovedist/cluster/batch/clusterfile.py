@@ -37,7 +37,7 @@ def _count(value: Any) -> int:
 
 
 def _memory(value: Any) -> int:
-    """SLURM and PBS both count in powers of 1024."""
+    """The bytes in an amount such as "8 GB". SLURM and PBS both count in powers of 1024."""
     match = re.fullmatch(r"([0-9]+\.?[0-9]*)\s*([mgt])(i?b)?", str(value).strip().lower())
     if not match:
         raise ValueError(f'must be an amount with its unit, such as "8 GB", not {value!r}')
@@ -59,7 +59,7 @@ def _walltime(value: Any) -> str:
 
 
 def _word(value: Any) -> str:
-    """Text that means nothing to a shell, nor to the parser of directives."""
+    """Check that a value is one word that means nothing to a shell, nor to sbatch or qsub."""
     if type(value) not in (str, int) or not re.fullmatch(
         r"[\w@][\w@.,:=+/-]*", str(value).strip(), re.ASCII
     ):
@@ -113,9 +113,10 @@ Word = Annotated[str | None, BeforeValidator(_word)]
 
 
 class ClusterFile(BaseModel):
-    """None leaves a value to the site's jobqueue settings for Dask.
+    """The keys of a cluster file.
 
-    `memory` is the bytes of one job, and `walltime` is HH:MM:SS.
+    None leaves a value to the site's jobqueue settings for Dask. `memory` is the bytes of one job,
+    and `walltime` is HH:MM:SS.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -147,7 +148,7 @@ class ClusterFile(BaseModel):
     @field_validator("directives")
     @classmethod
     def _usable(cls, lines: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        """Some would take a job out of the driver's sight."""
+        """Refuse directives that would take a job out of the driver's sight."""
         for line in lines:
             for pattern, advice in _UNUSABLE.get(info.data.get("system", ""), {}).items():
                 if re.search(rf"(^|\s)({pattern})", line):
@@ -156,7 +157,10 @@ class ClusterFile(BaseModel):
 
 
 def read_cluster_file(path: Path) -> ClusterFile:
-    """One InputError lists all that is wrong with the file. An empty value counts as none."""
+    """Read and check a cluster file.
+
+    One InputError lists all that is wrong with the file. An empty value counts as none.
+    """
     try:
         found = ClusterFile.model_validate({k: v for k, v in read_toml(path).items() if v != ""})
     except ValidationError as failure:

@@ -21,7 +21,7 @@ from rovedist.cluster.launcher import JobState, QueueError
 from rovedist.errors import InputError
 from rovedist.store.files import write_text
 
-_LEAVING = 10.0
+_CANCEL_SECONDS = 10.0
 """Seconds to wait for cancelled jobs to leave the queue."""
 
 
@@ -146,7 +146,7 @@ def _cancel_recorded(path: Path, say: Callable[[str], None]) -> int:
         except QueueError:
             if alive().keys() == jobs.keys():  # else it complains of one that had just ended
                 raise
-        deadline = time.monotonic() + _LEAVING
+        deadline = time.monotonic() + _CANCEL_SECONDS
         while left and time.monotonic() < deadline:
             time.sleep(0.5)
             left = alive()

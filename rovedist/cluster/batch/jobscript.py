@@ -16,6 +16,7 @@ from rovedist.cluster.keys import CERTIFICATE, KEY
 from rovedist.errors import InputError
 
 # Its import would make Ctrl-C exit with status 0, and would fail outside the main thread.
+# tests/cluster/test_dask_internals.py tells when a release no longer needs this.
 with patch("signal.signal"):
     from dask_jobqueue.pbs import PBSJob
     from dask_jobqueue.slurm import SLURMJob
@@ -96,12 +97,13 @@ def example_script(path: Path) -> str:
 
 
 def _memory_per_cpu(directives: list[str]) -> int:
-    """Bytes, or 0 if SLURM's option is not among them. Its default unit is megabytes."""
+    """The bytes that --mem-per-cpu asks for, or 0 without it. Its default unit is megabytes."""
     found = re.findall(r"--mem-per-cpu[= ]\s*(\d+)([KMGT]?)", " ".join(directives), re.IGNORECASE)
     return parse_bytes(f"{found[-1][0]}{found[-1][1] or 'M'}iB") if found else 0
 
 
 def _site_list(request: ClusterFile, key: str) -> list[str]:
+    """A site's setting that is a list of lines, under its present name or its older one."""
     value = site_setting(request, key) or site_setting(request, _OLD_NAMES[key]) or []
     return [value] if isinstance(value, str) else list(value)
 
@@ -115,6 +117,7 @@ _OLD_NAMES = {
 
 
 def _prologue(request: ClusterFile, keys: Path) -> list[str]:
+    """The shell lines that a job runs before it starts its workers."""
     unseen = f"This node cannot see the run folder {keys.parents[1]}, or the driver has ended."
     return [
         f"\ncd {shlex.quote(str(Path.cwd()))}",

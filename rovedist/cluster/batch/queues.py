@@ -41,14 +41,17 @@ def environment_without(prefix: str) -> dict[str, str]:
 
 
 def _job_id(pattern: str, answer: str) -> str:
-    """Sites add their own lines to the answer to a submission."""
+    """The job's id in the answer to a submission, to which sites add lines of their own."""
     if not (found := re.findall(pattern, answer, re.MULTILINE)):
         raise QueueError(f"there is no job id in its answer, {answer!r}.")
     return found[-1]
 
 
 class Slurm:
-    """Jobs are found by their name, which is unique to a driver; ids are used again in time."""
+    """SLURM's commands.
+
+    Jobs are found by their name, which is unique to a driver; ids are used again in time.
+    """
 
     status_command = "squeue"
 
@@ -88,7 +91,10 @@ _SBATCH_DEFAULTS = {
 
 
 def _sbatch_environment(script: str) -> dict[str, str]:
-    """SBATCH_ variables beat a script's lines. Keep those that say where to run, if it does not."""
+    """The environment for sbatch, whose SBATCH_ variables would override the script's lines.
+
+    Only those are kept that say where to run, and only if the script does not.
+    """
     return environment_without("SBATCH_") | {
         name: os.environ[name]
         for name, option in _SBATCH_DEFAULTS.items()
@@ -97,6 +103,7 @@ def _sbatch_environment(script: str) -> dict[str, str]:
 
 
 def slurm_state(state: str, partitions: str, reason: str) -> JobState:
+    """A job's state, from squeue's columns for its state, partitions and reason."""
     if state in ("RUNNING", "COMPLETING"):
         return JobState(Phase.RUNNING)
     if state in _SLURM_PHASES:
@@ -153,7 +160,7 @@ class Pbs:
         call(["qdel", *jobs])
 
     def abandon(self, jobs: Collection[str]) -> None:
-        """A plain qdel waits for minutes if the job's node is lost."""
+        """Delete jobs by force. A plain qdel waits for minutes if the job's node is lost."""
         call(["qdel", "-W", "force", *jobs])
 
 
@@ -166,7 +173,10 @@ def pbs_attributes(jobs: Collection[str], *options: str) -> dict[str, dict[str, 
 
 
 def parse_qstat(answer: str, jobs: Collection[str]) -> dict[str, dict[str, str]]:
-    """Jobs are matched by number, since qsub and qstat may spell the server's name differently."""
+    """The attributes of each of `jobs` in the output of `qstat -f`.
+
+    Jobs are matched by number, since qsub and qstat may spell the server's name differently.
+    """
     numbers = {job.partition(".")[0]: job for job in jobs}
     # A long value goes on after a tab, even in mid-word. SLURM's qstat starts all lines with one.
     unwrapped = answer.replace("\n\t", "") if "\n    " in answer else answer
@@ -179,6 +189,7 @@ def parse_qstat(answer: str, jobs: Collection[str]) -> dict[str, dict[str, str]]
 
 
 def pbs_state(attributes: dict[str, str]) -> JobState:
+    """A job's state, from its attributes in `qstat -f`."""
     letter, comment = attributes.get("job_state"), attributes.get("comment", "")
     if letter in ("R", "E"):
         return JobState(Phase.RUNNING)
@@ -195,7 +206,7 @@ def pbs_state(attributes: dict[str, str]) -> JobState:
 
 
 def _pbs_end(attributes: dict[str, str]) -> JobState:
-    """By JOB_SUBSTATE_TERMINATED and the JOB_EXEC_ statuses of OpenPBS's job.h."""
+    """How a job ended, by JOB_SUBSTATE_TERMINATED and the JOB_EXEC_ codes of OpenPBS's job.h."""
     status = attributes.get("Exit_status")
     if status == "-29":
         return JobState(Phase.TIMED_OUT, "out of time")

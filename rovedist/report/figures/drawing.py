@@ -16,8 +16,11 @@ FORMATS = ("png", "pdf")
 
 @dataclass(frozen=True)
 class Drawing:
-    """`function` is such as "maps.tracks_figure". Its `arguments` are plain values, and are all
-    that the figure depends on."""
+    """A call that draws a figure, which can be sent to a worker.
+
+    `function` names a module of this package and a function in it, such as "maps.tracks_figure".
+    Its `arguments` are plain values.
+    """
 
     function: str
     arguments: tuple[Any, ...]

@@ -21,7 +21,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 """Okabe and Ito's palette for colour-blind readers, without the yellow that is lost on white."""
 
 WIDTH = 7.1
-"""Inches: the 180 mm of a journal's two columns."""
+"""A figure's width in inches: the 180 mm of a journal's two columns."""
 
 DPI = 300
 
@@ -48,18 +48,21 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 _DRAWING = threading.RLock()
-"""matplotlib's settings belong to the process, and a worker may have several threads."""
+"""A lock on matplotlib's settings, which all threads of a worker share."""
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw and save within this. Text stays text, so a logarithmic axis needs its own formatter."""
+    """Apply the report's style to figures that are drawn and saved within this.
+
+    Text is not parsed as mathematics, so a logarithmic axis needs its own formatter.
+    """
     with _DRAWING, matplotlib.style.context(["default", _STYLE]):
         yield
 
 
 class _NotebookFigure(Figure):
-    """Jupyter shows a plain Figure as a picture only once pyplot has been used."""
+    """A figure that Jupyter shows as a picture even if pyplot has not been used."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
