@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
@@ -33,12 +35,22 @@ def _disk_full_cause(error: BaseException | None) -> OSError | None:
     return _disk_full_cause(error.__cause__ or error.__context__)
 
 
+def _provide_temporary_folder() -> None:
+    """Use shared memory if no temporary folder can be written, as in a read-only container."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        os.environ["TMPDIR"] = "/dev/shm"
+
+
 class Command(click.Command):
-    """A command that turns a RovedistError, or a file that cannot be used, into a message and an
-    exit status. It also says when kernels are being compiled.
+    """A command that turns a RovedistError, or a file that cannot be used, into a message.
+
+    It also says when kernels are being compiled.
     """
 
     def invoke(self, ctx: click.Context) -> Any:
+        _provide_temporary_folder()
         try:
             with announcing_compilation(lambda text: print(text, file=sys.stderr, flush=True)):
                 return super().invoke(ctx)

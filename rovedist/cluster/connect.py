@@ -2,6 +2,7 @@
 
 import gc
 import json
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -32,6 +33,7 @@ from rovedist.cluster.supervisor import JobSupervisor
 from rovedist.cluster.tasks import COMPILING_TOPIC, WorkerRequirements
 from rovedist.cluster.warm_up import WarmUp
 from rovedist.cluster.watchdog import Watchdog
+from rovedist.errors import InputError
 from rovedist.progress import announcing_compilation, listening
 from rovedist.store.code_version import code_version
 from rovedist.store.files import sweep, write_text
@@ -51,6 +53,12 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
     It returns before the workers have joined; the first `map` waits for them. A signal to stop
     comes out of `map` as `Stopped`. `say` is also called from another thread.
     """
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        raise InputError(
+            "Dask needs a temporary folder, and none can be written. Set TMPDIR to one that can."
+        ) from None
     folder = folder.resolve()
     home = folder / "cluster"
     for private in (home, home / "logs"):
