@@ -13,6 +13,7 @@ POSTERIOR_FILES = ("posterior.csv", "posterior.json", "posterior.nc")
 
 
 def posterior_table(found: Posterior) -> list[list[str]]:
+    """Rows of text with each parameter's median, credible interval and prior range."""
     return [["Parameter", "Median", "Middle 95%", "95% of the prior"]] + [
         [name, *rounded(it), "{:.3g} to {:.3g}".format(*found.priors[name])]
         for name, it in found.summary.items()
@@ -20,6 +21,7 @@ def posterior_table(found: Posterior) -> list[list[str]]:
 
 
 def posterior_lines(found: Posterior) -> list[str]:
+    """Sentences on the size and quality of the sample."""
     size = (
         f"{len(found.values):,} draws, with an effective sample size of at least {found.ess:,.0f} "
         f"(Pareto k {found.pareto_k:.2f})."
@@ -32,7 +34,10 @@ def posterior_text(found: Posterior) -> str:
 
 
 def write_posterior(found: Posterior, table: Table, folder: Path) -> None:
-    """The `table` is for the CSV file. In NetCDF a slash would name a group."""
+    """Write the draws as CSV, from their `table`, and as NetCDF, and their summary as JSON.
+
+    Slashes in names are escaped for NetCDF, where they would name a group.
+    """
     import xarray
 
     rows, record, netcdf = (folder / name for name in POSTERIOR_FILES)
@@ -46,4 +51,4 @@ def write_posterior(found: Posterior, table: Table, folder: Path) -> None:
         {"chain": [0], "draw": range(len(found.values))},
         {"inference_library": "rovedist", "ess": found.ess, "notes": " ".join(found.notes)},
     )
-    write_bytes(netcdf, bytes(draws.to_netcdf(engine="h5netcdf", group="posterior")))
+    write_bytes(netcdf, bytes(draws.to_netcdf(group="posterior")))

@@ -7,24 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import matplotlib.style
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from rovedist.report.figures.drawing import FORMATS
-from rovedist.report.figures.png import png_of
 from rovedist.store.files import write_bytes
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette for colour-blind readers, without the yellow that is lost on white."""
 
 WIDTH = 7.1
-"""Inches: the 180 mm of a journal's two columns."""
+"""A figure's width in inches: the 180 mm of a journal's two columns."""
 
 DPI = 300
 
@@ -51,18 +48,21 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 _DRAWING = threading.RLock()
-"""matplotlib's settings belong to the process, and a worker may have several threads."""
+"""A lock on matplotlib's settings, which all threads of a worker share."""
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw and save within this. Text stays text, so a logarithmic axis needs its own formatter."""
+    """Apply the report's style to figures that are drawn and saved within this.
+
+    Text is not parsed as mathematics, so a logarithmic axis needs its own formatter.
+    """
     with _DRAWING, matplotlib.style.context(["default", _STYLE]):
         yield
 
 
 class _NotebookFigure(Figure):
-    """Jupyter shows a plain Figure as a picture only once pyplot has been used."""
+    """A figure that Jupyter shows as a picture even if pyplot has not been used."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
@@ -96,25 +96,15 @@ def scale_bar(axes: Axes, metres_per_unit: float = 1.0, corner: str = "lower lef
     axes.add_artist(bar)
 
 
-def _pdf_of(figure: Figure) -> bytes:
-    """A PDF has its glyphs in their places, so its fonts need no tables for laying out text.
-    Cutting those down to the figure's glyphs would take longer than drawing it."""
-    from fontTools.subset import Options
-
-    unused, pdf = [*Options().drop_tables, "GSUB", "GPOS", "GDEF", "MATH", "kern"], io.BytesIO()
-    with patch.object(Options, "_drop_tables_default", unused, create=True):
-        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-    return pdf.getvalue()
-
-
 def rendered(figure: Figure) -> tuple[bytes, bytes]:
-    """Its file in each of the FORMATS. The same figure gives the same bytes."""
+    """The figure as a PNG file and as a PDF file. The same figure gives the same bytes."""
+    png, pdf = io.BytesIO(), io.BytesIO()
     with styled():
         figure.set_dpi(DPI)
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
+        FigureCanvasAgg(figure).print_png(png, pil_kwargs={"compress_level": 3})
         figure.set_layout_engine(None)  # or else the PDF would be laid out again
-        return png_of(np.asarray(canvas.buffer_rgba()), DPI), _pdf_of(figure)
+        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:
