@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from rovedist.store.holding import hold
-from rovedist.store.metadata import POPULATION, model_path
+from rovedist.store.groups import FIRST_FIT, FIT, POPULATION, SWARM
+from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
+from rovedist.store.writing import store_result, write_attributes
+from tests.runs import drop, edit
 
 SLOW = {"dask", "distributed", "matplotlib", "numba", "numpy", "pandas", "pydantic", "pyproj"}
 SLOW |= {"rasterio", "rich", "scipy", "shapely", "xarray", "zarr"}
@@ -56,11 +58,10 @@ def test_status_of_a_finished_run(small_run):
 
 def test_status_of_a_live_and_a_stopped_run(small_run, tmp_path):
     folder = shutil.copytree(small_run, tmp_path / "run", ignore=shutil.ignore_patterns("cluster"))
-    with hold(folder) as run:
-        run.note(model_path("full"), fit=None)
-        run.discard("progress")
+    drop(folder, FIRST_FIT)
+    with open_for_writing(folder) as run:
         assert status_of(folder)["driver"]["pid"] == os.getpid()
-    found, swarm = status_of(folder), run.root["models/full/swarm/logliks"]
+    found, swarm = status_of(folder), run.group(SWARM)["logliks"]
     assert (found["state"], found["stage"]) == ("stopped", "swarm")
     assert found["loglik"] == swarm[-1, 1].max()
 
@@ -68,14 +69,21 @@ def test_status_of_a_live_and_a_stopped_run(small_run, tmp_path):
 def test_status_with_random_effects_waits_for_the_population_of_the_present_fit(
     small_run, tmp_path
 ):
-    with hold(shutil.copytree(small_run, tmp_path / "run")) as run:
-        run.note("study", settings=run.notes("study")["settings"] | {"random": ["step_rate"]})
-        pooled = run.fit()
-        run.note(POPULATION, loglik=pooled.loglik - 1, fit=pooled.to_json() | {"loglik": -7.0})
-    assert status_of(run.folder)["state"] == "stopped"
-    with hold(run.folder) as run:
-        run.note(POPULATION, loglik=pooled.loglik)
-    found = status_of(run.folder)
+    folder = shutil.copytree(small_run, tmp_path / "run")
+    edit(
+        folder,
+        "study",
+        settings=Run(folder).attributes("study")["settings"] | {"random": ["step_rate"]},
+    )
+
+    def with_population_of(digest):
+        with open_for_writing(folder) as run:
+            write_attributes(tmp_path / "new", {"fit": run.fit().to_json() | {"loglik": -7.0}})
+            store_result(run, POPULATION, tmp_path / "new", {FIT: digest}, {}, "fit")
+        return status_of(folder)
+
+    assert with_population_of("an earlier fit")["state"] == "stopped"
+    found = with_population_of(Run(folder).results[FIT].digest)
     assert (found["state"], found["loglik"]) == ("finished", -7.0)
 
 

@@ -26,8 +26,9 @@ from rovedist.report.forecast_files import ForecastFiles
 from rovedist.results.hindcast import hindcast_of, record_of
 from rovedist.results.population import is_converged
 from rovedist.results.verdict import stored_memory_test
+from rovedist.simulation.pipeline import Layers
 from rovedist.stages.complete import Stages
-from rovedist.store.layer_files import follow_layers
+from rovedist.store.layer_files import follow_layers, layers_digest
 from rovedist.store.opening import add_overlay, open_for_reading
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
@@ -96,7 +97,8 @@ def forecast(
         follow_layers(fitted, progress.say)
         study = fitted.study
         sources = with_layers(study.sources, layers)
-        check_unchanged(study, layers, "name the file to forecast on with --layer {name}=FILE")
+        advice = "name the file to forecast on with --layer {name}=FILE"
+        changed = tuple(check_unchanged(study, layers, advice))
         dates = [release_dates] if isinstance(release_dates, str | date) else release_dates
         times, assumed = release_times(study, dates) if sites else ([], [])
         if sites is None:
@@ -107,6 +109,7 @@ def forecast(
         grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
         outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
         area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
+        land = Layers(grid, sources, layers_digest(sources, unused_maps=True), changed)
         files = ForecastFiles(starts)
         rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
         about = starts.about | {
@@ -122,7 +125,7 @@ def forecast(
                 stages = Stages(fitted, workers, progress)
                 stages.complete("forecast")
                 _check_fit(fitted, assume_memory)
-                forecaster = Forecaster(fitted, starts, outlook, sources, steps, runs, seed, area)
+                forecaster = Forecaster(fitted, starts, outlook, land, steps, runs, seed, area)
                 for site in forecaster.maps(stages.evaluator(), work, progress):
                     files.write_map(site, folder)
             found = forecaster.conclude(about | _about_run(fitted, sites is not None), files.maps)

@@ -1,7 +1,7 @@
 """The driver's part of a forecast: simulate from each start, map it as it comes in, and sum up."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -47,7 +47,6 @@ from rovedist.simulation.pipeline import (
 )
 from rovedist.simulation.terrain import Extent, Terrain
 from rovedist.store import optimum
-from rovedist.store.layer_files import layers_digest
 from rovedist.store.run import Run
 from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
@@ -96,13 +95,13 @@ def tracked_terms(study: Study) -> Floats:
 class Forecaster:
     """`replicates` animals take `steps` from each start. Go through `maps`, and then `conclude`.
 
-    `sources` describes the layers, as in a Study. `boundary` is in the system of the starts' grid.
+    `layers` are on the starts' grid, and `boundary` is in its system.
     """
 
     run: Run
     starts: Starts
     outlook: Outlook
-    sources: Mapping[str, Any]
+    layers: Layers
     steps: int
     replicates: int
     seed: int
@@ -115,9 +114,7 @@ class Forecaster:
         study, tested = self.run.study, hindcast_of(self.run)
         self._blur = tested.blur if tested and self.starts.tracked else 0.0
         self._widening = tested.widening if tested and not self.starts.tracked else {}
-        self._terrain = lru_cache(maxsize=1)(
-            partial(Terrain, study, self.starts.grid, self.sources)
-        )
+        self._terrain = lru_cache(maxsize=1)(partial(self.layers.terrain, study))
         population = (population_of if self.starts.tracked else released_population)(self.run)
         posterior, count = posterior_of(self.run), max(SPARE * self.replicates, RESAMPLES)
         # A pooled posterior is as narrow as the intervals by steps alone.
@@ -142,7 +139,7 @@ class Forecaster:
             )
         states = optimum.read_states(self.run) if self.starts.tracked else None
         plan = Plan(
-            Layers(self.starts.grid, self.sources, layers_digest(self.sources, unused_maps=True)),
+            self.layers,
             [self._start(at, draws, states) for at in range(len(self.starts.cells))],
             self._estimates,
             self.replicates,

@@ -195,7 +195,7 @@ def _later(
         for key, (animal, it, cut) in enumerate(tested)
     ]
     extent = extent_around(study, study.grid, *starts[0].history[:, -1].tolist())
-    terrain = Terrain(study, study.grid, study.sources, extent)
+    terrain = Layers.of_study(run).terrain(study, extent)
     visits = {
         i: Visits.total(it.summaries) for i, it in _simulated(evaluator, starts, _visits, progress)
     }

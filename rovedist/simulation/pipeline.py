@@ -18,7 +18,7 @@ import numpy as np
 from rovedist.cluster.pool import Pool
 from rovedist.inference.derived import halving
 from rovedist.model.conditions import UNCHANGING, Conditions
-from rovedist.model.grid import Grid, Ints
+from rovedist.model.grid import Block, Grid, Ints
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.progress import Progress
@@ -45,17 +45,22 @@ class Layers:
     """The land to simulate on: a `grid`, and `sources` as in a Study.
 
     `digest` is that of the files' contents, so that no worker or journal hands back what came of
-    earlier ones.
+    earlier ones. `changed` are the study's blocks for which the files now hold other values.
     """
 
     grid: Grid
     sources: Mapping[str, Any] = field(hash=False)
     digest: str | None
+    changed: tuple[Block, ...] = ()
 
     @classmethod
     def of_study(cls, run: Run) -> "Layers":
         """The run's own, once it holds the result LAYERS."""
-        return cls(run.study.grid, run.study.sources, run.results[LAYERS].digest)
+        changed = tuple((i, j) for i, j in run.attributes(LAYERS).get("changed_blocks", ()))
+        return cls(run.study.grid, run.study.sources, run.results[LAYERS].digest, changed)
+
+    def terrain(self, study: Study, extent: Extent) -> Terrain:
+        return Terrain(study.without_blocks({*self.changed}), self.grid, self.sources, extent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +160,7 @@ def _plan(file: _PlanFile) -> Plan[Any]:
 
 @lru_cache(maxsize=1)
 def _terrain(address: Address, layers: Layers, extent: Extent) -> Terrain:
-    return Terrain(open_at(address).study, layers.grid, layers.sources, extent)
+    return layers.terrain(open_at(address).study, extent)
 
 
 @lru_cache(maxsize=1)

@@ -40,8 +40,8 @@ SET = "a"
 
 def check_layers(work: Work) -> Attributes:
     """Animals may roam on the layers' files only if those still hold what the fit read."""
-    check_unchanged(work.run.study, (), "fit again with the layer as it is now")
-    return {}
+    changed = check_unchanged(work.run.study, (), "fit again with the layer as it is now")
+    return {"changed_blocks": changed}
 
 
 def _cells(terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]) -> NDArray[np.int32]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import Track
+from rovedist.model.grid import Block, Track
 from rovedist.store.studies import conditions_as_rows
+from rovedist.study.layers.unchanged import within_reach
 from rovedist.study.study import Study
 
 SAME_PLACE = 0.01
@@ -37,6 +38,10 @@ def _digest(description: Any, arrays: Iterable[Any] = ()) -> str:
     return state.hexdigest()
 
 
+def _maps(study: Study) -> list[Mapping[Block, NDArray[np.float32]]]:
+    return [study.blocks, *(it for series in study.series for it in series.maps)]
+
+
 def fingerprint(study: Study) -> dict[str, str]:
     """A digest of each part of a study, as prepared: files may be moved or saved anew.
 
@@ -48,7 +53,6 @@ def fingerprint(study: Study) -> dict[str, str]:
     tracks, blocks, grid = study.as_given().tracks, sorted(study.blocks), study.grid
     times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
     scaling = [(band.name, band.center, band.scale) for band in study.bands]
-    maps = [study.blocks, *(it for series in study.series for it in series.maps)]
     terms = [chosen_fields(term, "mean") for term in study.terms]
     return {
         "tracks": _digest(
@@ -61,7 +65,7 @@ def fingerprint(study: Study) -> dict[str, str]:
         ),
         "layers": _digest(
             [grid.left, grid.top, grid.cell, blocks, scaling],
-            (it[b] for it in maps for b in blocks),
+            (it[b] for it in _maps(study) for b in blocks),
         ),
         "settings": _digest([chosen_fields(study.model, "terms", "cell"), terms, study.optimiser]),
     }
@@ -83,6 +87,19 @@ def _changed_animals(stored: Study, study: Study) -> list[str]:
     return [animal for animal in before | now if not is_same(animal)]
 
 
+def _same_within_reach(stored: Study, study: Study) -> bool:
+    """Whether the layers differ only in cells that the fit does not use."""
+    if (stored.grid, stored.bands, {*stored.blocks}) != (study.grid, study.bands, {*study.blocks}):
+        return False
+    blocks, maps = sorted(stored.blocks), [_maps(it) for it in (stored, study)]
+    reached = dict(zip(blocks, within_reach(stored, blocks), strict=True))
+    return len(maps[0]) == len(maps[1]) and all(
+        np.array_equal(old[block][..., cells], new[block][..., cells], equal_nan=True)
+        for old, new in zip(*maps, strict=True)
+        for block, cells in reached.items()
+    )
+
+
 def differences(stored: Study, digests: Mapping[str, str], study: Study) -> list[str]:
     """The parts in which a study differs from the `stored` one, which has these `digests`.
 
@@ -96,6 +113,8 @@ def differences(stored: Study, digests: Mapping[str, str], study: Study) -> list
         "settings": [name for name, value in settings[0].items() if value != settings[1][name]],
     }
     changed = {part for part, digest in fingerprint(study).items() if digest != digests[part]}
+    if "layers" in changed and _same_within_reach(stored, study):
+        changed.remove("layers")
     if details["tracks"]:  # also within their cells, since the test of memory uses the places
         changed.add("tracks")
     return [

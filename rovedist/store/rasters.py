@@ -23,8 +23,13 @@ class _NotingErrors(io.FileIO):
     """GDAL only logs a write that fails, so the error is noted for the caller to raise."""
 
     def __init__(self, errors: list[OSError], path: str, mode: str = "r") -> None:
-        super().__init__(path, mode)
         self._errors = errors
+        try:
+            super().__init__(path, mode)
+        except OSError as error:
+            if "w" in mode:  # it also looks for files that need not exist
+                errors.append(error)
+            raise
 
     def write(self, content: Any) -> int:
         rest = whole = memoryview(content).cast("B")

@@ -1,7 +1,7 @@
 """A study, prepared: everything that a fit needs, on one grid."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -189,6 +189,14 @@ class Study:
 
         tracks = tuple(map(renumbered, self.tracks)) if any(shifts) else self.tracks
         return replace(self, tracks=tracks, series=tuple(series))
+
+    def without_blocks(self, dropped: Collection[Block]) -> "Study":
+        """Without the values of these blocks, which must then be read from the layers' files."""
+        kept = [block for block in self.blocks if block not in dropped]
+        series = (
+            replace(it, maps=[LazyBlocks(kept, one.read) for one in it.maps]) for it in self.series
+        )
+        return replace(self, blocks=LazyBlocks(kept, self.read_blocks), series=tuple(series))
 
     def as_given(self) -> "Study":
         """Without the burn-in that a fit has chosen."""

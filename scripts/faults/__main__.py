@@ -43,8 +43,8 @@ MOST_LOST = 60.0
 MOST_AGE = 3.0
 """Seconds after which a finished task must be safe. A short command could meet MOST_LOST by
 starting from nothing."""
-_DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/checksums", f"plan/{RECORD}")
-_LOGS = ("run.zarr/progress", "cluster/status.json", "cluster/logs/")
+_DATED = ("report.html", "run.zarr/zarr.json", "run.zarr/manifest", f"plan/{RECORD}")
+_LOGS = ("cluster/status.json", "cluster/logs/")
 
 
 def _write_study(folder: Path) -> Path:

@@ -15,11 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from rovedist.store import track_checkpoint
-from rovedist.store.records import digest_of
-
-CHECKPOINT_SECONDS = 0.1
-"""So that tracks which take less than a second have checkpoints too."""
+from rovedist.store.encoding import digest_of
 
 
 @dataclass
@@ -38,7 +34,7 @@ def _units(function, job) -> list[str]:
     if hasattr(job, "pieces"):
         parts = [((job.address.digest, request), places) for request, places in job.pieces]
     elif hasattr(job, "numbers"):
-        parts = [((job.posted.identity, job.start), job.numbers)]
+        parts = [((job.file.identity, job.start), job.numbers)]
     elif hasattr(job, "at_maximum"):
         parts = [(job.at_maximum, job.animals)]
     else:
@@ -52,7 +48,6 @@ def _note(trace: str, **fields) -> None:
 
 
 def _traced(trace: str, function, job):
-    track_checkpoint.SECONDS = CHECKPOINT_SECONDS
     me = {"pid": os.getpid(), "start": time.time()}
     born, slurm = psutil.Process().create_time(), os.environ.get("SLURM_JOB_ID")
     _note(trace, **me, born=born, job=slurm, units=_units(function, job))

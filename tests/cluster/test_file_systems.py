@@ -7,14 +7,13 @@ import click
 import pytest
 import zarr
 from click.testing import CliRunner
-from zarr.storage import LocalStore
 
 from rovedist.cli.common import Command
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.errors import InputError
 from rovedist.store import lock
-from rovedist.store.writers import OneWriterStore
+from rovedist.store.arrays import create_group
 
 
 def test_nested_groups_need_no_hard_links(tmp_path, monkeypatch):
@@ -22,7 +21,7 @@ def test_nested_groups_need_no_hard_links(tmp_path, monkeypatch):
         raise PermissionError("Operation not permitted")
 
     monkeypatch.setattr(os, "link", refuse)
-    root = zarr.create_group(OneWriterStore(LocalStore(tmp_path)))
+    root = create_group(tmp_path)
     root.create_group("study").create_group("tracks/deer", attributes={"fixes": 3})
     assert zarr.open_group(tmp_path, mode="r")["study/tracks/deer"].attrs["fixes"] == 3
 

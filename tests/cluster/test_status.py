@@ -2,9 +2,8 @@
 
 from rovedist.cluster.run_status import STATUS_FILE
 from rovedist.commands.status import status
-from rovedist.inference.reduced import FULL
 from rovedist.store.run import Run
-from rovedist.store.swarms import SwarmLog
+from rovedist.store.swarms import read_swarm
 from tests.cluster.toys import wait_for
 
 
@@ -21,19 +20,17 @@ def test_the_best_value_is_the_latest_while_a_resumed_driver_waits(gate, spawn, 
         assert status(run)["loglik"] == stopped["loglik"]
         return driver, stopped
 
-    def best_of_swarm():
-        return SwarmLog(Run(run), FULL).generations()[-1].best_logliks.max()
-
     command = "-m", "rovedist.fit", small_study, "--out", run, "--workers", 1
     driver = spawn(*command)
     gate.hold_after(0)
     while status(run)["generation"] < 3:
         gate.hold_after(0)
-    driver, stopped = stop_and_resume(driver)
-    assert (stopped["stage"], stopped["loglik"]) == ("swarm", best_of_swarm())
+    driver, early = stop_and_resume(driver)
 
-    while status(run)["generation"] < stopped["generations"]:
+    while status(run)["generation"] < early["generations"]:
         gate.hold_after(2)
     gate.hold_after(8)
     _, stopped = stop_and_resume(driver)
-    assert stopped["loglik"] > best_of_swarm()
+    swarm = [generation.best_loglik for generation in read_swarm(Run(run))]
+    assert (early["stage"], early["loglik"]) == ("swarm", swarm[early["generation"] - 1])
+    assert stopped["loglik"] > swarm[-1]

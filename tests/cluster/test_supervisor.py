@@ -19,7 +19,7 @@ from rovedist.cluster.supervisor import (
     JobSupervisor,
 )
 from rovedist.errors import InputError, RovedistError
-from rovedist.store.journal import CHECKPOINTS
+from rovedist.store.files import CHECKPOINTS
 
 
 class Site:

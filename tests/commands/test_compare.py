@@ -9,11 +9,11 @@ from rovedist.cluster.pool import InProcess
 from rovedist.commands.compare import compare
 from rovedist.commands.loglik import loglik
 from rovedist.errors import InputError
-from rovedist.store import optimum
 from rovedist.store.run import Run
 from rovedist.study.load import load_study
 from rovedist.study.models import spaces_of
 from tests.program import rovedist_json
+from tests.runs import replace_fit
 
 
 @pytest.fixture
@@ -43,16 +43,17 @@ def test_all_models_are_fitted_beside_one_that_is_kept(small_study, folder):
 
 
 def test_a_full_fit_that_is_beaten_is_improved(small_study, folder):
-    run = Run(folder, writable=True)
-    good = run.fit()
+    good = Run(folder).fit()
     estimates = dict(good.estimates)
     estimates["step_shape"] = replace(estimates["step_shape"], estimate=2.0)
     poor = replace(good, estimates=estimates)
-    run.save_fit("full", replace(poor, loglik=loglik(small_study, poor.parameters).loglik))
+    replace_fit(folder, replace(poor, loglik=loglik(small_study, poor.parameters).loglik))
     found = compare(small_study, folder, models=["exponential-steps"], compute=InProcess())
     assert found.rows[0].loglik == pytest.approx(good.loglik, abs=0.02)
     assert json.loads((folder / "result.json").read_text())["loglik"] == found.rows[0].loglik
-    assert optimum.animal_logliks(run).sum() == pytest.approx(found.rows[0].loglik)
+    assert Run(folder).group("optimum")["animal_loglik"][:].sum() == pytest.approx(
+        found.rows[0].loglik
+    )
 
 
 def test_models_that_the_study_rules_out_are_left_out(small_study):

@@ -7,11 +7,11 @@ import xarray
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.fitting.evaluator import Evaluator
 from rovedist.model.parameters import MEMORIES
 from rovedist.store import arrays, optimum, track_memory
-from rovedist.store.holding import claim, hold
+from rovedist.store.opening import create_or_open
 from tests.program import rovedist
+from tests.runs import drop, stages_of
 
 
 def test_the_tables_are_the_files(small_study, small_run, tmp_path):
@@ -36,7 +36,7 @@ def test_the_fixes_keep_their_own_coordinates(small_study, tmp_path):
     study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
     rows.to_csv(study.with_name("tracks.csv"), index=False)
     rovedist("check", study, "--fixes", tmp_path / "fixes.csv")
-    with claim(tmp_path / "run", api.load_study(study), None):
+    with create_or_open(tmp_path / "run", api.load_study(study), None):
         stored = api.open_run(tmp_path / "run").fixes
     for found in (stored, pd.read_csv(tmp_path / "fixes.csv", parse_dates=["time"])):
         pd.testing.assert_frame_equal(
@@ -76,9 +76,9 @@ def test_memory_is_there_at_every_fix(checkpoints, small_run, tmp_path, monkeypa
         monkeypatch.setattr(optimum, "CHECKPOINT_FIXES", 170)
         monkeypatch.setattr(arrays, "SHARD", 1)
         monkeypatch.setattr(track_memory, "SHARD", 1)
-        with hold(folder) as held:
-            held.discard("optimum")
-            Evaluator(held, InProcess()).store_optimum()
+        drop(folder, "optimum")
+        with stages_of(folder) as (_, stages):
+            stages.complete("fit")
         stored = xarray.open_datatree(folder / "run.zarr", engine="zarr", consolidated=False)
         assert stored["optimum/checkpoints"].time[1].values.tolist() == [170, 340, 510]
     run = api.open_run(folder)
@@ -93,8 +93,7 @@ def test_memory_of_a_fit_that_has_since_changed_is_refused(small_run, tmp_path):
     maps = api.open_run(folder := shutil.copytree(small_run, tmp_path / "run")).memory(
         "synthetic-1"
     )
-    with hold(folder) as held:
-        held.note("optimum", loglik=0.0)
+    drop(folder, "optimum")
     with pytest.raises(api.RovedistError, match="has changed"):
         maps.isel(fix=9).load()
 

@@ -1,28 +1,25 @@
 """Commands that are stopped again and again end as unbroken ones do, and repeat no work."""
 
-import os
 import shutil
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import rasterio
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.fitting.evaluator import evaluator_for
+from rovedist.fitting.evaluator import Evaluator
 from rovedist.inference.search import Request
-from rovedist.model import walker
 from rovedist.progress import Progress
-from rovedist.simulation.pipeline import Plan, Start, simulate_plan
+from rovedist.simulation.pipeline import Layers, Plan, Start, simulate_plan
 from rovedist.simulation.synthetic import TRUTH
-from rovedist.store.address import Address, open_likelihood
-from rovedist.store.damage import faults_of
-from rovedist.store.holding import hold
-from rovedist.store.optimum import read_memory
+from rovedist.store.files import CHECKPOINTS
+from rovedist.store.optimum import read_memories
 from rovedist.store.run import Run
-from rovedist.store.track_memory import MemoryWriter
 from tests.report.studies import tiny_study
+from tests.runs import drop, stages_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -101,7 +98,8 @@ def test_a_forecast_of_something_else_takes_nothing_over(change, fitted, tmp_pat
     with pytest.raises(InterruptedError):
         forecast(run, first := Stopping(2, only="forecast"), layers={"forest": layer})
     if change == "layer":
-        os.utime(layer, (0, 0))
+        with rasterio.open(layer, "r+") as file:
+            file.write(1 - file.read())
     forecast(run, second := Stopping(), layers={"forest": layer}, seed=1 + (change == "seed"))
     assert first.work["forecast"] > 0 and second.work["forecast"] == 120
 
@@ -114,15 +112,12 @@ def test_requests_of_every_kind_are_kept(fitted, tmp_path):
         for gradient in (False, True)
         for by_animal in (False, True)
     ]
-    with hold(shutil.copytree(fitted, tmp_path / "run")) as run:
-        with (
-            pytest.raises(InterruptedError),
-            evaluator_for(run, "sample", InProcess(), Progress()) as evaluator,
-        ):
-            values = evaluator.evaluate(requests)
-            raise InterruptedError
-        with evaluator_for(run, "sample", Stopping(0), Progress()) as evaluator:
-            np.testing.assert_equal(evaluator.evaluate(requests), values)
+    run = Run(fitted)
+    with pytest.raises(InterruptedError), run.resuming("sample", tmp_path):
+        values = Evaluator(run, InProcess()).evaluate(requests)
+        raise InterruptedError
+    with run.resuming("sample", tmp_path):
+        np.testing.assert_equal(Evaluator(run, Stopping(0)).evaluate(requests), values)
 
 
 @pytest.mark.parametrize("damage", [0, 1])
@@ -130,59 +125,18 @@ def test_the_memory_maps_of_finished_animals_are_kept_unless_damaged(damage, sma
     folder = shutil.copytree(small_run, tmp_path / "run")
 
     def attempt(pool):
-        with hold(folder) as run, evaluator_for(run, "fit", pool, Progress()) as evaluator:
-            evaluator.store_optimum()
+        with stages_of(folder, pool) as (_, stages):
+            stages.complete("fit")
 
-    with hold(folder) as run:
-        run.discard("optimum")
+    drop(folder, "optimum")
     with pytest.raises(InterruptedError):
         attempt(first := Stopping(1, cores=9))
     if damage:
-        file = min((folder / "run.zarr/optimum/reference/c").glob("*/0/0/0"))
+        file = min(folder.glob(f"{CHECKPOINTS}/fit/*/reference/c/*/0/0/0"))
         file.write_bytes(file.read_bytes()[:-9])
     attempt(second := Stopping(cores=9))
     assert first.work["memory"] + second.work["memory"] == 3 + damage
-    for animal in range(3):
-        np.testing.assert_equal(*(read_memory(Run(it), animal) for it in (folder, small_run)))
-
-
-def test_a_worker_that_thaws_and_repeats_its_task_does_no_damage(small_run, tmp_path):
-    with hold(shutil.copytree(small_run, tmp_path / "run")) as run:
-        address = Address.of(run)
-    MemoryWriter(address).write(open_likelihood(address).at(run.fit().parameters).inputs(1), 1)
-    assert faults_of(run.store, lambda key: True) == {}
-
-
-def cells_of(terrain, cells, conditions):
-    return cells
-
-
-def test_a_long_track_goes_on_from_its_workers_checkpoint(fitted, tmp_path, monkeypatch):
-    run, times, walk = Run(fitted), [], walker.walk
-    start = Start(np.array([[128], [128]]), 26_000)
-    plan = Plan(run.study.grid, run.study.sources, [start], TRUTH, 1, 1, cells_of)
-
-    def simulated():
-        with run.resuming("test", tmp_path):
-            ((_, found),) = simulate_plan(run, plan, InProcess(), tmp_path, "test", Progress())
-            assert not list(tmp_path.rglob("*.zip"))
-        return found.summaries
-
-    def dying(*arguments):
-        times.append(arguments[-2][0])
-        if times[-1] > 15_000 > times[0]:
-            raise InterruptedError
-        return walk(*arguments)
-
-    whole = simulated()
-    monkeypatch.setattr("rovedist.store.track_checkpoint.SECONDS", 0)
-    monkeypatch.setattr(walker, "walk", dying)
-    with pytest.raises(InterruptedError):
-        simulated()
-    stopped_at = times.pop()
-    times.clear()
-    np.testing.assert_equal(simulated(), whole)
-    assert times[0] == stopped_at
+    np.testing.assert_equal(*([*read_memories(Run(it), range(3))] for it in (folder, small_run)))
 
 
 def longest_step(terrain, cells, conditions):
@@ -193,7 +147,7 @@ def test_a_starts_own_draws_take_the_place_of_the_plans(fitted, tmp_path):
     run = Run(fitted)
     here, slow = np.array([[128], [128]]), replace(TRUTH, step_rate=0.2)
     starts = [Start(here, 50), Start(here, 50, draws=[slow] * 2)]
-    land = run.study.grid, run.study.sources
-    plan = Plan(*land, starts, TRUTH, 2, 1, longest_step, [TRUTH] * 2)
-    found = dict(simulate_plan(run, plan, InProcess(), tmp_path, "test", Progress()))
+    plan = Plan(Layers.of_study(run), starts, TRUTH, 2, 1, longest_step, [TRUTH] * 2)
+    with run.resuming("test", tmp_path):
+        found = dict(simulate_plan(run, plan, InProcess(), "test", Progress()))
     assert max(found[1].summaries) < 3 < min(found[0].summaries)

@@ -13,14 +13,12 @@ from rovedist.commands.fit import fit
 from rovedist.commands.open_run import open_run
 from rovedist.commands.simulate import simulate
 from rovedist.errors import InputError
-from rovedist.inference.reduced import FULL
-from rovedist.progress import Progress
+from rovedist.inference.outcome import Estimate
 from rovedist.report.simulation import simulation_text
 from rovedist.results.simulation import cells_of, simulation_of
-from rovedist.simulation.study_animals import simulate_animals
-from rovedist.store.holding import hold
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
+from tests.runs import drop, edit, replace_fit, stages_of
 from tests.study.conftest import Folder
 
 NAMES = ("=1+1", 'a, "b"')
@@ -78,12 +76,18 @@ def test_the_csv_has_the_stored_tracks_with_the_times_of_the_data(simulated):
 
 
 def simulated_with(run, parameters, replicates):
-    simulate_animals(run, {"memory": parameters}, replicates, 1, InProcess(), Progress())
-    return simulation_of(run)
+    """As if these were the estimates."""
+    values = {name: Estimate(value, status="fixed") for name, value in parameters.values().items()}
+    fixed = replace(run.fit(), estimates=values, axes=(), covariance=[], edges={}, between=None)
+    edit(run.folder, "models/full", fit=fixed.to_json())
+    drop(run.folder, "simulations")
+    with stages_of(run.folder) as (opened, stages):
+        stages.make({"simulations": {"runs": replicates, "seed": 1}}, "simulate")
+        return simulation_of(opened)
 
 
 def test_a_resident_remembers_its_burn_in(run):
-    run = Run(run, writable=True)
+    run = Run(run)
     track = run.study.tracks[0]
     clinging = replace(
         run.fit().parameters,
@@ -93,13 +97,13 @@ def test_a_resident_remembers_its_burn_in(run):
         working_learning=0.0,
     )
     simulated_with(run, clinging, 1)
-    visited = set(zip(*next(cells_of(run, "memory"))[:, 0], strict=True))
+    visited = set(zip(*next(cells_of(Run(run.folder), "memory"))[:, 0], strict=True))
     assert len(visited) > 3
     assert visited <= set(zip(track.rows[:21], track.cols[:21], strict=True))
 
 
 def test_tracks_that_meet_the_end_of_the_data_are_counted(run):
-    run = Run(run, writable=True)
+    run = Run(run)
 
     def ended(step_rate):
         parameters = replace(run.fit("no-memory").parameters, step_rate=step_rate, step_shape=1.0)
@@ -122,8 +126,8 @@ def test_draws_do_not_depend_on_packing_or_on_dropping_the_map(simulated, run, m
     monkeypatch.setattr("rovedist.model.block_cache.BUDGET", 0)
     monkeypatch.setattr("rovedist.simulation.terrain.RESERVED", 1)
     monkeypatch.setattr("rovedist.simulation.terrain.AHEAD", 1)
-    monkeypatch.setattr("rovedist.store.simulations.CHUNK", 14)
-    monkeypatch.setattr("rovedist.store.simulations.HELD", 1)
+    monkeypatch.setattr("rovedist.store.simulated_tracks.CHUNK", 14)
+    monkeypatch.setattr("rovedist.store.simulated_tracks.HELD", 1)
     simulate(run, 2, 5, InProcess())
     for few, all_runs in zip(*(cells_of(Run(f), "memory") for f in (run, simulated)), strict=True):
         assert np.array_equal(few, all_runs[:, :2])
@@ -140,8 +144,7 @@ def test_old_simulations_stay_whole_until_new_ones_are(simulated, run):
 
 def test_simulations_of_an_earlier_fit_are_not_current(run):
     assert simulation_of(Run(run)).seed == 5
-    with hold(run) as held:
-        held.save_fit(FULL, replace(held.fit(), loglik=held.fit().loglik + 1))
+    replace_fit(run, replace(Run(run).fit(), loglik=Run(run).fit().loglik + 1))
     assert simulation_of(Run(run)) is None
 
 
@@ -153,7 +156,7 @@ def test_an_unusable_number_of_runs_is_refused(run, runs):
 
 
 def test_an_unfinished_fit_is_refused(run):
-    Run(run, writable=True).discard("models")
+    drop(run, "models/full")
     with pytest.raises(InputError, match="has not finished"):
         simulate(run, compute=InProcess())
 

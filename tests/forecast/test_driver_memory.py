@@ -9,13 +9,14 @@ from rovedist.cluster.pool import InProcess
 from rovedist.commands.forecast import forecast
 from rovedist.forecast.forecaster import Forecaster
 from rovedist.forecast.utilisation import Visits
-from rovedist.store.holding import hold
+from rovedist.store.run import Run
+from tests.runs import edit
 
 
 def test_a_large_map_is_never_whole_in_ram_and_is_the_same(run, sites_file, tmp_path, monkeypatch):
     """At an open edge, with the visits spread out as if the animals had gone far."""
-    with hold(shutil.copytree(run, tmp_path / "run")) as held:
-        held.note("study", settings=held.notes("study")["settings"] | {"edge": "open"})
+    folder = shutil.copytree(run, tmp_path / "run")
+    edit(folder, "study", settings=Run(folder).attributes("study")["settings"] | {"edge": "open"})
     mapped, peaks = Forecaster._map, []
 
     def traced(self, start, visits, *rest):
@@ -31,7 +32,7 @@ def test_a_large_map_is_never_whole_in_ram_and_is_the_same(run, sites_file, tmp_
 
     def files(out):
         sites = sites_file(("a", 4_303_210, 2_996_790))
-        forecast(held.folder, out, 20, sites, runs=4, compute=InProcess())
+        forecast(folder, out, 20, sites, runs=4, compute=InProcess())
         return [(out / name).read_bytes() for name in ("a.tif", "a.geojson", "sites.csv")]
 
     monkeypatch.setattr(Forecaster, "_map", traced)

@@ -16,13 +16,12 @@ from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.forecast import forecast
 from rovedist.errors import InputError
-from rovedist.inference.reduced import FULL
 from rovedist.model.kernels.movement import movement
 from rovedist.model.simulator import Simulator
 from rovedist.simulation.synthetic import TERMS
 from rovedist.simulation.terrain import EndOfData, Terrain, extent_around
-from rovedist.store.holding import hold
 from rovedist.store.run import Run
+from tests.runs import edit
 
 MIDDLE = ("middle", 4_303_210, 2_996_790)
 
@@ -224,14 +223,13 @@ def test_bad_options(quick, sites_file, options, message):
 
 def test_unconverged_fit_and_changed_layer_are_refused(run, raster, sites_file, tmp_path):
     copy, sites = shutil.copytree(run, tmp_path / "run"), sites_file(MIDDLE)
-    with hold(copy) as held:
-        sources = held.study.sources
-        sources["layers"][1]["source"]["file"] = str(raster("felled", np.zeros((256, 256))))
-        held.note("study", sources=sources)
+    sources = Run(run).study.sources
+    sources["layers"][1]["source"]["file"] = str(raster("felled", np.zeros((256, 256))))
+    edit(copy, "study", sources=sources)
     with pytest.raises(InputError, match="forest: .* has changed since the fit"):
         forecast(copy, tmp_path / "out", 5, sites)
-    with hold(copy) as held:
-        held.save_fit(FULL, replace(held.finished_fit(), converged=False))
+    edit(copy, "study", sources=Run(run).study.sources)
+    edit(copy, "models/full", fit=replace(Run(run).fit(), converged=False).to_json())
     with pytest.raises(InputError, match="did not converge"):
         forecast(copy, tmp_path / "out", 5, sites)
 

@@ -36,7 +36,9 @@ def fitted(means, precision=None, bounds=(-50.0, 50.0)):
     space = plane(*[bounds] * size, arbitrary=True)
     evaluate = surface(means, STEPS * np.eye(size) if precision is None else precision)
     fit = solve(estimate(space, [np.zeros(size)], True, lambda *_: None), evaluate)
-    return solve(cluster_robust_intervals(space, fit, np.full(len(means), STEPS)), evaluate), evaluate
+    return solve(
+        cluster_robust_intervals(space, fit, np.full(len(means), STEPS)), evaluate
+    ), evaluate
 
 
 @given(st.integers(3, 20), st.integers(0, 999))

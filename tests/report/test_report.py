@@ -17,19 +17,21 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
-from rovedist.commands.report import reporting
 from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
-from rovedist.inference.reduced import FULL
 from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.figures.responses import habitat_curve
 from rovedist.report.numbers import rounded
-from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
+from rovedist.report.run_files import HINDCAST_TABLES, VALIDATION_TABLES
+from rovedist.report.writing import reporting
 from rovedist.results.contents import contents_of
-from rovedist.store.holding import hold
+from rovedist.stages.publish import publish
+from rovedist.store.groups import FIRST_FIT
+from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
+from tests.runs import drop, replace_fit
 
 NAMES = ("<b>x</b>", "=1+1", "../a", "$a^$")
 LAYERS = {"slope": "slope.tif", "cover": {"file": "cover.tif", "kind": "categorical"}}
@@ -155,15 +157,16 @@ def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(w
 
 def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whole, tmp_path):
     folder = shutil.copytree(whole, tmp_path / "run")
-    with hold(folder) as run:
-        old = run.fit()
-        bare = {
-            name: found if found.status == "fixed" else Estimate(found.estimate)
-            for name, found in old.estimates.items()
-        }
-        run.save_fit(FULL, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
-        with reporting(contents_of(run), InProcess()):
-            pass
+    old = Run(folder).fit()
+    bare = {
+        name: found if found.status == "fixed" else Estimate(found.estimate)
+        for name, found in old.estimates.items()
+    }
+    replace_fit(folder, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
+    with open_for_writing(folder) as run:
+        publish(run, InProcess())
+    assert not (folder / "run.zarr/simulations").exists()
+    assert [path.name for path in (folder / "maps").iterdir()] == ["habitat-preference.tif"]
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}
     assert "NOT converged" in page and "Main findings" not in page
@@ -174,8 +177,8 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
         "simulated-memory.csv",
         "simulated-fixed-centre.csv",
         "simulated-resource-only.csv",
-        *VALIDATION_FILES,
-        *HINDCAST_FILES,
+        *VALIDATION_TABLES,
+        *HINDCAST_TABLES,
     }
 
 
@@ -201,8 +204,8 @@ def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_p
 
 def test_a_live_unfinished_run_is_reported_and_left_as_it_is(whole, tmp_path):
     store = shutil.copytree(whole / "run.zarr", tmp_path / "run.zarr")
-    with hold(tmp_path) as run:
-        run.note("models/full", fit=None, refinement=[])
+    drop(tmp_path, FIRST_FIT)
+    with open_for_writing(tmp_path):
         before = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
         assert CliRunner().invoke(main, ["report", str(tmp_path)]).exit_code == 0
     assert before == {path: path.stat().st_mtime_ns for path in store.rglob("*")}

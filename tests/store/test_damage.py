@@ -1,6 +1,7 @@
 """Each file of a store deleted, cut short or changed in one byte."""
 
 import shutil
+from itertools import count
 
 import numpy as np
 import pytest
@@ -10,9 +11,8 @@ from rovedist import api
 from rovedist.cli.main import main
 from rovedist.cluster.pool import InProcess
 from rovedist.progress import Progress
-from rovedist.store import checksums
-from rovedist.store.damage import is_vital, part_of
-from rovedist.store.holding import hold
+from rovedist.store import writing
+from rovedist.store.damage import is_vital
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
 
@@ -77,8 +77,9 @@ def test_damage_to_any_file_is_named_by_the_commands_that_only_read(run, kind, t
 
 def test_each_part_is_computed_again_to_the_same_result_or_refused(whole, run):
     rng, parts = np.random.default_rng(3), {}
-    for key in rng.permutation(keys_of(run)):
-        parts[part_of(key)] = str(key)
+    for name, record in Run(run).records.items():
+        parts[name] = str(rng.choice([*record.files]))
+    parts |= {"root": "zarr.json", "manifest": "manifest/zarr.json"}
     for part, key in parts.items():
         file, progress = run / "run.zarr" / key, Listening()
         content, options = file.read_bytes(), {"compute": InProcess(), "progress": progress}
@@ -88,8 +89,10 @@ def test_each_part_is_computed_again_to_the_same_result_or_refused(whole, run):
                 api.fit(whole.parent / "study.toml", run, **options)
             file.write_bytes(content)
         else:
-            if part in ("validation", "hindcast"):
+            if part in ("refits", "validation", "hindcast"):
                 api.validate(run, **options)
+            elif part == "comparison":
+                api.compare(whole.parent / "study.toml", run, models=["no-forgetting"], **options)
             else:
                 api.simulate(run, 2, **options)
             assert f"is damaged: {key} " in progress.text
@@ -103,17 +106,20 @@ def test_a_folder_that_was_purged_whole_is_noticed(run):
         api.open_run(run)
 
 
-@pytest.mark.parametrize("written", [False, True])
-def test_a_kill_around_a_write_is_no_damage(run, monkeypatch, written):
-    allow = checksums.allow
+@pytest.mark.parametrize(
+    ("step", "nth"), [("write_manifest", 1), ("move_into", 1), ("write_manifest", 2)]
+)
+def test_a_kill_while_a_result_is_replaced_is_no_damage(whole, run, monkeypatch, step, nth):
+    plain, calls = getattr(writing, step), count(1)
 
-    def dying(store, key, checksum, only):
-        if not only:
-            allow(store, key, checksum, only)
-        if only or not written:
+    def dying(*arguments):
+        if next(calls) == nth:
             raise InterruptedError
+        plain(*arguments)
 
-    with hold(run) as held, pytest.raises(InterruptedError):
-        monkeypatch.setattr("rovedist.store.writers.allow", dying)
-        held.note("progress", stage="next")
-    assert (Run(run).notes("progress")["stage"] == "next") == written
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(writing, step, dying)
+        api.simulate(run, 3, compute=InProcess())
+    assert ("simulations" in Run(run).results) == ((step, nth) == ("write_manifest", 1))
+    api.simulate(run, 2, compute=InProcess())
+    assert outputs(run) == outputs(whole) and keys_of(run) == keys_of(whole)

@@ -88,8 +88,8 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs_whole(
 ):
     monkeypatch.setattr("rovedist.cluster.connect.connect", lambda *_: nullcontext(InProcess()))
     if name != "report" and not EVERY_WRITE:
-        monkeypatch.setattr("rovedist.commands.report.start_figures", lambda *_: dict)
-        monkeypatch.setattr("rovedist.commands.report.FIGURES", ())
+        monkeypatch.setattr("rovedist.report.writing.start_figures", lambda *_: dict)
+        monkeypatch.setattr("rovedist.report.writing.FIGURES", ())
     folder = tmp_path / "work"
 
     def invoke(room, afresh=True):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from rovedist.inference.search import Request, Value
 from rovedist.simulation.synthetic import TRUTH
-from rovedist.store import records
-from rovedist.store.journal import CHECKPOINTS, open_journal
+from rovedist.store import encoding
+from rovedist.store.files import CHECKPOINTS
+from rovedist.store.journal import open_journal
 
 VALUES = [Value(*np.random.default_rng(n).random((3, n, 2))) for n in range(6)]
 
@@ -62,7 +63,7 @@ def test_another_version_of_rovedist_starts_afresh(tmp_path, monkeypatch):
 
 def test_a_digest_follows_values_and_not_objects():
     def digest(*parameters):
-        return records.digest_of(Request(parameters, 1e-4, False, "test", by_animal=True))
+        return encoding.digest_of(Request(parameters, 1e-4, False, "test", by_animal=True))
 
     nearly = replace(TRUTH, step_rate=np.nextafter(TRUTH.step_rate, 1).item())
     assert digest(TRUTH, TRUTH) == digest(TRUTH, pickle.loads(pickle.dumps(TRUTH)))
@@ -72,6 +73,6 @@ def test_a_digest_follows_values_and_not_objects():
 def test_a_record_can_hold_no_code():
     for function in (os.getcwd, open_journal):
         with pytest.raises(TypeError):
-            records.encode(function)
+            encoding.encode(function)
         with pytest.raises(pickle.UnpicklingError):
-            records.decode(pickle.dumps(function))
+            encoding.decode(pickle.dumps(function))

@@ -19,8 +19,8 @@ from rovedist.cluster.pool import InProcess
 from rovedist.results.estimates import result_of
 from rovedist.results.simulation import simulation_of
 from rovedist.store.fingerprint import fingerprint
-from rovedist.store.holding import hold
 from rovedist.store.metadata import FORMAT_VERSION
+from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 
 
@@ -46,7 +46,7 @@ def old(tmp_path):
 def test_a_run_of_format_1_opens_whole(tmp_path, migrate):
     written = json.loads((unpacked("format-1", tmp_path) / "result.json").read_text())
     if migrate:
-        with hold(tmp_path):
+        with open_for_writing(tmp_path):
             assert Run(tmp_path).version == FORMAT_VERSION
     before, run = files_of(tmp_path), api.open_run(tmp_path)
     found = run.result.to_json()
@@ -104,7 +104,7 @@ def test_unchanged_inputs_go_on_from_the_stored_study_however_they_would_be_read
     small_study, small_run, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("rovedist.study.load.make_terms", lambda *_: ())
-    assert fingerprint(api.load_study(small_study)) != Run(small_run).fingerprint
+    assert fingerprint(api.load_study(small_study)) != Run(small_run).root["fingerprint"]
     run = shutil.copytree(small_run, tmp_path / "run")
     assert api.fit(small_study, run, compute=InProcess()).fit == result_of(Run(small_run)).fit
 

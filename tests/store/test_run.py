@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import xarray
 
+from rovedist import api
 from rovedist.errors import InputError
 from rovedist.store import lock
 from rovedist.store.fingerprint import fingerprint
-from rovedist.store.holding import claim
+from rovedist.store.opening import create_or_open
 from rovedist.store.run import Run
-from rovedist.store.swarms import SwarmLog
+from rovedist.store.writing import write_attributes
 from rovedist.study.load import load_study
 
 
@@ -30,7 +31,7 @@ def contents(folder):
 def test_the_stored_study_is_the_study(study, tmp_path):
     settings = replace(study.model, fixed={"working_falloff": np.inf})
     study = replace(study, model=settings)
-    with claim(tmp_path / "run", study, None):
+    with create_or_open(tmp_path / "run", study, None):
         stored = Run(tmp_path / "run").study
     assert fingerprint(stored) == fingerprint(study)
     assert (stored.model, stored.bands, stored.grid) == (settings, study.bands, study.grid)
@@ -40,7 +41,7 @@ def test_xarray_opens_a_finished_run(small_run):
     tree = xarray.open_datatree(small_run / "run.zarr", engine="zarr", consolidated=False)
     result = json.loads((small_run / "result.json").read_text())
     optimum, swarm = tree["optimum"], tree["models/full/swarm"]
-    assert tree.attrs["format_version"] == 3 and "numba" in tree.attrs["provenance"]["versions"]
+    assert tree.attrs["format_version"] == 4 and "numba" in tree.attrs["provenance"]["versions"]
     assert float(optimum.step_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert float(optimum.animal_loglik.sum()) == pytest.approx(result["loglik"], abs=1e-6)
     assert int(optimum.step_loglik.count()) == result["n_steps"]
@@ -60,37 +61,43 @@ def test_a_run_is_private_and_has_few_files(small_run):
     assert len(contents(small_run / "run.zarr")) < 60
 
 
-def test_a_generation_that_was_not_counted_is_not_read(small_run, tmp_path):
-    run = Run(shutil.copytree(small_run, tmp_path / "run"), writable=True)
-    states = run.notes("models/full/swarm")["random_states"]
-    run.note("models/full/swarm", generation=4, random_states=states[:4])
-    assert [generation.number for generation in SwarmLog(run, "full").generations()] == [1, 2, 3, 4]
-
-
-@pytest.mark.parametrize("part", ["tracks", "layers", "settings", "seed"])
-def test_changed_inputs_are_refused_and_the_run_left_intact(part, study, small_run, tmp_path):
+@pytest.mark.parametrize(
+    ("part", "named"),
+    [
+        ("tracks", r"tracks \(synthetic-1\)"),
+        ("places", r"tracks \(synthetic-1\)"),
+        ("layers", "layers"),
+        ("settings", r"settings \(learning\)"),
+        ("seed", "seed"),
+    ],
+)
+def test_changed_inputs_are_refused_and_the_run_left_intact(
+    part, named, study, small_run, tmp_path
+):
     folder = shutil.copytree(small_run, tmp_path / "run")
     before = contents(folder)
+    within_its_cell = replace(study.tracks[0], positions=study.tracks[0].positions + 2)
     changes = {
+        "places": {"tracks": (within_its_cell, *study.tracks[1:])},
         "tracks": {"tracks": study.tracks[1:]},
         "layers": {"blocks": {block: values + 1 for block, values in study.blocks.items()}},
         "settings": {"model": replace(study.model, learning="linear")},
     }
     changed = replace(study, **changes.get(part, {}))
-    with pytest.raises(InputError, match=f"in its {part}"):
-        claim(folder, changed, 7 if part == "seed" else None).__enter__()
+    with pytest.raises(InputError, match=f"in its {named}"):
+        create_or_open(folder, changed, 7 if part == "seed" else None).__enter__()
     assert contents(folder) == before
 
 
 def test_a_users_own_files_are_not_overwritten(study, tmp_path):
     (tmp_path / "params.toml").write_text("mine")
     with pytest.raises(InputError, match="params.toml would be overwritten"):
-        claim(tmp_path, study, None).__enter__()
+        api.fit(study, tmp_path)
 
 
 def test_a_later_format_is_refused(small_run, tmp_path):
     folder = shutil.copytree(small_run, tmp_path / "run")
-    Run(folder, writable=True).root.update_attributes({"format_version": 99})
+    write_attributes(folder / "run.zarr", Run(folder).root | {"format_version": 99})
     with pytest.raises(InputError, match="format version 99"):
         Run(folder)
 
