@@ -38,6 +38,12 @@ def no_report(small_run):
         yield
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """The report has its text and its maps only."""
+    monkeypatch.setattr("rovedist.report.writing.start_figures", lambda *_: dict)
+
+
 @pytest.fixture(scope="session")
 def small_run(small_study, tmp_path_factory):
     """The folder of its finished fit. Copy it before you write to it."""

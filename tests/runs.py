@@ -15,6 +15,14 @@ from rovedist.store.run import Run
 from rovedist.store.writing import remove_results, store_result, write_attributes
 
 
+class Idle(InProcess):
+    """A pool for a command that should have nothing to compute. It only draws the report."""
+
+    def map(self, label, function, jobs):
+        assert label in ("figure", "maps"), f"{label} is computed"
+        return super().map(label, function, jobs)
+
+
 @contextmanager
 def stages_of(folder, pool=None):
     """The run, opened for writing, and its stages."""

@@ -10,7 +10,7 @@ from rovedist.progress import Progress
 from rovedist.report.data_summary import data_summary_text
 from rovedist.results.estimates import Result, result_of
 from rovedist.stages.complete import Stages
-from rovedist.stages.publish import RUN_FILES, publish
+from rovedist.stages.publish import publish, reserved_names
 from rovedist.store.metadata import STORE
 from rovedist.store.opening import create_or_open
 from rovedist.store.resume import study_for
@@ -27,7 +27,7 @@ def prepared(study: Study | Path | str, out: Path | str, progress: Progress) -> 
     spaces_of(study)
     if not (Path(out) / STORE).exists():
         check_edge(study)
-        if taken := [name for name in RUN_FILES if (Path(out) / name).exists()]:
+        if taken := [name for name in reserved_names() if (Path(out) / name).exists()]:
             raise InputError(
                 f"{out} is not a run, and its {taken[0]} would be overwritten. Choose another "
                 "--out."

@@ -3,15 +3,19 @@
 from rovedist.cluster.pool import Pool
 from rovedist.report.writing import REPORT_FILES, reporting
 from rovedist.results.contents import contents_of
-from rovedist.stages.table import STAGES
+from rovedist.results.scale import REFITS_FOLDER
+from rovedist.stages import table
 from rovedist.store.run import Run
 from rovedist.store.writing import remove_results, remove_unlisted
 
 OUTDATED = "outdated"
 """The folder for the files of results that a run no longer has."""
-STAGE_FILES = tuple(name for stage in STAGES for name in stage.files)
-RUN_FILES = (*STAGE_FILES, *REPORT_FILES, OUTDATED, "scale", "cluster")
-"""What commands write in a run's folder. A new run needs these names to be free."""
+
+
+def reserved_names() -> list[str]:
+    """What commands write in a run's folder. A new run needs these names to be free."""
+    files = [name for stage in table.STAGES for name in stage.files]
+    return [*files, *REPORT_FILES, OUTDATED, REFITS_FOLDER, "cluster"]
 
 
 def publish(run: Run, pool: Pool) -> None:
@@ -21,9 +25,10 @@ def publish(run: Run, pool: Pool) -> None:
     where they cannot pass for current.
     """
     with reporting(contents_of(run), pool) as folder:
-        for stage in (it for it in STAGES if it.name in run.results):
+        for stage in (it for it in table.STAGES if it.name in run.results):
             stage.write(run, folder)
-        outdated = [name for name in STAGE_FILES if not (folder / name).exists()]
+        files = (name for stage in table.STAGES for name in stage.files)
+        outdated = [name for name in files if not (folder / name).exists()]
     for path in (run.folder / name for name in outdated if (run.folder / name).exists()):
         (run.folder / OUTDATED).mkdir(mode=0o700, exist_ok=True)
         path.replace(run.folder / OUTDATED / path.name)

@@ -5,10 +5,18 @@ wrote. format-1-with-inputs.tar.gz has a synthetic study's files, its finished f
 that were killed: one in the swarm and one in the refinement. format-2.tar.gz has its study's files
 too, a chosen burn-in, a long gap and a correction for missed fixes. format-3.tar.gz is a run with
 every option.
+
+format-1-read-otherwise.tar.gz has two studies that format 1 read as no later release does, each
+with its fit: one with 2D fixes, and one with animals too far apart for one UTM zone.
+format-3-with-inputs.tar.gz has a study with a dated layer, turning and random effects, its run
+after every command, and two killed fits; and under `marked` a killed fit with `formats = false`.
 """
 
 import json
+import os
 import shutil
+import time
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -18,10 +26,12 @@ from rovedist import api
 from rovedist.cluster.pool import InProcess
 from rovedist.results.estimates import result_of
 from rovedist.results.simulation import simulation_of
+from rovedist.store import opening
 from rovedist.store.fingerprint import fingerprint
 from rovedist.store.metadata import FORMAT_VERSION
 from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
+from tests.runs import Idle
 
 
 def unpacked(name, folder):
@@ -75,6 +85,7 @@ def test_the_scales_of_a_format_1_covariance_are_those_that_it_was_fitted_on(old
     assert axes["baseline"] == ("log", 0) and axes["habitat.forest"] == ("linear", 1)
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("name", ["finished", "killed-in-swarm", "killed-in-refinement"])
 def test_a_run_of_format_1_reports_resumes_simulates_and_forecasts(old, name):
     written, run = json.loads((old / "finished/result.json").read_text()), old / name
@@ -124,6 +135,7 @@ def test_damage_to_a_run_of_format_1_is_named(old, key):
         api.report(old / "finished")
 
 
+@pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize("lost", ["optimum/reference/c", "models/full/swarm/points/c"])
 def test_a_lost_part_of_format_1_is_named_and_computed_again(old, lost):
     run, written = old / "finished", json.loads((old / "finished/result.json").read_text())
@@ -158,8 +170,112 @@ def test_a_run_of_format_3_opens_whole(tmp_path):
     assert api.report(tmp_path / "run").with_name("figures").joinpath("states.png").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
     folder = unpacked("format-2", tmp_path) / "run"
     run = assert_opens_whole(folder)
     assert api.fit(tmp_path / "study.toml", folder, compute=InProcess()).fit == run.result.fit
     assert api.simulate(folder, 1, compute=InProcess()).runs == 1
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize("name", ["marked", "far-apart"])
+def test_a_run_of_format_1_that_was_read_otherwise_goes_on_from_its_stored_study(tmp_path, name):
+    folder = unpacked("format-1-read-otherwise", tmp_path) / name
+    study, run = folder / "study.toml", folder / "run"
+    written = json.loads((run / "result.json").read_text())
+    assert fingerprint(api.load_study(study))["tracks"] != Run(run).root["fingerprint"]["tracks"]
+    found = api.fit(study, run, compute=InProcess())
+    assert (found.fit.loglik, found.n_steps) == (written["loglik"], written["n_steps"])
+
+    keys, fixes = study.read_text(), pd.read_csv(folder / "tracks.csv")
+    for changed in (
+        keys.replace("memories = []", "memories = []\nmax_step = 3000"),
+        keys.replace("[tracks]", '[tracks]\nexclude = ["synthetic-2"]'),
+    ):
+        study.write_text(changed)
+        with pytest.raises(api.InputError, match="differs from this one"):
+            api.fit(study, run, compute=InProcess())
+    study.write_text(keys)
+    fixes.assign(latitude=fixes.latitude + 0.002).to_csv(folder / "tracks.csv", index=False)
+    with pytest.raises(api.InputError, match="differs from this one in its tracks"):
+        api.fit(study, run, compute=InProcess())
+
+
+@pytest.fixture
+def third(tmp_path, monkeypatch, no_figures):
+    """The stored paths of the layers are relative to the archive, and older than its results."""
+    monkeypatch.chdir(unpacked("format-3-with-inputs", tmp_path))
+    for path in tmp_path.glob("*/run.zarr/*/zarr.json"):
+        os.utime(path, (time.time() + 60,) * 2)
+    return tmp_path
+
+
+def tables_of(run):
+    return {path.name: pd.read_csv(path) for path in run.glob("*.csv")}
+
+
+def test_a_finished_run_of_format_3_has_nothing_left_to_compute(third):
+    run, before = third / "finished", tables_of(third / "finished")
+    opened = api.open_run(run)
+    for name, table in (("posterior", opened.posterior), ("hindcast", opened.hindcast)):
+        pd.testing.assert_frame_equal(table, before[f"{name}.csv"])
+    api.compare("study/study.toml", run, models=["no-forgetting"], compute=Idle())
+    api.simulate(run, 2, compute=Idle())
+    api.validate(run, Idle())
+    api.sample(run, 100, compute=Idle())
+    for name, table in before.items():
+        pd.testing.assert_frame_equal(tables_of(run)[name], table)
+    assert len(before) > 10 and not (run / "outdated").exists()
+    ahead = api.forecast(
+        run, "plan", 5, animals="synthetic-1", runs=3, assume_memory=True, compute=InProcess()
+    )
+    assert ahead.about["drawn_from"] == "posterior" and "Hindcast" in ahead.about["hindcast"]
+
+
+def test_simulations_of_format_3_are_made_again_if_a_layer_was_touched_since(third):
+    os.utime(third / "finished/run.zarr/simulations/zarr.json", (0, 0))
+    api.fit("study/study.toml", "finished", compute=Idle())
+    assert api.open_run("finished").simulations is not None
+    with pytest.raises(AssertionError, match="simulation"):
+        api.simulate("finished", 2, compute=Idle())
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"), [("killed-in-swarm", 2), ("killed-in-random-effects", 4)]
+)
+def test_a_killed_run_of_format_3_goes_on(third, name, saved):
+    assert (api.status(name)["generation"], api.open_run(name).estimates) == (saved, None)
+    first = Run(name).group("models/full/swarm")["points"][:saved]
+    found = api.fit("study/study.toml", name, compute=InProcess())
+    written = json.loads((third / "finished/result.json").read_text())
+    assert found.fit.loglik == pytest.approx(written["loglik"], abs=0.3)
+    assert (Run(name).group("models/full/swarm")["points"][:saved] == first).all()
+
+
+def test_a_run_that_rests_on_deleted_keys_goes_on_once_they_are_deleted(third):
+    study = third / "marked/study.toml"
+    lines = study.read_text().splitlines()
+    study.write_text("\n".join(it for it in lines if not it.endswith("= false")))
+    assert api.load_study(study).data_summary["dropped"] == {"2d_fix": 14}
+    found = api.fit(study, "marked/run", compute=InProcess())
+    assert found.fit.converged and found.n_steps == 2 * 139
+
+
+@pytest.mark.parametrize(
+    ("step", "nth"), [("write_attributes", 2), ("write_manifest", 1), ("remove_unlisted", 1)]
+)
+def test_a_kill_while_a_store_gets_its_manifest_loses_nothing(third, monkeypatch, step, nth):
+    plain, calls, before = getattr(opening, step), count(1), Run("finished").results.keys()
+
+    def dying(*arguments):
+        plain(*arguments)
+        if next(calls) == nth:
+            raise InterruptedError
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(opening, step, dying)
+        api.fit("study/study.toml", "finished", compute=Idle())
+    assert before <= Run("finished").results.keys()
+    api.validate("finished", Idle())
+    assert before <= Run("finished").results.keys() and Run("finished").version == FORMAT_VERSION
