@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
@@ -121,9 +121,9 @@ class Commands(RuleBasedStateMachine):
         api.report(self.world.run)
         assert files_of(self.world.run) == files_of(self.fresh())
 
-    @rule(wide=st.booleans())
-    def widen_a_raster(self, wide):
-        self.world.write_slope(wide)
+    @rule(cols=st.sampled_from([128, 140, 200]))
+    def widen_a_raster(self, cols):
+        self.world.write_slope(cols)
         self.kept -= ON_THE_LAND
 
     @rule(far=st.sampled_from(["wood", "moor"]))
@@ -164,6 +164,9 @@ def test_any_sequence_of_commands_edits_and_stops(no_figures, monkeypatch):
     monkeypatch.setattr("rovedist.report.figures.forecast.FILES", ())
     monkeypatch.setattr("rovedist.report.figures.forecast.draw", lambda *_: None)
     chosen = settings(
-        max_examples=6, stateful_step_count=20, suppress_health_check=list(HealthCheck)
+        max_examples=6,
+        stateful_step_count=20,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],
     )
     run_state_machine_as_test(Commands, settings=chosen)

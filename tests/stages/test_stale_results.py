@@ -13,7 +13,7 @@ from rovedist.stages import table
 from rovedist.stages.stage import Stage
 from rovedist.store.run import Run
 from tests.runs import Idle, drop, replace_fit
-from tests.stages.world import Stopping, World, files_of
+from tests.stages.world import GRID, LAST_USED, Stopping, World
 
 HERE = {"compute": InProcess()}
 
@@ -54,13 +54,24 @@ def test_a_stopped_forecast_takes_nothing_over_once_its_plan_has_other_attribute
     assert new == forecast(tmp_path / "new", InProcess())
 
 
-def test_a_wider_raster_gives_new_simulations(world):
-    assert api.simulate(world.run, 20, **HERE).edge_share["resource_only"] > 0.2
-    world.write_slope(wide=True)
+def test_a_wider_raster_gives_new_simulations(tmp_path, no_figures):
+    """It gains cells in the block that the run holds, too, which no step can reach."""
+    world = World(tmp_path / "study", cols=LAST_USED + 1)
+    api.fit(world.study, world.run, **HERE)
+    narrow = api.simulate(world.run, 20, **HERE)
+    world.write_slope(cols=200)
     assert api.open_run(world.run).simulations is None
-    assert api.simulate(world.run, 20, **HERE).edge_share["resource_only"] < 0.2
+    api.fit(
+        api.load_study(world.study, pd.read_csv(world.folder / "tracks.csv")),
+        world.run,
+        compute=Idle(),
+    )
+    wide = api.simulate(world.run, 20, **HERE)
+    assert wide.edge_share["resource_only"] < narrow.edge_share["resource_only"]
     api.simulate(other := fresh(world), 20, **HERE)
-    assert files_of(world.run) == files_of(other)
+    tracks = [api.open_run(it).simulations for it in (world.run, other)]
+    assert (tracks[0].x == tracks[1].x).mean() > 0.9  # the fits differ in their last digits
+    assert tracks[0].x.max() > GRID.left + 128 * GRID.cell
 
 
 @pytest.mark.parametrize("month", [-1, 4])

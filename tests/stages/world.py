@@ -1,7 +1,7 @@
 """A tiny synthetic study whose files can be edited in the ways that users edit theirs.
 
-The animals keep to the west of a map that ends a little beyond their reach. Simulated ones roam
-further, so the land there matters to simulations and not to the fit.
+The animals keep to one block of the grid, whose eastern side is just beyond their reach. Simulated
+ones roam further, so the land there matters to simulations and not to the fit.
 """
 
 import json
@@ -15,12 +15,14 @@ import shapely
 from scipy.ndimage import gaussian_filter
 
 from rovedist.cluster.pool import InProcess
-from rovedist.model.grid import Grid
+from rovedist.model.grid import BLOCK, Grid
 from rovedist.simulation.synthetic import CRS, START, write_layer
 
 GRID = Grid(4_300_000.0, 3_000_000.0, 25.0, 128, 200, CRS)
 REACH = 8
 """Cells."""
+LAST_USED = BLOCK - 4
+"""The last column that a step can reach."""
 STUDY = f"""
 [tracks]
 files = ["tracks.csv"]
@@ -51,7 +53,8 @@ def _noise(seed):
 
 
 class World:
-    def __init__(self, folder):
+    def __init__(self, folder, cols=BLOCK):
+        """`cols` is the width of the map of slope."""
         self.folder, self.study, self.run = folder, folder / "study.toml", folder / "run"
         (folder / "food").mkdir(parents=True)
         self.study.write_text(STUDY)
@@ -65,9 +68,9 @@ class World:
             times = START + np.arange(FIXES) * np.timedelta64(1, "D")
             tracks.append(pd.DataFrame({"animal": animal, "time": times, "x": x, "y": y}))
         self.fixes = pd.concat(tracks)
-        self.last_used = int(GRID.cells(self.fixes.x, self.fixes.y)[1].max()) + REACH
+        self.fixes["x"] += GRID.centres(0, LAST_USED - REACH)[0] - self.fixes.x.max()
         self.write_tracks(self.fixes)
-        self.write_slope()
+        self.write_slope(cols)
         self.write_land()
         for month in MONTHS:
             self.write_food(month)
@@ -75,10 +78,8 @@ class World:
     def write_tracks(self, fixes, **options):
         fixes.to_csv(self.folder / "tracks.csv", index=False, **options)
 
-    def write_slope(self, wide=False, seed=0):
-        """A `wide` map gains land in the block of the tracks, and in the next."""
-        cols = GRID.cols if wide else self.last_used + 2
-        write_layer(self.folder / "slope.tif", replace(GRID, cols=cols), _noise(seed)[:, :cols])
+    def write_slope(self, cols=BLOCK):
+        write_layer(self.folder / "slope.tif", replace(GRID, cols=cols), _noise(0)[:, :cols])
 
     def food(self, month):
         return self.folder / f"food/food_{START.astype('datetime64[D]') + 30 * month}.tif"
@@ -88,10 +89,10 @@ class World:
 
     def write_land(self, near="wood", far="moor", name="land.shp"):
         """Two polygons: one among the tracks, and one beyond their reach."""
-        east = GRID.left + (self.last_used + 1) * GRID.cell
+        east = GRID.left + (BLOCK) * GRID.cell
         boxes = [
             shapely.box(GRID.left, GRID.top - 64 * GRID.cell, east, GRID.top),
-            shapely.box(east, GRID.top - 128 * GRID.cell, east + 3000, GRID.top),
+            shapely.box(east, GRID.top - GRID.rows * GRID.cell, east + 3000, GRID.top),
         ]
         covers = [np.array([near, far], object)]
         options = {"geometry_type": "Polygon", "crs": CRS}
@@ -99,7 +100,7 @@ class World:
         return self.folder / name
 
     def write_sites(self):
-        x, y = GRID.centres(np.array([30, 64, 100]), np.full(3, self.last_used - 2))
+        x, y = GRID.centres(np.array([30, 64, 100]), np.full(3, LAST_USED - 2))
         pd.DataFrame({"site": [*"ABC"], "x": x, "y": y}).to_csv(
             self.folder / "sites.csv", index=False
         )
