@@ -14,16 +14,19 @@ from scripts.benchmarks.installed import commit_id, install_checkout, install_co
 from scripts.benchmarks.measures import row
 from scripts.benchmarks.options import options
 from scripts.benchmarks.projection import projection
+from scripts.benchmarks.reading import reading, reading_against
 from scripts.benchmarks.speed import commands, evaluation, populations
 from scripts.benchmarks.subject import subject
 
 PARTS = {
-    part.__name__: part for part in (evaluation, commands, populations, options, growth, projection)
+    part.__name__: part
+    for part in (evaluation, commands, populations, options, growth, projection, reading)
 }
+PARTS_AGAINST = against.PARTS | {"reading": reading_against}
 
 
 @click.command(
-    epilog=f"Parts: {', '.join(PARTS)}.\n\nParts with --against: {', '.join(against.PARTS)}."
+    epilog=f"Parts: {', '.join(PARTS)}.\n\nParts with --against: {', '.join(PARTS_AGAINST)}."
 )
 @click.argument("parts", nargs=-1)
 @click.option(
@@ -46,7 +49,7 @@ def main(parts: tuple[str, ...], other: str | None, rounds: int | None) -> None:
     that folder. Otherwise it measures a synthetic study of the same size against the tests' slow
     twin, which is slower than that yardstick.
     """
-    known = against.PARTS if other else PARTS
+    known = PARTS_AGAINST if other else PARTS
     if unknown := [part for part in parts if part not in known]:
         how = "with" if other else "without"
         raise click.UsageError(f"{unknown[0]} is not one of {', '.join(known)} ({how} --against).")
@@ -66,8 +69,8 @@ def main(parts: tuple[str, ...], other: str | None, rounds: int | None) -> None:
         row("The checkout against", commit[:7])
         both = install_checkout(folder / "checkout"), install_commit(commit, folder / "other")
         bench = against.Bench(measured, *both, commit, folder)
-        for part in parts or against.PARTS:
-            against.PARTS[part](bench, **({"rounds": rounds} if rounds else {}))
+        for part in parts or PARTS_AGAINST:
+            PARTS_AGAINST[part](bench, **({"rounds": rounds} if rounds else {}))
 
 
 if __name__ == "__main__":
