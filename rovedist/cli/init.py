@@ -17,7 +17,10 @@ _OPTIONS = {
     r"tracks\.interval": "--interval",
     r"tracks\.deployments": "--deployments",
     "timezone": "--timezone",
-    "date_order": "--date-order",
+    r"(?<!layer )(?<!or )date_order": "--date-order",
+    "layer date_order": "--layer-key NAME.date_order=dmy",
+    r"encoding under \[tracks": "--encoding",
+    "layer its encoding": "--layer-key NAME.encoding=...",
     "decimal =": "--decimal",
     r"tracks\.sheet": "--sheet",
     "band = ": "--layer-key NAME.band=1",
@@ -26,6 +29,8 @@ _OPTIONS = {
     "names no reference system": "--layer-key NAME.crs=EPSG:...",
 }
 """The option that stands in for a key which a message asks for, while there is no study file."""
+
+_LAYER_KEYS = ("band", "variable", "crs", "layer", "field", "kind", "date_order", "encoding")
 
 
 @click.command("init", cls=Command)
@@ -73,14 +78,15 @@ _OPTIONS = {
 @click.option("--timezone", help="The zone of times that give none, such as Europe/Rome.")
 @click.option("--date-order", metavar="dmy|mdy|ymd", help="The order in a date like 01/02/2024.")
 @click.option("--decimal", metavar=".|,", help="The coordinates' decimal mark.")
-@click.option("--sheet", help="The workbook's sheet that holds the fixes.")
+@click.option("--sheet", help="The workbook's sheet, or the GIS file's layer, of the fixes.")
+@click.option("--encoding", help="The track files' encoding if not UTF-8, such as windows-1252.")
 @click.option(
     "--layer-key",
     "layer_keys",
     multiple=True,
     callback=named_values,
     metavar="NAME.KEY=VALUE",
-    help="A layer's band, variable, crs, layer, field or kind, such as ndvi.band=2.",
+    help=f"One of a layer's {', '.join(_LAYER_KEYS)}, such as ndvi.band=2.",
 )
 def command(
     tracks: Sequence[Path],
@@ -97,10 +103,9 @@ def command(
     tables: dict[str, dict[str, Any]] = {name: {"file": file} for name, file in layers.items()}
     for target, value in layer_keys.items():
         name, _, key = target.rpartition(".")
-        if name not in tables or key not in ("band", "variable", "crs", "layer", "field", "kind"):
+        if name not in tables or key not in _LAYER_KEYS:
             raise InputError(
-                f"--layer-key {target}: give a layer's name and band, variable, crs, "
-                "layer, field or kind"
+                f"--layer-key {target}: give a layer's name and one of {', '.join(_LAYER_KEYS)}"
             )
         tables[name][key] = int(value) if value.isdecimal() and key == "band" else value
     named = {role: name.lower() != "false" and name for role, name in columns.items()}

@@ -11,9 +11,10 @@ from rovedist.store.files import write_text
 from rovedist.study.defaults import infer_defaults
 from rovedist.study.edge import edge_matters
 from rovedist.study.inputs import Inputs
+from rovedist.study.layers.shapes import are_areas
 from rovedist.study.layers.source import Source
 from rovedist.study.layers.sources import is_series, is_vector
-from rovedist.study.layers.vector import are_areas, features_of
+from rovedist.study.layers.vector import features_of
 from rovedist.study.load import prepare
 from rovedist.study.template import study_text
 
@@ -28,8 +29,8 @@ def init(
 
     A layer is a file, or a table of the study file such as `{"file": ..., "band": 2}`. `keys`
     are keys of [tracks], for what the files do not show: `interval`, `crs`, `columns`,
-    `timezone`, `date_order`, `decimal`, `sheet`, `deployments`, `animals` or `covariates`.
-    A folder or a pattern such as `ndvi/*.tif` is a dated layer.
+    `timezone`, `date_order`, `decimal`, `sheet`, `encoding`, `deployments`, `animals` or
+    `covariates`. A folder or a pattern such as `ndvi/*.tif` is a dated layer.
     """
     out = Path(out)
     if os.path.lexists(out):
@@ -59,13 +60,14 @@ def init(
 
 
 def _table(name: str, keys: dict[str, Any]) -> dict[str, Any]:
-    """With `files` for a dated layer, and the distance to points and lines."""
+    """A layer's keys, with `files` for a dated layer, and the distance to points and lines."""
     path = Path(keys.get("file", "")).expanduser()
     if "file" in keys and is_series(path):
         return {"files": keys.pop("file"), **keys}
-    source = Source(name, str(path), variable=keys.get("layer"))
+    source = Source(name, str(path), variable=keys.get("layer"), encoding=keys.get("encoding"))
     if (
         "kind" not in keys
+        and "file" in keys
         and is_vector(source, "layer" in keys)
         and not are_areas(features_of(source).shapes).any()
     ):
@@ -84,7 +86,7 @@ def _meets_edge(draft: str) -> bool:
 
 
 def _path(file: str | Path, folder: Path | None) -> str:
-    """Relative to `folder` if the two are close enough to be moved together."""
+    """The file's path, relative to `folder` if the two are close enough to be moved together."""
     path = Path(file).expanduser()
     if folder is None:
         return str(path)

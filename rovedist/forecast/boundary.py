@@ -2,33 +2,45 @@
 
 from pathlib import Path
 
+import numpy as np
 import shapely
 
 from rovedist.errors import InputError
-from rovedist.study.layers.features import placed, read_features
+from rovedist.study.gis_files import open_layers
+from rovedist.study.layers.shapes import (
+    Shapes,
+    are_areas,
+    check_crs,
+    longest_edge,
+    projected,
+    single_parts,
+)
 
 
 def read_boundary(path: Path, target: str | None) -> shapely.Geometry:
     """All the polygons of a file as one area, in the system `target`."""
     where = f"--boundary {path}"
-
-    def choose(kinds: dict[str, str]) -> str | None:
-        layers = [
-            name for name, kind in kinds.items() if "Point" not in kind and "Line" not in kind
-        ]
-        if len(layers) > 1:
-            raise InputError(
-                f"{where} has the layers {', '.join(layers)}. Export the boundary to a file of "
-                "its own."
-            )
-        return next(iter(layers), None)
-
-    shapes, crs, _ = read_features(path, where, choose)
-    parts = shapely.get_parts(shapely.get_parts(shapes))
-    polygons = parts[shapely.get_type_id(parts) == shapely.GeometryType.POLYGON]
-    area = shapely.union_all(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
-    if area.is_empty:
+    with open_layers(path, where) as layers:
+        read = {
+            name: it.read()
+            for name, it in layers.items()
+            if "Point" not in it.kind and "Line" not in it.kind
+        }
+    areas = {name: _one_area(it.shapes) for name, it in read.items()}
+    names = [name for name, area in areas.items() if not area.is_empty]
+    if len(names) > 1:
+        raise InputError(
+            f"{where} has the layers {', '.join(names)}. Export the boundary to a file of its own."
+        )
+    if not names:
         raise InputError(f"{where} holds no polygon. Convert lines to polygons first.")
-    return placed(
-        area, crs, target, where, "Assign its true system in your GIS and export it again."
-    )
+    shapes, crs = np.array([areas[names[0]]]), read[names[0]].crs
+    check_crs(shapes, crs, target, where, "Assign its true system in your GIS and export it again.")
+    return _one_area(projected(shapes, crs, target, longest_edge(shapes, crs), where))
+
+
+def _one_area(shapes: Shapes) -> shapely.Geometry:
+    """The valid union of the polygons among these shapes."""
+    parts, _ = single_parts(shapes)
+    valid = shapely.make_valid(parts[are_areas(parts)], method="structure", keep_collapsed=False)
+    return shapely.union_all(valid)

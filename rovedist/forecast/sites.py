@@ -26,7 +26,7 @@ _ADVICE = NumberAdvice('Give --decimal "," or --decimal ".".')
 
 @dataclass(frozen=True)
 class Sites:
-    """`crs` is that of `x` and `y`, or None if nothing has said what it is."""
+    """Named places. `crs` is that of `x` and `y`, or None if nothing has said what it is."""
 
     source: str
     names: list[str]
@@ -36,7 +36,10 @@ class Sites:
 
 
 def read_sites(path: Path, crs: str | None = None, decimal: str | None = None) -> Sites:
-    """Columns named as longitude and latitude are WGS 84, unless `crs` gives other degrees."""
+    """The sites in a table, or the points of a GIS file.
+
+    `crs` comes before the file's own system. Without either, longitude and latitude are WGS 84.
+    """
     if count_lines(path, MOST_LINES) > MOST_LINES:
         raise InputError(f"{path} is too long: a forecast takes up to {MOST_SITES} sites.")
     advice = "it needs the columns site, x and y, or site, longitude and latitude."
@@ -52,7 +55,9 @@ def read_sites(path: Path, crs: str | None = None, decimal: str | None = None) -
         )
     kept = _filled_rows(table, x, y)
     names = [table.cells["site"][index] for index in kept]
-    return Sites(str(path), names, x[kept], y[kept], crs or (LONLAT if lonlat else None))
+    return Sites(
+        str(path), names, x[kept], y[kept], crs or table.crs or (LONLAT if lonlat else None)
+    )
 
 
 def _pick(header: Sequence[str]) -> dict[str, int]:

@@ -26,20 +26,24 @@ def animal_name(animal: Mapping[str, Any]) -> str:
 
 
 def animals_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    """A row for each animal. Fix rate, Missed and Rejected are shares of its scheduled times."""
     timed = summary["tolerance"] is not None
-    table = [["Animal", "Rows", "Kept", "Dropped", "Fix rate", "Steps"]]
+    causes = [key for key in ("missed", "rejected") if key in summary]
+    table = [["Animal", "Rows", "Kept", "Dropped", "Fix rate", *map(str.title, causes), "Steps"]]
     table[0] += ["First (UTC)", "Last (UTC)"] * timed
     scheduled = sum(animal["scheduled"] for animal in summary["by_animal"])
-    total = {**summary, "animal": "All", "fix_rate": summary["fixes"] / scheduled}
+    total = {**summary, "animal": "All", "scheduled": scheduled}
     for each in [*summary["by_animal"], total]:
-        counts = [each["rows"], each["fixes"], each["rows"] - each["fixes"]]
-        rate = "" if each["fix_rate"] is None else f"{each['fix_rate']:.0%}"
-        table.append([animal_name(each), *(f"{n:,}" for n in counts), rate, f"{each['steps']:,}"])
+        counts = (f"{n:,}" for n in (each["rows"], each["fixes"], each["rows"] - each["fixes"]))
+        times = each["scheduled"]
+        rates = (f"{each[key] / times:.0%}" if times else "" for key in ("fixes", *causes))
+        table.append([animal_name(each), *counts, *rates, f"{each['steps']:,}"])
         table[-1] += [each.get("first") or "", each.get("last") or ""] * timed
     return table
 
 
 def dropped_table(summary: Mapping[str, Any]) -> list[list[str]]:
+    """A row for each reason for which rows were dropped."""
     table = [["Reason", "Rows dropped", "By animal"]]
     for reason, count in summary["dropped"].items():
         shares = [
@@ -60,6 +64,7 @@ def _dropped(summary: Mapping[str, Any]) -> list[str]:
 
 
 def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """How the files were read and what will be fitted, as labels and their text."""
     schedule = f"every {format_duration(summary['interval'])}"
     if summary["tolerance"] is None:
         schedule += ", one row each (the tracks have no times)"
@@ -74,6 +79,7 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [
         *(("Columns", each) for each in columns),
         ("Schedule", schedule),
+        *_fix_rate(summary),
         *_gaps(summary),
         *(
             ("No steps", f"{_dates(it)}, mostly {format_duration(it['usual_gap'])} apart")
@@ -111,6 +117,15 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _fix_rate(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    missed, rejected = summary.get("missed", 0), summary.get("rejected", 0)
+    text = (
+        f"of {summary['fixes'] + missed + rejected:,} scheduled fixes, the collars missed "
+        f"{missed:,}, and {rejected:,} were taken but rejected"
+    )
+    return [("Fix rate", text)] if missed or rejected else []
+
+
 def _gaps(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     if not summary.get("gaps"):
         return []
@@ -137,5 +152,5 @@ def _wrap(text: str, indent: int = 2) -> list[str]:
 
 
 def _printable(line: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
+    """The line without control characters, since names from files must not steer the terminal."""
     return "".join(mark if mark.isprintable() else " " for mark in line)

@@ -10,8 +10,10 @@ import numpy as np
 from rovedist.model.grid import BLOCK, Floats, Track, blocks_of
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import open_raster
+from rovedist.study.layers.raster import open_map
 from rovedist.study.layers.source import Footprint
+from rovedist.study.layers.vector_keys import OUTSIDE
+from rovedist.study.placement import FAR
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
 from rovedist.study.tracks.coverage import Stretch, usual_gap, without_steps
@@ -19,14 +21,20 @@ from rovedist.study.tracks.fixes import KEPT, NOBODY, REASONS, Fixes
 from rovedist.study.tracks.schedule import Schedule
 
 LONG_GAP = 30 * 86400
-FAR = 20_000
-"""Metres."""
+"""Seconds."""
+
+NO_POSITION = ("no_coordinates", "placeholder", "not_gps", "invalid_fix")
+"""The reasons for which a row is a fix that the collar missed, and not one that was dropped."""
 
 
 class AnimalSummary(TypedDict):
-    """`animal` is None for rows that belong to none. `scheduled` counts the times of its track,
-    and `fix_rate` the share of them with a fix. `first` and `last` are UTC; None without times.
-    `gaps` counts the runs of missed fixes, and `longest_gap` is seconds from fix to fix."""
+    """What became of one animal's rows. `animal` is None for rows that belong to none.
+
+    `scheduled` counts the times of its track, and `fix_rate` is the share of them with a fix. Of
+    the others, the collar has no position for those `missed`, and the fix was dropped for those
+    `rejected`. `first` and `last` are UTC; None without times. `gaps` counts the runs of times
+    without a fix, and `longest_gap` is seconds from fix to fix.
+    """
 
     animal: str | None
     rows: int
@@ -35,6 +43,8 @@ class AnimalSummary(TypedDict):
     dropped: dict[str, int]
     scheduled: int
     fix_rate: float | None
+    missed: int
+    rejected: int
     first: str | None
     last: str | None
     gaps: int
@@ -66,9 +76,10 @@ class DataSummary(TypedDict):
     are seconds and distances metres. `layers` says
     how each layer was made, `reference_classes` what each categorical layer's terms are compared
     with, and `notes` what was assumed or deserves a look, as sentences. `first`, `last`,
-    `fix_rate`, `gaps` and `longest_gap` are over all the fitted animals. `without_steps` has the
-    stretches whose fixes do not suit the interval, and `stationary` those of a still collar.
-    `levels` has the animals and steps at each, and `covariates` each one's center and scale.
+    `fix_rate`, `missed`, `rejected`, `gaps` and `longest_gap` are over all the fitted animals.
+    `without_steps` has the stretches whose fixes do not suit the interval, and `stationary` those
+    of a still collar. `levels` has the animals and steps at each, and
+    `covariates` each one's center and scale.
     """
 
     animals: int
@@ -79,6 +90,8 @@ class DataSummary(TypedDict):
     first: str | None
     last: str | None
     fix_rate: float
+    missed: int
+    rejected: int
     gaps: int
     longest_gap: float
     without_steps: list[StretchSummary]
@@ -124,7 +137,7 @@ def _stretch(animal: str, it: Stretch) -> StretchSummary:
 def stretches_without_steps(
     fixes: Fixes, schedules: Sequence[Schedule], interval: float
 ) -> list[StretchSummary]:
-    """Of the fixes that were scheduled, before any is dropped for where it lies."""
+    """The stretches whose fixes do not suit the interval, before any is dropped for its place."""
     if fixes.time is None:
         return []
     in_step = np.zeros(len(fixes.row), dtype=bool)
@@ -149,7 +162,28 @@ def _stationary(fixes: Fixes) -> list[StretchSummary]:
     return found
 
 
-def _count_rows(fixes: Fixes, study: Study) -> tuple[list[AnimalSummary], dict[str, int]]:
+def _rejected(
+    fixes: Fixes, study: Study, schedules: Sequence[Schedule], tolerance: float
+) -> dict[str, int]:
+    """By animal, the scheduled times that lack a fix although the collar had a position then."""
+    dropped = ~fixes.kept & ~fixes.dropped_as(*NO_POSITION) & ~np.isnan(fixes.x)
+    by_animal = {fixes.animals[fixes.animal[it[0]]]: it for it in fixes.by_animal(dropped)}
+    found = {}
+    for track, schedule in zip(study.tracks, schedules, strict=True):
+        if fixes.time is None or track.times is None:
+            found[track.animal] = int(dropped[schedule.rows].sum())
+        elif track.animal in by_animal:
+            times = np.sort(fixes.time[by_animal[track.animal]])
+            empty = track.times[~track.observed].astype(float)
+            first = np.searchsorted(times, empty - tolerance)
+            after = np.searchsorted(times, empty + tolerance, side="right")
+            found[track.animal] = int(np.count_nonzero(after > first))
+    return found
+
+
+def _count_rows(
+    fixes: Fixes, study: Study, rejections: Mapping[str, int]
+) -> tuple[list[AnimalSummary], dict[str, int]]:
     """Each animal's summary, and the dropped rows of all."""
     counts = np.zeros((len(fixes.animals) + 1, len(REASONS) + 1), dtype=np.int64)
     np.add.at(counts, (fixes.animal, fixes.reason), 1)
@@ -159,6 +193,7 @@ def _count_rows(fixes: Fixes, study: Study) -> tuple[list[AnimalSummary], dict[s
         track = None if name is None else fitted.get(name)
         spans = np.diff(np.flatnonzero(track.observed)) if track else np.empty(0)
         gaps = spans[spans > 1] * study.interval
+        rejected = rejections.get(track.animal, 0) if track else 0
         if counts[index].any():
             animals.append(
                 {
@@ -169,6 +204,8 @@ def _count_rows(fixes: Fixes, study: Study) -> tuple[list[AnimalSummary], dict[s
                     "dropped": _dropped(counts[index, :KEPT].tolist()),
                     "scheduled": len(track.rows) if track else 0,
                     "fix_rate": float(track.observed.mean()) if track else None,
+                    "missed": int((~track.observed).sum()) - rejected if track else 0,
+                    "rejected": rejected,
                     "first": _stamp(track, 0),
                     "last": _stamp(track, -1),
                     "gaps": len(gaps),
@@ -247,8 +284,8 @@ def _describe(
         }
         parts.append(kinds[source.vector] + f", by {source.column}" * bool(source.column))
     else:
-        with open_raster(source) as raster:
-            scale, offset = raster.encoding.scale, raster.encoding.offset
+        with open_map(source) as one:
+            scale, offset = one.encoding.scale, one.encoding.offset
     if (scale, offset) != (1, 0):
         parts.append(f"stored values × {scale:g}" + (f" {offset:+g}" if offset else ""))
     if layer and not layer.offset(grid):
@@ -258,7 +295,8 @@ def _describe(
         parts.append(f"resampled from {float(f'{resolution:.3g}'):,g} m ({method})")
     if layer_transform.classes:
         labels = [
-            source.labels[it - 1] if source.labels else str(it) for it in layer_transform.classes
+            [OUTSIDE, *source.labels][it] if source.labels else str(it)
+            for it in layer_transform.classes
         ]
         parts.append(
             "1 inside"
@@ -292,8 +330,10 @@ def summarise(
     burn_in: float,
     tracks_crs: str | None,
     stepless: list[StretchSummary],
+    schedules: Sequence[Schedule],
 ) -> DataSummary:
-    by_animal, dropped = _count_rows(fixes, study)
+    """The summary of a study. `schedules` are those of its tracks."""
+    by_animal, dropped = _count_rows(fixes, study, _rejected(fixes, study, schedules, tolerance))
     lengths = _step_lengths(study)
     return {
         "animals": len(study.tracks),
@@ -304,6 +344,8 @@ def summarise(
         "first": min((it["first"] for it in by_animal if it["first"]), default=None),
         "last": max((it["last"] for it in by_animal if it["last"]), default=None),
         "fix_rate": int(fixes.kept.sum()) / sum(it["scheduled"] for it in by_animal),
+        "missed": sum(it["missed"] for it in by_animal),
+        "rejected": sum(it["rejected"] for it in by_animal),
         "gaps": sum(it["gaps"] for it in by_animal),
         "longest_gap": max(it["longest_gap"] for it in by_animal),
         "without_steps": stepless,

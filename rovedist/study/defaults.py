@@ -16,10 +16,10 @@ from rovedist.study.data_summary import StretchSummary, stretches_without_steps
 from rovedist.study.layers.bands import read_layers
 from rovedist.study.layers.extent import cells_near, check_size
 from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.probing import Surroundings, class_codes
 from rovedist.study.layers.rare_classes import own_classes
-from rovedist.study.layers.sampled_values import class_codes
 from rovedist.study.layers.source import Source
-from rovedist.study.load import all_steps, locate, metres
+from rovedist.study.load import all_steps, locate, step_lengths
 from rovedist.study.model_spec import STEP_MARGIN
 from rovedist.study.projection import LONLAT, crs_name, transform
 from rovedist.study.screening import Screen
@@ -40,14 +40,15 @@ class Defaults:
     `columns` are those that all the files share. `rhythms` counts the animals by their usual
     seconds between fixes. `codes` has each raster's values, if they look like class codes, and
     `own_classes` those that keep a term if the layer's other classes are to be merged.
-    `assumed_crs` says that the coordinates' system was inferred from where they lie, and
-    `assumed_utc` that nothing gave the zone of some times.
+    `assumed_crs` says that the coordinates' system was inferred from where they lie, `own_crs`
+    that a track file names it, and `assumed_utc` that nothing gave the zone of some times.
     """
 
     columns: dict[str, str]
     timed: bool
     crs: str | None
     assumed_crs: bool
+    own_crs: bool
     assumed_utc: bool
     interval: float | None
     rhythms: dict[float, float]
@@ -61,11 +62,14 @@ class Defaults:
 
 
 def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
-    """`table` is a study file's content so far; tracks.interval may be missing from it."""
+    """Look at the files of `table`, a study file's content so far.
+
+    tracks.interval may be missing from it.
+    """
     keys = {"interval": "1h", **table["tracks"]}
     spec = parse_study_file({**table, "tracks": keys}, "init")
     fixes = read_fixes(spec.tracks, folder)
-    assumed = not (spec.tracks.crs or fixes.lonlat)
+    assumed = not (spec.tracks.crs or fixes.crs)
     if assumed and placement.looks_like_degrees(fixes):
         spec = parse_study_file({**table, "tracks": {**keys, "crs": LONLAT}}, "init")
         fixes = read_fixes(spec.tracks, folder)
@@ -75,17 +79,17 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
     given = "interval" in table["tracks"]
     interval = common_interval(rhythms) if rhythms and not given else spec.tracks.interval
     schedules = schedule_fixes(fixes, interval, TOLERANCE * interval)
-    lengths = metres(fixes, *all_steps(fixes, schedules, interval))
+    lengths = step_lengths(fixes, *all_steps(fixes, schedules, interval))
     without_steps = stretches_without_steps(fixes, schedules, interval)
     cell = placement.suggest_cell(lengths, placement.shared_cell(site.layers, site.crs))
     screen = Screen(fixes, placement.lattice(site.layers, site.crs, cell), ["off_map"])
     scheduled = fixes.kept.sum()
     screen.off_map(site.layers, site.tracks_crs)
-    rows, cols = screen.rows[fixes.kept], screen.cols[fixes.kept]
+    around = Surroundings(screen.grid, screen.rows[fixes.kept], screen.cols[fixes.kept])
     rasters = [each for each in site.sources if not each.vector]
-    codes = {each.layer: class_codes(each, screen.grid, rows, cols) for each in rasters}
+    codes = {each.layer: class_codes(each, around) for each in rasters}
     for each in (it for it in rasters if it.maps and codes[it.layer]):
-        found = class_codes(each, screen.grid, rows, cols, range(len(each.maps)))
+        found = class_codes(each, around, range(len(each.maps)))
         codes[each.layer] = found if found and set(found) <= {0, 1} else None
     ends = np.concatenate([each.kept(fixes).steps()[1] for each in schedules])
     reach = min(max(reach_of(STEP_MARGIN * lengths.max(), cell), 10) + 1, limits.STEP_CELLS)
@@ -100,6 +104,7 @@ def infer_defaults(table: Mapping[str, Any], folder: Path) -> Defaults:
         timed=fixes.time is not None,
         crs=spec.tracks.crs or (site.tracks_crs and _shortest(site.tracks_crs, fixes, site.crs)),
         assumed_crs=assumed,
+        own_crs=fixes.names_crs,
         assumed_utc=ASSUMED_UTC in fixes.notes,
         interval=interval if rhythms or given else None,
         rhythms=rhythms,

@@ -23,7 +23,7 @@ from rovedist.model.parameters import (
 from rovedist.model.spec import Factor, ModelSpec
 from rovedist.study import limits
 from rovedist.study.calendar import NIGHT, TRUTH_LEVELS, time_levels
-from rovedist.study.layers.map_dates import nearest
+from rovedist.study.layers.source import Source
 from rovedist.study.study import Band, Study
 from rovedist.study.study_file import StudyFile
 from rovedist.study.tables.names import natural_order
@@ -38,7 +38,7 @@ Groups = Mapping[str, Sequence[str]]
 def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str | None) -> None:
     """Refuse a name with two meanings, and what the tracks lack the times or places for."""
     used = {it.crossed for it in wanted} | {*spec.model.by}
-    columns = [name for name in spec.model.by if _column(spec, name)]
+    columns = [name for name in spec.model.by if _is_group(spec, name)]
     names = [*spec.layers, *spec.periods, *spec.tracks.covariates, NIGHT, *columns]
     if twice := [name for name, count in Counter(names).items() if count > 1 and name in used]:
         raise InputError(
@@ -59,12 +59,13 @@ def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str
         )
 
 
-def _column(spec: StudyFile, name: str) -> bool:
+def _is_group(spec: StudyFile, name: str) -> bool:
+    """Whether a key of model.by is a column of the table of animals."""
     return name != NIGHT and name not in spec.periods
 
 
 def groups_of(spec: StudyFile, folder: Path, tracks: Sequence[Track]) -> Groups:
-    columns = [name for name in spec.model.by if _column(spec, name)]
+    columns = [name for name in spec.model.by if _is_group(spec, name)]
     if columns and not spec.tracks.animals:
         raise InputError(
             f"model.by: {columns[0]} is neither night nor a period. If it is a group of animals, "
@@ -72,13 +73,14 @@ def groups_of(spec: StudyFile, folder: Path, tracks: Sequence[Track]) -> Groups:
             "[tracks]."
         )
     path = folder / Path(spec.tracks.animals or "").expanduser()
-    return read_groups(path, columns, [track.animal for track in tracks]) if columns else {}
+    animals = [track.animal for track in tracks]
+    return read_groups(path, columns, animals, spec.tracks.encoding) if columns else {}
 
 
 def factors_of(
     spec: StudyFile, model: ModelSpec, bands: Sequence[Band], groups: Groups
 ) -> tuple[Factor, ...]:
-    """`model` has none as yet."""
+    """The factors that the study file asks for, for a `model` that has none yet."""
     crossed = {term.when[0]: () for term in model.terms if term.when}
     by = {name: _parameters(spec, name, model, bands) for name in spec.model.by}
     factors = [
@@ -104,8 +106,7 @@ def factors_of(
 def named_parameters(
     key: str, names: Sequence[str], model: ModelSpec, bands: Sequence[Band]
 ) -> tuple[str, ...]:
-    """Those that a key lists as differing. A categorical layer's name stands for all its
-    classes."""
+    """The parameters that a key lists. A categorical layer's name stands for all its classes."""
     absent = tuple(memory for memory in MEMORIES if memory not in model.memories)
     absent += ("baseline",) * (not model.memories)
     known = [it for it in model.bases if not (row_of(it).optional or it.startswith(absent))]
@@ -135,7 +136,7 @@ def _parameters(
 ) -> tuple[str, ...]:
     found = named_parameters(f"model.by.{factor}", spec.model.by[factor], model, bands)
     for name in found:
-        if name.startswith(MEMORIES) and not _column(spec, factor):
+        if name.startswith(MEMORIES) and not _is_group(spec, factor):
             raise InputError(
                 f"model.by.{factor}: {name} can differ only between animals, since an animal has "
                 "the same memory at all times. To let it count for more or less, list baseline."
@@ -155,7 +156,7 @@ def scored_ends(study: Study) -> Floats:
 
 
 def at_ends(values: Floats) -> Floats:
-    """From a value for each scheduled time. Where one is missing it is interpolated."""
+    """The value at the end of each step, from one for each scheduled time, interpolated in gaps."""
     known = np.flatnonzero(~np.isnan(values))
     return np.interp(np.arange(1, len(values) + 1), known, values[known])
 
@@ -164,10 +165,13 @@ def with_conditions(
     study: Study,
     groups: Groups,
     covariates: Mapping[str, Sequence[Floats]],
-    dates: Sequence[Floats],
+    dated: Sequence[Source],
     standardize: bool,
 ) -> Study:
-    """`covariates` has each track's values at its fixes, and `dates` those of each dated band."""
+    """The study with each step's levels, covariates and maps.
+
+    `covariates` has each track's values at its fixes, and `dated` the source of each dated band.
+    """
     ends = {name: [at_ends(values) for values in each] for name, each in covariates.items()}
     scalings = {}
     for name, each in ends.items():
@@ -190,8 +194,8 @@ def with_conditions(
             for name, (center, scale) in scalings.items()
         }
         maps = [
-            nearest(own, seconds).clip(it.first, it.first + len(it.maps) - 1)
-            for own, it in zip(dates, study.series, strict=True)
+            own.maps_at(seconds).clip(it.first, it.first + len(it.maps) - 1)
+            for own, it in zip(dated, study.series, strict=True)
         ]
         tracks.append(replace(track, conditions=Conditions(levels, measured, maps)))
     return replace(study, tracks=tuple(tracks), covariates=scalings)

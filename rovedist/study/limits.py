@@ -38,3 +38,6 @@ FEATURE_POINTS = 20_000_000
 
 STRATA, PARAMETERS = 2000, 200
 """Combinations of all the factors' levels, and parameters with all their levels."""
+
+UNPACKED_BYTES = 1_000_000_000
+"""The contents of one zip archive, which is unpacked each time that it is opened."""

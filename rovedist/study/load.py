@@ -22,9 +22,7 @@ from rovedist.study.layers.collinearity import check_terms
 from rovedist.study.layers.extent import cells_near, check_dated_size, check_size
 from rovedist.study.layers.landscape import sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.sampled_values import (
-    settled_transform,
-)
+from rovedist.study.layers.probing import Surroundings, settled_transform
 from rovedist.study.layers.source import Footprint, Source
 from rovedist.study.layers.sources import footprints, source_of
 from rovedist.study.layers.terms import check_count, make_terms, with_means
@@ -67,6 +65,7 @@ def load_study(path: str | Path, tracks: pd.DataFrame | None = None) -> Study:
 
 
 def prepare(inputs: Inputs) -> Study:
+    """Read the files that the inputs name, and put the tracks and the layers on one grid."""
     spec, folder, tracks = inputs.keys, inputs.path.parent, inputs.frame
     wanted = wanted_terms(spec)
     check_count(wanted, {}, limits.ROWS)
@@ -79,7 +78,7 @@ def prepare(inputs: Inputs) -> Study:
     starts, ends = all_steps(fixes, schedules, interval)
     stepless = stretches_without_steps(fixes, schedules, interval)
     cell = spec.grid.cell or placement.shared_cell(site.layers, site.crs)
-    cell = cell or placement.suggest_cell(metres(fixes, starts, ends))
+    cell = cell or placement.suggest_cell(step_lengths(fixes, starts, ends))
     check_reach(spec, cell)
     check_count(wanted, {}, len(starts))
 
@@ -136,8 +135,8 @@ def prepare(inputs: Inputs) -> Study:
             it: [_by_time(fixes, own, fixes.covariates[it], np.nan) for own in schedules]
             for it in names
         }
-        dates = [it.source.dates for it in transforms if it.span]
-        study = with_conditions(study, groups, covariates, dates, spec.model.standardize)
+        dated = [it.source for it in transforms if it.span]
+        study = with_conditions(study, groups, covariates, dated, spec.model.standardize)
         check_levels(study)
     fixes.notes += notes + check_terms(study, near)
     data_summary = summarise(
@@ -149,6 +148,7 @@ def prepare(inputs: Inputs) -> Study:
         burn_in * interval,
         site.tracks_crs,
         stepless,
+        schedules,
     )
     study = replace(study, data_summary=data_summary)
     object.__setattr__(study, "inputs", replace(inputs, left_out=left_out(fixes, grid)))
@@ -157,11 +157,16 @@ def prepare(inputs: Inputs) -> Study:
 
 def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
     """Settle the reference systems, project the fixes, and drop those that are wrong."""
-    opened = {name: source_of(name, layer, folder) for name, layer in spec.layers.items()}
+    times = None if fixes.time is None else fixes.time[fixes.kept]
+    tracked = None if times is None else (times.min(), times.max())
+    opened = {
+        name: source_of(name, layer, folder, tracked, fixes.notes)
+        for name, layer in spec.layers.items()
+    }
     sources = [source for source, _ in opened.values()]
     own = footprints(sources)
     tracks_crs = placement.tracks_crs(fixes, spec.tracks.crs, own)
-    sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes.notes)
+    sources, layers = placement.locate_layers(sources, own, tracks_crs, fixes)
     if is_degrees(tracks_crs) and "placeholder" not in spec.tracks.keep:
         drop_placeholders(fixes)
     fixes.refuse_if_none()
@@ -170,7 +175,7 @@ def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
     fixes.x, fixes.y = transform(x, y, tracks_crs, crs)
     unfiltered = fixes.reason.copy()
     filter_fixes(fixes, spec.tracks)
-    if tracks_crs and crs and spec.grid.check_scale:
+    if tracks_crs and crs:
         first = crs
         crs = true_to_scale(fixes, (x, y, tracks_crs), first, bool(spec.grid.crs), layers)
         if crs != first:
@@ -184,7 +189,7 @@ def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:
 
 
 def _fewest_bands(layer: LayerTable, codes: Floats) -> int:
-    """Of a categorical layer with these codes at the fixes."""
+    """The fewest bands that a categorical layer with these codes at the fixes will have."""
     present = set(np.unique(codes).tolist())
     groups = [own for own in (layer.groups or {}).values() if present.intersection(own)]
     classes = len(groups) if layer.groups else len(present)
@@ -203,7 +208,8 @@ def all_steps(fixes: Fixes, schedules: Sequence[Schedule], interval: float) -> t
     return np.concatenate([step[0] for step in steps]), np.concatenate([step[1] for step in steps])
 
 
-def metres(fixes: Fixes, starts: Ints, ends: Ints) -> np.ndarray:
+def step_lengths(fixes: Fixes, starts: Ints, ends: Ints) -> Floats:
+    """Metres between the fixes themselves, and not between their cells."""
     return np.nan_to_num(np.hypot(fixes.x[ends] - fixes.x[starts], fixes.y[ends] - fixes.y[starts]))
 
 
@@ -217,15 +223,14 @@ def _screen(
     """Settle how each layer is read, and find the fixes that cannot be scored."""
     screen.off_map(site.layers, site.tracks_crs)
     rows, cols = screen.rows[site.fixes.kept], screen.cols[site.fixes.kept]
-    _check_land(spec, screen, schedules)
+    around = Surroundings(screen.grid, rows, cols, _check_land(spec, screen, schedules))
     transforms, used = [], {name for it in wanted for name in (it.layer, it.crossed)}
     ends = np.concatenate([schedule.kept(site.fixes).steps()[1] for schedule in schedules])
     for source in site.sources:
         layer = spec.layers[source.layer]
         span = screen.span(source, ends) if source.maps and len(ends) else []
-        cells = screen.grid, rows, cols
         transforms.append(
-            settled_transform(source, layer, cells, span, source.layer in used, site.fixes.notes)
+            settled_transform(source, layer, around, span, source.layer in used, site.fixes.notes)
         )
     screen.no_data(transforms)
     for name in used.intersection(site.fixes.covariates):
@@ -236,22 +241,27 @@ def _screen(
     return transforms
 
 
-def _check_land(spec: StudyFile, screen: Screen, schedules: Sequence[Schedule]) -> None:
-    """Refuse too much land before any is read, by a reach that the final one will not be below."""
+def _check_land(spec: StudyFile, screen: Screen, schedules: Sequence[Schedule]) -> int:
+    """Refuse too much land before any is read, by a reach that the final one will not be below.
+
+    Returns that reach in cells, or 0 if the steps are themselves at fault.
+    """
     steps = [schedule.kept(screen.fixes).steps() for schedule in schedules]
     starts, ends = (np.concatenate(each) for each in zip(*steps, strict=True))
     if not len(starts):
-        return
+        return 0
     cell, lengths = screen.grid.cell, screen.lengths(starts, ends)
     longest = np.quantile(lengths, 0.9 if spec.tracks.drop else 1, method="lower")
     reach = spec.model.max_step or STEP_MARGIN * longest
-    if reach <= limits.STEP_CELLS * cell:  # or else the step is what to complain about
-        reach = max(reach, spec.model.max_learning_distance or 0)
-        bands = max(1, len(spec.layers))
-        check_size(screen.rows[ends], screen.cols[ends], reach_of(reach, cell), bands, cell)
+    if reach > limits.STEP_CELLS * cell:  # then the step is what to complain about
+        return 0
+    cells = reach_of(max(reach, spec.model.max_learning_distance or 0), cell)
+    check_size(screen.rows[ends], screen.cols[ends], cells, max(1, len(spec.layers)), cell)
+    return cells
 
 
 def _reaches(spec: StudyFile, screen: Screen, starts: Ints, ends: Ints) -> tuple[float, float]:
+    """`max_step` and `max_learning_distance`, in metres."""
     fixes, lengths = screen.fixes, screen.lengths(starts, ends)
     start, end = starts[lengths.argmax()], ends[lengths.argmax()]
     longest = f"from {fixes.where(start)} to row {fixes.row[end]}"

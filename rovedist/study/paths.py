@@ -7,8 +7,6 @@ from pathlib import Path
 from rovedist.errors import InputError
 from rovedist.study.tables.names import natural_order
 
-_SIDECARS = (".prj", ".xml", ".tfw", ".ovr", ".hdr", ".gri", ".qml", ".txt", ".csv", ".json", ".md")
-
 
 def track_files(names: Sequence[str], folder: Path) -> list[Path]:
     """Each file once. A name that is no file is tried as a pattern, such as `collars/*.csv`."""
@@ -27,7 +25,10 @@ def track_files(names: Sequence[str], folder: Path) -> list[Path]:
 
 
 def series_files(layer: str, patterns: Sequence[Path | str], folder: Path) -> list[Path]:
-    """Each pattern is a file, a folder, or one such as `ndvi/*.tif`."""
+    """The files of a dated layer, with any others that match, such as side files.
+
+    Each pattern is a file, a folder, or one such as `ndvi/*.tif`.
+    """
     files = []
     for pattern in patterns:
         path = folder / Path(pattern).expanduser()
@@ -36,7 +37,7 @@ def series_files(layer: str, patterns: Sequence[Path | str], folder: Path) -> li
         else:
             matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder)  # noqa: PTH207
             found = [path] if path.is_file() else [folder / it for it in matches]
-        found = [it for it in found if it.is_file() and it.suffix.lower() not in _SIDECARS]
+        found = [it for it in found if it.is_file()]
         if not found:
             raise InputError(f"layers.{layer}: no file matches {path}")
         files += [it.parent.resolve() / it.name for it in sorted(found, key=natural_order)]
@@ -48,6 +49,6 @@ def is_pattern(path: Path) -> bool:
 
 
 def check_exists(path: Path, where: str) -> None:
-    """`where` names the file, and the key or option that gave it."""
+    """Refuse a missing file. `where` names it, and the key or option that gave it."""
     if not path.exists():
         raise InputError(f"{where} does not exist")

@@ -6,11 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pyproj
+import rasterio.transform
+import shapely
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats, Grid
 from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.shapes import in_range_of_degrees
 from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.vector import CRS_ADVICE, check_not_degrees, features_of
 from rovedist.study.projection import (
     LONLAT,
     crs_name,
@@ -23,6 +27,9 @@ from rovedist.study.projection import (
 from rovedist.study.tracks.fixes import Fixes
 
 Layers = Mapping[str, Footprint]
+
+FAR = 20_000
+"""Metres from the fixes beyond which a layer's features may be in the wrong system."""
 
 
 def looks_like_degrees(fixes: Fixes) -> bool:
@@ -40,7 +47,7 @@ def tracks_crs(fixes: Fixes, declared: str | None, layers: Layers) -> str | None
     """The system that the coordinates are in, if the study file or the data leave no doubt."""
     x, y = fixes.x[fixes.kept], fixes.y[fixes.kept]
     names = f"{fixes.columns[0]['x']} and {fixes.columns[0]['y']}"
-    crs = declared or (LONLAT if fixes.lonlat else None)
+    crs = declared or fixes.crs
     if is_degrees(crs):
         if np.mean((np.abs(x) <= 360) & (np.abs(y) <= 90)) < 0.5:
             raise InputError(
@@ -74,24 +81,43 @@ def tracks_crs(fixes: Fixes, declared: str | None, layers: Layers) -> str | None
 
 
 def locate_layers(
-    sources: Sequence[Source], layers: Layers, crs: str | None, notes: list[str]
+    sources: Sequence[Source], layers: Layers, crs: str | None, fixes: Fixes
 ) -> tuple[list[Source], Layers]:
-    """Give the tracks' system to the layers that name none."""
+    """Give the tracks' system `crs` to the layers that name none, if that suits their numbers."""
     located = []
     for source in sources:
-        if source.vector:
-            source = replace(source, assumed_crs=None if is_degrees(crs) else crs)
-        elif crs and layers[source.layer].crs is None:
+        own = features_of(source).crs if source.vector else layers[source.layer].crs
+        if not (own or source.crs):
             if is_degrees(crs):
-                raise InputError(
-                    f"layers.{source.layer}: {source.file} names no reference system. Give it, "
-                    f'as in {source.layer} = {{ file = "...", crs = "EPSG:32633" }}.'
-                )
-            notes.append(f"Layer {source.layer} names no reference system; the tracks' is used.")
+                raise InputError(f"{source.where} names no reference system. {CRS_ADVICE}")
+            _check_near(source, layers, fixes)
+            if crs:
+                note = f"Layer {source.layer} names no reference system; the tracks' is used."
+                fixes.notes.append(note)
+        if source.vector:  # also for a file that later replaces it
+            source = replace(source, assumed_crs=None if is_degrees(crs) else crs)
+        elif crs and not own:
             source = replace(source, assumed_crs=crs)
             layers = {**layers, source.layer: footprint(source)}
         located.append(source)
     return located, layers
+
+
+def _check_near(source: Source, layers: Layers, fixes: Fixes) -> None:
+    """Refuse a layer without a system whose numbers are far from those of all the fixes."""
+    if source.vector:
+        bounds = shapely.total_bounds(features_of(source).shapes)
+    else:
+        own = layers[source.layer]
+        bounds = rasterio.transform.array_bounds(own.rows, own.cols, own.affine)
+    extent = shapely.box(*bounds)
+    apart = shapely.distance(extent, shapely.points(fixes.x[fixes.kept], fixes.y[fixes.kept])).min()
+    check_not_degrees(source, apart > 1000 and in_range_of_degrees(np.array([extent])))
+    if apart > FAR and source.vector:  # for a raster, the fixes are found to be off the map
+        raise InputError(
+            f"{source.where} names no reference system, and in the tracks' it lies "
+            f"{apart / 1000:,.0f} km from the fixes. {CRS_ADVICE}"
+        )
 
 
 def grid_crs(fixes: Fixes, crs: str | None, declared: str | None, layers: Layers) -> str | None:
@@ -140,13 +166,13 @@ def lattice(layers: Layers, crs: str | None, cell: float) -> Grid:
 
 
 def round_up(value: float) -> float:
-    """To two significant digits."""
+    """The value, rounded up to two significant digits."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)
     return float(f"{math.ceil(value / unit - 1e-9) * unit:.2g}")
 
 
 def _without_strays(lengths: Floats) -> Floats:
-    """Steps to a fix in another country must not set the scale of the study."""
+    """The steps but those to a fix in another country, which must not set the study's scale."""
     short = np.quantile(lengths[lengths > 0], 0.25, method="lower") if lengths.any() else 0
     return lengths[lengths <= max(1000 * short, 50_000)]
 

@@ -1,17 +1,18 @@
 """Fixes that the model cannot score: off the map, on cells without data, or a step too far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, DAY, Floats, Grid, Ints, blocks_of
+from rovedist.model.grid import BLOCK, DAY, Block, Floats, Grid, Ints, blocks_of
 from rovedist.study.layers.landscape import BATCH
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.map_dates import nearest
 from rovedist.study.layers.source import Source
 from rovedist.study.placement import Layers
 from rovedist.study.projection import crs_name
@@ -22,6 +23,7 @@ FARTHEST = 2**30
 """Cells from the lattice's corner beyond which a fix is on no map."""
 
 STRAY = 100_000.0
+"""Metres from all of an animal's steps beyond which a lone fix is not the animal's."""
 
 
 class Screen:
@@ -40,6 +42,7 @@ class Screen:
         )
 
     def off_map(self, layers: Layers, tracks_crs: str | None) -> None:
+        """Find the fixes that some raster does not cover."""
         self._reject(np.flatnonzero(self.fixes.kept & ~self.placed), "off_map", "on no map")
         for name, layer in layers.items():
             kept = np.flatnonzero(self.fixes.kept)
@@ -53,15 +56,16 @@ class Screen:
             self._reject(kept[~held], "off_map", f"off the map of layer {name}")
 
     def no_data(self, transforms: Sequence[LayerTransform]) -> None:
+        """Find the fixes on cells that some layer has no data for."""
         for layer_transform in transforms:
             kept = np.flatnonzero(self.fixes.kept)
-            empty = np.isnan(self.values(layer_transform, kept))
+            empty = ~self._at_fixes(kept, partial(layer_transform.has_data, self.grid)).astype(bool)
             self._reject(
                 kept[empty], "no_data", f"where layer {layer_transform.source.layer} has no data"
             )
 
     def no_covariate(self, name: str, ends: Ints) -> None:
-        """`ends` are the fixes at which a step ends."""
+        """Find those of the fixes at which a step `ends` that lack this covariate."""
         empty = ends[np.isnan(self.fixes.covariates[name][ends])]
         self._reject(empty, "no_covariate", f"without a value of the covariate {name}")
 
@@ -71,8 +75,10 @@ class Screen:
         if fixes.time is None:
             raise InputError(f"layers.{source.layer} is dated, and {fixes.files[0]} has no times.")
         tolerance = source.nearby
-        used = nearest(dates, fixes.time[ends])
-        gaps = np.abs(dates[used] - fixes.time[ends])
+        times = fixes.time[ends]
+        used = source.maps_at(times)
+        start, end = source.periods[used].T
+        gaps = np.where((start <= times) & (times <= end), 0, np.abs(dates[used] - times))
         if (far := np.flatnonzero(gaps > tolerance)).size:
             day = np.datetime64(int(fixes.time[ends[far[0]]]), "s").astype("datetime64[D]")
             raise InputError(
@@ -87,15 +93,28 @@ class Screen:
 
     def values(self, layer_transform: LayerTransform, indices: Ints) -> Floats:
         """The layer at these fixes."""
-        rows, cols = self.rows[indices], self.cols[indices]
-        members = blocks_of(rows, cols)
+
+        def read(blocks: Sequence[Block], _: object) -> list[Floats]:
+            found = layer_transform.read(self.grid, blocks)
+            return [found[block] for block in blocks]
+
+        return self._at_fixes(indices, read)
+
+    def _at_fixes(
+        self, indices: Ints, read: Callable[[Sequence[Block], NDArray[np.bool_]], Any]
+    ) -> Floats:
+        """A value for each fix. `read` is given blocks and the cells of theirs that hold a fix, and
+        returns (block, row, column) values."""
+        members = blocks_of(self.rows[indices], self.cols[indices])
+        rows, cols = self.rows[indices] % BLOCK, self.cols[indices] % BLOCK
         blocks, values = list(members), np.empty(len(indices))
         for start in range(0, len(blocks), BATCH):
-            for block, cells in layer_transform.read(
-                self.grid, blocks[start : start + BATCH]
-            ).items():
-                inside = members[block]
-                values[inside] = cells[rows[inside] % BLOCK, cols[inside] % BLOCK]
+            batch = blocks[start : start + BATCH]
+            inside = np.concatenate([members[block] for block in batch])
+            places = np.repeat(range(len(batch)), [len(members[block]) for block in batch])
+            wanted = np.zeros((len(batch), BLOCK, BLOCK), bool)
+            wanted[places, rows[inside], cols[inside]] = True
+            values[inside] = np.asarray(read(batch, wanted))[places, rows[inside], cols[inside]]
         return values
 
     def lengths(self, starts: Ints, ends: Ints) -> Floats:

@@ -69,6 +69,14 @@ def _zone(value: str) -> str:
     return names[text]
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'{name!r} is not an encoding; write it like "windows-1252"') from None
+    return name
+
+
 def _layer_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w .-]*", name):
         raise ValueError("a name may hold only letters, digits, spaces and _ . -")
@@ -93,7 +101,7 @@ def _day_of_year(value: Any) -> str:
 
 
 def _dates(value: Any) -> list[date]:
-    """A time of day is dropped."""
+    """The dates in a list, without any time of day."""
     try:
         return [date.fromisoformat(str(it)[:10]) for it in _listed(value)]
     except (TypeError, ValueError):
@@ -116,6 +124,7 @@ Value = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | f
 Moment = Annotated[str, BeforeValidator(str)]
 File = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 Crs = Annotated[str, BeforeValidator(_crs)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
 Name = Annotated[str, AfterValidator(_layer_name)]
 Code = Annotated[Any, AfterValidator(_code)]
 Codes = Annotated[list[Code], Listed, Field(min_length=1)]
@@ -126,7 +135,7 @@ class _Table(BaseModel):
 
 
 class ColumnsTable(_Table):
-    """False says that the files have no such column."""
+    """The columns that the user names. False says that the files have no such column."""
 
     animal: str | bool | None = None
     collar: str | bool | None = None
@@ -181,6 +190,7 @@ class TracksTable(_Table):
     crs: Crs | None = None
     columns: ColumnsTable = ColumnsTable()
     sheet: Text | None = None
+    encoding: Encoding | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Annotated[Literal["dmy", "mdy", "ymd"], Word] | None = None
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
@@ -190,8 +200,8 @@ class TracksTable(_Table):
     deployments: File | None = None
     animals: File | None = None
     covariates: Annotated[list[str], Listed] = []
+    nodata: dict[str, Annotated[list[Finite], Listed]] = {}
     max_speed: Positive | None = None
-    formats: bool = True
     filter: dict[str, FilterTable] = {}
     keep: Annotated[list[Annotated[Keepable, Word]], Listed] = []
     drop: Annotated[
@@ -200,16 +210,17 @@ class TracksTable(_Table):
     ] = []
 
     @model_validator(mode="after")
-    def _one_time_per_fix(self) -> "TracksTable":
+    def _consistent(self) -> "TracksTable":
         if self.tolerance is not None and self.tolerance >= self.interval / 2:
             raise ValueError("tolerance must be less than half of interval")
+        if unknown := [name for name in self.nodata if name not in self.covariates]:
+            raise ValueError(f"nodata has {unknown[0]!r}, which is not in covariates")
         return self
 
 
 class GridTable(_Table):
     cell: Annotated[Positive, Field(ge=0.01)] | None = None
     crs: Crs | None = None
-    check_scale: bool = True
 
 
 class PeriodTable(_Table):
@@ -221,7 +232,9 @@ class LayerTable(_Table):
     file: File | None = None
     files: Annotated[list[File], Listed] = []
     dates: Annotated[list[date], BeforeValidator(_dates)] = []
+    date_order: Annotated[Literal["dmy", "mdy"], Word] | None = None
     tolerance: Duration | None = None
+    encoding: Encoding | None = None
     layer: str | None = None
     field: str | None = None
     log: bool = False
@@ -326,7 +339,7 @@ _TABLES: dict[str, type[_Table]] = {
 
 
 def parse_study_file(table: Mapping[str, Any], source: str) -> StudyFile:
-    """Raises one InputError that lists every wrong key."""
+    """The checked keys of a study file. One InputError lists all that are wrong."""
     try:
         return StudyFile.model_validate(table)
     except ValidationError as failure:
@@ -342,6 +355,8 @@ def _explain(error: Mapping[str, Any]) -> str:
     if error["type"] == "missing":
         pair = keys[:2] == ["model", "bounds"] or keys[-1] == "valid_range"
         return f"{name} must be [lowest, highest]" if pair else f"{name} is missing"
+    if error["type"] == "extra_forbidden" and name in ("tracks.formats", "grid.check_scale"):
+        return f"{name} is no longer a key; delete that line"
     if error["type"] == "extra_forbidden":
         table = f"{keys[0]}.NAME" if keys[0] in ("layers", "periods") else ".".join(keys[:-1])
         table = "tracks.filter.NAME" if keys[:2] == ["tracks", "filter"] else table

@@ -27,7 +27,7 @@ def _key(key: str, value: Any, comment: str = "") -> str:
 
 
 def study_text(table: Mapping[str, Any], found: Defaults, meets_edge: bool = False) -> str:
-    """`table` has what the user gave, and `found` what the files showed."""
+    """A commented study file. `table` has what the user gave, and `found` what the files showed."""
     cell = int(found.cell) if found.cell.is_integer() else found.cell
     sections = [
         [
@@ -45,7 +45,9 @@ def study_text(table: Mapping[str, Any], found: Defaults, meets_edge: bool = Fal
 
 def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
     lines = ["[tracks]", _key("files", given["files"])]
-    if found.crs is None:
+    if found.own_crs and "crs" not in given:
+        lines.append("# The track files name their own reference system.")
+    elif found.crs is None:
         lines.append('# crs = "EPSG:32633"  # without it, x and y are plain metres')
     elif found.assumed_crs:
         lines.append(_key("crs", found.crs, "CHECK: inferred from where the fixes lie"))
@@ -63,7 +65,7 @@ def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
             f"# CHECK: {sum(each['fixes'] for each in lost):,} fixes, mostly {gaps} apart, give no "
             "steps at this interval; `check` gives the dates."
         )
-    passed = ("sheet", "decimal", "date_order", "deployments", "animals", "covariates")
+    passed = ("sheet", "encoding", "decimal", "date_order", "deployments", "animals", "covariates")
     lines += [_key(key, given[key]) for key in passed if key in given]
     if found.timed:
         tolerance = format_duration(round(TOLERANCE * (found.interval or 3600)))

@@ -12,6 +12,18 @@ CASES = [
     *("movebank-utc-with-timezone", "telonics-predeployment", "telonics-satellite-name"),
     *("undeclared-nodata-resampled", "validity-code-float", "vectronic-fixed-width"),
     *("vectronic-two-pairs", "xlsx-deployment-last-day"),
+    *("stack-gaps", "stack-gaps-static", "polygon-crossing", "polygon-crossing-distance"),
+    *("snow-cloud-codes", "field-missing-code", "rds-own-crs", "class-none", "no-prj-degrees"),
+    *("netcdf-time-bounds", "masked-as-zero", "covariate-code", "line-zero-length", "far-polygon"),
+    *("netcdf-degrees", "netcdf-expver", "netcdf-axis-order", "netcdf-calendar", "name-with-hour"),
+    *("name-month", "terra-time-tags", "zipped-shapefile", "kmz", "file-geodatabase"),
+    *("world-polygon", "tracks-in-gis-file", "move2-attributes", "covariate-unit"),
+    *(
+        "animals-leading-zeros",
+        "netcdf-packed-maximum",
+        "followit-2d-3d",
+        "telonics-gen3-no-header",
+    ),
 ]
 
 

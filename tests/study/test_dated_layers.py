@@ -8,7 +8,8 @@ import xarray
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, DAY
 from rovedist.study.layers import gaps
-from rovedist.study.layers.map_dates import date_in, nearest_in_season
+from rovedist.study.layers.map_dates import nearest_in_season
+from rovedist.study.layers.name_dates import dates_in
 from rovedist.study.layers.unchanged import check_unchanged
 
 DAYS = ["2020-01-13", "2020-01-15", "2020-01-17"]
@@ -24,6 +25,10 @@ def maps(folder):
         folder.raster(f"food_{day}.tif", layer)
     folder.walk([(20 + i, 20 + i % 3) for i in range(17)])
     return values
+
+
+def date_in(name):
+    return dates_in([name], None, "")[0]
 
 
 def write_netcdf(folder, name, maps, time):
@@ -63,7 +68,7 @@ def test_dates_in_names(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["ndvi_2021.tif", "08-11-2021", "2021-13-08", "A2021366", "Band 1"]
+    "name", ["ndvi_2021.tif", "2021-2022", "v3_061", "2021-13-08", "A2021366", "Band 1"]
 )
 def test_what_is_no_date(name):
     assert date_in(name) is None

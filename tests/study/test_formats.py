@@ -8,9 +8,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rovedist.store.migrations import STUDY_DEFAULTS
-from rovedist.study.inputs import Inputs
-from rovedist.study.load import prepare
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Wanted
 
@@ -160,7 +157,7 @@ def test_split_times_that_need_the_user(folder):
 def test_flags_drop_their_rows_unless_kept(folder, column, good, bad, reason):
     folder.write(marked(column, good, "", bad, good))
     assert folder.load().data_summary["dropped"] == {reason: 1}
-    for keys in ({"keep": reason}, {"formats": False}, {"columns": {"outlier": False}}):
+    for keys in ({"keep": reason}, {"columns": {"outlier": False}}):
         assert folder.load(keys).data_summary["dropped"] == {}
 
 
@@ -246,9 +243,6 @@ def test_two_pairs_of_the_same_places_need_no_choice(folder):
     assert "they differ" in folder.refusal({"crs": None})
 
 
-def test_the_defaults_of_the_first_release_turn_the_new_readings_off(folder, noise):
-    folder.write(marked("Fix Status,tag-local-identifier", "3D,1", "2D,1", "3D,1", "3D,1"))
-    path = folder.study({"timezone": "+01:00"}, layers={"a": folder.raster("a.tif", noise)})
-    study = prepare(Inputs.read(path).with_defaults(STUDY_DEFAULTS[1]))
-    assert (study.data_summary["fixes"], folder.times(study)[0]) == (4, "2020-01-12T23:00:00")
-    assert not study.sources["layers"][0]["source"]["infer"]
+def test_the_keys_that_brought_back_misreadings_are_to_be_deleted(folder):
+    assert "tracks.formats is no longer a key; delete" in folder.refusal({"formats": False})
+    assert "grid.check_scale is no longer a key" in folder.refusal(grid={"check_scale": False})

@@ -6,8 +6,8 @@ import rasterio
 from rasterio.transform import Affine
 
 from rovedist.errors import InputError
-from rovedist.study.layers.encoding import stray_codes
 from rovedist.study.layers.unchanged import check_unchanged
+from rovedist.study.missing_codes import judge
 
 RAW = {"standardize": False}
 VALUES = np.random.default_rng(2).integers(1, 90, (60, 60))
@@ -164,4 +164,4 @@ def test_too_much_land_is_refused_before_a_layer_is_read(folder, monkeypatch):
     ],
 )
 def test_a_usual_code_is_no_value_if_it_lies_far_from_the_rest(values, code, stray):
-    assert stray_codes(np.union1d(values, [code]).astype(float)) == [code] * stray
+    assert judge([np.union1d(values, [code]).astype(float)]).codes == [code] * stray

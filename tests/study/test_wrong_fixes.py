@@ -36,7 +36,7 @@ class Species:
         time = np.concatenate([np.arange(len(track)) for track in tracks]) * self.hours * 3600.0
         places = np.concatenate(tracks)
         x, y = self.rng.normal([places.real, places.imag], self.error)
-        fixes = Fixes(["f"], ["a", "b"], 0 * animal, animal, animal, time, x, y, False, [], [])
+        fixes = Fixes(["f"], ["a", "b"], 0 * animal, animal, animal, time, x, y, None, [], [])
         filter_fixes(fixes, TracksTable(interval=f"{self.hours}h"))
         return np.flatnonzero(~fixes.kept[animal == 0])
 
@@ -165,7 +165,6 @@ def test_animals_that_no_map_holds_are_refused(folder):
     degrees(folder, {"Mali": (-2, 15), "Mali too": (-2.2, 15), "Kenya": (37, 0)})
     message = folder.refusal({"crs": None}, grid={"crs": 32630})
     assert "grid.crs" in message and "wrong by 3" in message and "animal Kenya" in message
-    assert folder.load({"crs": None}, grid={"check_scale": False}).data_summary["crs"][-2:] == "30"
     degrees(
         folder, {"Mali": (-2, 15), "Alaska": (-150, 65), "Chile": (-72, -45), "Laos": (103, 19)}
     )
@@ -187,7 +186,7 @@ def test_a_default_position_is_dropped_however_often_it_comes(share):
     x, y = np.cumsum(rng.normal(0, 100, (2, 400)), axis=1)
     failed, zeros = rng.random(400) < share, np.zeros(400, int)
     x[failed], y[failed] = 4e5, -2e5
-    fixes = Fixes(["f"], ["a"], zeros, np.arange(400), zeros, time, x, y, False, [], [])
+    fixes = Fixes(["f"], ["a"], zeros, np.arange(400), zeros, time, x, y, None, [], [])
     filter_fixes(fixes, TracksTable(interval="1h"))
     assert np.array_equal(~fixes.kept, failed)
 

@@ -24,6 +24,8 @@ MARKERS = "os^Dv"
 GREYS = LinearSegmentedColormap.from_list("greys", ["#f7f7f7", "#777777"])
 NO_DATA = "#f3e6c4"
 LEFT_OUT, LEFT_OUT_MARKERS = "#c00000", "x+osD^v<>p*h"
+FEW_MARKS = 10
+"""Up to so many dropped rows of one reason are marked at full size."""
 PIXELS = 900
 MOST_LAYERS = 9
 
@@ -58,7 +60,7 @@ def overview(study: Study) -> Figure:
         if len(handles) > len(COLOURS) * len(MARKERS):
             handles = []
         labels = [label(track.animal) for track in study.tracks][: len(handles)]
-        figure.legend(
+        legend = figure.legend(
             [*handles, Patch(color=NO_DATA), *marks.values()],
             [*labels, "no data, or out of reach", *marks],
             loc="outside lower center",
@@ -66,6 +68,8 @@ def overview(study: Study) -> Figure:
             frameon=False,
             fontsize=8,
         )
+        for key in legend.get_lines()[len(handles) :]:
+            key.set(markersize=6, markeredgewidth=0.8, alpha=1)
         if len(layers) > len(shown):
             figure.suptitle(f"The first {len(shown)} of {len(layers)} layers")
     return figure
@@ -137,7 +141,11 @@ def _draw_tracks(axes: Axes, study: Study) -> list[Line2D]:
 
 
 def _draw_left_out(axes: Axes, study: Study, view: _View) -> dict[str, Line2D]:
-    """By legend entry. A row beyond the frame is drawn on it, in the direction where it lies."""
+    """Mark the dropped rows, and return the marks by their legend entry.
+
+    They lie under the tracks, and are the smaller and paler the more there are. A row beyond the
+    frame is drawn on it, in the direction where it lies.
+    """
     marks = {}
     half = complex(view.cols, view.rows) / 2
     centre = complex(view.left, view.top) + half
@@ -148,12 +156,12 @@ def _draw_left_out(axes: Axes, study: Study, view: _View) -> dict[str, Line2D]:
         places = centre + offsets / np.maximum(beyond, 1)
         words = f"dropped: {REASONS[reason]}"
         words += " (on the frame if beyond it)" if np.any(beyond > 1) else ""
-        style: dict[str, Any] = {"marker": marker, "ms": 6, "color": LEFT_OUT, "zorder": 4}
+        size = float(np.clip(6 * (FEW_MARKS / len(cells)) ** 0.25, 2, 6))
+        style: dict[str, Any] = {"marker": marker, "ms": size, "mew": size / 7, "color": LEFT_OUT}
+        style |= {"alpha": size / 6, "mfc": "none", "zorder": 1.6}
         if reason == "off_schedule":  # these are many, and nothing is wrong with them
-            style = {"marker": ".", "ms": 1.5, "color": "#444444", "zorder": 1.5}
-        [marks[words]] = axes.plot(
-            places.real, places.imag, ls="", mfc="none", mew=0.8, clip_on=False, **style
-        )
+            style = {"marker": ".", "ms": 1.5, "mew": 0, "color": "#444444", "zorder": 1.5}
+        [marks[words]] = axes.plot(places.real, places.imag, ls="", clip_on=False, **style)
         marks[words].set_in_layout(False)
     return marks
 

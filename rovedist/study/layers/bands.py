@@ -14,7 +14,7 @@ from rovedist.study import limits
 from rovedist.study.layers.dated import DatedMaps
 from rovedist.study.layers.landscape import BATCH, Landscape, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.raster import open_raster
+from rovedist.study.layers.raster import open_map
 from rovedist.study.study import Band, Series
 from rovedist.study.study_file import LayerTable, StudyFile
 
@@ -123,8 +123,8 @@ def build_bands(
 def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
     unit = layer.unit or ("degrees" if layer_transform.slope and layer.unit is None else "")
     if not (unit or layer.unit is not None or layer.classes or layer_transform.source.vector):
-        with open_raster(layer_transform.source) as raster:
-            unit = raster.encoding.unit
+        with open_map(layer_transform.source) as one:
+            unit = one.encoding.unit
     return f"ln {unit}".strip() if layer.log else unit
 
 

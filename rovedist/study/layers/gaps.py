@@ -1,30 +1,36 @@
 """Filling the gaps in a dated layer, such as clouds, from the nearest date that has data."""
 
+import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
+from rovedist.model.kernels.jit import kernel
 
 IN_RAM = 2**26
 """Values, above which the maps are held in a temporary file."""
-BATCH = 256
 
-ReadMap = Callable[[int, Sequence[Block]], dict[Block, Floats]]
+BATCH = 256
+"""Blocks that are filled at a time."""
+
+ReadMaps = Callable[[Sequence[int], Sequence[Block]], Iterator[tuple[slice, int, Floats]]]
+"""Given maps and blocks, it yields the places of some maps and of one block in these lists, with
+their (map, row, column) values. Each block's maps come in the order of the list."""
 
 
 class Filled(NamedTuple):
-    """(map, block, row, column) `values`, and by block how many cells each map lacked."""
+    """(map, block, row, column) `values`, and by map and block how many cells were filled."""
 
     values: NDArray[np.float32]
     gaps: Ints
 
 
 def filled(
-    read: ReadMap,
+    read: ReadMaps,
     dates: Floats,
     blocks: Sequence[Block],
     first: int,
@@ -40,60 +46,72 @@ def filled(
         values = np.empty(shape, np.float32)
     else:
         with tempfile.TemporaryFile() as file:
-            values = np.memmap(file, np.float32, "w+", shape=shape)
+            values = np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
     gaps = np.zeros(shape[:2], np.int64)
+    flat, own_dates = values.reshape(*shape[:2], -1), dates[first : last + 1].copy()
     for start in range(0, len(blocks), BATCH):
         batch, own = blocks[start : start + BATCH], values[:, start : start + BATCH]
-        for index, layer in enumerate(own, first):
-            found = read(index, batch)
-            layer[:] = [found[block] for block in batch]
+        for maps, place, cells in read(range(first, last + 1), batch):
+            own[maps, place] = cells
         wanted = True if land is None else land[start : start + BATCH]
-        before = _beyond(read, dates, batch, np.isnan(own[0]) & wanted, range(first - 1, -1, -1))
-        after = _beyond(read, dates, batch, np.isnan(own[-1]) & wanted, range(last + 1, len(dates)))
-        for i in range(len(batch)):
-            empty = np.isnan(own[:, i])
-            ends = [[part[i] for part in end] for end in (before, after)]
-            lacking = empty.any(axis=0) & ~(
-                empty.all(axis=0) & np.isnan(ends[0][0]) & np.isnan(ends[1][0])
-            )
-            if lacking.any():
-                gaps[:, start + i] = empty[:, lacking].sum(axis=1)
-                spanned = np.broadcast_to(dates[first : last + 1, None], (len(own), lacking.sum()))
-                series = np.vstack(
-                    [ends[0][0][lacking], own[:, i][:, lacking], ends[1][0][lacking]]
-                )
-                times = np.vstack([ends[0][1][lacking], spanned, ends[1][1][lacking]])
-                own[:, i][:, lacking] = _from_nearest(series, times)[1:-1]
+        before = first_values(read, dates, batch, np.isnan(own[0]) & wanted, range(first)[::-1])
+        later = range(last + 1, len(dates))
+        after = first_values(read, dates, batch, np.isnan(own[-1]) & wanted, later)
+        for i in range(len(batch) if np.isnan(own.min()) else 0):
+            ends = np.array([part[i].ravel() for part in (*before, *after)])
+            _fill_block(flat, start + i, own_dates, ends, np.full(BLOCK**2, -1), gaps)
     return Filled(values, gaps)
 
 
-def _beyond(
-    read: ReadMap, dates: Floats, blocks: Sequence[Block], wanted: NDArray[np.bool_], maps: range
+def first_values(
+    read: ReadMaps,
+    dates: Floats,
+    blocks: Sequence[Block],
+    wanted: NDArray[np.bool_],
+    maps: Sequence[int],
 ) -> tuple[Floats, Floats]:
-    """The first value of each wanted cell in these maps, and its date."""
-    values, times = np.full(wanted.shape, np.nan), np.zeros(wanted.shape)
-    for index in maps:
+    """The first value of each `wanted` (block, row, column) cell in these maps, and its date.
+
+    Mostly a few maps have them all, so they are read in growing numbers.
+    """
+    values, times = np.full(wanted.shape, np.nan), np.full(wanted.shape, np.inf)
+    start, wanted = 0, wanted.copy()
+    while (some := maps[start : 2 * start + 1]) and wanted.any():
         lacking = np.flatnonzero(wanted.any(axis=(1, 2))).tolist()
-        found = read(index, [blocks[i] for i in lacking]) if lacking else {}
-        for i in lacking:
-            new = wanted[i] & ~np.isnan(found[blocks[i]])
-            values[i][new] = found[blocks[i]][new]
-            times[i][new] = dates[index]
-            wanted[i][new] = False
+        for own, place, stack in read(some, [blocks[i] for i in lacking]):
+            i = lacking[place]
+            for index, cells in zip(some[own], stack, strict=True):
+                new = wanted[i] & ~np.isnan(cells)
+                values[i][new], times[i][new], wanted[i][new] = cells[new], dates[index], False
+        start += len(some)
     return values, times
 
 
-def _from_nearest(series: Floats, times: Floats) -> Floats:
-    """Each column's NaN replaced by the value nearest in time; of two as near, the earlier."""
-    places, known = np.arange(len(series))[:, None], ~np.isnan(series)
-    earlier = np.maximum.accumulate(np.where(known, places, 0))
-    later = np.minimum.accumulate(np.where(known, places, len(series) - 1)[::-1])[::-1]
-    back, ahead = (
-        np.where(
-            np.take_along_axis(known, it, 0),
-            np.abs(np.take_along_axis(times, it, 0) - times),
-            np.inf,
-        )
-        for it in (earlier, later)
-    )
-    return np.take_along_axis(series, np.where(back <= ahead, earlier, later), 0)
+@kernel
+def _fill_block(
+    values: NDArray[np.float32], block: int, dates: Floats, ends: Floats, known: Ints, gaps: Ints
+) -> None:
+    """Give each NaN of (map, block, cell) values the value nearest in time; of two, the earlier.
+
+    The rows of `ends` have each cell's value before the first map, its date, and the same after the
+    last; the date is infinite if there is none. `known` starts at -1, and follows each cell's
+    latest map with data.
+    """
+    count = len(dates)
+    for index in range(count + 1):
+        for cell in range(len(known)):
+            if index < count and math.isnan(values[index, block, cell]):
+                continue
+            last, known[cell] = known[cell], index
+            if last == index - 1:
+                continue
+            earlier = values[last, block, cell] if last >= 0 else ends[0, cell]
+            since = dates[last] if last >= 0 else ends[1, cell]
+            later = values[index, block, cell] if index < count else ends[2, cell]
+            until = dates[index] if index < count else ends[3, cell]
+            if math.isnan(earlier) and math.isnan(later):
+                continue
+            for gap in range(last + 1, index):
+                back = abs(dates[gap] - since) <= abs(until - dates[gap])
+                values[gap, block, cell] = earlier if back else later
+                gaps[gap, block] += 1

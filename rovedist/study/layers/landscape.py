@@ -47,6 +47,7 @@ class Landscape:
         return found
 
     def dated(self, band: int) -> LayerTransform:
+        """The dated layer that a band is made from."""
         return next(it for it in self.transforms if it.source.layer == self.bands[band].layer)
 
     def read_map(
@@ -98,10 +99,12 @@ def unseen_notes(unseen: Mapping[str, Collection[float]], advice: str) -> list[s
 
 
 def sources_of(transforms: Sequence[LayerTransform]) -> dict[str, Any]:
+    """The layers as the plain JSON values of `Study.sources`."""
     return {"layers": [asdict(layer_transform) for layer_transform in transforms]}
 
 
 def layer_transforms(sources: Mapping[str, Any]) -> list[LayerTransform]:
+    """The layers of `Study.sources`."""
     return [LayerTransform.from_json(layer) for layer in sources["layers"]]
 
 
@@ -120,11 +123,12 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
             raise InputError(f"{name} is not a layer of this fit, which has {[*transforms]}")
         old = transforms[name].source
         new = replace(old, file=str(Path(file).resolve()), band=None, crs=None, maps=[])
+        new = replace(new, trust_declared=True)
         new, span = replace(new, assumed_crs=old.crs or old.assumed_crs), transforms[name].span
         try:
-            new = _opened(new, file, bool(span))
+            new = _checked(new, file, bool(span))
         except InputError:
-            new = _opened(
+            new = _checked(
                 replace(new, band=old.band, variable=None if old.vector else old.variable),
                 file,
                 bool(span),
@@ -136,7 +140,8 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
     return sources_of(list(transforms.values()))
 
 
-def _opened(source: Source, file: str | Path, dated: bool) -> Source:
+def _checked(source: Source, file: str | Path, dated: bool) -> Source:
+    """The source, with its maps if it is dated, once its file has proved readable."""
     if dated:
         return with_maps(source, series_files(source.layer, [file], Path()))
     (features_of if source.vector else footprint)(source)

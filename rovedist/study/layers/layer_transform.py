@@ -1,10 +1,8 @@
-"""What is done to a file to make it a layer: resampling, classes, slope, a moving mean, a
-logarithm."""
+"""How a file becomes a layer: resampling, classes, slope, a moving mean and a logarithm."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,20 +11,25 @@ from scipy.ndimage import correlate1d
 
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Floats, Grid
-from rovedist.study.layers.gaps import Filled, filled
-from rovedist.study.layers.raster import Raster, open_raster
+from rovedist.study.layers.gaps import Filled, ReadMaps, filled, first_values
+from rovedist.study.layers.raster import Raster, Square, rasters_of
 from rovedist.study.layers.source import Source
 from rovedist.study.layers.vector import VectorMap, open_vector
+
+AGES = 1e12
+"""Seconds that are longer than any series."""
 
 
 @dataclass(frozen=True)
 class LayerTransform:
-    """`codes` says that the file's values are class codes, which must not be averaged.
+    """A layer's source, and what is done to its values. A run stores this as JSON.
 
+    `codes` says that the file's values are class codes, which must not be averaged.
     `classes` are the codes that count as 1, and `window` is in metres. `levels` is set for a
     categorical layer: the codes of each class, the reference first and then one per band. With
     `log` the layer is `ln(value + log)`. `span` has the first and last of a dated layer's maps that
-    the tracks need.
+    the tracks need. With `fill_within_span`, their gaps are filled from the other maps only where
+    none of the span has data.
     """
 
     source: Source
@@ -38,6 +41,7 @@ class LayerTransform:
     levels: list[list[float]] = field(default_factory=list)
     log: float | None = None
     span: list[int] = field(default_factory=list)
+    fill_within_span: bool = False
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "LayerTransform":
@@ -58,12 +62,8 @@ class LayerTransform:
         if self.span and blocks:
             maps = self.read_maps(grid, blocks, self.span[0], self.span[1]).values
             return {block: maps[:, i].mean(axis=0, dtype=float) for i, block in enumerate(blocks)}
-        source = self.source
-        opened = (
-            nullcontext(open_vector(source, grid.crs)) if source.vector else open_raster(source)
-        )
-        with opened as layer:
-            return {block: self._block(layer, grid, block) for block in sorted(blocks)}
+        found = self.read_unfilled((), grid, blocks)
+        return {blocks[place]: np.ascontiguousarray(values[0]) for _, place, values in found}
 
     def read_maps(
         self,
@@ -74,31 +74,62 @@ class LayerTransform:
         land: NDArray[np.bool_] | None = None,
     ) -> Filled:
         """Some maps of a dated layer, with their gaps filled."""
+        dates = self.source.dates
+        if self.fill_within_span and self.span[0] <= first and last <= self.span[1]:
+            dates[: self.span[0]] -= AGES
+            dates[self.span[1] + 1 :] += AGES
+        return filled(self._reader(grid), dates, blocks, first, last, land)
 
-        def one(index: int, blocks: Sequence[Block]) -> dict[Block, Floats]:
-            return replace(self, source=self.source.at(index), span=[]).read(grid, blocks)
+    def has_data(
+        self, grid: Grid, blocks: Sequence[Block], cells: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Which of these (block, row, column) cells have data, in any map if the layer is dated."""
+        dates = self.source.dates if self.source.maps else np.zeros(1)
+        maps = np.roll(np.arange(len(dates)), -self.span[0] if self.span else 0).tolist()
+        return ~np.isnan(first_values(self._reader(grid), dates, blocks, cells, maps)[0])
 
-        return filled(one, self.source.dates, blocks, first, last, land)
+    def _reader(self, grid: Grid) -> ReadMaps:
+        return lambda maps, blocks: self.read_unfilled(maps, grid, blocks)
 
-    def _block(self, raster: Raster | VectorMap, grid: Grid, block: Block) -> Floats:
-        method = self.method(grid, raster.resolution(grid, block[0] * BLOCK, block[1] * BLOCK))
-        weights = _window_weights(self.window / grid.cell) if self.window else np.ones(1)
-        margin = len(weights) // 2 + self.slope
-        row, col = block[0] * BLOCK - margin, block[1] * BLOCK - margin
-        values = raster.read(grid, row, col, BLOCK + 2 * margin, method)
+    def read_unfilled(
+        self, maps: Sequence[int], grid: Grid, blocks: Sequence[Block]
+    ) -> Iterator[tuple[slice, int, Floats]]:
+        """These maps with their gaps, as `ReadMaps` yields them; if none, the typical map."""
+        source, margin = self.source, len(self._weights(grid)) // 2 + self.slope
+        squares = [(i * BLOCK - margin, j * BLOCK - margin, BLOCK + 2 * margin) for i, j in blocks]
+        if source.vector:
+            layer = open_vector(source)
+            for place, square in enumerate(squares):
+                yield slice(0, 1), place, self._block(layer, grid, square)
+            return
+        sources = [source.at(index) for index in maps] if maps and source.maps else [source]
+        done = 0
+        for raster in rasters_of(sources, grid, squares[0]) if squares else ():
+            own = slice(done, done := done + len(raster.maps))
+            raster.read_ahead(grid, squares)
+            for place, square in enumerate(squares):
+                yield own, place, self._block(raster, grid, square)
+
+    def _weights(self, grid: Grid) -> Floats:
+        return _window_weights(self.window / grid.cell) if self.window else np.ones(1)
+
+    def _block(self, layer: Raster | VectorMap, grid: Grid, square: Square) -> Floats:
+        """(map, BLOCK, BLOCK) values, from a square that is a block with a margin."""
+        margin = (square[2] - BLOCK) // 2
+        method = self.method(grid, layer.resolution(grid, square[0] + margin, square[1] + margin))
+        values = layer.read(grid, square, method)
         if self.classes:
             values = np.where(np.isnan(values), np.nan, np.isin(values, self.classes))
         if self.slope:
-            values = slope_degrees(values, grid.cell)
+            values = np.array([slope_degrees(it, grid.cell) for it in values])
         if self.window:
-            values = _mean(values, weights, weights)
-        values = values[margin : margin + BLOCK, margin : margin + BLOCK]
-        if self.log is not None:
-            return self._logarithm(values + self.log, grid)
-        return np.ascontiguousarray(values)
+            weights = self._weights(grid)
+            values = np.array([_mean(it, weights, weights) for it in values])
+        values = values[:, margin : margin + BLOCK, margin : margin + BLOCK]
+        return values if self.log is None else self._logarithm(values + self.log, grid)
 
     def _logarithm(self, values: Floats, grid: Grid) -> Floats:
-        """The grid cannot tell distances apart below half a cell, so those count as that."""
+        """The natural logarithm. A distance under half a cell counts as half a cell."""
         if self.source.vector == "distance":
             return np.log(np.maximum(values, grid.cell / 2 * (self.source.scale or 1)))
         if (values <= 0).any():

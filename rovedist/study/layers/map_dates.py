@@ -1,10 +1,9 @@
 """The maps of a dated layer: their files, bands and dates, and which one holds at a time."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import date, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from itertools import pairwise
 from pathlib import Path
 from statistics import mode
@@ -15,138 +14,165 @@ import numpy as np
 from rovedist.errors import InputError
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
-from rovedist.study.layers.raster import Raster, open_raster
+from rovedist.study.layers.name_dates import dates_in
+from rovedist.study.layers.opening import NotRasterError, open_file, raster_files
+from rovedist.study.layers.raster import Map
+from rovedist.study.layers.raster_file import RasterFile
 from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.time_axis import periods_of
 
 YEAR = 365.2425 * DAY
 
-_YEAR, _END = r"(?<!\d)(?P<year>(?:19|20)\d\d)", r"(?!\d)"
-_DATES = [
-    rf"(?:A|doy){_YEAR}(?P<number>\d{{3}})(?:\d{{6}})?{_END}",
-    rf"{_YEAR}(?P<mark>[-_.]?)(?P<month>\d\d)(?P=mark)(?P<day>\d\d)(?:\d{{4}}|\d{{6}})?{_END}",
-    rf"{_YEAR}[-_.]?(?P<number>\d{{3}})(?![\dm])",
-    rf"{_YEAR}[-_.](?P<month>\d\d)(?![-_.]?\d|m)",
-]
-"""The surest spellings first."""
+Period = tuple[datetime, datetime]
+"""The start and the end of the time that a map stands for, which are equal if it has one date."""
 
 
-def date_in(name: str) -> datetime | None:
-    """Such as 2021-11-08, 20211108 or MODIS's A2021312. A month such as 2021-11 is its 15th."""
-    for found in (match for pattern in _DATES for match in re.finditer(pattern, name)):
-        parts = {part: int(it) for part, it in found.groupdict().items() if part != "mark"}
-        with suppress(ValueError):
-            day = datetime(parts["year"], parts.get("month", 1), parts.get("day", 15))
-            if "number" in parts:
-                day += timedelta(days=parts["number"] - 15)
-            if day.year == parts["year"]:
-                return day
-    return None
+@dataclass
+class _FoundMap:
+    """A map of a series. With `by_name`, a date in its file's name comes before `period`."""
+
+    file: str
+    band: int
+    footprint: Footprint
+    period: Period | None = None
+    by_name: bool = True
+
+    def __str__(self) -> str:
+        return self.file + f", band {self.band}" * (self.band > 1)
+
+    def stored(self) -> dict[str, Any]:
+        """As `Source.maps` holds it. A map with a period is dated by its middle."""
+        assert self.period
+        start, end = self.period
+        times = {"date": start + (end - start) / 2}
+        times |= {"start": start, "end": end} if start < end else {}
+        texts = {key: it.isoformat(timespec="seconds") for key, it in times.items()}
+        return {"file": self.file, "band": self.band, **texts}
 
 
-def _axis_dates(raster: Raster) -> list[datetime] | None:
-    """Those of a NetCDF time axis, if there is one."""
-    dataset, tags = raster.dataset, raster.dataset.tags()
-    axes = [key.removesuffix("#units") for key, it in tags.items() if " since " in it]
-    axis = next((it for it in axes if f"NETCDF_DIM_{it}" in dataset.tags(1)), None)
-    if axis is None:
-        return None
-    import xarray  # slow to import, and seldom needed
-
-    numbers = [float(dataset.tags(band)[f"NETCDF_DIM_{axis}"]) for band in dataset.indexes]
-    time = {"units": tags[f"{axis}#units"], "calendar": tags.get(f"{axis}#calendar", "standard")}
-    try:
-        coder = xarray.coders.CFDatetimeCoder(use_cftime=False, time_unit="s")
-        return coder.decode(xarray.Variable("time", numbers, time)).values.astype("M8[s]").tolist()
-    except (ValueError, OverflowError):
-        raise InputError(
-            f"{raster.where} counts time in {time['units']} on the {time['calendar']} calendar, "
-            "which cannot be read. Give the layer dates = [2021-11-08, ...], one for each band, or "
-            "choose one, as in band = 1."
-        ) from None
-
-
-def _band_dates(raster: Raster) -> Sequence[datetime | None]:
-    return _axis_dates(raster) or [date_in(name or "") for name in raster.dataset.descriptions]
+def _band_periods(source: Source, file: RasterFile) -> Sequence[Period | None]:
+    """Each band's period, from the file's time axis, or else its bands' tags, or else their names."""
+    if axis := file.time_axis():
+        return periods_of(axis, source.where)
+    tags = file.time_tags()
+    dates = dates_in(tags, source.date_order, source.where)
+    if not all(dates) or len(set(dates)) == 1 < len(dates):
+        dates = dates_in(file.band_names(), source.date_order, source.where)
+    return [(it, it) if it else None for it in dates]
 
 
 def has_dated_bands(source: Source) -> bool:
-    with open_raster(replace(source, band=1)) as raster:
-        dates = _band_dates(raster) if raster.dataset.count > 1 else []
-    return all(dates) and len(set(dates)) > 1
+    """Whether the file is a series by itself."""
+    with open_file(source) as file:
+        periods = _band_periods(source, file) if file.count > 1 else []
+    return all(periods) and len(set(periods)) > 1
 
 
-def _maps_in(source: Source, dated: bool) -> tuple[list[dict[str, Any]], Footprint]:
-    """With `band`, or one band and no time axis, a file is one map of the date in its name."""
-    with open_raster(replace(source, band=source.band or 1)) as raster:
-        bands = [source.band] if source.band else raster.dataset.indexes
-        named = date_in(Path(source.file).name)
-        dates: Sequence[datetime | None] = [named] * len(bands)
-        if dated and not source.band:
-            dates = (
-                (_axis_dates(raster) or dates) if named and len(bands) == 1 else _band_dates(raster)
-            )
-        pairs = zip(bands, dates, strict=True)
-        return [
-            {"file": source.file, "band": band, "date": it} for band, it in pairs
-        ], raster.footprint
+def _maps_in(source: Source, needs_dates: bool) -> list[_FoundMap]:
+    """A file's maps. With `band`, or one band and no time axis, it is one map, dated by name."""
+    with open_file(source) as file:
+        place = Map(replace(source, band=source.band or 1), file).footprint
+        bands = [source.band] if source.band else range(1, file.count + 1)
+        if source.band or not needs_dates:
+            return [_FoundMap(source.file, band, place) for band in bands]
+        if file.count == 1 and not file.time_axis():
+            own = None
+            with suppress(InputError):  # the file's name may do instead
+                (own,) = _band_periods(source, file)
+            return [_FoundMap(source.file, 1, place, own)]
+        periods = enumerate(_band_periods(source, file), 1)
+        return [_FoundMap(source.file, band, place, it, by_name=False) for band, it in periods]
 
 
-def with_maps(source: Source, files: Sequence[Path], dates: Sequence[date] = ()) -> Source:
-    """`dates` are for the maps in the order of their files and bands.
+def _maps_among(source: Source, files: Sequence[Path], needs_dates: bool) -> list[_FoundMap]:
+    """The maps in these files, but for side files and other kinds that are no rasters."""
+    opened: dict[Path, list[_FoundMap]] = {}
+    failed: dict[Path, InputError] = {}
+    for file in files:
+        try:
+            opened[file] = _maps_in(replace(source, file=str(file)), needs_dates)
+        except NotRasterError as error:
+            failed[file] = error
+        if len(opened) > 3 * limits.MAPS:  # too many, even if most are side files
+            break
+    if len({it.suffix for it in files}) > 1:
+        beside = {part for it in opened for part in raster_files(it) if part.suffix != it.suffix}
+        # A header and its data both open as the map, and list each other.
+        opened = {it: maps for it, maps in opened.items() if it not in beside} or opened
+    kinds = {it.suffix.lower() for it in opened}
+    for file, failure in failed.items():
+        if not opened or file.suffix.lower() in kinds:
+            raise failure
+    return [it for maps in opened.values() for it in maps]
 
-    The layer lies where most of its files do.
+
+def with_maps(
+    source: Source,
+    files: Sequence[Path],
+    dates: Sequence[date] = (),
+    tracked: tuple[float, float] | None = None,
+) -> Source:
+    """The source with the dated maps in these files.
+
+    `dates` are for the maps in the order of their files and bands. The layer lies where most of
+    the maps do that hold between the `tracked` seconds.
     """
-    where = f"layers.{source.layer}"
-    found = [_maps_in(replace(source, file=str(it)), not dates) for it in files[: limits.MAPS + 1]]
-    maps, commonest = [it for own, _ in found for it in own], mode(place for _, place in found)
-    usual = next(own[0] for own, place in found if place == commonest)
-    if not 2 <= len(maps) <= limits.MAPS:
+    where, found = f"layers.{source.layer}", _maps_among(source, files, not dates)
+    if not 2 <= len(found) <= limits.MAPS:
         raise InputError(
             f"{where}: a dated layer has from 2 to {limits.MAPS:,} maps, and this has "
-            f"{'more' if maps[1:] else 'one'}. In a study file, a single map takes file, not files."
+            f"{'more' if found[1:] else 'one'}. In a study file, a single map takes file, not "
+            "files."
         )
-    if dates and len(dates) != len(maps):
-        raise InputError(f"{where} has {len(maps)} maps, but dates has {len(dates)}")
-    for one, given in zip(maps, dates or [it["date"] for it in maps], strict=True):
-        if given is None:
+    if dates and len(dates) != len(found):
+        raise InputError(f"{where} has {len(found)} maps, but dates has {len(dates)}")
+    named = [it for it in found if it.by_name]
+    days = [datetime(it.year, it.month, it.day) for it in dates] or dates_in(
+        [Path(it.file).name for it in named], source.date_order, where
+    )
+    for one, day in zip(named, days, strict=True):
+        one.period = (day, day) if day else one.period
+    if undated := [it for it in found if it.period is None]:
+        raise InputError(
+            f"{where}: {undated[0]} has no date. Put one like 2021-11-08 in the name of each "
+            "file or band, choose one band of each file with band = 1, or give the layer "
+            "dates = [2021-11-08, ...]."
+        )
+    found.sort(key=lambda it: it.stored()["date"])
+    maps = [it.stored() for it in found]
+    for (one, day), (other, following) in pairwise(
+        zip(found, (it["date"] for it in maps), strict=True)
+    ):
+        if day == following:
             raise InputError(
-                f"{where}: {_name(one)} has no date. Put one like 2021-11-08 in the name of each "
-                "file or band, choose one band of each file with band = 1, or give the layer "
-                "dates = [2021-11-08, ...]."
+                f"{where}: {one} and {other} are both of {day[:10]}. Narrow the pattern to one "
+                "map for each date, or merge tiles into one file."
             )
-        one["date"] = str(np.datetime64(given, "s"))
-    maps.sort(key=lambda it: it["date"])
-    for one, other in pairwise(maps):
-        if one["date"] == other["date"]:
-            raise InputError(
-                f"{where}: {_name(one)} and {_name(other)} are both of {one['date'][:10]}. Narrow "
-                "the pattern to one map for each date, or merge tiles into one file."
-            )
-    return replace(source, file=usual["file"], band=usual["band"], maps=maps)
+    source = replace(source, maps=maps)
+    first, last = source.maps_at(np.array(tracked or (-np.inf, np.inf)))
+    commonest = mode(it.footprint for it in found[first : last + 1])
+    typical = next(it for it in found[first:] if it.footprint == commonest)
+    return replace(source, file=typical.file, band=typical.band)
 
 
-def _name(one: dict[str, Any]) -> str:
-    return one["file"] + f", band {one['band']}" * (one["band"] > 1)
-
-
-def nearest(dates: Floats, seconds: Floats) -> Ints:
-    """Of two that are as near, the earlier."""
+def _nearest(dates: Floats, seconds: Floats) -> Ints:
+    """The index of the date nearest to each time. Of two that are as near, the earlier."""
     return np.searchsorted((dates[:-1] + dates[1:]) / 2, seconds)
 
 
 def nearest_in_season(dates: Floats, seconds: Floats, tolerance: float) -> tuple[Ints, Floats]:
-    """The nearest map or, if none is near, that of the same season in the nearest year that has
-    one.
+    """The map for each time, and the seconds by which its season is off.
 
-    Also the seconds by which its season is off.
+    That is the nearest map or, if none is within `tolerance`, the one of the same season in the
+    nearest year that has one.
     """
-    found = nearest(dates, seconds)
+    found = _nearest(dates, seconds)
     off = np.abs(dates[found] - seconds)
     years = range(
         int((dates[0] - seconds.max()) // YEAR), int((dates[-1] - seconds.min()) // YEAR) + 2
     )
     for year in sorted(years, key=abs):
-        other = nearest(dates, seconds + year * YEAR)
+        other = _nearest(dates, seconds + year * YEAR)
         miss = np.abs(dates[other] - seconds - year * YEAR)
         better = (off > tolerance) & (miss < off)
         found[better], off[better] = other[better], miss[better]

@@ -8,17 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.transform import Affine
 
-from rovedist.model.grid import Floats, Grid
+from rovedist.model.grid import Floats, Grid, Ints
 from rovedist.study.projection import same_crs, transform
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a layer's values are. `crs` overrides the file's own; `assumed_crs` fills in for it.
+    """Where a layer's values are, and how to read them. A run stores this as JSON.
 
-    The fields after those are the layer's keys on what the stored numbers mean. A dated layer
-    has `maps`, in the order of their dates, and `file` is then a typical one's. A `vector` layer
-    has `variable` for the layer in its file, and class n is the nth of `labels` in its `column`.
+    `crs` overrides the file's own; `assumed_crs` fills in for it. `infer`, `valid_range`, `scale`,
+    `offset`, `tolerance`, `date_order` and `encoding` are the layer's keys. `nodata` has the
+    layer's codes and those that its values gave away, and `measured` the fill values that proved
+    to be measurements. With `trust_declared`, so is any that the file's metadata make a value.
+
+    A dated layer has `maps` in the order of their dates, each with a `file`, a `band`, a `date`
+    and perhaps the `start` and `end` of its period. `file` is then a typical map's.
+
+    A `vector` layer has `variable` for the layer in its file, and class n is the nth of `labels` in
+    its `column`. Letter case counts only with `exact_labels`.
     """
 
     layer: str
@@ -37,6 +44,16 @@ class Source:
     column: str | None = None
     labels: list[str] = field(default_factory=list)
     tolerance: float | None = None
+    measured: list[float] = field(default_factory=list)
+    trust_declared: bool = False
+    date_order: str | None = None
+    encoding: str | None = None
+    exact_labels: bool = False
+
+    @property
+    def where(self) -> str:
+        """The layer and its file, to start a message."""
+        return f"layers.{self.layer}: {self.file}"
 
     @property
     def nearby(self) -> float:
@@ -45,11 +62,22 @@ class Source:
 
     @property
     def dates(self) -> Floats:
-        """Seconds since 1970."""
+        """Each map's date, in seconds since 1970."""
         return np.array([it["date"] for it in self.maps], "datetime64[s]").astype(float)
 
+    @property
+    def periods(self) -> Floats:
+        """(map, 2) seconds at which each map starts and ends: its date, unless it has bounds."""
+        ends = [[it.get(end, it["date"]) for end in ("start", "end")] for it in self.maps]
+        return np.array(ends, "datetime64[s]").astype(float)
+
+    def maps_at(self, seconds: Floats) -> Ints:
+        """The map whose period holds each time, or else is nearest. Of two, the earlier."""
+        starts, ends = self.periods.T
+        return np.searchsorted(np.maximum.accumulate((ends[:-1] + starts[1:]) / 2), seconds)
+
     def at(self, index: int) -> "Source":
-        """One of the maps."""
+        """One map of a dated layer, as a layer of its own."""
         return replace(self, file=self.maps[index]["file"], band=self.maps[index]["band"], maps=[])
 
 
@@ -86,6 +114,7 @@ class Footprint:
         return a.d * x + a.e * y + a.f, a.a * x + a.b * y + a.c
 
     def holds(self, x: Floats, y: Floats, crs: str | None) -> NDArray[np.bool_]:
+        """Whether each point lies on the raster."""
         rows, cols = self.pixels(x, y, crs)
         return (rows >= 0) & (rows < self.rows) & (cols >= 0) & (cols < self.cols)
 

@@ -1,48 +1,53 @@
 """From a layer's keys in the study file to its Source: a raster, dated maps or shapes."""
 
-import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rovedist.errors import InputError
+from rovedist.study.gis_files import NotVectorError, vector_files
 from rovedist.study.layers.map_dates import has_dated_bands, with_maps
+from rovedist.study.layers.opening import NotRasterError, open_file, raster_files
 from rovedist.study.layers.raster import footprint
+from rovedist.study.layers.raster_file import SeveralMapsError
 from rovedist.study.layers.source import Footprint, Source
-from rovedist.study.layers.vector import SUFFIXES, are_areas, features_of, labels_of
+from rovedist.study.layers.vector import features_of
+from rovedist.study.layers.vector_keys import vector_source
 from rovedist.study.paths import is_pattern, series_files
 from rovedist.study.study_file import LayerTable
-from rovedist.study.tracks.fixes import name_key
 
-OUTSIDE = "outside"
-"""The class of the land that no polygon covers."""
+_PASSED_ON = {
+    *("band", "variable", "crs", "infer", "nodata", "valid_range", "scale", "offset"),
+    *("tolerance", "date_order", "encoding"),
+}
+"""The layer's keys that a Source has as they are."""
 
 
-def source_of(name: str, layer: LayerTable, folder: Path) -> tuple[Source, LayerTable]:
-    """Also the layer's keys, with codes for a vector layer's classes."""
-    keys = {
-        "band",
-        "variable",
-        "crs",
-        "infer",
-        "nodata",
-        "valid_range",
-        "scale",
-        "offset",
-        "tolerance",
-    }
+def source_of(
+    name: str,
+    layer: LayerTable,
+    folder: Path,
+    tracked: tuple[float, float] | None,
+    notes: list[str],
+) -> tuple[Source, LayerTable]:
+    """The layer's source, and its keys with codes for a vector layer's classes.
+
+    `tracked` has the first and the last time of the fixes, if they have times.
+    """
     file = (folder / Path(layer.file or "").expanduser()).resolve()
-    source = Source(name, str(file), **layer.model_dump(mode="json", include=keys))
+    keys = layer.model_dump(mode="json", include=_PASSED_ON)
+    source = Source(name, str(file), trust_declared=True, **keys)
+    asked = bool(layer.layer or layer.field or layer.kind == "distance")
     if layer.file and is_series(file):
         raise InputError(f"layers.{name}: for the dated maps in {file}, write {{ files = ... }}")
-    if layer.file and is_vector(
-        source, bool(layer.layer or layer.field or layer.kind == "distance")
-    ):
-        return _vector(replace(source, variable=layer.layer, column=layer.field), layer)
-    if layer.kind == "distance" or layer.field or layer.layer:
+    shapes = replace(source, variable=layer.layer, column=layer.field)
+    if layer.file and is_vector(shapes, asked):
+        return vector_source(shapes, layer, notes)
+    if asked:
         raise InputError(
-            f'layers.{name}: field, layer and kind = "distance" are for one GeoPackage, shapefile '
-            "or GeoJSON file, not for rasters"
+            f'layers.{name}: field, layer and kind = "distance" are for one vector file, such as a '
+            "GeoPackage or a shapefile, and not for rasters"
         )
     if layer.files or layer.dates or (layer.band is None and has_dated_bands(source)):
         if layer.kind == "categorical":
@@ -51,105 +56,54 @@ def source_of(name: str, layer: LayerTable, folder: Path) -> tuple[Source, Layer
                 "class that matters, with classes = [...]."
             )
         files = series_files(name, layer.files, folder) if layer.files else [file]
-        return with_maps(source, files, layer.dates), layer
+        return with_maps(source, files, layer.dates, tracked), layer
     return source, layer
 
 
 def is_series(path: Path) -> bool:
-    """A pattern, or a folder of rasters that is not itself one, as ArcInfo's grids are."""
-    if path.is_dir():
-        return not is_raster(Source("", str(path)))
-    return is_pattern(path)
+    """Whether this is a pattern, or a folder of rasters.
+
+    An ArcInfo grid and a geodatabase are folders too, but each is one file to GDAL.
+    """
+    if not path.is_dir():
+        return is_pattern(path)
+    return path.suffix.lower() != ".gdb" and bool(_why_no_raster(Source("", str(path))))
 
 
-def is_raster(source: Source) -> bool:
+def _why_no_raster(source: Source) -> str | None:
     try:
-        footprint(replace(source, band=1))
-    except InputError as error:
-        return "holds several maps" in str(error)
-    return True
+        with suppress(SeveralMapsError), open_file(source):
+            pass
+    except NotRasterError as error:
+        return str(error)
+    return None
 
 
 def is_vector(source: Source, asked: bool = False) -> bool:
-    """A GeoPackage may hold rasters too, and is one unless the layer's keys have `asked`."""
-    suffix = Path(source.file).suffix.lower()
-    return suffix in SUFFIXES and (asked or suffix != ".gpkg" or not is_raster(source))
+    """Whether GDAL reads the file as shapes. Raises an InputError if it reads it as nothing.
 
-
-def _vector(source: Source, layer: LayerTable) -> tuple[Source, LayerTable]:
-    (shapes, _, values), where = features_of(source), f"layers.{source.layer}"
-    found = (
-        {
-            name_key(it): it
-            for it in sorted(
-                filter(None, set(labels_of(values))), key=lambda it: (name_key(it), it)
-            )
-        }
-        if values is not None
-        else {}
-    )
-    if unused := layer.model_fields_set & {
-        "band",
-        "variable",
-        "nodata",
-        "valid_range",
-        "dates",
-        "tolerance",
-        "resampling",
-    }:
-        raise InputError(
-            f"{where}: {min(unused)} is for rasters, and {source.file} is a vector file"
-        )
-    given = [*(layer.classes or []), *(it for own in (layer.groups or {}).values() for it in own)]
-    if unknown := [it for it in given if name_key(str(it)) not in {*found, OUTSIDE}]:
-        advice = (
-            f"There are {', '.join(found.values())[:500]}"
-            if layer.field
-            else "Set field to their column"
-        )
-        raise InputError(f"{where}: no feature has the class {unknown[0]!r}. {advice}.")
-    if layer.kind == "distance":
-        source = replace(source, vector="distance", labels=[*map(str, layer.classes or [])])
-        return source, layer.model_copy(
-            update={
-                "kind": "continuous",
-                "classes": None,
-                "unit": layer.unit or "m" * (not layer.scale),
-            }
-        )
-    if not are_areas(shapes).any() or layer.kind == "slope":
-        raise InputError(
-            f"{where}: {source.file} has no polygons. For metres to the nearest feature, set kind "
-            '= "distance".'
-        )
-    if layer.kind == "continuous" and values is not None:
-        if values.dtype.kind not in "iuf":
-            raise InputError(f'{where}: field {layer.field} holds text; set kind = "categorical"')
-        return replace(source, vector="values"), layer
-    source = replace(source, vector="classes", labels=[*found.values()])
-    codes = {key: i for i, key in enumerate(found, 1)}
-
-    def coded(labels: Iterable[int | str]) -> list[int]:
-        return [codes.get(name_key(str(label)), 0) for label in labels]
-
-    if layer.classes or values is None:
-        return source, layer.model_copy(
-            update={"kind": None, "classes": coded(layer.classes or []) or [1]}
-        )
-    groups = {name: coded(own) for name, own in (layer.groups or {}).items()}
-    reference = layer.reference
-    for label in () if groups else found.values():
-        name = re.sub(r"[^\w .-]", "_", label.replace("<", "under ").replace(">", "over "))
-        name += f"_{len(groups) + 1}" * (name in groups)
-        groups[name] = coded([label])
-        reference = name if name_key(label) == name_key(layer.reference or "") else reference
-    if not any(0 in own for own in groups.values()):
-        groups.setdefault(OUTSIDE, []).append(0)
-    return source, layer.model_copy(
-        update={"kind": "categorical", "groups": groups, "reference": reference}
-    )
+    A file that holds both is a raster, unless the layer's keys have `asked` for shapes.
+    """
+    not_raster = _why_no_raster(source)
+    if not (not_raster or asked):
+        return False
+    try:
+        features_of(source)
+    except NotVectorError as error:
+        if not not_raster:
+            return False
+        nor = str(error).removeprefix(f"{source.where} cannot be read")
+        raise (error if asked else InputError(f"{not_raster}, or{nor}")) from None
+    return True
 
 
 def footprints(sources: Iterable[Source]) -> dict[str, Footprint]:
-    """Of the rasters. A vector layer reaches everywhere."""
+    """Where each raster layer lies, by name. A vector layer reaches everywhere."""
     return {source.layer: footprint(source) for source in sources if not source.vector}
+
+
+def files_of(source: Source) -> list[Path]:
+    """Every existing file that the layer's values depend on, each once, in a fixed order."""
+    paths = map(Path, dict.fromkeys([it["file"] for it in source.maps] or [source.file]))
+    parts = vector_files if source.vector else raster_files
+    return list(dict.fromkeys(file for path in paths for file in parts(path) if file.is_file()))

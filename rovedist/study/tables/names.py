@@ -7,10 +7,15 @@ ZONE = re.compile(r"utc|gmt|lmt|local")
 
 
 def plain(name: str) -> str:
-    """Lower case, without punctuation, units, or a dBase type such as `,N,12,7`."""
+    """A name in lower case, without punctuation, units, or a dBase type such as `,N,12,7`."""
     name = re.sub(r",[a-z](,\d+){0,2}$", "", name.strip().casefold())
     name = re.sub(r"[(\[]\W*(m|met(er|re)s|deg(rees)?|dd)\W*[)\]]", "", name)
     return re.sub(r"[\W_º]", "", name)
+
+
+def without_unit(name: str) -> str:
+    """The plain name without anything in brackets or from a degree sign on, as in Temp [°C]."""
+    return plain(re.sub(r"\(.*?\)|\[.*?\]|[°º\ufffd].*", "", name))
 
 
 def zone_of(name: str) -> str | None:

@@ -1,11 +1,13 @@
-"""Text files, workbooks, R's data frames and DataFrames, as tables."""
+"""Text files, workbooks, GIS files, R's data frames and DataFrames, as tables."""
 
 import gzip
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,27 +16,36 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 
 from rovedist.errors import InputError
+from rovedist.study import limits
+from rovedist.study.gis_files import SIDE_FILES, NotVectorError
+from rovedist.study.tables.points import read_points
 from rovedist.study.tables.rds import read_rds
 from rovedist.study.tables.table import (
     HEADER_WITHIN,
+    Declared,
     Row,
     Table,
     Wanted,
     cell_text,
+    check_text,
     collect,
     no_header,
 )
 from rovedist.study.tables.text import read_text
 
 _WORKBOOKS = (".xlsx", ".xlsm")
+_TEXT = (".csv", ".tsv", ".txt", ".gz")
+"""Files with other names are offered to GDAL before they are taken for text."""
 
 
 def count_lines(path: Path, most: int) -> int:
-    """Quickly, and no further than just past `most`. Only text has lines."""
-    lines, text = 0, path.suffix.lower() not in (*_WORKBOOKS, ".rds")
+    """A quick count of a text file's lines, which stops just past `most`; 0 for other files."""
+    lines = 0
+    if path.suffix.lower() not in _TEXT:
+        return 0
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            while lines <= most and text and (chunk := file.read(2**22)):
+            while lines <= most and (chunk := file.read(2**22)):
                 lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
     except (OSError, EOFError, zlib.error) as error:
         raise _unreadable(path, error) from None
@@ -42,26 +53,54 @@ def count_lines(path: Path, most: int) -> int:
 
 
 def read_table(path: Path, wanted: Wanted, sheet: str | None = None) -> Table:
+    """The wanted columns of a file. `sheet` is a workbook's sheet or a GIS file's layer."""
+    try:
+        table = _read(path, wanted, sheet)
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, ParseError, UnicodeError) as error:
+        raise _unreadable(path, error) from None
+    check_text(table, wanted.encodings)
+    return table
+
+
+def _read(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     suffix = path.suffix.lower()
     if suffix in (".rdata", ".rda"):
         raise InputError(f"{path} is a workspace of R; save the one data frame with saveRDS()")
+    if suffix in _WORKBOOKS:
+        return _workbook(path, wanted, sheet)
     try:
-        if suffix == ".rds":
-            return frame_table(read_rds(path), wanted, str(path))
-        return _workbook(path, wanted, sheet) if suffix in _WORKBOOKS else read_text(path, wanted)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, ParseError) as error:
-        raise _unreadable(path, error) from None
+        reader = read_rds if suffix == ".rds" else partial(read_points, wanted=wanted, name=sheet)
+        found = None if suffix in _TEXT else reader(path)
+    except NotVectorError:
+        if suffix in SIDE_FILES or path.is_dir():
+            raise
+        found = None
+    if found is None:
+        return read_text(path, wanted)
+    if len(found[0]) > limits.ROWS:
+        raise InputError(f"{path} has more than {limits.ROWS:,} rows, which is the limit.")
+    return frame_table(found[0], wanted, str(path), found[1])
 
 
-def frame_table(frame: pd.DataFrame, wanted: Wanted, source: str = "The DataFrame") -> Table:
-    """Rows are numbered from 1. A named index counts as a column."""
+def frame_table(
+    frame: pd.DataFrame,
+    wanted: Wanted,
+    source: str = "The DataFrame",
+    declared: Declared | None = None,
+) -> Table:
+    """The wanted columns of a data frame. Rows count from 1, and a named index is a column."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    if declared and wanted.given:
+        wanted = wanted.given(declared.columns)
     header = [str(name) for name in frame.columns]
     if not wanted.is_header(header):
         raise no_header(source, [header], wanted)
     rows = ([*map(cell_text, row)] for row in frame.itertuples(index=False, name=None))
-    return collect(source, header, enumerate(rows, 1), wanted)
+    table = collect(source, header, enumerate(rows, 1), wanted)
+    if declared and table.names.get("x") == declared.columns.get("x"):
+        return replace(table, crs=declared.crs)
+    return table
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:
@@ -96,8 +135,10 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
 
 
 def _with_dates(page: Any) -> Iterator[list[object]]:
-    """A workbook holds a date as its midnight. It is meant as a date if the cell shows no hour,
-    or if its column has no other time of day."""
+    """A sheet's rows, with dates in place of the midnights that a workbook holds for them.
+
+    A midnight is meant as a date if its cell shows no hour, or its column has no other time of day.
+    """
     rows = list(page.rows)
     moments = [cell for row in rows for cell in row if isinstance(cell.value, datetime)]
     timed = {cell.column for cell in moments if cell.value.time() != time()}

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from rovedist.errors import InputError
@@ -12,15 +12,32 @@ HEADER_WITHIN = 100
 """Rows at the top of a file in which its header is looked for."""
 
 SAMPLE = 50
+"""Rows that are kept of the columns without a role."""
 
-BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "."})
+BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "."})
+
+FLAG = "flag "
+"""Prefix of the role of a column that is only searched for a few English words."""
 
 RULE = re.compile(r"[\s|+:]*+[-=_]{2}[-=_\s|+:]*")
 """A line drawn under a header."""
 
 _UNIT = re.compile(r"\D*((wgs|epsg|utm|etrs|nad|iso|gmt|utc)\D{0,6}\d+\D*)*", re.IGNORECASE)
 
+_GARBLED = re.compile("[\ufffd\x80-\x9f]|[ÂÃ][\xa0-\xbf]|[ÄÅÐÑ][\xa1-\xbf]")
+"""What bytes that are no UTF-8 become, and what UTF-8 becomes when it is read as Latin-1."""
+
+_VALUE = re.compile(r"\s*[-+]?\d[\d.,:/ TZ+-]*")
+
 Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a file says of itself: the names of its `columns` by role, and the system of x and y."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    crs: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,8 @@ class Wanted:
 
     `advice` is said of a file without such a header, and `sheets` of a workbook with several.
     With `date_cells`, a workbook's column or cell of dates is read without a time of day.
+    `encoding` is that of the text if it is not UTF-8, and `encodings` the advice on garbled text.
+    `given` returns what is wanted of a file that names the columns of some roles itself.
     """
 
     is_header: Callable[[Sequence[str]], bool]
@@ -36,13 +55,17 @@ class Wanted:
     advice: str
     sheets: str = "save the one to use as a file of its own"
     date_cells: bool = False
+    encoding: str | None = None
+    encodings: str = 'Save the file as "CSV UTF-8".'
+    given: "Callable[[Mapping[str, str]], Wanted] | None" = None
 
 
 @dataclass(frozen=True)
 class Table:
-    """`names` and `cells` go by role. `rows` are numbered as a spreadsheet shows them.
+    """The columns of one file. `names` and `cells` go by role.
 
-    `sample` has the first cells of the columns that have no role.
+    `rows` are numbered as a spreadsheet shows them. `sample` has the first cells of the columns
+    that have no role. `crs` is the system of x and y, if the file names it.
     """
 
     source: str
@@ -50,13 +73,14 @@ class Table:
     cells: dict[str, list[str]]
     rows: list[int]
     sample: dict[str, list[str]]
+    crs: str | None = None
 
     @property
     def header(self) -> list[str]:
         return [*self.names.values(), *self.sample]
 
     def error(self, role: str, index: int, problem: str) -> InputError:
-        """The value is left out if it is a coordinate."""
+        """The error for one cell. Its value is left out if it is a coordinate."""
         value = "" if role in ("x", "y") else f" {self.cells[role][index][:60]!r}"
         place = f"{self.source}, row {self.rows[index]}"
         if "animal" in self.cells and role != "animal" and self.cells["animal"][index]:
@@ -76,12 +100,28 @@ class Table:
 
 
 def is_blank(text: str) -> bool:
-    return text.lower() in BLANK
+    """Whether a cell is empty, or holds one of the usual words for that."""
+    return text.lower() in BLANK or text == "NaT"
 
 
 def is_missing(label: str) -> bool:
-    """As `is_blank`, where "none" is a class like any other."""
-    return is_blank(label) and label != "none"
+    """Whether a class or a level is missing. "None" is a class like any other, and so is "Na"."""
+    return is_blank(label) and label.lower() != "none" and label != "Na"
+
+
+def is_garbled(text: str) -> bool:
+    """Whether text shows the marks of having been decoded in the wrong encoding."""
+    return bool(_GARBLED.search(text))
+
+
+def check_text(table: Table, advice: str) -> None:
+    """Refuse garbled text in the cells that are used. A row of units is not used."""
+    first = int(table.starts_with_units(("x", "y", "time")))
+    for role, cells in table.cells.items():
+        if role not in ("x", "y", "time") and not role.startswith(FLAG):
+            for cell in filter(is_garbled, dict.fromkeys(cells[first:])):
+                problem = f"is in another encoding than it was read in. {advice}"
+                raise table.error(role, cells.index(cell), problem)
 
 
 def cell_text(value: object) -> str:
@@ -91,6 +131,13 @@ def cell_text(value: object) -> str:
 
 
 def no_header(source: str, rows: Sequence[Sequence[str]], wanted: Wanted) -> InputError:
+    """The error for a file in whose first `rows` no header was found."""
+    widest = max(rows, key=len, default=[])
+    if sum(map(bool, map(_VALUE.fullmatch, widest))) >= max(2, len(widest) / 3):
+        return InputError(
+            f"{source}: the first row holds values, and no column names. Add a row of names above "
+            "it, such as animal,time,longitude,latitude."
+        )
     words = ([cell for cell in row if any(map(str.isalpha, cell))] for row in rows)
     names = max(words, key=len, default=[])
     if not names:

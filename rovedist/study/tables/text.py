@@ -25,9 +25,10 @@ _CLOCK = re.compile(r"\d\d?:\d\d\S*")
 
 
 def read_text(path: Path, wanted: Wanted) -> Table:
-    top = list(islice(_lines(path, 0), HEADER_WITHIN))
+    """The table in a text file, which may be gzipped."""
+    top = list(islice(_lines(path, 0, wanted), HEADER_WITHIN))
     if any("\0" in line for line in top[:2]):
-        raise InputError(f'{path} is not UTF-8 text, .xlsx or .rds; save it as "CSV UTF-8"')
+        raise InputError(f"{path} is not UTF-8 text, .xlsx, .rds or a GIS file. {wanted.encodings}")
     seen = []
     for above, line in enumerate(top):
         for separator in "\t;,|":
@@ -43,19 +44,19 @@ def read_text(path: Path, wanted: Wanted) -> Table:
     raise no_header(str(path), seen, wanted)
 
 
-def _lines(path: Path, start: int) -> Iterator[str]:
+def _lines(path: Path, start: int, wanted: Wanted) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        yield from islice(file, start, None)
+    with opener(path, "rt", encoding=wanted.encoding or "utf-8", errors="replace") as file:
+        yield from islice(chain([file.readline().lstrip("\ufeff")], file), start, None)
 
 
 def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
 
 
-def _records(path: Path, above: int, separator: str) -> Iterator[Row]:
+def _records(path: Path, above: int, separator: str, wanted: Wanted) -> Iterator[Row]:
     """The rows below the header, which has `above` lines above it."""
-    trimmed = (line.rstrip(" \n") + "\n" for line in _lines(path, above + 1))
+    trimmed = (line.rstrip(" \n") + "\n" for line in _lines(path, above + 1, wanted))
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
     number = above + 1
     try:
@@ -68,18 +69,18 @@ def _records(path: Path, above: int, separator: str) -> Iterator[Row]:
 
 
 def _delimited(path: Path, above: int, header: list[str], separator: str, wanted: Wanted) -> Table:
-    rows = _records(path, above, separator)
+    rows = _records(path, above, separator, wanted)
     if separator == " " and not _splits_times(header):
         rows = ((number, _joined_times(row, len(header))) for number, row in rows)
     first = list(islice(rows, SAMPLE))
-    quoted = next(_lines(path, above + 1), "").startswith('"')
+    quoted = next(_lines(path, above + 1, wanted), "").startswith('"')
     if _has_row_names([row for _, row in first if any(row)], len(header), quoted):
         header = ["", *header]
     return collect(str(path), header, chain(first, rows), wanted)
 
 
 def _has_row_names(rows: Sequence[list[str]], width: int, quoted: bool) -> bool:
-    """R's write.table starts each row with a name of its own, which the header has no word for."""
+    """Whether each row starts with a name that the header has no word for, as write.table's do."""
     if not rows or any(len(row) != width + 1 for row in rows) or not any(r[-1] for r in rows):
         return False
     names = [row[0] for row in rows]
@@ -93,7 +94,7 @@ def _splits_times(header: Iterable[str]) -> bool:
 
 
 def _joined_times(row: list[str], width: int) -> list[str]:
-    """Between spaces, a date and its time of day come apart unless they are in quotes."""
+    """A row split at spaces, with each date joined again to its time of day."""
     if len(row) <= width:
         return row
     joined = row[:1]
@@ -106,11 +107,14 @@ def _joined_times(row: list[str], width: int) -> list[str]:
 
 
 def _spaced(path: Path, above: int, header: list[str], wanted: Wanted) -> Table:
-    """By position if the columns line up and a name or a value has a space or is missing."""
-    line = next(_lines(path, above))
+    """A table separated by spaces.
+
+    It is read by position if the columns line up and a name or a value has a space or is missing.
+    """
+    line = next(_lines(path, above, wanted))
 
     def body() -> Iterator[tuple[int, str]]:
-        lines = enumerate(_lines(path, above + 1), above + 2)
+        lines = enumerate(_lines(path, above + 1, wanted), above + 2)
         return ((n, text) for n, text in lines if text.strip() and not RULE.fullmatch(text[:1000]))
 
     if '"' in line or all(len(text.split()) == len(header) for _, text in body()):

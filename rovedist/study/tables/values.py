@@ -30,20 +30,19 @@ class NumberAdvice(NamedTuple):
 def coordinates(
     table: Table, decimal: str | None, degrees: bool, advice: NumberAdvice
 ) -> tuple[Floats, Floats]:
-    """NaN where a cell is blank. Both columns have one decimal mark, by default the evident one."""
+    """x and y, NaN where blank. Both have one decimal mark, by default the evident one."""
     decimal = decimal or _decimal_mark(table, ("x", "y"), degrees, advice)
     return _numbers(table, "x", decimal, advice), _numbers(table, "y", decimal, advice)
 
 
 def measurements(table: Table, role: str, decimal: str | None, advice: NumberAdvice) -> Floats:
-    """NaN where a cell is blank or holds a usual code for that. True and false are 1 and 0."""
+    """A column's numbers, NaN where a cell is blank. True and false are 1 and 0."""
     words = {"true": "1", "false": "0", "yes": "1", "no": "0"}
     table = replace(
         table, cells=table.cells | {role: [words.get(it.lower(), it) for it in table.cells[role]]}
     )
     decimal = decimal or _decimal_mark(table, (role, "x", "y"), False, advice)
-    numbers = _numbers(table, role, decimal, advice._replace(no_number=""))
-    return np.where(np.isin(numbers, (-999, -9999, -99999, -32768)), np.nan, numbers)
+    return _numbers(table, role, decimal, advice._replace(no_number=""))
 
 
 def _decimal_mark(table: Table, roles: Sequence[str], degrees: bool, advice: NumberAdvice) -> str:
@@ -93,6 +92,6 @@ def _numbers(table: Table, role: str, decimal: str, advice: NumberAdvice) -> Flo
 
 
 def _tidy(cell: str) -> str:
-    """Without spaces between thousands, but 38 12 41 and 38°12' are not made into one number."""
+    """The cell without spaces between thousands. 38 12 41 and 38°12' do not become one number."""
     grouped = re.fullmatch(r"[-+\u2212]?\d{1,3}(\W\d{3})*([.,]\d*)?\s?°?", cell)
     return cell.translate(_SPACING) if grouped else cell.replace("\u2212", "-")

@@ -1,13 +1,13 @@
 """Which column is which, in the files of Movebank, Vectronic, Lotek, EuroDeer, amt and others."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import product
 
 from rovedist.errors import InputError
 from rovedist.study.study_file import TracksTable
-from rovedist.study.tables.names import ZONE, find, plain, zone_of
+from rovedist.study.tables.names import ZONE, find, plain, without_unit, zone_of
 from rovedist.study.tables.table import Wanted
 from rovedist.study.tables.time_parts import PARTS, gives_date, part_columns
 from rovedist.study.tracks.flags import FILTER, flag_columns
@@ -33,6 +33,11 @@ COVARIATE = "covariate "
 PAIR = "#"
 """In the roles of a file's further pairs of coordinates: x#1 and y#1."""
 
+ENCODING_ADVICE = (
+    'Save the file as "CSV UTF-8", or give its encoding under [tracks], as in encoding = '
+    '"windows-1252".'
+)
+
 
 def track_columns(tracks: TracksTable) -> Wanted:
     """What to look for in a track file, given the columns that the study file names."""
@@ -47,7 +52,15 @@ def track_columns(tracks: TracksTable) -> Wanted:
     if spec.x:
         advice = f"tracks.columns names {spec.x!r} and {spec.y!r}, but it does not have both."
     sheets = "choose one with tracks.sheet, or save each as a file of its own"
-    return Wanted(is_header, partial(_pick, tracks), advice, sheets)
+    pick, given = partial(_pick, tracks), partial(_with_own_columns, tracks)
+    return Wanted(is_header, pick, advice, sheets, False, tracks.encoding, ENCODING_ADVICE, given)
+
+
+def _with_own_columns(tracks: TracksTable, own: Mapping[str, str]) -> Wanted:
+    """What to look for in a file that names the columns of some roles. The user's names win."""
+    named = {role: name for role, name in own.items() if getattr(tracks.columns, role) is None}
+    columns = tracks.columns.model_copy(update=named)
+    return track_columns(tracks.model_copy(update={"columns": columns}))
 
 
 def has_coordinates(header: Sequence[str]) -> bool:
@@ -64,8 +77,12 @@ def coordinate_pair(header: Sequence[str], advice: str) -> tuple[int, int]:
 
 
 def _named(header: Sequence[str], name: str) -> list[int]:
-    exact = [index for index, each in enumerate(header) if each.strip() == name.strip()]
-    return exact or [index for index, each in enumerate(header) if plain(each) == plain(name) != ""]
+    """The columns of this name; failing that, of its plain name; or that but for a unit."""
+    spellings: tuple[Callable[[str], str], ...] = str.strip, plain, without_unit
+    for spelling in spellings:
+        if found := [i for i, each in enumerate(header) if spelling(each) == spelling(name) != ""]:
+            return found
+    return []
 
 
 def _coordinate_pairs(header: Sequence[str]) -> list[tuple[int, int]]:
@@ -84,12 +101,12 @@ def _coordinate_pairs(header: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _paired(xs: list[int], ys: list[int]) -> list[tuple[int, int]]:
-    """In their order, if there are as many of each."""
+    """Each x with its y if there are as many of each; else every x with every y."""
     return list(zip(xs, ys, strict=True) if len(xs) == len(ys) else product(xs, ys))
 
 
 def _time_columns(header: Sequence[str]) -> dict[str, int | None]:
-    """UTC before unmarked before local; then a full stamp before a date and a time of day."""
+    """The time and date columns. UTC comes before unmarked and local, and a whole stamp first."""
     cores = [ZONE.sub("", plain(name)) or plain(name) for name in header]
     zones = [zone_of(name) for name in header]
 
@@ -105,20 +122,20 @@ def _time_columns(header: Sequence[str]) -> dict[str, int | None]:
     return {"time": next((day for day in days if day is not None), None)}
 
 
-def _parts(tracks: TracksTable, header: Sequence[str], time: int | None) -> dict[str, int]:
+def _parts(header: Sequence[str], time: int | None) -> dict[str, int]:
     """The parts of a time, unless a column has the whole of it."""
     whole = time is not None and ZONE.sub("", plain(header[time])) in STAMP
-    return part_columns(header) if tracks.formats and not whole else {}
+    return part_columns(header) if not whole else {}
 
 
 def _pick(tracks: TracksTable, header: Sequence[str]) -> dict[str, int]:
-    spec, others = tracks.columns, format_of(header, tracks.formats).not_times
+    spec, others = tracks.columns, format_of(header).not_times
     roles = {
         "animal": find(header, ANIMAL),
-        "collar": find(header, COLLAR + COLLARS * (tracks.formats and spec.animal is not False)),
+        "collar": find(header, COLLAR + COLLARS * (spec.animal is not False)),
         **_time_columns(["" if plain(name) in others else name for name in header]),
     }
-    roles |= _parts(tracks, header, roles["time"])
+    roles |= _parts(header, roles["time"])
     pairs = _coordinate_pairs(header)
     if spec.x and spec.y:
         pairs = _paired(_named(header, spec.x), _named(header, spec.y))
@@ -126,7 +143,7 @@ def _pick(tracks: TracksTable, header: Sequence[str]) -> dict[str, int]:
         suffix = f"{PAIR}{number}" if number else ""
         roles["x" + suffix], roles["y" + suffix] = x, y
     if spec.outlier is not False:
-        roles |= flag_columns(header, tracks.formats)
+        roles |= flag_columns(header)
     for column in tracks.filter:
         roles[FILTER + column] = next(iter(_named(header, column)), None)
     for column in tracks.covariates:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,8 @@ from rovedist.study.tables.names import find, plain
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Table, Wanted, is_blank
 from rovedist.study.tables.times import is_whole_day, read_times, with_colons
-from rovedist.study.tracks.columns import ANIMAL, COLLAR
-from rovedist.study.tracks.fixes import NOBODY, Fixes, name_key
+from rovedist.study.tracks.columns import ANIMAL, COLLAR, ENCODING_ADVICE
+from rovedist.study.tracks.fixes import NOBODY, Fixes, matching_keys, name_key
 from rovedist.study.tracks.formats import COLLARS, format_of
 
 INSTANT = 1e-3
@@ -24,7 +23,7 @@ INSTANT = 1e-3
 
 _NAMES = {
     "animal": (*ANIMAL, "animallocalidentifier"),
-    "collar": COLLAR,
+    "collar": COLLAR + COLLARS,
     "start": (
         *("start", "starttime", "startdate", "deployondate", "deployontimestamp", "from"),
         *("startdatetime", "deploymentstart", "deploymentdate", "capturedate"),
@@ -37,9 +36,8 @@ _NAMES = {
 _DATE_LIKE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}|^[2-7]\d{4}([.,]\d+)?$")
 
 
-def _pick(formats: bool, header: Sequence[str]) -> dict[str, int]:
+def _pick(header: Sequence[str]) -> dict[str, int]:
     found = {role: find(header, names) for role, names in _NAMES.items()}
-    found["collar"] = find(header, COLLAR + COLLARS * formats)
     for role in ("start", "end"):
         date, clock = find(header, [role + "date"]), find(header, [role + "time"])
         if date is not None and clock is not None and found[role] == clock:
@@ -48,19 +46,19 @@ def _pick(formats: bool, header: Sequence[str]) -> dict[str, int]:
 
 
 def _read(path: Path, spec: TracksTable) -> Table:
-    """Without a column of ends, every deployment is still open."""
+    """The table of deployments. Without a column of ends, all are still open."""
     advice = "a deployment table needs the columns animal, start and end, and may have collar."
-    pick = partial(_pick, spec.formats)
 
     def is_header(header: Sequence[str]) -> bool:
-        return pick(header).keys() >= {"animal", "start"}
+        return _pick(header).keys() >= {"animal", "start"}
 
-    table = read_table(path, Wanted(is_header, pick, advice, date_cells=spec.formats))
+    wanted = Wanted(is_header, _pick, advice, date_cells=True)
+    table = read_table(path, replace(wanted, encoding=spec.encoding, encodings=ENCODING_ADVICE))
     table = table.only([i > 0 or not _is_units(table) for i in range(len(table.rows))])
     if "end" in table.cells:
         return table
     for name, cells in table.sample.items():
-        if not format_of(table.header, True).utc and any(map(_DATE_LIKE.search, cells)):
+        if not format_of(table.header).utc and any(map(_DATE_LIKE.search, cells)):
             raise InputError(
                 f"{path} has no column named end, but {name!r} may be one. If so, rename it; if "
                 "no deployment has ended, add an empty column named end."
@@ -96,7 +94,7 @@ def _periods(table: Table, spec: TracksTable) -> tuple[Floats, Floats]:
     both = Table(table.source, {"time": "the date"}, {"time": cells}, table.rows * 2, {})
     whole = np.array([is_whole_day(text) for text in cells], dtype=bool)
     later = whole * np.repeat([0.0, DAY - 1.0], n)
-    utc = plain(table.names.get("start", "")) in format_of(table.header, spec.formats).utc
+    utc = plain(table.names.get("start", "")) in format_of(table.header).utc
     zone = "UTC" if utc else spec.timezone
     times = read_times(both, "time", spec.date_order, zone, later=later)[0]
     ends = times[n:] + np.where(whole[n:], 1, INSTANT)
@@ -129,11 +127,9 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     """
     if fixes.time is None:
         raise InputError("tracks.deployments needs tracks with times")
-    table = _read(path, spec)
+    table = _respelt(_respelt(_read(path, spec), "animal", fixes.animals), "collar", collars[1])
     starts, ends = _periods(table, spec)
     by_collar = _rows_by_name(*collars)
-    if spec.formats:  # a spreadsheet takes the zeros from the front of a serial number
-        by_collar = {key.lstrip("0"): rows for key, rows in by_collar.items()} | by_collar
     by_animal = _rows_by_name(fixes.animal, fixes.animals)
     codes = {name_key(name): code for code, name in enumerate(fixes.animals)}
     wearer = np.full(len(fixes.row), NOBODY)
@@ -142,8 +138,8 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
         collar = table.cells["collar"][index] if "collar" in table.cells else ""
         if all(is_blank(table.cells[role][index]) for role in ("animal", "start", "end")):
             continue  # an empty row, or a spare collar
-        if is_blank(animal) or "\ufffd" in animal:
-            raise table.error("animal", index, "is not a name; fill it in, and save as CSV UTF-8")
+        if is_blank(animal):
+            raise table.error("animal", index, "is not a name; fill it in")
         rows = (
             by_animal.get(name_key(animal)) if is_blank(collar) else by_collar.get(name_key(collar))
         )
@@ -175,6 +171,16 @@ def deploy(fixes: Fixes, collars: tuple[Ints, list[str]], path: Path, spec: Trac
     if unworn := [n for n in collars[1] if np.all(wearer[by_collar[name_key(n)]] == NOBODY)]:
         fixes.notes.append(f"{path.name} gives no fix of {', '.join(unworn)[:300]} to an animal.")
     fixes.drop(wearer == NOBODY, "outside_deployment")
+
+
+def _respelt(table: Table, role: str, known: Sequence[str]) -> Table:
+    """The table with the numbers in one column spelt as the track files spell them, 7 as 007."""
+    if role not in table.cells:
+        return table
+    keys = matching_keys(table.cells[role], known)
+    respelt = {own: theirs for own, theirs in keys.items() if own != theirs}
+    cells = [respelt.get(name_key(it), it) for it in table.cells[role]]
+    return replace(table, cells=table.cells | {role: cells})
 
 
 def _rows_by_name(codes: Ints, names: Sequence[str]) -> dict[str, Ints]:

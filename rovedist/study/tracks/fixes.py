@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -52,13 +53,29 @@ def name_key(name: str) -> str:
     return re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
+def matching_keys(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """For each name's key, the key of the known name that it stands for, if there is one.
+
+    A spreadsheet drops the zeros from the front of a number, so 7 stands for 007 and the reverse,
+    unless either side has several such spellings.
+    """
+    own, others = set(map(name_key, names)), set(map(name_key, known))
+    numbers: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, keys in enumerate((own, others)):
+        for key in filter(str.isdecimal, keys):
+            numbers[key.lstrip("0")][side].append(key)
+    unique = {one[0]: other[0] for one, other in numbers.values() if len(one) == len(other) == 1}
+    return unique | {key: key for key in own & others}
+
+
 @dataclass(eq=False)
 class Fixes:
     """Arrays with one entry per row. `file` and `animal` index `files` and `animals`.
 
     `time` is seconds since 1970 in UTC, or None for tracks without times. `x` and `y` are NaN
-    for a missed fix; `lonlat` says that their columns are named as degrees. `columns` holds each
-    file's column names by role, and `notes` what the user should know of the reading.
+    for a missed fix. `crs` is their system if the columns are named as degrees, or if a file names
+    it, which `names_crs` says. `columns` holds each file's column names by role, and `notes` what
+    the user should know of the reading.
     """
 
     files: list[str]
@@ -69,10 +86,11 @@ class Fixes:
     time: Floats | None
     x: Floats
     y: Floats
-    lonlat: bool
+    crs: str | None
     columns: list[dict[str, str]]
     notes: list[str]
     covariates: dict[str, Floats] = field(default_factory=dict)
+    names_crs: bool = False
     reason: NDArray[np.int8] = field(init=False)
 
     def __post_init__(self) -> None:

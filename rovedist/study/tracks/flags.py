@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rovedist.study.study_file import FilterTable
 from rovedist.study.tables.names import plain
-from rovedist.study.tables.table import Table, is_blank
+from rovedist.study.tables.table import FLAG, Table, is_blank
 from rovedist.study.tracks.fixes import name_key
 from rovedist.study.tracks.formats import FLAGS, Flag
 
@@ -25,24 +25,24 @@ OUTLIER_ROLES = {
     "importmarkedoutlier": "import_outlier",
     "gpsvaliditycode": "validity_code",
 }
-FLAG, FILTER = "flag ", "filter "
-"""A column's name follows these in its role."""
+FILTER = "filter "
+"""Prefix of the role of a column that the study file filters by."""
 
 _TRUE = frozenset({"true", "t", "yes", "y", "1", "x", "wahr", "vrai", "vero", "verdadero"})
 _FALSE = frozenset({"false", "f", "no", "n", "0", "falsch", "faux", "falso"})
 _IGNORE = "Delete the row if it is not a fix, or set outlier = false under [tracks.columns]."
 
 
-def flag_columns(header: Sequence[str], formats: bool) -> dict[str, int]:
+def flag_columns(header: Sequence[str]) -> dict[str, int]:
+    """The columns that can mark a row as no good fix, by role."""
     plains = [plain(name) for name in header]
     roles = {OUTLIER_ROLES[name]: i for i, name in enumerate(plains) if name in OUTLIER_ROLES}
     if "visible" in roles:  # Movebank's verdict, in which a person may have overruled a filter
         roles = {r: i for r, i in roles.items() if r not in ("algorithm_outlier", "import_outlier")}
-    if formats:
-        known = {name for flag in FLAGS for name in flag.columns}
-        roles |= {FLAG + name: i for i, name in enumerate(plains) if name in known}
-        if "manuallymarkedvalid" in plains:
-            roles["valid"] = plains.index("manuallymarkedvalid")
+    known = {name for flag in FLAGS for name in flag.columns}
+    roles |= {FLAG + name: i for i, name in enumerate(plains) if name in known}
+    if "manuallymarkedvalid" in plains:
+        roles["valid"] = plains.index("manuallymarkedvalid")
     return roles
 
 
@@ -80,7 +80,7 @@ def filtered(table: Table, filters: Mapping[str, FilterTable]) -> Mask:
 
 
 def _where(table: Table, role: str, test: Callable[[str], bool], blank: bool = False) -> Mask:
-    """`test` sees each distinct value once, and raises ValueError to say what is wrong with it."""
+    """The rows whose cell passes `test`, which may raise ValueError to say what is wrong."""
     cells, verdicts = table.cells[role], {}
     for cell in dict.fromkeys(cells):
         try:
@@ -91,7 +91,7 @@ def _where(table: Table, role: str, test: Callable[[str], bool], blank: bool = F
 
 
 def _word(cell: str) -> str:
-    """In lower case, and 1.0 as 1: pandas writes whole numbers so if one of them is missing."""
+    """The cell in lower case, and 1.0 as 1: pandas writes whole numbers so if one is missing."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell.lower())
 
 

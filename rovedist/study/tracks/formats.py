@@ -22,7 +22,9 @@ class Flag:
 
 @dataclass(frozen=True)
 class Format:
-    """Columns go by their plain names. `collar` and `flags` count in a file of any format, since
+    """What is known of one vendor's files.
+
+    Columns go by their plain names. `collar` and `flags` count in a file of any format, since
     users merge and trim files; the rest only in one that has a column of `known_by`.
 
     `utc`: its times are UTC without saying so. `unnamed_undeployed`: a row without an animal is
@@ -50,6 +52,7 @@ _FAILED = _NO_FIX + r"|no|bad|fail.*|unresolved.*|unsuccessful"
 _FIX_TYPES = (
     *("fixtype", "fixstatus", "fixquality", "fix", "fixmode", "typeoffix", "gpsfix", "gpsstatus"),
     *("gpsfixtype", "gpsfixtyperaw", "nav", "navigation", "fixattempt", "gpsfixattempt"),
+    *("2d3d", "dimension", "fixdimension"),
 )
 _DIMENSIONS = ("2d3d", "dimension", "fixdimension", "fixtype", "gpsfixtype", "eobstypeoffix")
 
@@ -98,9 +101,9 @@ COLLARS = tuple(name for each in FORMATS for name in each.collar)
 FLAGS = tuple(flag for each in FORMATS for flag in each.flags)
 
 
-def format_of(header: Iterable[str], recognise: bool) -> Format:
+def format_of(header: Iterable[str]) -> Format:
     """What holds for a file with these columns, which may be from several formats."""
-    plains = set(map(plain, header)) if recognise else set()
+    plains = set(map(plain, header))
     found = [each for each in FORMATS if plains.intersection(each.known_by)]
     return Format(
         ", ".join(each.name for each in found),

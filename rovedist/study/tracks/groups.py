@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from rovedist.errors import InputError
 from rovedist.study.tables.names import find, plain
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Table, Wanted, is_missing
-from rovedist.study.tracks.columns import ANIMAL
-from rovedist.study.tracks.fixes import name_key
+from rovedist.study.tracks.columns import ANIMAL, ENCODING_ADVICE
+from rovedist.study.tracks.fixes import matching_keys, name_key
 
 
 def level_name(text: str) -> str:
@@ -20,7 +21,7 @@ def level_name(text: str) -> str:
 
 
 def _pick(columns: Sequence[str], header: Sequence[str]) -> dict[str, int]:
-    """Movebank calls its columns animal-sex and so on."""
+    """The animal's column and those of the groups, which Movebank calls animal-sex and so on."""
     found = {"animal": find(header, (*ANIMAL, "animallocalidentifier"))}
     found |= {f"by {it}": find(header, [plain(it), "animal" + plain(it)]) for it in columns}
     if missing := [it for it in columns if found[f"by {it}"] is None]:
@@ -31,27 +32,33 @@ def _pick(columns: Sequence[str], header: Sequence[str]) -> dict[str, int]:
     return {role: index for role, index in found.items() if index is not None}
 
 
-def read_groups(path: Path, columns: Sequence[str], animals: Sequence[str]) -> dict[str, list[str]]:
+def read_groups(
+    path: Path, columns: Sequence[str], animals: Sequence[str], encoding: str | None
+) -> dict[str, list[str]]:
     """For each column, the level of each of these animals."""
 
     def is_header(header: Sequence[str]) -> bool:
         return len([*filter(None, header)]) > 1 and "animal" in _pick((), header)
 
     advice = "tracks.animals needs a column named animal, and one for each group, such as sex."
-    table = read_table(path, Wanted(is_header, partial(_pick, columns), advice, date_cells=True))
+    wanted = Wanted(is_header, partial(_pick, columns), advice, date_cells=True)
+    table = read_table(path, replace(wanted, encoding=encoding, encodings=ENCODING_ADVICE))
+    keys = matching_keys(animals, table.cells["animal"])
     rows = defaultdict(list)
     for index, name in enumerate(table.cells["animal"]):
         rows[name_key(name)].append(index)
-    if missing := [name for name in animals if name_key(name) not in rows]:
+    if missing := [name for name in animals if name_key(name) not in keys]:
         raise InputError(
             f"{path} has no row for the animal {', '.join(missing)[:500]}. Add one for each, or "
             "leave them out with tracks.exclude."
         )
-    return {it: _levels(table, f"by {it}", [rows[name_key(a)] for a in animals]) for it in columns}
+    return {
+        it: _levels(table, f"by {it}", [rows[keys[name_key(a)]] for a in animals]) for it in columns
+    }
 
 
 def _levels(table: Table, role: str, rows: Sequence[Sequence[int]]) -> list[str]:
-    """F and f are one level, in its commonest spelling. An animal may have several rows."""
+    """Each animal's level, from its `rows`. F and f are one level, in its commonest spelling."""
     cells = [level_name(re.sub(r"^(\d+)[.,]0+$", r"\1", cell)) for cell in table.cells[role]]
     levels, spellings = [], defaultdict[str, Counter[str]](Counter)
     for own in rows:

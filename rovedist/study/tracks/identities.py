@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -24,9 +25,10 @@ class Identities:
         self.spec, self.notes = spec, notes
         self.codes: dict[str, dict[str, int]] = {"animal": {}, "collar": {}}
         self.spellings: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+        self._by_file: list[set[str]] = []
 
     def read(self, table: Table, label: str, known: Format) -> tuple[Ints, Ints]:
-        """The animal is named by its column, or else by the collar's, or else by the file."""
+        """Each row's animal and collar. Failing a column, the collar or file names the animal."""
         named = [
             role
             for role in ("animal", "collar")
@@ -37,9 +39,10 @@ class Identities:
                 self._check_single(table, known)
             table = replace(table, cells={"animal": [label] * len(table.rows)})
             named = ["animal"]
-        if len(named) == 2 and self.spec.formats and not known.unnamed_undeployed:
+        if len(named) == 2 and not known.unnamed_undeployed:
             table = self._with_unnamed_collars(table)
         animals = self._numbered(table, named[0], "animal")
+        self._by_file.append(set(map(name_key, set(table.cells[named[0]]))))
         if plain(table.names.get(named[0], "")) in ("id", "name") and not self.spec.columns.animal:
             distinct = len(np.unique(animals))
             if distinct == len(animals) > 2:
@@ -58,8 +61,21 @@ class Identities:
             self.notes += [
                 f"{' and '.join(s)} are read as one animal." for s in spellings if len(s) > 1
             ]
+            numbers = Counter(key.lstrip("0") for key in self.codes[kind] if key.isdecimal())
+            if alike := [key for key in self.codes[kind] if numbers[key.lstrip("0")] > 1]:
+                self._check_apart(alike)
         names = [each.most_common(1)[0][0] for each in spellings]
-        return [re.sub(r"^(\d+)\.0$", r"\1", it) for it in names] if self.spec.formats else names
+        return [re.sub(r"^(\d+)\.0$", r"\1", it) for it in names]
+
+    def _check_apart(self, keys: list[str]) -> None:
+        """Refuse names such as 007 and 7, unless a file has both and so shows them to differ."""
+        for one, other in combinations(keys, 2):
+            together = any({one, other} <= own for own in self._by_file)
+            if one.lstrip("0") == other.lstrip("0") and not (together or self.spec.deployments):
+                raise InputError(
+                    f"One track file has the animal {one} and another {other}; a spreadsheet drops "
+                    "such zeros. Give one animal one name, or two animals names that differ more."
+                )
 
     def _with_unnamed_collars(self, table: Table) -> Table:
         """A collar that never has a name is an animal under its number. A name of the device, and
@@ -86,7 +102,7 @@ class Identities:
         return replace(table, cells=table.cells | {"animal": filled})
 
     def _check_single(self, table: Table, known: Format) -> None:
-        """The file is taken for one animal, which must not happen by oversight."""
+        """Refuse to take a file for one animal if a column looks as if it names several."""
         advice = "name their column with animal under [tracks.columns]"
         for name, cells in table.sample.items():
             repeats = len(set(cells)) < len(cells) and not all(map(is_blank, cells))
@@ -101,8 +117,6 @@ class Identities:
         known, cells = self.codes[kind], table.cells[role]
         codes = {}
         for cell, count in Counter(cells).items():
-            if "\ufffd" in cell and role in table.names:
-                raise table.error(role, cells.index(cell), 'is not UTF-8; save as "CSV UTF-8"')
             codes[cell] = NOBODY if is_blank(cell) else known.setdefault(name_key(cell), len(known))
             self.spellings[kind, codes[cell]][cell] += count
         return np.fromiter(map(codes.get, cells), dtype=np.int64, count=len(cells))

@@ -16,7 +16,7 @@ METRES_PER_DEGREE = 111_200.0
 
 
 def one_pair(table: Table, spec: TracksTable, advice: NumberAdvice) -> Table:
-    """With the pair in degrees as x and y, or the other if tracks.crs is a projection.
+    """The table with the pair in degrees as x and y, or the other if tracks.crs is a projection.
 
     The pairs must show the same moves: one may be of the capture site, or from Argos.
     """
@@ -26,6 +26,9 @@ def one_pair(table: Table, spec: TracksTable, advice: NumberAdvice) -> Table:
     tables = [_with_pair(table, suffix) for suffix in ("", *suffixes)]
     places = [_places(each, spec, advice) for each in tables]
     filled = [i for i, each in enumerate(places) if np.isfinite(each).any()] or [0]
+    named = [i for i in filled if LONGITUDE.fullmatch(plain(tables[i].names["x"]))]
+    if named and (not spec.crs or is_degrees(spec.crs)):
+        filled = [i for i in filled if i in named or not _are_readings(places[i], places[named[0]])]
     degrees = not spec.crs or is_degrees(spec.crs)
     fitting = [i for i in filled if _in_degrees(places[i]) == degrees] or filled
     best = max(fitting, key=lambda i: np.isfinite(places[i]).sum())
@@ -58,8 +61,21 @@ def _in_degrees(places: np.ndarray) -> bool:
     return bool(len(known) and np.mean((abs(known.real) <= 360) & (abs(known.imag) <= 90)) > 0.5)
 
 
+def _are_readings(pair: np.ndarray, degrees: np.ndarray) -> bool:
+    """Whether a pair beside a track in degrees is a sensor's, such as X and Y of activity.
+
+    Its numbers are then too small for a projection's, and are neither near the track nor its moves.
+    """
+    moving = len(np.unique(degrees[np.isfinite(degrees)])) > np.isfinite(degrees).sum() / 2
+    apart = np.abs(pair - degrees)[np.isfinite(pair - degrees)]
+    small = np.nanmax(np.abs(pair)) < 50_000
+    return bool(moving and small and len(apart) and np.median(apart) > 1) and not _same_moves(
+        degrees, pair
+    )
+
+
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
-    """But for rounding."""
+    """Whether two pairs in one system have the same places, but for rounding."""
     return not np.any(np.abs(first - second) > (2e-4 if _in_degrees(first) else 2))
 
 

@@ -1,5 +1,6 @@
 """Track files, as one table of fixes."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,19 +13,20 @@ from numpy.typing import NDArray
 from rovedist.errors import InputError
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.study import limits
+from rovedist.study.missing_codes import is_among, judge, listed
 from rovedist.study.paths import track_files
-from rovedist.study.projection import is_degrees
+from rovedist.study.projection import LONLAT, crs_name, is_degrees, transform
 from rovedist.study.study_file import TracksTable
 from rovedist.study.tables.names import plain
 from rovedist.study.tables.reader import count_lines, frame_table, read_table
-from rovedist.study.tables.table import Table
+from rovedist.study.tables.table import FLAG, Table
 from rovedist.study.tables.time_parts import PARTS, join_parts, part_columns
 from rovedist.study.tables.times import read_times
 from rovedist.study.tables.values import NumberAdvice, coordinates, measurements
 from rovedist.study.tracks.columns import COVARIATE, LATITUDE, LONGITUDE, track_columns
 from rovedist.study.tracks.deployments import deploy, trim
-from rovedist.study.tracks.fixes import NOBODY, REASONS, Fixes, name_key
-from rovedist.study.tracks.flags import FILTER, FLAG, filtered, flagged, outliers
+from rovedist.study.tracks.fixes import NOBODY, REASONS, Fixes, matching_keys, name_key
+from rovedist.study.tracks.flags import FILTER, filtered, flagged, outliers
 from rovedist.study.tracks.formats import Flag, Format, format_of
 from rovedist.study.tracks.identities import Identities
 from rovedist.study.tracks.pairs import one_pair
@@ -45,21 +47,46 @@ def read_fixes(spec: TracksTable, folder: Path, frame: pd.DataFrame | None = Non
     """Every row of the files, with those that are no fix of a studied animal dropped."""
     reader = _Reader(spec)
     for table, label in _tables(spec, folder, frame):
-        reader.add(_without_furniture(table), label)
+        reader.add(_data_rows(table), label)
         del table  # before the next one is read
     fixes, collars = reader.finish()
     if spec.deployments:
         deploy(fixes, collars, folder / Path(spec.deployments).expanduser(), spec)
     fixes.drop(fixes.animal == NOBODY, "no_animal")
     keys = [name_key(name) for name in fixes.animals]
+    excluded = matching_keys(spec.exclude, fixes.animals)
     for name in spec.exclude:
-        if name_key(name) not in keys:
+        if name_key(name) not in excluded:
             known = ", ".join(fixes.animals[:50])
             raise InputError(f"tracks.exclude: there is no animal {name!r}, only {known}")
-        fixes.drop(fixes.animal == keys.index(name_key(name)), "excluded")
+        fixes.drop(fixes.animal == keys.index(excluded[name_key(name)]), "excluded")
     trim(fixes, spec)
     fixes.refuse_if_none()
+    for name in spec.covariates:
+        _mark_missing(fixes, name, spec.nodata.get(name))
     return fixes
+
+
+def _mark_missing(fixes: Fixes, name: str, codes: list[float] | None) -> None:
+    """Set a covariate to NaN where it has these codes, or by default those that it gives away."""
+    values = fixes.covariates[name]
+    if codes is None:
+        verdict = judge([values[fixes.kept]])
+        if verdict.doubtful_zero:
+            key = json.dumps(name, ensure_ascii=False)
+            raise InputError(
+                f"The covariate {name} holds 0, far from all its other values. Is 0 a value? If it "
+                f"marks missing data, set nodata = {{ {key} = [{listed([*verdict.codes, 0])}] }} "
+                f"under [tracks]. If it is a value, set nodata = {{ {key} = "
+                f"[{listed(verdict.codes)}] }}."
+            )
+        codes = verdict.codes
+        if codes:
+            fixes.notes.append(
+                f"Covariate {name} holds {listed(codes)}, far from all its other values, which is "
+                "read as missing. If it is a measurement, list the true codes in tracks.nodata."
+            )
+    values[is_among(values, codes)] = np.nan
 
 
 def _tables(
@@ -84,8 +111,8 @@ def _tables(
         yield read_table(path, wanted, spec.sheet), label
 
 
-def _without_furniture(table: Table) -> Table:
-    """Without empty rows and a row of units. With only x and y, an empty row is a missed fix."""
+def _data_rows(table: Table) -> Table:
+    """The table without empty rows and units. With only x and y, an empty row is a missed fix."""
     keep = [True] * len(table.rows)
     if len([role for role in table.cells if not role.startswith((FLAG, COVARIATE))]) > 2:
         keep = list(map(any, zip(*table.cells.values(), strict=True)))
@@ -107,9 +134,10 @@ class _Reader:
         self.flagged: list[tuple[Flag, Ints]] = []
         self.standing: set[Flag] = set()
         self.header: list[str] = []
+        self.crs, self.names_crs = spec.crs, False
 
     def add(self, table: Table, label: str) -> None:
-        spec, known = self.spec, format_of(table.header, self.spec.formats)
+        spec, known = self.spec, format_of(table.header)
         self.header = table.header
         table = join_parts(one_pair(table, spec, _ADVICE))
         timed = "time" in table.cells and spec.columns.time is not False
@@ -117,17 +145,20 @@ class _Reader:
         if LATITUDE.fullmatch(x_name) and LONGITUDE.fullmatch(y_name):
             raise InputError("tracks.columns: x is the longitude and y the latitude; swap them")
         lonlat = bool(LONGITUDE.fullmatch(x_name))
-        self.kinds.setdefault((timed, lonlat and not spec.crs), table.source)
+        crs = table.crs or spec.crs or (LONLAT if lonlat else None)
+        self.kinds.setdefault((timed, crs is None), table.source)
         if len(self.kinds) > 1:
             raise InputError(
                 f"{' and '.join(self.kinds.values())} differ in whether they have times, or "
-                "coordinates in degrees. Give all track files the same kind of columns."
+                "coordinates in degrees or another known system. Give all track files the same "
+                "kind of columns, or set tracks.crs."
             )
-        x, y = coordinates(table, spec.decimal, lonlat or is_degrees(spec.crs), _ADVICE)
+        x, y = coordinates(table, spec.decimal, lonlat or is_degrees(crs), _ADVICE)
         missed = np.isnan(x) | np.isnan(y) | ((x == MISSED) & (y == MISSED))
-        if lonlat or spec.crs or np.any(np.abs(y) > 1e5):  # collars write 0, 0 for a failed fix
+        if crs or np.any(np.abs(y) > 1e5):  # collars write 0, 0 for a failed fix
             missed |= (x == 0) & (y == 0)
         x[missed] = y[missed] = np.nan
+        x, y = self._in_one_system(table, x, y, crs)
         part: dict[str, NDArray] = {"x": x, "y": y, "row": np.array(table.rows, dtype=np.int64)}
         part |= {"file": np.full(len(x), len(self.parts)), "flagged_outlier": outliers(table)}
         part["filtered"] = filtered(table, spec.filter)
@@ -151,15 +182,31 @@ class _Reader:
         self.parts.append(part)
         self.columns[table.source] = table.names
 
+    def _in_one_system(
+        self, table: Table, x: Floats, y: Floats, crs: str | None
+    ) -> tuple[Floats, Floats]:
+        """A file's coordinates in tracks.crs, or else in the first file's system."""
+        self.crs, self.names_crs = self.crs or crs, self.names_crs or bool(table.crs)
+        east, north = transform(x, y, crs, self.crs)
+        if table.crs and self.spec.crs:
+            if np.any(np.hypot(east - x, north - y) > (2e-5 if is_degrees(crs) else 2)):
+                raise InputError(
+                    f"{table.source} says that it is in {crs_name(crs)}, but tracks.crs is "
+                    f"{crs_name(self.spec.crs)}. If the file is right, delete tracks.crs; grid.crs "
+                    "chooses the system of the maps. If not, assign the file its true system."
+                )
+            return x, y
+        return east, north
+
     def _times(self, table: Table, known: Format) -> tuple[Floats, NDArray[np.bool_], bool]:
         zone = "UTC" if plain(table.names["time"]) in known.utc else self.spec.timezone
         date = "date" if "date" in table.cells else None
         return read_times(table, "time", self.spec.date_order, zone, date)
 
     def _check_untimed(self, table: Table, animals: Ints) -> None:
-        """Rows are taken to be one interval apart, which must not happen by oversight."""
+        """Refuse to take rows as one interval apart if a column looks as if it holds times."""
         header = list(table.sample)
-        parts = part_columns(header) if self.spec.formats else {}
+        parts = part_columns(header)
         if parts.keys() & {"day_of_year", "hour"} and self.spec.columns.time is not False:
             raise InputError(
                 f"{table.source}: no whole time was recognised, but it may be split over "
@@ -182,7 +229,7 @@ class _Reader:
             raise table.error(role, int(animals.argmin()), problem)
 
     def _check_regular(self, table: Table, animals: Ints, times: Floats) -> None:
-        """The study file says that the rows are one interval apart; their times must agree."""
+        """Refuse times that are not one interval apart, as the study file says the rows are."""
         order = np.argsort(animals, kind="stable")
         allowed = self.spec.interval / 2 if "date" in table.cells else max(self.spec.interval, DAY)
         off = np.abs(np.diff(times[order]) - self.spec.interval) > allowed
@@ -209,7 +256,8 @@ class _Reader:
             time=joined.get("time"),
             x=joined["x"],
             y=joined["y"],
-            lonlat=bool(LONGITUDE.fullmatch(plain(columns[0]["x"]))),
+            crs=self.crs,
+            names_crs=self.names_crs,
             columns=columns,
             notes=self.notes,
             covariates={name: joined[COVARIATE + name] for name in self.spec.covariates},
