@@ -135,7 +135,7 @@ def _shortest(crs: str, fixes: Fixes, grid_crs: str | None) -> str:
 
 
 def _own_classes(source: Source, screen: Screen, ends: Ints, reach: int) -> list[float] | None:
-    """See `own_classes`; the classes are those that a fit would find near the tracks."""
+    """The classes that keep a term, among those that a fit would find near the tracks."""
     rows, cols = screen.rows[screen.fixes.kept], screen.cols[screen.fixes.kept]
     try:
         check_size(rows, cols, reach, 1, screen.grid.cell)

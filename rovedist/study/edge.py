@@ -52,7 +52,7 @@ def edge_matters(study: Study) -> bool:
 
 
 def check_edge(study: Study) -> None:
-    """Only the user knows whether the edge is a fence."""
+    """Refuse a study whose edge matters, until the user says whether it is a fence."""
     if study.model.edge is None and edge_matters(study):
         raise InputError(
             "The animals come so close to the edge of the layers, or to a wide stretch without "

@@ -11,7 +11,7 @@ LeftOut = dict[str, NDArray[np.complex64]]
 
 
 def left_out(fixes: Fixes, grid: Grid) -> LeftOut:
-    """A row that the grid's system cannot show is put far to the north-west."""
+    """The dropped rows' cells. One that the grid's system cannot show is put far north-west."""
     found = {}
     for code in np.unique(fixes.reason[~fixes.kept]).tolist():
         if (reason := list(REASONS)[code]) != "no_coordinates":

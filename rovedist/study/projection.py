@@ -43,7 +43,7 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
 def transform(
     x: Floats, y: Floats, source: str | None, target: str | None
 ) -> tuple[Floats, Floats]:
-    """x is always east or longitude. A point that `target` cannot show becomes NaN."""
+    """Points in another system, NaN where it cannot show them. x is always east or longitude."""
     if source is None or target is None or same_crs(source, target):
         return x, y
     # pyproj takes an array of one point for a scalar, so a spare point is added.

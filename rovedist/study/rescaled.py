@@ -16,7 +16,7 @@ from rovedist.study.study import Study
 
 
 def on_cell(inputs: Inputs, study: Study, cell: float) -> Study:
-    """From the files, with the study's reaches. Fixes that this grid cannot score are left out."""
+    """The study read again on another cell, without the fixes that this grid cannot score."""
     changes: dict[str, dict[str, Any]] = {
         "grid": {"cell": cell},
         "tracks": {"drop": [*inputs.keys.tracks.drop, "off_map", "no_data", "beyond_max_step"]},
@@ -59,7 +59,7 @@ def _over_two_intervals(name: str, value: float, spec: ModelSpec) -> float:
 
 
 def at_double_interval(study: Study) -> Study:
-    """From every other fix. Fixed values and bounds that are per interval are converted."""
+    """The study of every other fix. Fixed values and bounds per interval are converted."""
     spec, thinned = study.model, (_every_other(it, study.model) for it in study.as_given().tracks)
     tracks = tuple(track for track in thinned if track.scored.any())
     if not tracks:

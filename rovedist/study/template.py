@@ -88,7 +88,7 @@ def _tracks(given: Mapping[str, Any], found: Defaults) -> list[str]:
 
 
 def _timezone(given: str | None, assumed: bool) -> str:
-    """An assumption is not written as a setting, so that `check` goes on pointing it out."""
+    """The line of the time zone. An assumed one is commented out, so `check` points it out."""
     comment = "of times that do not give their own"
     if assumed:
         comment = 'CHECK: the times name no zone; confirm UTC, or give one like "Europe/Rome"'

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from rovedist.report.data_summary import data_summary_text
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Wanted
 
@@ -246,3 +247,35 @@ def test_two_pairs_of_the_same_places_need_no_choice(folder):
 def test_the_keys_that_brought_back_misreadings_are_to_be_deleted(folder):
     assert "tracks.formats is no longer a key; delete" in folder.refusal({"formats": False})
     assert "grid.check_scale is no longer a key" in folder.refusal(grid={"check_scale": False})
+
+
+def test_counts_of_activity_are_no_second_pair_of_coordinates(folder):
+    rows = (f"{time},45.10{i},15,{37 * i % 90},{i}" for i, time in enumerate(TIMES))
+    folder.write("\n".join(["time,Lat,Long,X,Y", *rows]))
+    assert folder.load({"crs": None}).data_summary["files"][0]["columns"]["x"] == "Long"
+
+
+def test_a_file_without_a_header_is_told_so(folder):
+    folder.write("2011.02.18,16:00,Good,-156.15,66.30\n2011.02.17,16:01,Good,-156.16,66.29\n")
+    assert "first row holds values" in folder.refusal()
+
+
+def test_a_spreadsheet_may_drop_the_zeros_of_an_animals_number(folder):
+    folder.walk([(0, i) for i in range(6)], animal=["007"] * 3 + ["012"] * 3)
+    folder.write("animal,start,sex\n7,2020-01-01,f\n12,2020-01-01,m\n", "a.csv")
+    keys = {"deployments": "a.csv", "animals": "a.csv"}
+    study = folder.load(keys, model={"by": {"sex": ["step_rate"]}})
+    assert [it.animal for it in study.tracks] == ["007", "012"]
+    assert [it.animal for it in folder.load({"exclude": 7}).tracks] == ["012"]
+    folder.walk([(0, i) for i in range(3)], animal="7", name="more.csv")
+    assert "007 and another 7" in folder.refusal({"files": ["tracks.csv", "more.csv"]})
+
+
+def test_the_fix_rate_tells_missed_fixes_from_rejected_ones(folder):
+    lines = marked("Fix Status", "3D", "3D", "2D", "3D", "No Fix", "3D", "3D", "3D", "3D", "3D")
+    folder.write("\n".join(line for i, line in enumerate(lines.split("\n")) if i != 8))
+    summary = folder.load().data_summary
+    assert (summary["fix_rate"], summary["missed"], summary["rejected"]) == (0.7, 2, 1)
+    assert "the collars missed 2, and 1 were taken but rejected" in data_summary_text(summary)
+    older = {key: it for key, it in summary.items() if key not in ("missed", "rejected")}
+    assert "Missed" not in data_summary_text(older)

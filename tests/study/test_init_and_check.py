@@ -106,7 +106,7 @@ def test_the_account_in_words(folder):
     lines = [
         " ".join(line.split()) for line in data_summary_text(folder.load().data_summary).split("\n")
     ]
-    assert lines[1] == "a 5 4 1 80% 2 2020-01-13 00:00 2020-01-14 00:00"
+    assert lines[1] == "a 5 4 1 80% 20% 0% 2 2020-01-13 00:00 2020-01-14 00:00"
     assert "Dropped 1, between scheduled times (a: 1)" in lines
 
 

@@ -39,7 +39,7 @@ def assert_reads_as(folder, layer, values, cell, **profile):
     return found
 
 
-@pytest.mark.parametrize("cell", [7, 10, 25])
+@pytest.mark.parametrize("cell", [7, 10, 13, 25])
 @pytest.mark.parametrize(
     ("dtype", "code", "keys"),
     [

@@ -104,7 +104,7 @@ def test_polygons_give_classes_a_mask_or_values(folder):
         folder,
         "a.gpkg",
         [WOOD, FIELD, LAKE],
-        use=["wood", "crop/hay", "Wood"],
+        use=["wood", "crop/hay", "wood"],
         age=[80.5, 1.0, 3.0],
     )
     study = load(folder, file=file, field="use", reference="outside")

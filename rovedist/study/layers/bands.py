@@ -22,7 +22,7 @@ Masks = Mapping[Block, NDArray[np.bool_]]
 
 
 @dataclass
-class _Tally:
+class _RunningStatistics:
     """A layer's running mean, spread and range, or the cells in each of its classes."""
 
     classes: Counter[float] | None
@@ -57,9 +57,11 @@ class _Tally:
         return Band(name, name, kind, center, scale, low, high, spread / scale)  # type: ignore[arg-type]
 
 
-class Built(NamedTuple):
-    """`references` has each categorical layer's reference class, and `notes` tell of filled
-    gaps."""
+class BuiltBands(NamedTuple):
+    """A study's bands and their values near the tracks.
+
+    `references` has each categorical layer's reference class, and `notes` tell of filled gaps.
+    """
 
     landscape: Landscape
     blocks: dict[Block, NDArray[np.float32]]
@@ -75,13 +77,15 @@ def build_bands(
     near: Masks,
     used: Mapping[str, Floats],
     check_bands: Callable[[Mapping[str, int]], None],
-) -> Built:
+) -> BuiltBands:
     """The bands of the blocks that are `near`.
 
     `used` holds each categorical layer's codes at the fixes. `check_bands` may refuse the number
     of bands of each layer, before they are made.
     """
-    tallies = [_Tally(Counter() if r.source.layer in used else None) for r in transforms]
+    tallies = [
+        _RunningStatistics(Counter() if r.source.layer in used else None) for r in transforms
+    ]
     dated = {n: DatedMaps(it, grid, list(near)) for n, it in enumerate(transforms) if it.span}
     held = {}
     for block, layers in read_layers(
@@ -117,7 +121,7 @@ def build_bands(
     by_layer = {band.layer: band for band in bands}
     series = tuple(it.scaled(by_layer[transforms[n].source.layer]) for n, it in dated.items())
     notes = [note for it in dated.values() for note in it.notes()]
-    return Built(landscape, blocks or landscape.read(list(near)), references, series, notes)
+    return BuiltBands(landscape, blocks or landscape.read(list(near)), references, series, notes)
 
 
 def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
@@ -131,6 +135,7 @@ def _unit(layer_transform: LayerTransform, layer: LayerTable) -> str:
 def read_layers(
     transforms: Sequence[LayerTransform | DatedMaps], grid: Grid, blocks: Sequence[Block]
 ) -> Iterable[tuple[Block, list[Floats]]]:
+    """Each block with the values of all the layers, in their own units."""
     for start in range(0, len(blocks), BATCH):
         batch = blocks[start : start + BATCH]
         layers = [layer_transform.read(grid, batch) for layer_transform in transforms]

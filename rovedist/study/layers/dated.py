@@ -13,7 +13,7 @@ from rovedist.study.study import Band, LazyBlocks, Series
 
 
 class DatedMaps:
-    """Reads the maps of the layer's span once. `read` gives their mean, as the layer's does."""
+    """The maps of a layer's span, read once. `read` gives their mean, as the layer's does."""
 
     def __init__(self, layer_transform: LayerTransform, grid: Grid, blocks: Sequence[Block]):
         self._source, (self._first, last) = layer_transform.source, layer_transform.span
@@ -31,6 +31,8 @@ class DatedMaps:
         return values.ravel()
 
     def scaled(self, band: Band) -> Series:
+        """The maps on the model's scale."""
+
         def read(index: int, blocks: Sequence[Block]) -> dict[Block, NDArray[np.float32]]:
             return {b: band.scaled(self._values[index, self._places[b]]) for b in blocks}
 

@@ -18,8 +18,9 @@ def _distance(segments: Floats, index: int, row: float, col: float) -> float:
 
 @kernel
 def distances_to(segments: Floats, close: Ints, out: Floats) -> None:
-    """`segments` have the row and column of both ends, in cells from the centre of `out[0, 0]`.
+    """Fill `out` with each cell's distance to the nearest segment, in cells.
 
+    `segments` have the row and column of both ends, from the centre of `out[0, 0]`.
     `close` is scratch, for those that can be the nearest to some cell of a patch.
     """
     for top in range(0, out.shape[0], PATCH):

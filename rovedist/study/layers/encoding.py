@@ -62,7 +62,7 @@ def encoding_of(band: BandInfo, source: Source) -> Encoding:
     trusted = (low, high) if source.valid_range or high - low < HUGE else (math.inf, -math.inf)
     if whole and offset and any(map(_fits(band.dtype), declared)):
         trusted = low, high  # packing spreads the values over all the other numbers of the type
-    if source.trust_declared:
+    if source.version > 1:
         fill = [it for it in fill if not trusted[0] <= it <= trusted[1]]
     if source.infer:
         low, high = max(low, -HUGE), min(high, HUGE)

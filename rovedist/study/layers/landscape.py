@@ -53,8 +53,7 @@ class Landscape:
     def read_map(
         self, band: int, index: int, land: Mapping[Block, NDArray[np.bool_]]
     ) -> dict[Block, NDArray[np.float32]]:
-        """(BLOCK, BLOCK) values of one map of a dated band, in blocks where this `land` has
-        data."""
+        """(BLOCK, BLOCK) values of one map of a dated band, in the blocks of this `land`."""
         if not land:
             return {}
         found = self.dated(band).read_maps(
@@ -123,7 +122,6 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
             raise InputError(f"{name} is not a layer of this fit, which has {[*transforms]}")
         old = transforms[name].source
         new = replace(old, file=str(Path(file).resolve()), band=None, crs=None, maps=[])
-        new = replace(new, trust_declared=True)
         new, span = replace(new, assumed_crs=old.crs or old.assumed_crs), transforms[name].span
         try:
             new = _checked(new, file, bool(span))

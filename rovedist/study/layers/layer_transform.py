@@ -28,8 +28,7 @@ class LayerTransform:
     `classes` are the codes that count as 1, and `window` is in metres. `levels` is set for a
     categorical layer: the codes of each class, the reference first and then one per band. With
     `log` the layer is `ln(value + log)`. `span` has the first and last of a dated layer's maps that
-    the tracks need. With `fill_within_span`, their gaps are filled from the other maps only where
-    none of the span has data.
+    the tracks need.
     """
 
     source: Source
@@ -41,7 +40,6 @@ class LayerTransform:
     levels: list[list[float]] = field(default_factory=list)
     log: float | None = None
     span: list[int] = field(default_factory=list)
-    fill_within_span: bool = False
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "LayerTransform":
@@ -73,9 +71,13 @@ class LayerTransform:
         last: int,
         land: NDArray[np.bool_] | None = None,
     ) -> Filled:
-        """Some maps of a dated layer, with their gaps filled."""
+        """Some maps of a dated layer, with their gaps filled.
+
+        For the maps of the span, another map counts only in the cells that none of them has, so
+        that adding next week's map does not change a study.
+        """
         dates = self.source.dates
-        if self.fill_within_span and self.span[0] <= first and last <= self.span[1]:
+        if self.source.version > 1 and self.span[0] <= first and last <= self.span[1]:
             dates[: self.span[0]] -= AGES
             dates[self.span[1] + 1 :] += AGES
         return filled(self._reader(grid), dates, blocks, first, last, land)

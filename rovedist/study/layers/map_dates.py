@@ -51,7 +51,7 @@ class _FoundMap:
 
 
 def _band_periods(source: Source, file: RasterFile) -> Sequence[Period | None]:
-    """Each band's period, from the file's time axis, or else its bands' tags, or else their names."""
+    """Each band's period, from the file's time axis, or else the bands' tags or names."""
     if axis := file.time_axis():
         return periods_of(axis, source.where)
     tags = file.time_tags()

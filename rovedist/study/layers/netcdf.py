@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyproj
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
@@ -45,6 +46,9 @@ def open_netcdf(path: Path, name: str | None, where: str, stack: ExitStack) -> "
     classic = starts_with(path, b"CDF\x01", b"CDF\x02")
     if not (classic or starts_with(path, b"\x89HDF")):
         return None
+    with open_dataset(path) as dataset:
+        if dataset.driver != "netCDF":
+            return None
     import xarray  # slow to import, and seldom needed
 
     group, _, own = (name or "").rpartition("/")
@@ -57,14 +61,16 @@ def open_netcdf(path: Path, name: str | None, where: str, stack: ExitStack) -> "
     except (OSError, ValueError, TypeError, LookupError) as error:
         raise InputError(f"{where} cannot be read as NetCDF ({error})") from None
     stack.enter_context(data)
-    maps = [str(it) for it in data.data_vars if _axis(data[it], "x") and _axis(data[it], "y")]
+    coordinates = " ".join(str(it.attrs.get("coordinates")) for it in data.variables.values())
+    gridded = [str(it) for it in data.data_vars if _axis(data[it], "x") and _axis(data[it], "y")]
+    maps = [it for it in gridded if it == own or it not in coordinates.split()]
     if not maps:
         return None
     if len(maps) > 1 and own not in maps:
         raise SeveralMapsError(where, maps)
     own = own if own in maps else maps[0]
     with open_dataset(f'NETCDF:"{path}":{f"/{group}/" * bool(group)}{own}') as dataset:
-        return NetcdfFile(data, own, crs_of(dataset), where)
+        return NetcdfFile(data, own, crs_of(dataset), dataset.transform, where)
 
 
 def _words(axis: "xarray.DataArray") -> set[str]:
@@ -82,10 +88,13 @@ def _axis(variable: "xarray.DataArray", role: str) -> str | None:
 class NetcdfFile:
     """A RasterFile whose bands are the combinations of the variable's axes other than x and y.
 
-    `crs` is what GDAL makes of the file's grid mapping.
+    `crs` is what GDAL makes of the file's grid mapping. So is `affine`, which GDAL frees of the
+    axes' rounding errors, but gets wrong if they are not in the usual order and direction.
     """
 
-    def __init__(self, data: "xarray.Dataset", name: str, crs: str | None, where: str) -> None:
+    def __init__(
+        self, data: "xarray.Dataset", name: str, crs: str | None, affine: Affine, where: str
+    ) -> None:
         import xarray
 
         raw = data[name]
@@ -95,7 +104,12 @@ class NetcdfFile:
         left, width = _spacing(east, f"{where}: the axis {x.name}")
         bottom, height = _spacing(y.values, f"{where}: the axis {y.name}")
         self.rows, self.cols, self.crs = y.size, x.size, crs or (LONLAT if degrees else None)
-        self.affine = Affine(abs(width), 0, left, 0, -abs(height), bottom + abs(height) * y.size)
+        own = Affine(abs(width), 0, left, 0, -abs(height), bottom + abs(height) * y.size)
+        if crs and str(x.attrs.get("units")).lower().startswith(("km", "kilomet")):
+            unit = 1000 / pyproj.CRS(crs).axis_info[0].unit_conversion_factor
+            own = Affine(*(unit * it for it in own[:6]))
+        agrees = np.allclose(affine[:6], own[:6], rtol=0, atol=own.a / 100)
+        self.affine = affine if agrees else own
         self._backwards = {y.name: height > 0, x.name: width < 0}
         self._others = [dim for dim in raw.dims if dim not in (x.name, y.name, _VERSIONS)]
         self._shape = [raw.sizes[dim] for dim in self._others]
@@ -115,15 +129,21 @@ class NetcdfFile:
             key.lower(): ", ".join(map(str, np.ravel(value).tolist()))
             for key, value in self._raw.attrs.items()
         }
-        nodata = tags.get("_fillvalue") or tags.get("missing_value", "").split(",")[0]
+        marks = (self._number(key, None) for key in ("_FillValue", "missing_value"))
         return BandInfo(
             self._dtype,
-            float(nodata) if nodata else None,
-            float(tags.get("scale_factor", 1)),
-            float(tags.get("add_offset", 0)),
+            next((it for it in marks if it is not None), None),
+            self._number("scale_factor", 1.0),
+            self._number("add_offset", 0.0),
             tags.get("units", ""),
             tags,
         )
+
+    def _number(self, attribute: str, default: Any) -> Any:
+        try:
+            return float(np.ravel(self._raw.attrs[attribute])[0])
+        except (LookupError, ValueError):
+            return default
 
     def read(self, bands: Sequence[int], window: Window) -> Floats:
         part, turned = {}, []

@@ -150,5 +150,4 @@ def settled_transform(
         window=layer.window,
         log=layer.log_offset if layer.log else None,
         span=span,
-        fill_within_span=bool(span),
     )

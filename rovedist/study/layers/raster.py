@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import rasterio
+from numpy.typing import NDArray
 from rasterio.enums import Resampling
 from rasterio.transform import Affine
 from rasterio.vrt import WarpedVRT
@@ -29,6 +30,10 @@ PIECE = 2048
 STACK_MAPS, STACK_CELLS = 50, 2**21
 """The most maps that are open and warped together, and the most cells of theirs under a square."""
 
+SPARE = 0.15
+"""The share of its size that is added to each side of a window for bilinear resampling. GDAL widens
+its kernel if it needs over 90% of what it is given, and the cells should not depend on that."""
+
 PAD = 4
 """The file's cells beyond a square's outline that are read with it."""
 
@@ -40,11 +45,13 @@ Square = tuple[int, int, int]
 
 
 class Patch(NamedTuple):
-    """A window of a file's own cells, with where it lies."""
+    """A window of a file's own cells, with where it lies. `turned` says that it is moved by a
+    turn of the Earth, or crosses the file's seam."""
 
     window: Window
     affine: Affine
     crs: str | None
+    turned: bool
 
 
 class Map:
@@ -59,7 +66,9 @@ class Map:
         crs, affine = source.crs or file.crs or source.assumed_crs, file.affine
         wraps = source.infer and is_degrees(crs) and affine.b == affine.d == 0 and affine.a > 0
         self.footprint = Footprint(crs, affine, file.rows, file.cols, wraps)
-        self.encoding = encoding_of(file.info(self.band), source)
+        info = file.info(self.band)
+        self.encoding, self.has_nodata = encoding_of(info, source), info.nodata is not None
+        self.has_codes = bool(source.infer or source.nodata or source.valid_range)
 
 
 class Raster:
@@ -76,7 +85,7 @@ class Raster:
 
     def read_ahead(self, grid: Grid, squares: Sequence[Square]) -> None:
         """Read the cells under all these squares at once, if they are few enough to hold."""
-        patches = list(filter(None, (self._patch(grid, square, 2) for square in squares)))
+        patches = list(filter(None, (self._patch(grid, square, 2, SPARE) for square in squares)))
         if len(patches) > 1:
             window = rasterio.windows.union(*(it.window for it in patches))
             needed = sum(it.window.height * it.window.width for it in patches)
@@ -93,7 +102,7 @@ class Raster:
         else:
             values = self._warp_in_pieces(grid, square, resampling)
         for one, cells in zip(self.maps, values, strict=True):
-            if not (one.source.infer or one.source.nodata or one.source.valid_range):
+            if not one.has_codes:
                 _refuse_fill_values(one.source, cells)
             cells *= one.encoding.scale
             cells += one.encoding.offset
@@ -111,7 +120,7 @@ class Raster:
             one.encoding.mask(cells, keep_fill_values)
         return stored
 
-    def _patch(self, grid: Grid, square: Square, margin: int) -> Patch | None:
+    def _patch(self, grid: Grid, square: Square, margin: int, spare: float = 0) -> Patch | None:
         """The file's cells under a square and `margin` cells around it; None if there are none."""
         (row, col, side), own = square, self.footprint
         along = np.linspace(-margin, side + margin, 9)
@@ -128,15 +137,17 @@ class Raster:
         a, inverse = own.affine, ~own.affine
         rows = inverse.d * x + inverse.e * y + inverse.f
         cols = inverse.a * (x + turn) + inverse.b * y + inverse.c
-        top, bottom = max(int(rows.min()) - PAD, 0), min(int(rows.max()) + PAD, own.rows)
-        left, right = int(cols.min()) - PAD, int(cols.max()) + PAD
+        down, across = (PAD + int(spare * np.ptp(it)) for it in (rows, cols))
+        top, bottom = max(int(rows.min()) - down, 0), min(int(rows.max()) + down, own.rows)
+        left, right = int(cols.min()) - across, int(cols.max()) + across
         if not own.world_cols:
             left, right = max(left, 0), min(right, own.cols)
         if top >= bottom or left >= right:
             return None
         x0, y0 = a.c + a.a * left + a.b * top - turn, a.f + a.d * left + a.e * top
         window = Window(left, top, right - left, bottom - top)
-        return Patch(window, Affine(a.a, a.b, x0, a.d, a.e, y0), crs)
+        turned = bool(turn or left < 0 or right > own.cols or crs != own.crs)
+        return Patch(window, Affine(a.a, a.b, x0, a.d, a.e, y0), crs, turned)
 
     def _stored(self, window: Window) -> Floats:
         """The stored numbers in any window. A map of the whole world goes on across its seam."""
@@ -178,8 +189,28 @@ class Raster:
         return np.block(pieces)[:, :side, :side]
 
     def _warp(self, grid: Grid, square: Square, resampling: str) -> Floats:
+        if resampling != "bilinear":
+            return self._resample(self._patch(grid, square, 0), grid, square, resampling)
+        values = self._resample(self._patch(grid, square, 2, SPARE), grid, square, resampling)
+        tight = self.maps[0].source.version == 1 and self._patch(grid, square, 2)
+        if tight and (coded := self._with_codes(tight)).any():
+            values[coded] = self._resample(tight, grid, square, resampling)[coded]
+        return values
+
+    def _with_codes(self, patch: Patch) -> NDArray[np.bool_]:
+        """The maps that version 1 resamples from a window with nothing to spare: those that GDAL
+        cannot read as they are there."""
+        stored = self._stored(patch.window)
+        marked, lacking = np.isnan(stored), np.isnan(self._masked(stored))
+        return np.array(
+            [
+                one.has_codes and (patch.turned or (new & ~(old & one.has_nodata)).any())
+                for one, old, new in zip(self.maps, marked, lacking, strict=True)
+            ]
+        )
+
+    def _resample(self, patch: Patch | None, grid: Grid, square: Square, resampling: str) -> Floats:
         """Resample a square. Codes are taken out first, or they would blend into the values."""
-        patch = self._patch(grid, square, 2 if resampling == "bilinear" else 0)
         if patch is None:
             return np.full((len(self.maps), square[2], square[2]), np.nan)
         stored = self._masked(self._stored(patch.window))

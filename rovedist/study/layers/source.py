@@ -11,6 +11,11 @@ from rasterio.transform import Affine
 from rovedist.model.grid import Floats, Grid, Ints
 from rovedist.study.projection import same_crs, transform
 
+VERSION = 2
+"""In version 1, classes that differ in case are one, a fill value is no data whatever the file
+declares, gaps are filled from any map, and bilinear resampling reaches a little further near codes.
+"""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -19,13 +24,15 @@ class Source:
     `crs` overrides the file's own; `assumed_crs` fills in for it. `infer`, `valid_range`, `scale`,
     `offset`, `tolerance`, `date_order` and `encoding` are the layer's keys. `nodata` has the
     layer's codes and those that its values gave away, and `measured` the fill values that proved
-    to be measurements. With `trust_declared`, so is any that the file's metadata make a value.
+    to be measurements.
 
     A dated layer has `maps` in the order of their dates, each with a `file`, a `band`, a `date`
     and perhaps the `start` and `end` of its period. `file` is then a typical map's.
 
     A `vector` layer has `variable` for the layer in its file, and class n is the nth of `labels` in
-    its `column`. Letter case counts only with `exact_labels`.
+    its `column`.
+
+    `version` is that of the rules by which it is read, so that a stored run keeps its cells.
     """
 
     layer: str
@@ -45,10 +52,9 @@ class Source:
     labels: list[str] = field(default_factory=list)
     tolerance: float | None = None
     measured: list[float] = field(default_factory=list)
-    trust_declared: bool = False
     date_order: str | None = None
     encoding: str | None = None
-    exact_labels: bool = False
+    version: int = 1
 
     @property
     def where(self) -> str:

@@ -11,7 +11,7 @@ from rovedist.study.layers.map_dates import has_dated_bands, with_maps
 from rovedist.study.layers.opening import NotRasterError, open_file, raster_files
 from rovedist.study.layers.raster import footprint
 from rovedist.study.layers.raster_file import SeveralMapsError
-from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.source import VERSION, Footprint, Source
 from rovedist.study.layers.vector import features_of
 from rovedist.study.layers.vector_keys import vector_source
 from rovedist.study.paths import is_pattern, series_files
@@ -37,7 +37,7 @@ def source_of(
     """
     file = (folder / Path(layer.file or "").expanduser()).resolve()
     keys = layer.model_dump(mode="json", include=_PASSED_ON)
-    source = Source(name, str(file), trust_declared=True, **keys)
+    source = Source(name, str(file), version=VERSION, **keys)
     asked = bool(layer.layer or layer.field or layer.kind == "distance")
     if layer.file and is_series(file):
         raise InputError(f"layers.{name}: for the dated maps in {file}, write {{ files = ... }}")

@@ -54,7 +54,7 @@ def make_terms(wanted: Sequence[Entry], bands: Sequence[Band]) -> tuple[Term, ..
 def band_products(
     terms: Sequence[Term], values: NDArray[Any], cells: NDArray[np.bool_]
 ) -> Iterator[NDArray[Any]]:
-    """Of each term's bands in these cells, from (band, row, column) values."""
+    """The product of each term's bands in these cells, from (band, row, column) values."""
     bands = [band[cells] for band in values]
     for term in terms:
         yield bands[term.band] ** term.power * (1 if term.other is None else bands[term.other])

@@ -124,7 +124,7 @@ def labels_of(values: NDArray[Any]) -> list[str]:
 
 def _class_codes(source: Source, labels: Sequence[str]) -> Floats:
     """0 for no class, and one past the last of the source's labels for a class that it lacks."""
-    key = str if source.exact_labels else name_key
+    key = str if source.version > 1 else name_key
     codes = {key(label): code for code, label in enumerate(source.labels, 1)}
     found = {it: codes.get(key(it), 0 if is_blank(it) else len(codes) + 1) for it in set(labels)}
     return np.array([found[it] for it in labels], float)

@@ -25,7 +25,6 @@ _FOR_NUMBERS = {"nodata", "valid_range"}
 
 def vector_source(source: Source, layer: LayerTable, notes: list[str]) -> tuple[Source, LayerTable]:
     """The source, and the layer's keys with codes in place of its classes' labels."""
-    source = replace(source, exact_labels=True)
     (shapes, _, values), where = features_of(source), f"layers.{source.layer}"
     numeric = layer.kind == "continuous" and values is not None
     if unused := layer.model_fields_set & (

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, time
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,10 +38,12 @@ _TEXT = (".csv", ".tsv", ".txt", ".gz")
 
 
 def count_lines(path: Path, most: int) -> int:
-    """A quick count of a text file's lines, which stops just past `most`; 0 for other files."""
+    """A quick count of the lines of a file that is named as text, which stops just past `most`."""
+    return _count_lines(path, most) if path.suffix.lower() in _TEXT else 0
+
+
+def _count_lines(path: Path, most: int) -> int:
     lines = 0
-    if path.suffix.lower() not in _TEXT:
-        return 0
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             while lines <= most and (chunk := file.read(2**22)):
@@ -66,20 +67,20 @@ def _read(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     suffix = path.suffix.lower()
     if suffix in (".rdata", ".rda"):
         raise InputError(f"{path} is a workspace of R; save the one data frame with saveRDS()")
+    if suffix in _TEXT:
+        return read_text(path, wanted)
     if suffix in _WORKBOOKS:
         return _workbook(path, wanted, sheet)
     try:
-        reader = read_rds if suffix == ".rds" else partial(read_points, wanted=wanted, name=sheet)
-        found = None if suffix in _TEXT else reader(path)
+        found = read_rds(path) if suffix == ".rds" else read_points(path, wanted, sheet)
     except NotVectorError:
         if suffix in SIDE_FILES or path.is_dir():
             raise
         found = None
-    if found is None:
-        return read_text(path, wanted)
-    if len(found[0]) > limits.ROWS:
+    rows = len(found[0]) if found else _count_lines(path, limits.ROWS) - 1
+    if rows > limits.ROWS:
         raise InputError(f"{path} has more than {limits.ROWS:,} rows, which is the limit.")
-    return frame_table(found[0], wanted, str(path), found[1])
+    return frame_table(found[0], wanted, str(path), found[1]) if found else read_text(path, wanted)
 
 
 def frame_table(

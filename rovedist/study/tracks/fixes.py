@@ -70,7 +70,7 @@ def matching_keys(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 @dataclass(eq=False)
 class Fixes:
-    """Arrays with one entry per row. `file` and `animal` index `files` and `animals`.
+    """The rows of all track files, as arrays. `file` and `animal` index `files` and `animals`.
 
     `time` is seconds since 1970 in UTC, or None for tracks without times. `x` and `y` are NaN
     for a missed fix. `crs` is their system if the columns are named as degrees, or if a file names
