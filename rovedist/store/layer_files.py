@@ -23,17 +23,12 @@ from rovedist.store.writing import store_result
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.relocated import relocated
+from rovedist.study.layers.sources import files_of
+from rovedist.study.paths import check_exists
 from rovedist.study.study import Study
 
 MOST_BYTES = 2**29
 """A layer with more is known by its files' sizes and dates, since reading it would take long."""
-
-
-def files_of(source: Any) -> list[Path]:
-    names = [it["file"] for it in source.maps] or [source.file]
-    return sorted(
-        {it for name in map(Path, names) for it in [name, *name.parent.glob(f"{name.stem}.*")]}
-    )
 
 
 def _used(layer: LayerTransform) -> LayerTransform:
@@ -50,11 +45,13 @@ def _file_digest(path: Path) -> str:
 
 
 def _layer_digest(layer: LayerTransform) -> str:
+    for name in {layer.source.file, *(it["file"] for it in layer.source.maps)}:
+        check_exists(Path(name), name)
     files = files_of(layer.source)
     stats = [(it.st_size, it.st_mtime_ns) for it in map(Path.stat, files)]
     contents = stats if sum(size for size, _ in stats) > MOST_BYTES else [*map(_file_digest, files)]
     reading = chosen_fields(layer, "source", "span"), chosen_fields(layer.source, "file", "maps")
-    return digest_of_json([contents, reading, [it["date"] for it in layer.source.maps]])
+    return digest_of_json([contents, reading, layer.source.periods.tolist()])
 
 
 def layers_digest(sources: Mapping[str, Any], unused_maps: bool = False) -> str | None:

@@ -275,7 +275,7 @@ def _describe(
     if span := layer_transform.span:
         ends = (source.maps[index] for index in span)
         first, last = (f"{it['date'][:10]} ({Path(it['file']).name})" for it in ends)
-        parts = [f"{span[1] + 1 - span[0]} of {len(source.maps)} dated maps, {first} to {last}"]
+        parts = [f"{span[1] + 1 - span[0]} dated maps, {first} to {last}"]
     if source.vector:
         kinds = {
             "distance": "metres to the nearest feature",

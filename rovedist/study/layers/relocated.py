@@ -12,7 +12,7 @@ from rovedist.errors import InputError
 from rovedist.study.factors import step_ends
 from rovedist.study.layers.landscape import layer_transforms, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.map_dates import nearest, nearest_in_season, with_maps
+from rovedist.study.layers.map_dates import nearest_in_season, with_maps
 from rovedist.study.paths import series_files
 from rovedist.study.study import Series, Study
 
@@ -24,12 +24,14 @@ def _found_again(study: Study, layer: LayerTransform, where: Mapping[str, Any]) 
         return replace(layer, source=replace(source, file=str(file)))
     files = series_files(source.layer, where["patterns"], folder)
     dates = [date.fromisoformat(day) for day in where["dates"]]
-    now = with_maps(replace(source, band=where["band"], maps=[]), files, dates)
-    ends = [
+    each = [
         step_ends(track, study.interval)[:-1][track.observed[:-1] & track.observed[1:]]
         for track in study.tracks
     ]
-    used = nearest(now.dates, np.concatenate(ends))
+    ends = np.concatenate(each)
+    unlisted = replace(source, band=where["band"], maps=[])
+    now = with_maps(unlisted, files, dates, (ends.min(), ends.max()))
+    used = now.maps_at(ends)
     span = [int(used.min()), int(used.max())]
     before, after = (
         {it["date"]: it["file"] for it in own.maps[first : last + 1]}
