@@ -49,6 +49,8 @@ def earlier_attributes(store: Path, name: str, read: Read) -> Attributes:
     """A result's attributes, also of those that had no group of their own."""
     if name == BURN_IN:
         return read(store / STUDY).get("chosen_burn_in", {})
+    if name == SWARM:  # format 1 kept the best value elsewhere
+        return {"best": read(store / "progress").get("best")} | read(store / SWARM)
     return read(store / (FIT if name == FIRST_FIT else name))
 
 

@@ -148,13 +148,11 @@ def test_command_on_two_workers_gives_the_same_bytes(quick, run, sites_file, tmp
         assert (tmp_path / "dask" / name).stat().st_mode & 0o077 == 0
 
     last = pool.jobs[-1]
-    assert vars(last).keys() == {"posted", "start", "numbers"} and last.numbers.stop == 30
+    assert vars(last).keys() == {"file", "start", "numbers"} and last.numbers.stop == 30
     assert b"middle" not in pickle.dumps(pool.jobs) and not list(tmp_path.rglob("*-plan"))
 
 
-def test_each_replicate_draws_its_parameters_but_not_those_of_a_stored_memory(
-    run, sites_file, tmp_path, monkeypatch
-):
+def test_each_replicate_draws_its_parameters(run, sites_file, tmp_path, monkeypatch):
     def varying(**start):
         used = []
 
@@ -167,9 +165,9 @@ def test_each_replicate_draws_its_parameters_but_not_those_of_a_stored_memory(
         return {name for name in used[0] if len({draw[name] for draw in used}) == 4}
 
     tracked = varying(animals=[Run(run).study.tracks[1].animal])
-    assert tracked == {"step_rate", "step_shape", *(f"habitat.{term.name}" for term in TERMS)}
     released = varying(sites=sites_file(("middle", 4_303_200, 2_996_800)))
-    assert released >= tracked | {"step_rate", "reference_decay"}
+    habitat = {f"habitat.{term.name}" for term in TERMS}
+    assert tracked == released >= {"step_rate", "step_shape", "reference_decay", *habitat}
 
 
 def test_tracked_animal_goes_on_with_its_memory(quick, run, sites_file, tmp_path):

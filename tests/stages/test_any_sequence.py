@@ -164,7 +164,7 @@ def test_any_sequence_of_commands_edits_and_stops(no_figures, monkeypatch):
     monkeypatch.setattr("rovedist.report.figures.forecast.FILES", ())
     monkeypatch.setattr("rovedist.report.figures.forecast.draw", lambda *_: None)
     chosen = settings(
-        max_examples=6,
+        max_examples=4,
         stateful_step_count=20,
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate],

@@ -31,6 +31,7 @@ def fresh(world):
 
 
 def test_a_stopped_forecast_takes_nothing_over_once_its_plan_has_other_attributes(world, tmp_path):
+    world.write_slope(cols=200)
     sites, plan = world.write_sites(), world.write_land(name="plan.shp")
 
     def forecast(out, pool):
