@@ -24,6 +24,7 @@ from rovedist.study.models import has_memory, spaces_of
 from rovedist.study.study import Study
 
 HALF_LIVES = 1.5
+"""The length of a burn-in, in half-lives of reference memory."""
 MOST = 0.3
 """The share of an animal's steps that a burn-in may take."""
 

@@ -26,13 +26,13 @@ from rovedist.progress import Progress
 from rovedist.store.address import Address, open_at
 from rovedist.study.study import Study
 
-ENOUGH = 0.9
+GOOD_FIX_RATE = 0.9
 """The fix rate from which estimates are corrected only if the study asks for it."""
-ROUNDS = 2
-STEPS, MOST_SAMPLES = 6000, 16
+BIAS_ROUNDS = 2
+SIMULATED_STEPS, MAX_SAMPLES = 6000, 16
 """The scored steps in one simulated sample, of which there are enough for twice the study's."""
 STOPPING = Stopping(enough=0.03, tolerance=1e-3, rounds=20)
-PRIOR = 1.0
+PRIOR_PRECISION = 1.0
 """The precision, on the search's scales, of a prior that keeps both fits together on a ridge."""
 
 
@@ -63,10 +63,11 @@ def _refit(likelihood: Likelihood, space: Space, x: Floats) -> Floats:
         everyone = range(len(likelihood.tracks))
         return [evaluate_piece(likelihood, it, everyone).value.summed() for it in requests]
 
-    return solve(maximise(space, x, STOPPING, prior=PRIOR), evaluate).x
+    return solve(maximise(space, x, STOPPING, prior=PRIOR_PRECISION), evaluate).x
 
 
 def _bias(job: _Sample) -> Floats:
+    """The fit of one simulated sample with the real gaps, less its fit without them."""
     real = open_likelihood(job.address)
     rng = np.random.default_rng([open_at(job.address).seed, job.number])
     simulator = Simulator(real.block_cache, real.spec, job.space.parameters(job.x), real.length)
@@ -93,11 +94,12 @@ def _bias(job: _Sample) -> Floats:
 
 
 def _samples(study: Study, seed: int) -> list[tuple[int, ...]]:
+    """The animals whose schedules each simulated sample has."""
     order = cycle(np.random.default_rng(seed).permutation(len(study.tracks)).tolist())
     samples = []
-    for _ in range(min(-(-2 * study.n_steps // STEPS), MOST_SAMPLES)):
+    for _ in range(min(-(-2 * study.n_steps // SIMULATED_STEPS), MAX_SAMPLES)):
         animals, steps, fixes = list[int](), 0, 0
-        while steps < STEPS and fixes < 20 * STEPS:
+        while steps < SIMULATED_STEPS and fixes < 20 * SIMULATED_STEPS:
             animals.append(next(order))
             steps += int(study.tracks[animals[-1]].scored.sum())
             fixes += len(study.tracks[animals[-1]].rows)
@@ -107,15 +109,16 @@ def _samples(study: Study, seed: int) -> list[tuple[int, ...]]:
 
 def needs_correction(study: Study) -> bool:
     if study.model.bias_correction is None:
-        return study.fix_rate < ENOUGH
+        return study.fix_rate < GOOD_FIX_RATE
     return study.model.bias_correction and not all(t.observed.all() for t in study.tracks)
 
 
 def correct(evaluator: Evaluator, space: Space, fit: Fit, progress: Progress) -> Fit:
+    """The fit, moved by the bias that its missed fixes cause."""
     samples, x = _samples(evaluator.run.study, evaluator.run.seed), space.point(fit.values)
     bias = np.zeros(len(x))
-    for done in range(ROUNDS):
-        progress.update("missed fixes", done, ROUNDS)
+    for done in range(BIAS_ROUNDS):
+        progress.update("missed fixes", done, BIAS_ROUNDS)
         at = space.project(x - bias)
         jobs = [_Sample(evaluator.address, space, at, it, n) for n, it in enumerate(samples)]
         found = results_of(evaluator.run, evaluator.pool, "missed-fixes", _bias, jobs)

@@ -9,6 +9,7 @@ from rovedist.results.population import write_population
 
 
 def fit_random_effects(work: Work) -> Search[Attributes]:
+    """Fit the study's random effects, from its pooled fit, and store the population."""
     study, pooled = work.run.study, work.run.finished_fit()
     work.progress.say("Fitting the random effects, from the pooled fit.")
     watch = FitProgress(work, RANDOM_EFFECTS, 0).round

@@ -39,7 +39,7 @@ class FitProgress:
         self._save("swarm", generation.number)
 
     def round(self, stage: str, loglik: float) -> None:
-        """Searches that run side by side each report; a round counts once."""
+        """Report a round of the search. It counts once, however many searches ran side by side."""
         self._best = max(self._best, loglik)
         if self._evaluations_seen == self._work.evaluator.evaluations:
             return
@@ -59,7 +59,7 @@ class FitProgress:
         self._progress.update(stage, done, expected, self._best)
 
     def _save(self, stage: str, generation: int) -> None:
-        """For `status`, once the journal holds all that it takes to come this far again."""
+        """Write the progress for `status`, once the journal holds all that led to it."""
         journal = self._work.run.journal
         if self.model == FULL and journal.folder:
             journal.flush()

@@ -4,7 +4,7 @@ import numpy as np
 
 from rovedist.errors import InputError, RovedistError
 from rovedist.fitting.work import Attributes, Work
-from rovedist.inference.posterior import MOST_K, Sample, sample_posterior, wanted_size
+from rovedist.inference.posterior import MAX_PARETO_K, Sample, sample_posterior, wanted_size
 from rovedist.inference.priors import priors_of
 from rovedist.inference.targets import Target
 from rovedist.results.population import population_of
@@ -30,13 +30,16 @@ def _refusal(found: Sample) -> RovedistError:
     return RovedistError(
         f"The sample is too poor to use, and is not written. After {found.proposed:,} points its "
         f"effective size is {found.ess:.0f}, where {wanted_size(len(found.points)):.0f} is needed, "
-        f"and its Pareto k is {found.pareto_k:.2f}, where at most {MOST_K} is. The data say too "
-        "little about some parameters: narrow those with --priors, or fit a simpler model."
+        f"and its Pareto k is {found.pareto_k:.2f}, where at most {MAX_PARETO_K} is. The data "
+        "say too little about some parameters: narrow those with --priors, or fit a simpler model."
     )
 
 
 def draw_posterior(work: Work) -> Attributes:
-    """The options are the number of `draws`, their `seed`, and the `priors` that the user chose."""
+    """Sample the run's posterior and store it.
+
+    The options are the number of `draws`, their `seed`, and the `priors` that the user chose.
+    """
     target = target_of(work.run)
     draws, seed, given = (work.options[name] for name in ("draws", "seed", "priors"))
 

@@ -15,7 +15,7 @@ from scipy.linalg import eigh
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from rovedist.inference.curvature import VAGUE
+from rovedist.inference.curvature import VAGUE_SD
 from rovedist.inference.estimate import FINE
 from rovedist.inference.outcome import BetweenAnimals, Estimate, Fit, status_of
 from rovedist.inference.profile import Z95
@@ -25,31 +25,32 @@ from rovedist.model.grid import Floats
 from rovedist.model.parameters import levels_of
 
 FEWEST = 3
-"""With fewer animals the intervals describe those animals only."""
+"""The fewest animals that show a population. With fewer, intervals describe only those."""
 NEARLY_ALL = 0.97
+"""The share of the steps whose animals count towards that number."""
 LOPSIDED = 1.2
 """The ratio of an interval's sides from which its shape is carried beyond its limits."""
-LEVERAGE = 0.75
+MAX_LEVERAGE = 0.75
 """The most that one animal counts for in any direction (Fay and Graubard 2001). Beyond that, a
 Newton step without it overshoots."""
 
 
-def _moves(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
-    """Within a basis: each animal's Newton step, a row each, and the information of all."""
+def _newton_steps(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The move from leaving out each animal, a row each, and the information of all; in a basis."""
     gradients, informations = gradients @ basis, basis.T @ informations @ basis
-    total = informations.sum(axis=0) + np.eye(basis.shape[1]) / VAGUE**2
+    total = informations.sum(axis=0) + np.eye(basis.shape[1]) / VAGUE_SD**2
     gradients = gradients - informations @ np.linalg.solve(total, gradients.sum(axis=0))
     moves = np.empty(gradients.shape)
     for move, gradient, information in (
         zip(moves, gradients, informations, strict=True) if basis.size else ()
     ):
         leverages, directions = eigh(information, total)
-        move[:] = directions @ (directions.T @ gradient / (1 - leverages.clip(0, LEVERAGE)))
+        move[:] = directions @ (directions.T @ gradient / (1 - leverages.clip(0, MAX_LEVERAGE)))
     return moves - moves.mean(axis=0), total
 
 
 def _degrees(steps: Floats) -> float:
-    """Of freedom, for animals with these steps."""
+    """The degrees of freedom between animals with these numbers of steps."""
     return float(max(steps.sum() ** 2 / (steps @ steps), FEWEST) - 1)
 
 
@@ -61,6 +62,7 @@ def student_factor(degrees: Any) -> Any:
 def _between(
     fit: Fit, x: Floats, gradients: Floats, informations: Floats, steps: Floats
 ) -> BetweenAnimals:
+    """The cluster-robust covariance, from each animal's gradient and information at x."""
     count = len(gradients)
     # A parameter of one level rests on that level's animals.
     by_level = [
@@ -71,11 +73,11 @@ def _between(
     student = student_factor(np.array(degrees))
     factor = (count - 1) / count * student
     free = fit.space.widened().free_directions(x)
-    moves, total = _moves(gradients, informations, free)
+    moves, total = _newton_steps(gradients, informations, free)
     moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
     covariance = np.sqrt(np.outer(factor, factor)) * (moves.T @ moves)
     # A parameter on a bound has no variance, so it is judged as if it could cross the bound.
-    moves, total = _moves(gradients, informations, np.eye(len(x)))
+    moves, total = _newton_steps(gradients, informations, np.eye(len(x)))
     unbounded = factor * (moves**2).sum(axis=0) / np.diag(np.linalg.inv(total))
     by_steps = np.diag(fit.matrix)
     ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
@@ -109,6 +111,7 @@ def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[
 
 
 def _widened(found: Estimate, axis: Axis, middle: float, ratio: float, usual: float) -> Estimate:
+    """An estimate whose limits by animals are those by steps, widened by `ratio`."""
     ends = lower, upper = found.step_lower, found.step_upper
     if max(ratio, usual) > 1:
         below, above = (0.0 if end is None else abs(axis.coordinate(end) - middle) for end in ends)

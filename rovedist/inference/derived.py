@@ -15,7 +15,7 @@ from rovedist.model.attraction import attraction
 from rovedist.model.grid import DAY
 from rovedist.model.parameters import (
     MEMORIES,
-    TRAITS,
+    TABLE,
     Parameters,
     levels_of,
     log_mean_step,
@@ -26,7 +26,10 @@ from rovedist.model.spec import ModelSpec, combinations
 
 @dataclass(frozen=True)
 class Derived:
-    """A distance that is `under_cell` depends on the grid more than on the animals."""
+    """A quantity in plain units.
+
+    A distance that is `under_cell` depends on the grid more than on the animals.
+    """
 
     label: str
     unit: str
@@ -52,14 +55,17 @@ class Curve:
 
 
 Limits = tuple[float | None, float | None]
-WIDEST = 3.0
+MAX_LOG_SIDE = 3.0
 """The widest side of an interval, as a logarithm, that counts as determined."""
 
 
 def with_limits(
     value: float, limits: Callable[[float], Limits], widening: float | None
 ) -> Estimate:
-    """`limits` takes the factor by which to widen the interval that treats steps as independent."""
+    """An estimate with its limits by steps and, if the `widening` is known, by animals.
+
+    `limits` takes the factor by which to widen the interval that treats steps as independent.
+    """
     by_steps, by_animals = limits(1.0), limits(widening) if widening else (None, None)
     if None in by_steps:
         return Estimate(value, status="undetermined")
@@ -67,8 +73,8 @@ def with_limits(
     return Estimate(value, *by_animals, status, "normal", *by_steps)
 
 
-def _falling(source: Estimate, function: Callable[[float], float]) -> Estimate:
-    """A falling function of one parameter, whose interval maps over exactly."""
+def _decreasing(source: Estimate, function: Callable[[float], float]) -> Estimate:
+    """The estimate of a decreasing function of one parameter, whose interval maps over exactly."""
     ends = (getattr(source, name) for name in LIMITS)
     upper, lower, step_upper, step_lower = (None if end is None else function(end) for end in ends)
     found = replace(source, estimate=function(source.estimate), lower=lower, upper=upper)
@@ -76,11 +82,13 @@ def _falling(source: Estimate, function: Callable[[float], float]) -> Estimate:
 
 
 def halving(rate: float) -> float:
-    """Intervals until `1 - rate` to their power is a half."""
+    """The half-life, in intervals, of something that loses this share in each."""
     return math.inf if rate == 0 else 0.0 if rate == 1 else math.log(0.5) / math.log1p(-rate)
 
 
-def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0) -> Estimate:
+def _delta_method(
+    fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
+) -> Estimate:
     """A function of several parameters that is at least `least`, given as its log.
 
     The delta method sees only the gradient at the optimum, so its interval is widened to the
@@ -102,7 +110,7 @@ def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
     if np.count_nonzero(gradient) == 1 and (only := wider.axes[np.abs(gradient).argmax()]):
         source = fit.estimates[only.name]
         if source.status == "determined" and gradient.sum() < 0:
-            return _falling(
+            return _decreasing(
                 source,
                 lambda it: math.exp(
                     function(Parameters.from_values(values | {only.name: it}, fit.learning))
@@ -121,7 +129,7 @@ def _delta(fit: Fit, function: Callable[[Parameters], float], least: float = 0.0
         return bare
 
     def limits(ratio: float) -> Limits:
-        if ratio * max(below, above) > WIDEST:
+        if ratio * max(below, above) > MAX_LOG_SIDE:
             return None, None
         return max(math.exp(middle - ratio * below), least), math.exp(middle + ratio * above)
 
@@ -156,7 +164,7 @@ def _preferred(fit: Fit, curve: Curve) -> Estimate | None:
 def derive(
     fit: Fit, spec: ModelSpec, interval: float, curves: Sequence[Curve]
 ) -> Mapping[str, Derived]:
-    """`interval` is in seconds."""
+    """All the quantities of a fit, by name. `interval` is in seconds."""
 
     def days(rate: float) -> float:
         return halving(rate) * interval / DAY
@@ -177,7 +185,7 @@ def derive(
         for key, label, unit, trait, function in rows[fit.learning == "linear" :]:
             for name in filter(fit.estimates.get, spec.names_of(f"{memory}_{trait}")):
                 title = with_levels(f"{memory.capitalize()} memory: {label} ", levels_of(name))
-                value = _falling(fit.estimates[name], function)
+                value = _decreasing(fit.estimates[name], function)
                 found[with_levels(f"{memory}_{key}", levels_of(name))] = Derived(
                     title.strip(), unit, value
                 )
@@ -191,11 +199,11 @@ def derive(
         bases: Sequence[str],
     ) -> None:
         for at in combinations(spec.factors_of(*bases)):
-            value = _delta(fit, lambda p, at=at: log(spec.parameters_at(p, at)), least)  # type: ignore[misc]
+            value = _delta_method(fit, lambda p, at=at: log(spec.parameters_at(p, at)), least)  # type: ignore[misc]
             found[with_levels(key, at)] = Derived(with_levels(label + " ", at).strip(), unit, value)
 
-    if fit.parameters.reference_learning:
-        bases = ["baseline", *(f"{memory}_{trait}" for memory in MEMORIES for trait in TRAITS)]
+    if fit.parameters.has_memory:
+        bases = [name for name, row in TABLE.items() if row.weight or row.memory]
         add(
             "attraction",
             "Attraction of a cell after one visit",

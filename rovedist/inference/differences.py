@@ -15,7 +15,9 @@ DIFFERENCE = "difference."
 
 
 def _sides(fit: Fit, name: str, widening: float) -> list[float]:
-    """From the estimate to the limits by steps, widened on the search's scale; NaN for none."""
+    """The distances from an estimate to its limits by steps, widened on the search's scale; NaN for
+    none.
+    """
     found, axis = fit.estimates[name], next((it for it in fit.axes if it.name == name), None)
     if axis is None:
         return [0.0, 0.0]
@@ -45,8 +47,11 @@ def _widening(fit: Fit, pick: Floats) -> float | None:
 
 
 def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
-    """Each side of the interval is made from the sides of their own intervals that move it that way
-    (Zou and Donner 2008), so it keeps the shape of lopsided profiles."""
+    """The first parameter minus the second.
+
+    Each side of the interval is made from the sides of their own intervals that move it that way
+    (Zou and Donner 2008), so it keeps the shape of lopsided profiles.
+    """
     middle = fit.values[names[0]] - fit.values[names[1]]
     pick = np.array([[axis.name == name for axis in fit.axes] for name in names], float)
     if not (pick.any() and fit.converged):
@@ -64,7 +69,10 @@ def _difference(fit: Fit, names: tuple[str, str]) -> Estimate:
 
 
 def differences(fit: Fit, spec: ModelSpec) -> dict[str, Derived]:
-    """By names such as `difference.reference_decay[sex=m]-[sex=f]`. The states have none."""
+    """The differences, by names such as `difference.reference_decay[sex=m]-[sex=f]`.
+
+    The hidden states have none.
+    """
     found = {}
     for factor in spec.observed_factors:
         for name in (name for base in factor.parameters for name in spec.names_of(base)):

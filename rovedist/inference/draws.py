@@ -40,7 +40,7 @@ class Draws:
 
     @classmethod
     def at_estimates(cls, population: Population, count: int) -> "Draws":
-        """Without the uncertainty of the estimates."""
+        """Draws that all equal the estimates."""
         rows = population.fit.space.point(population.fit.values), population.effects.spreads
         return cls(population, *(np.tile(it, (count, 1)) for it in rows))
 
@@ -54,7 +54,7 @@ class Draws:
     def from_posterior(
         cls, population: Population, values: Floats, count: int, seed: int
     ) -> "Draws":
-        """`values` has a row for each draw: the free parameters, and then the spreads."""
+        """Draws picked from `values`, whose rows have the free parameters and then the spreads."""
         space, order = population.fit.space, np.random.default_rng(seed).permutation(len(values))
         means, spreads = np.split(values[np.resize(order, count)], [len(space.axes)], axis=1)
         points = [space.point(dict(zip(space.names, row, strict=True))) for row in means]
@@ -102,12 +102,12 @@ class Draws:
         return Draws(self.population, means, spreads).first(count)
 
     def moved(self, shift: Floats, widening: Floats | float = 0.0) -> "Draws":
-        """With `shift` added to the means and `widening` to the spreads."""
+        """The draws with `shift` added to the means and `widening` to the spreads."""
         means = np.array([self._space.project(x + shift) for x in self.means])
         return replace(self, means=means, spreads=(self.spreads + widening).clip(0))
 
     def without(self, animal: int) -> "Draws":
-        """Moved as the population moves when an animal is left out of it, by the quadratics."""
+        """The draws moved as the population moves, to first order, when an animal is left out."""
         x, effects = self.population.x, self.population.effects
         everyone = Restricted(self.population.quadratics, x, effects)
         others = Restricted(self.population.quadratics.without(animal), x, effects)
@@ -126,7 +126,7 @@ class Draws:
         return [self._effects(spreads).parameters(x[None])[0] for x, spreads in pairs]
 
     def new_animals(self, seed: Sequence[int]) -> list[Parameters]:
-        """One that has not been tracked, from each draw."""
+        """From each draw, an animal that has not been tracked."""
         return self._animals(np.random.default_rng([*seed, 2]).normal(0, self.spreads))
 
     def tracked_animal(self, animal: int, seed: Sequence[int]) -> list[Parameters]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rovedist.inference.curvature import VAGUE, Curvature, measure
+from rovedist.inference.curvature import VAGUE_SD, Curvature, measure
 from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.outcome import Estimate, Fit, Status, status_of
 from rovedist.inference.profile import Z95, Limit, limit
@@ -13,22 +13,22 @@ from rovedist.inference.search import Search, together
 from rovedist.inference.space import Space
 from rovedist.inference.state_order import in_order
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import TABLE, base_of
+from rovedist.model.parameters import TABLE, base_of, row_of
 
 ROUGH = Stopping(enough=0.1, tolerance=1e-2, rounds=80)
 FINE = Stopping(enough=1e-3, tolerance=1e-4, rounds=80)
 CONVERGED = 0.01
 """The most log-likelihood that the measured curvature may predict as a gain at an optimum."""
-NARROW, NARROW_HABITAT = 0.2, 0.5
+MAX_NORMAL, MAX_NORMAL_LINEAR = 0.2, 0.5
 """The widest half-intervals, on the search's scales, for which the normal approximation serves.
 
 The likelihood is lopsided in the memory parameters: wider normal intervals cover about 90%.
 """
-RESTARTS = 12
+MAX_RESTARTS = 12
 
 Limits = dict[int, tuple[Limit, Limit]]
 Watch = Callable[[str, float], None]
-"""Is told the stage and a log-likelihood that has been reached."""
+"""A callback that is told the stage and a log-likelihood that has been reached."""
 
 
 def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
@@ -37,7 +37,7 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
         stopping = replace(FINE, enough=enough)
         optimum = yield from maximise(space, x, stopping, lambda best: watch("refinement", best))
         if optimum.predicted_gain == np.inf:
-            return Curvature(optimum, VAGUE**2 * np.eye(len(x)))
+            return Curvature(optimum, VAGUE_SD**2 * np.eye(len(x)))
         measured = yield from measure(space, optimum, stopping)
         if measured.optimum.predicted_gain <= CONVERGED:
             break
@@ -46,25 +46,28 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
 
 
 def _normal_limits(space: Space, measured: Curvature) -> Limits:
-    """For the parameters whose normal interval is narrow and clear of their bounds."""
+    """Normal limits, for the parameters whose interval is narrow and clear of their bounds."""
     x, half = measured.optimum.x, Z95 * np.sqrt(np.diag(measured.covariance))
-    widest = [NARROW_HABITAT if axis.linear else NARROW for axis in space.axes]
+    widest = [MAX_NORMAL_LINEAR if axis.linear else MAX_NORMAL for axis in space.axes]
     regular = (half <= widest) & (x - half > space.lower) & (x + half < space.upper)
     regular &= ~space.on_bound(x)
     return {int(i): (Limit(x[i] - half[i]), Limit(x[i] + half[i])) for i in np.flatnonzero(regular)}
 
 
-def _watched(search: Search[list[Limit]], tell: Callable[[], None]) -> Search[list[Limit]]:
+def _with_callback(
+    search: Search[list[Limit]], callback: Callable[[], None]
+) -> Search[list[Limit]]:
+    """The same search, with a call before each of its batches."""
     try:
         requests = next(search)
         while True:
-            tell()
+            callback()
             requests = search.send((yield requests))
     except StopIteration as stop:
         return stop.value
 
 
-class _Beaten(Exception):
+class _BetterOptimum(Exception):
     """A profile has found a point above the optimum."""
 
     def __init__(self, x: Floats):
@@ -74,15 +77,17 @@ class _Beaten(Exception):
 def _profiles(
     space: Space, optimum: Optimum, indices: Sequence[int], watch: Watch, restart: bool
 ) -> Search[Limits]:
+    """Both profile limits of each of these parameters."""
+
     def beats(end: Limit) -> bool:
         return restart and end.better is not None
 
     searches = together(
         [limit(space, optimum, i, side) for i in indices for side in (-1, 1)], beats
     )
-    found = yield from _watched(searches, lambda: watch("intervals", optimum.loglik))
+    found = yield from _with_callback(searches, lambda: watch("intervals", optimum.loglik))
     if found and restart and found[0].better is not None:
-        raise _Beaten(found[0].better)
+        raise _BetterOptimum(found[0].better)
     return dict(zip(indices, zip(found[::2], found[1::2], strict=True), strict=True))
 
 
@@ -153,7 +158,7 @@ def estimate(
         [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
     )
     x = max(optima, key=lambda optimum: optimum.loglik).x
-    for _ in range(RESTARTS):
+    for _ in range(MAX_RESTARTS):
         measured = yield from _polish(space, in_order(space, x), watch)
         if (x := in_order(space, measured.optimum.x)) is not measured.optimum.x:
             measured = yield from _polish(space, x, watch)
@@ -165,7 +170,7 @@ def estimate(
             if converged and intervals:
                 normal, profiled = yield from _limits(space, measured, watch, restart)
             break
-        except _Beaten as better:
+        except _BetterOptimum as better:
             x, converged = better.x, False
 
     values = space.parameters(optimum.x).values()
@@ -178,8 +183,8 @@ def estimate(
             bound = space.bounds_at(optimum.x)[i]
             status: Status = "at_bound" if bound else "not_assessed"
             estimates[name] = Estimate(values[name], status=status, bound=bound)
-    if not space.parameters(optimum.x).reference_learning:
-        estimates = {name: it for name, it in estimates.items() if base_of(name) != "baseline"}
+    if not space.parameters(optimum.x).has_memory:
+        estimates = {name: it for name, it in estimates.items() if not row_of(name).is_baseline}
     order = sorted(estimates, key=lambda name: [*TABLE, base_of(name)].index(base_of(name)))
     loglik = yield from space.loglik(optimum.x)
     return Fit(

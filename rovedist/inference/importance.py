@@ -11,31 +11,34 @@ from scipy.stats import genpareto
 
 from rovedist.model.grid import Floats, Ints
 
-DEGREES = 30
-"""Of freedom, of each component's Student's t."""
-MOST_TRIES = 200
-"""For each point that is wanted within the bounds."""
+T_DEGREES = 30
+"""The degrees of freedom of each component's Student's t."""
+MAX_TRIES = 200
+"""The most draws for each point that is wanted within the bounds."""
 
 
 class Component(NamedTuple):
-    """`root` is the Cholesky factor of the inverse of its scale matrix."""
+    """A multivariate Student's t. `root` is the Cholesky factor of its inverse scale matrix."""
 
     mean: Floats
     root: Floats
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         normal = solve_triangular(self.root.T, rng.normal(size=(len(self.mean), count)))
-        return self.mean + (normal / np.sqrt(rng.chisquare(DEGREES, count) / DEGREES)).T
+        return self.mean + (normal / np.sqrt(rng.chisquare(T_DEGREES, count) / T_DEGREES)).T
 
     def log_density(self, points: Floats) -> Floats:
-        """Up to a constant that all components share."""
+        """The log density at each point, up to a constant that all components share."""
         squares = (((points - self.mean) @ self.root) ** 2).sum(axis=1)
-        power = (DEGREES + len(self.mean)) / 2
-        return np.log(np.diag(self.root)).sum() - power * np.log1p(squares / DEGREES)
+        power = (T_DEGREES + len(self.mean)) / 2
+        return np.log(np.diag(self.root)).sum() - power * np.log1p(squares / T_DEGREES)
 
 
 class Mixture:
-    """Every point is weighed against all the components so far (Cornuet et al. 2012)."""
+    """The proposal so far, and its points.
+
+    Every point is weighed against all the components so far (Cornuet et al. 2012).
+    """
 
     def __init__(self, size: int):
         self.points, self._proposal = np.empty((0, size)), np.empty(0)
@@ -48,9 +51,9 @@ class Mixture:
         allowed: Callable[[Floats], NDArray[np.bool_]],
         rng: np.random.Generator,
     ) -> Floats:
-        """About `count` more points. Those beyond the bounds count as drawn, with no weight."""
+        """Draw about `count` more points. Those out of bounds count as drawn, with no weight."""
         kept, each = list[Floats](), -(-count // (8 * len(components)))
-        while sum(map(len, kept)) < count and len(kept) < 8 * MOST_TRIES:
+        while sum(map(len, kept)) < count and len(kept) < 8 * MAX_TRIES:
             drawn = np.vstack([it.draw(each, rng) for it in components])
             kept.append(drawn[allowed(drawn)])
         new, points = [(it, each * len(kept)) for it in components], np.vstack(kept)
@@ -73,15 +76,17 @@ def _log_density(counted: Sequence[tuple[Component, int]], points: Floats) -> Fl
 
 
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Systematically, in a random order. Repeats lie together, where other programs' estimates of
-    the effective sample size see them."""
+    """Indices picked by systematic resampling, in a random order.
+
+    Repeats lie together, where other programs' estimates of the effective sample size see them.
+    """
     order = rng.permutation(len(weights))
     places = (np.arange(count) + rng.random()) / count
     return order[np.searchsorted(np.cumsum(weights[order]), places).clip(max=len(order) - 1)]
 
 
 def effective_size(points: Floats, weights: Floats) -> float:
-    """The smallest of those for each column's mean, and of Kish's for the sample as a whole."""
+    """The effective sample size: the smallest of Kish's and of those for each column's mean."""
     squares = (points - weights @ points) ** 2
     by_column = (weights @ squares) / (weights**2 @ squares).clip(1e-300)
     return float(np.clip(by_column.min(), 1, 1 / (weights @ weights)))

@@ -11,19 +11,19 @@ import numpy as np
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.profile import Z95
-from rovedist.inference.spreads import WIDEST
+from rovedist.inference.spreads import MAX_SPREAD
 from rovedist.model.grid import Floats
 
-SAMPLE = 4000
+BATCH = 4000
 """Draws are made, and scaled, this many at a time."""
-OPEN = 0.5
+MAX_RESIDUAL_SD = 0.5
 """The standard deviation, on the search's scale, of what the others leave open in a parameter
 without limits. Further along a ridge the normal approximation leaves the values that fit the data,
 while the values that do fit all move animals alike."""
 
 
 def _sides(fit: Fit, x: Floats) -> Floats:
-    """(parameter, side): from the estimate to each limit, or NaN."""
+    """The distances from the estimates to their limits, by (parameter, side); NaN for none."""
     ends = [(fit.estimates[name].lower, fit.estimates[name].upper) for name in fit.space.names]
     found = [
         [np.nan if end is None else axis.coordinate(end) for end in both]
@@ -33,9 +33,10 @@ def _sides(fit: Fit, x: Floats) -> Floats:
 
 
 def _covariance(fit: Fit, x: Floats, sides: Floats) -> Floats:
-    """Few animals span few directions, so the steps' covariance is added to theirs.
+    """The covariance that gives the draws their correlations.
 
-    A parameter on its bound has no variance in either. It moves along its profile.
+    Few animals span few directions, so the steps' covariance is added to theirs. A parameter on its
+    bound has no variance in either, and moves along its profile.
     """
     covariance = (
         fit.matrix + np.reshape(fit.between.covariance, (fit.df, fit.df))
@@ -49,17 +50,18 @@ def _covariance(fit: Fit, x: Floats, sides: Floats) -> Floats:
 
 
 def _shifts(fit: Fit, x: Floats, rng: np.random.Generator) -> Floats:
+    """A batch of draws, as differences from the estimates x."""
     sides = _sides(fit, x)
     covariance, limited = _covariance(fit, x, sides), np.isfinite(sides.sum(axis=1))
     free = np.flatnonzero(np.diag(covariance) > 1e-12).tolist()
     order = sorted(free, key=lambda i: (not limited[i], sides[i].min() > 0, covariance[i, i]))
-    shifts = np.zeros((SAMPLE, fit.df))
+    shifts = np.zeros((BATCH, fit.df))
     for place, i in enumerate(order):
         before = order[:place]
         slopes = np.linalg.lstsq(covariance[np.ix_(before, before)], covariance[before, i])[0]
         rest = np.sqrt(max(covariance[i, i] - slopes @ covariance[before, i], 0.0))
         drawn = shifts[:, before] @ slopes + rng.normal(
-            0, rest if limited[i] else min(rest, OPEN), SAMPLE
+            0, rest if limited[i] else min(rest, MAX_RESIDUAL_SD), BATCH
         )
         drawn -= np.median(drawn)
         scales = sides[i] / np.abs(np.quantile(drawn, [0.025, 0.975])).clip(1e-12)
@@ -69,16 +71,16 @@ def _shifts(fit: Fit, x: Floats, rng: np.random.Generator) -> Floats:
 
 
 def means_within_intervals(fit: Fit, count: int, seed: int) -> Floats:
-    """A row for each draw, on the search's scales. One beyond a bound is moved onto it."""
+    """Draws of the means, a row each on the search's scales, clipped to the bounds."""
     space, rng = fit.space, np.random.default_rng(seed)
     x = space.point(fit.values)
-    shifts = np.vstack([_shifts(fit, x, rng) for _ in range(0, count, SAMPLE)])
+    shifts = np.vstack([_shifts(fit, x, rng) for _ in range(0, count, BATCH)])
     return np.array([space.project(x + shift) for shift in shifts[:count]])
 
 
 def spreads_within_intervals(spreads: Mapping[str, Estimate], count: int, seed: int) -> Floats:
-    """A row for each draw. Each side is half of a normal distribution that reaches its limit."""
-    ends = [(it.lower or 0.0, it.estimate, it.upper or WIDEST) for it in spreads.values()]
+    """Draws of the spreads, a row each. Each side is a half-normal that reaches its limit."""
+    ends = [(it.lower or 0.0, it.estimate, it.upper or MAX_SPREAD) for it in spreads.values()]
     lower, middle, upper = np.reshape(ends, (-1, 3)).T
     normal = np.random.default_rng([seed, 1]).normal(size=(count, len(ends))) / Z95
     return (middle + normal * np.where(normal < 0, middle - lower, upper - middle)).clip(0)

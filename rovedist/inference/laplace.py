@@ -10,7 +10,7 @@ from rovedist.model.grid import Floats
 
 
 class Marginal(NamedTuple):
-    """By animal, at one mean of the population.
+    """Each animal's marginal likelihood and its parts, at one mean of the population.
 
     `peaks` are the log-likelihood less the deviations' penalty, at the likeliest `deviations`;
     `volumes` are what the integral adds to that. `gradients` and `informations` are by the mean.
@@ -47,15 +47,15 @@ class Quadratics(NamedTuple):
         return Quadratics(*(rows[[animal]] for rows in self))
 
     def marginal(self, x: Floats, effects: RandomEffects) -> Marginal:
-        """It works in standard deviations, so a spread may be 0."""
+        """The integrals over the deviations around the mean x. A spread may be 0."""
         _, logliks, gradients, curvatures = self.moved(x)
         spreads, scaled = effects.spreads, effects.design * effects.spreads
-        across, pulls = curvatures @ scaled, gradients @ scaled
+        across, scores = curvatures @ scaled, gradients @ scaled
         precisions = scaled.T @ across + np.eye(len(spreads))
         covariances = np.linalg.inv(precisions)
-        modes = np.einsum("aij,aj->ai", covariances, pulls)
+        modes = np.einsum("aij,aj->ai", covariances, scores)
         return Marginal(
-            logliks + (pulls * modes).sum(axis=1) / 2,
+            logliks + (scores * modes).sum(axis=1) / 2,
             -np.linalg.slogdet(precisions)[1] / 2,
             gradients - np.einsum("aij,aj->ai", across, modes),
             curvatures - across @ covariances @ across.mT,

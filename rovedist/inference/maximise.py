@@ -1,7 +1,7 @@
 """Local refinement: a trust-region Newton method within the constraints.
 
 The curvature is the sum of the steps' squared gradients (Berndt, Hall, Hall and Hausman 1974),
-which is free but exact only if the model is true, corrected by the last few changes in the
+which is free but exact only if the model is true, bfgs_updated by the last few changes in the
 gradient. It ends when that quadratic model predicts no more gain, not when a step gains little:
 along a ridge small steps can go on for a long time before a large gain.
 """
@@ -16,13 +16,14 @@ from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.inference.trust_region import TrustRegion
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import base_of
+from rovedist.model.parameters import row_of
 
 SECANTS = 6
-FAR, BEND = 30.0, 0.1
-"""Secants are stale after such a gain, such growth of the memories' gaps, or a correction."""
-WIDEST = 4.0
-CORRECTIONS, SHORT = 2, 0.3
+"""The number of recent steps whose changes in the gradient correct the curvature."""
+STALE_GAIN, STALE_GROWTH = 30.0, 0.1
+"""The secants are dropped after such a gain, such growth of the memories' gaps, or a correction."""
+MAX_RADIUS = 4.0
+MAX_CORRECTIONS, CORRECTION_SHARE = 2, 0.3
 """A step that has slid off a ridge may climb back so often, by this share of its length."""
 
 
@@ -59,26 +60,28 @@ def predicted_gain(space: Space, x: Floats, gradient: Floats, curvature: Floats)
     # help. The gain on the rate's own scale does not vanish.
     blocked = space.constraints[space.slack(x) < 1].max(axis=0, initial=0) > 0
     for i, name in enumerate(space.names):
-        if (
-            base_of(name).endswith("_learning")
-            and not blocked[i]
-            and gradient[i] > curvature[i, i] > 0
-        ):
+        if row_of(name).is_learning_rate and not blocked[i] and gradient[i] > curvature[i, i] > 0:
             best = max(best, gradient[i] ** 2 / (2 * curvature[i, i]))
     return best
 
 
-def corrected(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> Floats:
-    """BFGS updates, damped as Powell's so that the curvature stays positive."""
+def bfgs_updated(information: Floats, secants: Sequence[tuple[Floats, Floats]]) -> Floats:
+    """The information after a BFGS update for each secant, with Powell's damping to keep it
+    positive.
+
+    A secant is a step, and the gradient before it less the gradient after it.
+    """
     curvature = information
-    for step, fall in secants:
+    for step, gradient_change in secants:
         expected = curvature @ step
-        modelled, seen = step @ expected, step @ fall
+        modelled, seen = step @ expected, step @ gradient_change
         if modelled > 1e-9 and seen < 30 * modelled:
             trust = 1.0 if seen >= 0.2 * modelled else 0.8 * modelled / (modelled - seen)
-            fall = trust * fall + (1 - trust) * expected
+            gradient_change = trust * gradient_change + (1 - trust) * expected
             curvature = curvature - np.outer(expected, expected) / modelled
-            curvature = curvature + np.outer(fall, fall) / (step @ fall)
+            curvature = curvature + np.outer(gradient_change, gradient_change) / (
+                step @ gradient_change
+            )
     return curvature
 
 
@@ -95,21 +98,21 @@ def maximise(
     """
     secants: list[tuple[Floats, Floats]] = []
 
-    def look(x: Floats) -> Search[tuple[float, Floats, Floats]]:
+    def evaluate(x: Floats) -> Search[tuple[float, Floats, Floats]]:
         value = yield from space.derivatives(x, stopping.tolerance, stopping.label)
         if not np.isfinite(value.informations).all():  # so steep that the gradient overflows
             return -np.inf, np.zeros(len(x)), np.eye(len(x))
-        pull = prior * (start - x)
-        loglik = value.loglik - float(pull @ (start - x)) / 2
-        return loglik, value.gradient + pull, value.information + prior * np.eye(len(x))
+        prior_gradient = prior * (start - x)
+        loglik = value.loglik - float(prior_gradient @ (start - x)) / 2
+        return loglik, value.gradient + prior_gradient, value.information + prior * np.eye(len(x))
 
     x, radius = space.project(start), 1.0
-    loglik, gradient, information = yield from look(x)
+    loglik, gradient, information = yield from evaluate(x)
     if loglik == -np.inf:
         return Optimum(x, loglik, gradient, information, np.inf)
     rounds = 0
     while True:
-        curvature = corrected(information, secants)
+        curvature = bfgs_updated(information, secants)
         here = Optimum(
             x, loglik, gradient, curvature, predicted_gain(space, x, gradient, curvature)
         )
@@ -120,34 +123,36 @@ def maximise(
         region = TrustRegion(space, x)
         step = region.best_step(gradient, curvature, radius)
         length, expected = region.length(step), gain(gradient, curvature, step)
-        stale = expected > FAR or abs(region.growth @ step) > BEND
+        stale = expected > STALE_GAIN or abs(region.growth @ step) > STALE_GROWTH
         trial, jacobian = region.after(step)
-        new_loglik, new_gradient, new_information = yield from look(trial)
-        for _ in range(CORRECTIONS):
-            if not 0.01 < (lacking := loglik + expected / 2 - new_loglik) < np.inf:
+        new_loglik, new_gradient, new_information = yield from evaluate(trial)
+        for _ in range(MAX_CORRECTIONS):
+            if not 0.01 < (shortfall := loglik + expected / 2 - new_loglik) < np.inf:
                 break
             there = TrustRegion(space, trial)
-            back = there.best_step(new_gradient, new_information, SHORT * length)
-            if gain(new_gradient, new_information, back) < lacking:
+            back = there.best_step(new_gradient, new_information, CORRECTION_SHARE * length)
+            if gain(new_gradient, new_information, back) < shortfall:
                 break
             trial, further = there.after(back)
             stale = True
             step, jacobian = step + np.linalg.lstsq(jacobian, back)[0], further @ jacobian
-            new_loglik, new_gradient, new_information = yield from look(trial)
-        gained, ahead = new_loglik - loglik, new_gradient @ jacobian
-        by_gradient = float((gradient + ahead) @ step / 2)
+            new_loglik, new_gradient, new_information = yield from evaluate(trial)
+        gained, gradient_after = new_loglik - loglik, new_gradient @ jacobian
+        by_gradient = float((gradient + gradient_after) @ step / 2)
         # So small a change is lost in the values' error, but not in the gradient's.
         if max(abs(gained), abs(by_gradient), expected) < 0.01:
             gained = by_gradient
         if gained < 0.25 * expected or gained <= 0:
             radius = length / 2.5
         elif gained > 0.6 * expected:
-            radius = min(max(radius, 2.5 * length), WIDEST)
+            radius = min(max(radius, 2.5 * length), MAX_RADIUS)
         if stale:
             secants = []
         elif gained > -max(expected, 1.0):
-            secants = [*secants, (step, gradient - ahead)][-SECANTS:]
+            secants = [*secants, (step, gradient - gradient_after)][-SECANTS:]
         if gained > 0:
             x, loglik, gradient, information = trial, new_loglik, new_gradient, new_information
             inverse = np.linalg.pinv(jacobian)
-            secants = [(jacobian @ moved, fall @ inverse) for moved, fall in secants]
+            secants = [
+                (jacobian @ moved, gradient_change @ inverse) for moved, gradient_change in secants
+            ]

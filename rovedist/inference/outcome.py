@@ -45,7 +45,7 @@ class Estimate:
         return replace(self, step_lower=None, step_upper=None)
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no infinity, so it is spelled "inf"."""
+        """The fields as JSON values. JSON has no infinity, so it is spelled "inf"."""
         fields = asdict(self) | {"at_bound": self.at_bound}
         return {name: "inf" if value == math.inf else value for name, value in fields.items()}
 
@@ -103,6 +103,7 @@ class Fit:
 
     @property
     def at_maximum(self) -> Parameters:
+        """The parameters of the highest likelihood, before any correction for missed fixes."""
         return Parameters.from_values({**self.values, **(self.uncorrected or {})}, self.learning)
 
     @property
@@ -114,6 +115,7 @@ class Fit:
 
     @property
     def df(self) -> int:
+        """The number of free parameters."""
         return len(self.covariance)
 
     @property
@@ -150,6 +152,7 @@ class Fit:
 
 
 def status_of(axis: Axis, lower: float | None, upper: float | None, bound: str | None) -> Status:
+    """How well a parameter with these limits, and on this bound if any, is known."""
     if bound:
         return "at_bound"
     vague = lower is None or upper is None or (lower, upper) == (axis.low, axis.high)

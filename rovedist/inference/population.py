@@ -20,7 +20,7 @@ from rovedist.inference.space import Space
 from rovedist.inference.spreads import Restricted
 from rovedist.model.grid import Floats
 
-ROUNDS, ROUGH_ROUNDS = 16, 2
+MAX_ROUNDS, ROUGH_ROUNDS = 16, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Population:
 
     @classmethod
     def alike(cls, pooled: Fit, animals: int) -> "Population":
-        """Of a pooled fit. Its animals cannot deviate, so their quadratics are left flat."""
+        """The population of a pooled fit. Its animals cannot deviate, so it needs no curvature."""
         shapes = (pooled.df,), (), (pooled.df,), (pooled.df, pooled.df)
         return cls(pooled, {}, Quadratics(*(np.broadcast_to(0.0, (animals, *it)) for it in shapes)))
 
@@ -59,7 +59,7 @@ class Population:
         return 2 * self.df - 2 * self.fit.loglik
 
     def reported(self, estimate: Estimate) -> Estimate:
-        """Limits that treat steps as independent are given only where all animals are alike."""
+        """An estimate as it is shown: with limits by steps only where all animals are alike."""
         return estimate.by_animals if self.spreads else estimate
 
     @property
@@ -69,7 +69,7 @@ class Population:
         return means | {SPREAD + name: it for name, it in self.spreads.items()}
 
     def animals(self) -> list[dict[str, Estimate]]:
-        """Each one's shrunken values.
+        """Each animal's shrunken values.
 
         The limits have what its track leaves open, at no less than half the spreads' upper limits,
         and the means' intervals as far as it leans on the means.
@@ -105,7 +105,7 @@ class Population:
 
 
 def _corrected(fit: Fit, pooled: Fit) -> Fit:
-    """For missed fixes, by as much as the pooled fit was."""
+    """The fit corrected for missed fixes, by as much as the pooled fit was."""
     if not (pooled.uncorrected and fit.converged):
         return fit
     space = pooled.space
@@ -115,9 +115,9 @@ def _corrected(fit: Fit, pooled: Fit) -> Fit:
 def fit_population(
     pooled: Fit, names: Sequence[str], steps: Floats, watch: Watch
 ) -> Search[Population]:
-    """`names` are the random parameters, and `steps` has each animal's number of steps."""
+    """Fit the random parameters `names`, from the pooled fit. `steps` has each animal's number."""
     start = pooled.space.point(pooled.at_maximum.values())
-    found, settled = yield from alternate(pooled.space, names, start, len(steps), ROUNDS, watch)
+    found, settled = yield from alternate(pooled.space, names, start, len(steps), MAX_ROUNDS, watch)
     space = MarginalSpace.of(found.effects, found.quadratics)
     # The volumes were measured here, so a profile that rises far away is no better optimum.
     fit = yield from estimate(space, [found.x], settled, watch, restart=False)
@@ -135,7 +135,10 @@ def fit_population(
 def rough_population(
     pooled: Fit, space: Space, names: Sequence[str], animals: int
 ) -> Search[Population]:
-    """Enough for a forecast, from the steps of `space`. The means keep the pooled intervals."""
+    """A population that is good enough for a forecast, from the steps of `space`.
+
+    The means keep the pooled intervals.
+    """
     start = space.point(pooled.at_maximum.values())
     found, _ = yield from alternate(space, names, start, animals, ROUGH_ROUNDS, lambda *_: None)
     fit = replace(shifted(pooled, found.x - start), uncorrected=space.parameters(found.x).values())

@@ -20,28 +20,30 @@ from rovedist.inference.quadratic import best_step
 from rovedist.inference.search import Search, Value, together
 from rovedist.inference.space import Space
 from rovedist.inference.state_order import in_order
-from rovedist.inference.targets import LABEL, TOLERANCE, Target
+from rovedist.inference.targets import LABEL, STEP_TOLERANCE, Target
 from rovedist.model.grid import Floats
 
 CENTRES, FIRST_BATCH = 32, 256
 REACHES = (0.5, 0.5, 1.5)
 """How far, on the search's scales, each of a centre's components may reach where the likelihood is
 flat. A ridge bends over about 1."""
-KERNEL = 0.7
+KERNEL_WIDTH = 0.7
 """A component's width in a spread, over the posterior's."""
-ENOUGH, SHARE, MOST_SHARE = 400, 0.2, 0.8
+WANTED_ESS, MIN_ESS_SHARE, MAX_ESS_SHARE = 400, 0.2, 0.8
 """The effective sample that is wanted; and at least, and at most, this share of the draws."""
-MODE = Stopping(enough=0.1, tolerance=TOLERANCE, rounds=40, label=LABEL)
-DOUBTED = 2.0
-"""Standard deviations of a prior."""
-MOST_K = 0.7
-MOST_POINTS = 150
-"""For each effective draw that is wanted."""
+MODE = Stopping(enough=0.1, tolerance=STEP_TOLERANCE, rounds=40, label=LABEL)
+PRIOR_CONFLICT = 2.0
+"""An estimate this many standard deviations from its prior's mean may hide another mode."""
+MAX_PARETO_K = 0.7
+MAX_POINTS_PER_ESS = 150
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`points` are the draws on the search's scales, resampled from `proposed` weighted ones."""
+    """Draws from a posterior, with their effective size and the Pareto k of their weights.
+
+    `points` are on the search's scales, and are resampled from `proposed` weighted ones.
+    """
 
     points: Floats
     ess: float
@@ -50,27 +52,27 @@ class Sample:
 
     @property
     def sound(self) -> bool:
-        return self.ess >= wanted_size(len(self.points)) and self.pareto_k <= MOST_K
+        return self.ess >= wanted_size(len(self.points)) and self.pareto_k <= MAX_PARETO_K
 
 
 def wanted_size(draws: int) -> float:
-    return min(max(ENOUGH, SHARE * draws), MOST_SHARE * draws)
+    return min(max(WANTED_ESS, MIN_ESS_SHARE * draws), MAX_ESS_SHARE * draws)
 
 
 def _allowed(target: Target, points: Floats) -> NDArray[np.bool_]:
-    """Swapping two states gives the same model, so only one order is sampled."""
+    """Which points are within the constraints, with any hidden states in their order."""
     space = target.space
     found = np.asarray(((points >= space.lower) & (points <= space.upper)).all(axis=1))
     for smaller, larger in space.pairs:
         found &= points[:, smaller] <= points[:, larger]
-    if target.fit.parameters.stay is not None:
+    if target.fit.parameters.has_states:
         pooled = target.fit.space
         found[found] = [in_order(pooled, x) is x for x in points[found, : target.fit.df]]
     return found
 
 
 def _derivatives(target: Target, point: Floats) -> Search[Value]:
-    return target.space_at(point).derivatives(point[: target.fit.df], TOLERANCE, LABEL)
+    return target.space_at(point).derivatives(point[: target.fit.df], STEP_TOLERANCE, LABEL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +102,14 @@ def _spreads(target: Target, priors: Priors) -> Floats:
 
 
 def _mode(target: Target, priors: Priors) -> Search[Floats]:
-    """From the likelihood's maximum and, if the priors doubt that, from their own."""
+    """The posterior's mode, searched from the estimates and, if the priors doubt those, from
+    theirs.
+    """
     size = target.fit.df
     point = np.append(target.best[:size], _spreads(target, priors)[0])
     inner, own = target.space_at(point), Priors(priors.means[:size], priors.deviations[:size])
     space = _WithPriors(inner.axes, inner.fixed, inner.learning, inner=inner, priors=own)
-    doubted = (np.abs(point[:size] - own.means) > DOUBTED * own.deviations).any()
+    doubted = (np.abs(point[:size] - own.means) > PRIOR_CONFLICT * own.deviations).any()
     starts = [point[:size], *[own.means] * bool(doubted)]
     optima = yield from together([maximise(space, x, MODE) for x in starts])
     point[:size] = max(optima, key=lambda optimum: optimum.loglik).x
@@ -114,7 +118,10 @@ def _mode(target: Target, priors: Priors) -> Search[Floats]:
 
 @dataclass(frozen=True, eq=False)
 class _Proposer:
-    """`adjustment` turns the steps' information into the curvature, as it does at the optimum."""
+    """Makes the mixture's components, each a local approximation of the posterior.
+
+    `adjustment` turns the steps' information into the curvature, as it does at the optimum.
+    """
 
     target: Target
     priors: Priors
@@ -124,19 +131,21 @@ class _Proposer:
         """`spreads` has their means and standard deviations in the posterior, as far as known."""
         space, size = self.target.space, self.target.fit.df
         prior, (usual, widths) = self.priors.deviations[:size] ** -2, spreads
-        curvature = np.diag(np.append(prior, (KERNEL * widths) ** -2))
+        curvature = np.diag(np.append(prior, (KERNEL_WIDTH * widths) ** -2))
         curvature[:size, :size] += (
             self.adjustment @ (value.information + np.eye(size) / reach**2) @ self.adjustment.T
         )
         gradient = value.gradient + prior * (self.priors.means - point)[:size]
-        inwards = (1 - np.sqrt(1 - KERNEL**2)) * (usual - point[size:])  # Liu and West's kernel
-        gradient = np.append(gradient, inwards / (KERNEL * widths) ** 2)
+        inwards = (1 - np.sqrt(1 - KERNEL_WIDTH**2)) * (
+            usual - point[size:]
+        )  # Liu and West's kernel
+        gradient = np.append(gradient, inwards / (KERNEL_WIDTH * widths) ** 2)
         step = best_step(gradient, curvature, space.constraints, space.slack(point))
         # Away from a bound that it presses on, the posterior falls exponentially.
         active = space.active(point + step)
-        forces = np.linalg.lstsq(active.T, gradient - curvature @ step)[0]
+        multipliers = np.linalg.lstsq(active.T, gradient - curvature @ step)[0]
         return Component(
-            point + step, np.linalg.cholesky(curvature + active.T * (forces / 2) ** 2 @ active)
+            point + step, np.linalg.cholesky(curvature + active.T * (multipliers / 2) ** 2 @ active)
         )
 
     def components(self, points: Floats, spreads: Floats) -> Search[list[Component]]:
@@ -150,7 +159,7 @@ class _Proposer:
 
 
 def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Proposer, Component]]:
-    """Also the normal approximation at this point."""
+    """The proposer, and the normal approximation at this point."""
     value = yield from _derivatives(target, point)
     gradient, information = value.gradient, value.information
     optimum = Optimum(point[: target.fit.df], 0.0, gradient, information, 0.0)
@@ -158,9 +167,13 @@ def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Propo
     damping = np.eye(len(gradient)) / min(REACHES) ** 2
     root = np.linalg.cholesky(information + damping)
     inverse = np.linalg.inv(root)
-    ratios, turns = np.linalg.eigh(inverse @ (measured.optimum.curvature + damping) @ inverse.T)
+    ratios, eigenvectors = np.linalg.eigh(
+        inverse @ (measured.optimum.curvature + damping) @ inverse.T
+    )
     proposer = _Proposer(
-        target, priors, root @ turns * np.sqrt(ratios.clip(0.1, 10)) @ turns.T @ inverse
+        target,
+        priors,
+        root @ eigenvectors * np.sqrt(ratios.clip(0.1, 10)) @ eigenvectors.T @ inverse,
     )
     return proposer, proposer.component(point, value, _spreads(target, priors), max(REACHES))
 
@@ -168,8 +181,10 @@ def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Propo
 def sample_posterior(
     target: Target, priors: Priors, draws: int, seed: int, watch: Callable[[float, float], None]
 ) -> Search[Sample]:
-    """Go on until the sample is sound, or hope is gone. `watch` is told the effective size so far,
-    and the wanted one."""
+    """Draw from the posterior, until the sample is sound or too many points have been tried.
+
+    `watch` is told the effective size so far, and the wanted one.
+    """
     rng, space, wanted = np.random.default_rng(seed), target.space, wanted_size(draws)
     size, spreads = target.fit.df, _spreads(target, priors)
     best = yield from _mode(target, priors)
@@ -187,7 +202,7 @@ def sample_posterior(
         ess = effective_size(points, np.bincount(chosen, minlength=len(points)) / draws)
         found = Sample(points[chosen], ess, shape, len(points))
         watch(min(ess, wanted), wanted)
-        if found.sound or len(points) >= MOST_POINTS * max(wanted, ENOUGH):
+        if found.sound or len(points) >= MAX_POINTS_PER_ESS * max(wanted, WANTED_ESS):
             return found
         count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 1.0))
         centres, spreads = _centres(points, weights, size, rng)

@@ -12,8 +12,8 @@ from rovedist.inference.space import Axis
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import base_of, levels_of, value_at
 
-WEAK, WEAK_SPREAD = 2.5, 1.0
-"""Standard deviations. On a log scale the first puts 95% within 134 times the usual value."""
+DEFAULT_SD, DEFAULT_SPREAD_SD = 2.5, 1.0
+"""The default priors' standard deviations. On a log scale 2.5 puts 95% within a factor of 134."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,14 @@ class Priors:
         }
 
     def log_density(self, points: Floats) -> Floats:
-        """Up to a constant."""
+        """The log density at each point, up to a constant."""
         return -(((points - self.means) / self.deviations) ** 2).sum(axis=-1) / 2
 
 
 def _normal(axis: Axis, limits: tuple[float, float] | None) -> tuple[float, float]:
     is_spread = axis.name.startswith(SPREAD)
     if limits is None:
-        return (0.0, WEAK_SPREAD) if is_spread else (axis.coordinate(axis.start), WEAK)
+        return (0.0, DEFAULT_SPREAD_SD) if is_spread else (axis.coordinate(axis.start), DEFAULT_SD)
     if not axis.low <= limits[0] < limits[1] <= axis.high:
         raise InputError(
             f"The prior of {axis.name} must be [lower, upper], from {axis.low:.3g} to "
@@ -51,7 +51,11 @@ def _normal(axis: Axis, limits: tuple[float, float] | None) -> tuple[float, floa
 
 
 def priors_of(axes: Sequence[Axis], given: Mapping[str, tuple[float, float]]) -> Priors:
-    """`given` has the limits that hold 95% of a prior. A name without levels is for all of them."""
+    """The priors of these axes.
+
+    `given` has the limits that hold 95% of those that the user chose. A name without levels is for
+    all of them.
+    """
     names = [axis.name for axis in axes]
     for name in given:
         if not any(

@@ -13,21 +13,22 @@ from rovedist.inference.trust_region import TrustRegion
 from rovedist.model.grid import Floats
 
 Z95 = 1.959964
-DROP = Z95**2 / 2
-BETTER = 0.1
+LOGLIK_DROP = Z95**2 / 2
+BETTER_BY = 0.1
 """A profile that rises this far above the optimum has found a better one."""
-LOOKS = 20
-CLIMB = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
-CLOSELY = replace(CLIMB, enough=0.004, rounds=6)
-"""For a point that seems cornered, as one that is short of the ridge can."""
+MAX_POINTS = 20
+PROFILE = Stopping(enough=0.04, tolerance=1e-3, rounds=25, label="intervals")
+PROFILE_FINE = replace(PROFILE, enough=0.004, rounds=6)
+"""A closer search, for a point that seems cornered and may only be short of the ridge."""
 
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    """A coordinate, or None if there is no limit; `at_bound` if the bound itself is within 95%.
+    """One end of a profile interval.
 
-    `furthest` is the profile's last point that is about within 95%. If the profile found a point
-    above the optimum, that is `better`, and there is no limit.
+    `coordinate` is None if there is no limit, and `at_bound` says that the bound itself is within
+    95%. `furthest` is the profile's last point that is about within 95%. If the profile found a
+    point above the optimum, that is `better`, and there is no limit.
     """
 
     coordinate: float | None
@@ -38,17 +39,22 @@ class Limit:
 
 @dataclass(frozen=True)
 class _Stopping(Stopping):
-    """Only near the limit does it matter just how far the profile is below the `top`."""
+    """When to stop at a point of a profile.
+
+    Only near the limit does it matter just how far the profile is below the optimum, `top`.
+    """
 
     top: float = 0.0
 
     def is_settled(self, at: Optimum) -> bool:
-        return at.predicted_gain <= max(self.enough, min(abs(self.top - DROP - at.loglik) / 4, 5))
+        return at.predicted_gain <= max(
+            self.enough, min(abs(self.top - LOGLIK_DROP - at.loglik) / 4, 5)
+        )
 
     def is_reached(self, at: Optimum) -> bool:
-        """Any point well within the limit will do, unless it may lead to a better optimum."""
-        inside = self.top - 1 < at.loglik < self.top + 3 * BETTER - at.predicted_gain
-        return inside or at.loglik > self.top + BETTER or self.is_settled(at)
+        """Also true well within the limit, unless the point may lead to a better optimum."""
+        inside = self.top - 1 < at.loglik < self.top + 3 * BETTER_BY - at.predicted_gain
+        return inside or at.loglik > self.top + BETTER_BY or self.is_settled(at)
 
 
 def _cornered(space: Space, pinned: Space, at: Optimum, index: int) -> bool:
@@ -59,8 +65,8 @@ def _cornered(space: Space, pinned: Space, at: Optimum, index: int) -> bool:
     arbitrary = np.array([axis.arbitrary for axis in space.axes]).T
     touching = np.array([at.x - space.lower, space.upper - at.x]) <= TOUCHING
     step = TrustRegion(pinned, at.x).best_step(at.gradient, at.curvature)
-    forces = at.gradient - at.curvature @ step
-    pressing = np.array([-forces, forces]) > 0.3 * min(abs(forces[index]), 1)
+    multipliers = at.gradient - at.curvature @ step
+    pressing = np.array([-multipliers, multipliers]) > 0.3 * min(abs(multipliers[index]), 1)
     return bool(np.delete(arbitrary & touching & pressing, index, axis=1).any())
 
 
@@ -75,6 +81,7 @@ def _follow(space: Space, at: Optimum, index: int, shift: float) -> Floats:
 
 
 def _first_guess(space: Space, optimum: Optimum, index: int, side: int) -> float:
+    """The distance to the limit by the quadratic model, and at most 1."""
     distance = 1.0
     for _ in range(8):
         step = _follow(space, optimum, index, side * distance)
@@ -84,16 +91,16 @@ def _first_guess(space: Space, optimum: Optimum, index: int, side: int) -> float
 
 
 def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit]:
-    """Go down (`side` -1) or up (1) until the root of the deviance, z, reaches 1.96."""
+    """A parameter's lower (`side` -1) or upper (1) limit: where the root deviance, z, is 1.96."""
     origin = optimum.x[index]
     slack = space.upper[index] - origin if side > 0 else origin - space.lower[index]
     if slack <= TOUCHING:
         return Limit(origin, at_bound=True)
     inner, inner_z, inner_optimum = 0.0, 0.0, optimum
     outer: tuple[float, float] | None = None
-    sound, doubted, stopping = False, 0.0, _Stopping(**asdict(CLIMB), top=optimum.loglik)
+    sound, doubted, stopping = False, 0.0, _Stopping(**asdict(PROFILE), top=optimum.loglik)
     last, distance = (0.0, 0.0), min(_first_guess(space, optimum, index, side), slack)
-    for _ in range(LOOKS):
+    for _ in range(MAX_POINTS):
         # Start from the inside, so that the others stay on the ridge that leads to the optimum.
         step = _follow(space, inner_optimum, index, side * (distance - inner))
         pinned = space.pinned(index, origin + side * distance)
@@ -102,14 +109,16 @@ def limit(space: Space, optimum: Optimum, index: int, side: int) -> Search[Limit
         if not stopping.is_reached(found):  # the ridge may have led into a corner
             afresh = yield from maximise(pinned, optimum.x, stopping)
             found = max(found, afresh, key=lambda reached: reached.loglik)
-        if abs(optimum.loglik - DROP - found.loglik) < 1 and _cornered(space, pinned, found, index):
-            found = yield from maximise(pinned, found.x, CLOSELY)
+        if abs(optimum.loglik - LOGLIK_DROP - found.loglik) < 1 and _cornered(
+            space, pinned, found, index
+        ):
+            found = yield from maximise(pinned, found.x, PROFILE_FINE)
         highest = found
-        floor = inner_optimum.loglik + inner_optimum.predicted_gain + BETTER
-        if floor < found.loglik <= optimum.loglik + BETTER:
-            # The profile rises again, so there is another summit, which the next look may skip.
-            highest = yield from maximise(space, found.x, replace(CLIMB, rounds=15))
-        if highest.loglik > optimum.loglik + BETTER:
+        floor = inner_optimum.loglik + inner_optimum.predicted_gain + BETTER_BY
+        if floor < found.loglik <= optimum.loglik + BETTER_BY:
+            # The profile rises again, so there is another summit, which the next point may skip.
+            highest = yield from maximise(space, found.x, replace(PROFILE, rounds=15))
+        if highest.loglik > optimum.loglik + BETTER_BY:
             return Limit(None, better=highest.x)
         settled = stopping.is_settled(found)
         drop = optimum.loglik - found.loglik - (found.predicted_gain if settled else 0.0)

@@ -4,11 +4,11 @@ import numpy as np
 
 from rovedist.model.grid import Floats
 
-FLAT = 1e-7
+ADDED_CURVATURE = 1e-7
 """Added curvature, so that a direction without information still has one best step."""
 
 
-def _along(constraints: Floats) -> Floats:
+def _null_space(constraints: Floats) -> Floats:
     """Columns that span the directions along all these constraints.
 
     Elimination touches only the coordinates that a constraint has. A rotated basis would mix
@@ -29,11 +29,11 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
     reached, and let go of any that no longer holds the step back.
     """
     size = len(gradient)
-    curvature = curvature + np.diag(FLAT + 1e-12 * np.diag(curvature))
+    curvature = curvature + np.diag(ADDED_CURVATURE + 1e-12 * np.diag(curvature))
     step = np.zeros(size)
     active: list[int] = []
     for _ in range(10 * size + 1):
-        free = _along(constraints[active])
+        free = _null_space(constraints[active])
         slope = gradient - curvature @ step
         move = free @ np.linalg.solve(free.T @ curvature @ free, free.T @ slope)
         speeds = constraints @ move
@@ -44,12 +44,13 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
             active.append(int(nearing[shares.argmin()]))
             continue
         step += move
-        forces = np.linalg.lstsq(constraints[active].T, gradient - curvature @ step)[0]
-        if forces.min(initial=0) >= -1e-9:
+        multipliers = np.linalg.lstsq(constraints[active].T, gradient - curvature @ step)[0]
+        if multipliers.min(initial=0) >= -1e-9:
             break
-        del active[forces.argmin()]
+        del active[multipliers.argmin()]
     return step
 
 
 def gain(gradient: Floats, curvature: Floats, step: Floats) -> float:
+    """What a step gains by the quadratic model."""
     return float(gradient @ step - step @ curvature @ step / 2)

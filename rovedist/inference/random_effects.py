@@ -9,27 +9,28 @@ import numpy as np
 from rovedist.inference.search import Request, Search, Value
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import Parameters, base_of
+from rovedist.model.parameters import LEARNING_RATES, Parameters, base_of, row_of
 
 SPREAD = "spread."
 """Prefix of the name of a standard deviation between animals."""
-ROUNDING = 0.1
+CORNER_SHARE = 0.1
 """The share of a spread over which the corner at a bound is rounded, so that it has a gradient."""
-NARROWEST = 0.002
-"""The least of that rounding, on the search's scales."""
+MIN_CORNER = 0.002
+"""The least width of that corner, on the search's scales."""
 
 
-def _at_least(values: Floats, least: Floats, width: Floats | float) -> Floats:
-    """Unchanged where the width is 0."""
+def _soft_maximum(values: Floats, least: Floats, width: Floats | float) -> Floats:
+    """The larger of two values, with the corner rounded over `width`. Unchanged where that is 0."""
     scale = np.where(width > 0, width, 1.0)
     return np.where(width > 0, scale * np.logaddexp(values / scale, least / scale), values)
 
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects:
-    """An animal's point is the population's plus its deviations, which have these `spreads`.
+    """The parameters that vary between animals, and their standard deviations, the `spreads`.
 
-    It has one deviation for each of `names`, which holds at all the parameter's levels.
+    An animal's point is the population's plus one deviation for each of `names`, which holds at all
+    the parameter's levels.
     """
 
     space: Space
@@ -40,31 +41,32 @@ class RandomEffects:
     def design(self) -> Floats:
         """(axis, random parameter): 1 where the deviation applies.
 
-        What attracts an animal is the small difference between its memories, so working memory
-        keeps its ratio to the learning rate of reference memory.
+        What attracts an animal is the small difference between its memories, so a learning rate
+        keeps its ratio to the one that limits it.
         """
         moved = [
-            {it, "working_learning"} if it == "reference_learning" else {it} for it in self.names
+            {name, *(rate for rate in LEARNING_RATES if row_of(rate).at_most == name)}
+            for name in self.names
         ]
         rows = [[base_of(it) in own for own in moved] for it in self.space.names]
         return np.array(rows, float).reshape(len(rows), len(moved))
 
     def allowed(self, points: Floats) -> Floats:
-        """A value beyond a bound is the bound. Working memory gives way to reference memory."""
-        space, rounding = self.space, np.maximum(ROUNDING * self.spreads, NARROWEST)
-        widths = self.design @ rounding
-        points = -_at_least(-_at_least(points, space.lower, widths), -space.upper, widths)
+        """The points within the bounds and orders. In an ordered pair the limited one gives way."""
+        space, corners = self.space, np.maximum(CORNER_SHARE * self.spreads, MIN_CORNER)
+        widths = self.design @ corners
+        points = -_soft_maximum(-_soft_maximum(points, space.lower, widths), -space.upper, widths)
         for smaller, larger in space.pairs:
-            width = float(np.linalg.norm((self.design[smaller] - self.design[larger]) * rounding))
+            width = float(np.linalg.norm((self.design[smaller] - self.design[larger]) * corners))
             low, high = points[..., smaller], points[..., larger]
-            if space.names[smaller].startswith("working"):
-                points[..., smaller] = -_at_least(-low, -high, width)
+            if row_of(space.names[smaller]).at_most:
+                points[..., smaller] = -_soft_maximum(-low, -high, width)
             else:
-                points[..., larger] = _at_least(high, low, width)
+                points[..., larger] = _soft_maximum(high, low, width)
         return points
 
     def parameters(self, points: Floats) -> tuple[Parameters, ...]:
-        """Of animals, whose points are rows."""
+        """The parameters of the animals whose points are these rows."""
         return tuple(map(self.space.parameters, self.allowed(points)))
 
     def derivatives(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from rovedist.model.parameters import HABITAT, STATE, Learning, base_of, levels_of
+from rovedist.model.parameters import HABITAT, LEARNING_RATES, STATE, Learning, base_of, levels_of
 
 if TYPE_CHECKING:  # `status` needs the names, and goes without numpy
     from rovedist.model.spec import ModelSpec
@@ -20,7 +20,7 @@ RIVALS = (FIXED_CENTRE, NO_DATES)
 """Those that are no special case of the full model."""
 CENTRE_PULL = ("centre_distance", "centre_distance_squared")
 """What the fixed-centre rival has in place of memory."""
-NO_LEARNING = {"reference_learning": 0.0, "working_learning": 0.0}
+NO_LEARNING = dict.fromkeys(LEARNING_RATES, 0.0)
 
 
 def is_nested(spec: ModelSpec, fixed: Mapping[str, float]) -> bool:

@@ -55,6 +55,7 @@ class Value(NamedTuple):
         return self.informations.sum(axis=0)
 
     def summed(self) -> "Value":
+        """The same with one row for all the animals."""
         with np.errstate(over="ignore", invalid="ignore"):
             return Value(*(rows.sum(axis=0, keepdims=True) for rows in self))
 
@@ -87,6 +88,7 @@ def together(
 
 
 def solve(search: Search[Found], evaluate: Callable[[list[Request]], list[Value]]) -> Found:
+    """Run a search to its end, with `evaluate` for each batch of its requests."""
     try:
         requests = next(search)
         while True:

@@ -7,12 +7,14 @@ from dataclasses import replace
 from rovedist.errors import InputError
 from rovedist.inference.space import Axis, Space
 from rovedist.model.parameters import (
+    LEARNING_RATES,
     MAX_CONTRAST,
-    MEMORIES,
     STATE,
+    TABLE,
     Scales,
     agree,
     base_of,
+    contrast,
     levels_of,
     ordered_pairs,
     row_of,
@@ -25,23 +27,28 @@ from rovedist.model.spec import ModelSpec
 def _default_axes(
     spec: ModelSpec, scales: Scales, adding: Collection[str], without: str | None
 ) -> dict[str, Axis]:
+    """An axis for each parameter, by name, with the bounds and start of its row of the table."""
     columns: dict[str, list[int]] = {}
     for column, name in enumerate(spec.names):
         base, levels = base_of(name), {f: it for f, it in levels_of(name).items() if f != without}
-        if (base in adding or not row_of(name).optional) and (base, without) != ("stay", STATE):
+        row = row_of(name)
+        is_dropped = without == STATE and row.needs == "two_states"
+        if (base in adding or not row.optional) and not is_dropped:
             columns.setdefault(with_levels(base, levels), []).append(column)
     axes = {}
     for name, (column, *also) in columns.items():
         row = row_of(name)
         axes[name] = axis = Axis(name, column, row.scale, *row.bounds(scales), tuple(also))
-        if base_of(name) == "step_rate" and (state := levels_of(name).get(STATE)):
-            # States that start alike would stay alike.
-            axes[name] = replace(axis, start=axis.start * (2.0 if state == "1" else 0.5))
+        if row.state_starts and (state := levels_of(name).get(STATE)):
+            axes[name] = replace(axis, start=axis.start * row.state_starts[int(state) - 1])
     return axes
 
 
 def _with_bounds(axis: Axis, low: float, high: float, cell: float) -> Axis:
-    """A log scale reaches neither 0 nor infinity; there the search ends where it has no effect."""
+    """The axis within the user's bounds.
+
+    A log scale reaches neither 0 nor infinity; there the search ends where it has no effect.
+    """
     if axis.scale == "logit":
         floor = low or min(axis.low, high / 2)
         ceiling = high if high < 1 else max(axis.high, (1 + low) / 2)
@@ -85,6 +92,16 @@ def _order(axes: dict[str, Axis], fixed: dict[str, float]) -> None:
                 fixed[name] = axes.pop(name).low
 
 
+def _absent_memories(spec: ModelSpec, fixed: Mapping[str, float]) -> set[str | None]:
+    """Those that the study leaves out, that learn nothing, or that one of those limits."""
+    absent: set[str | None] = set()
+    for row in (TABLE[rate] for rate in LEARNING_RATES):
+        limit_is_absent = row.at_most and TABLE[row.at_most].memory in absent
+        if row.memory not in spec.memories or fixed.get(row.name) == 0 or limit_is_absent:
+            absent.add(row.memory)
+    return absent
+
+
 def search_space(
     spec: ModelSpec,
     scales: Scales,
@@ -92,33 +109,30 @@ def search_space(
     adding: Collection[str] = (),
     without: str | None = None,
 ) -> Space:
-    """The study's model, or one with further fixed values, with optional parameters, or `without`
-    a factor, whose levels then share their values."""
+    """The free parameters of the study's model, or of a variant of it.
+
+    A variant is `fixing` further values, `adding` optional parameters, or goes `without` a factor,
+    whose levels then share their values.
+    """
     axes, chosen, fixed = _default_axes(spec, scales, adding, without), {**spec.fixed, **fixing}, {}
     for name in axes:
         for given in (spec.fixed, fixing):
             if (value := value_at(given, base_of(name), levels_of(name))) is not None:
                 fixed[name] = value
-        if ends := value_at(spec.bounds, base_of(name), levels_of(name)):
-            axes[name] = _with_bounds(axes[name], *ends, scales.cell)
-    absent = False
-    for memory in MEMORIES:
-        absent |= memory not in spec.memories or chosen.get(f"{memory}_learning") == 0
-        for name in [name for name in axes if absent and name.startswith(memory)]:
-            del axes[name]
-            fixed.pop(name, None)
+        if bounds := value_at(spec.bounds, base_of(name), levels_of(name)):
+            axes[name] = _with_bounds(axes[name], *bounds, scales.cell)
+    absent = _absent_memories(spec, chosen)
+    for name in [name for name in axes if row_of(name).memory in absent]:
+        del axes[name]
+        fixed.pop(name, None)
 
-    def ends_of(base: str) -> list[float]:
-        free = (axis for name, axis in axes.items() if base_of(name) == base)
-        held = [value for name, value in fixed.items() if base_of(name) == base]
-        return held + [end for axis in free for end in (axis.low, axis.high)]
-
-    baselines = [name for name in axes if base_of(name) == "baseline"]
-    if not ends_of("reference_learning"):
+    baselines = [name for name in axes if row_of(name).is_baseline]
+    rates = [name for name in axes if row_of(name).is_learning_rate and not row_of(name).at_most]
+    if not rates:
         fixed |= dict.fromkeys(baselines, 1.0)
     elif spec.learning == "linear":
         # Only the ratios to the learning rates count, so the first baseline of each is 1.
-        for rate in (name for name in axes if base_of(name) == "reference_learning"):
+        for rate in rates:
             fixed[next(it for it in baselines if agree(levels_of(it), levels_of(rate)))] = 1.0
         axes |= {
             name: replace(axes[name], low=1e-3, high=1e3, start=1.0)
@@ -127,7 +141,8 @@ def search_space(
         }
     axes = {name: axis for name, axis in axes.items() if name not in fixed}
     _order(axes, fixed)
-    if max(ends_of("reference_learning"), default=0) > MAX_CONTRAST * min(ends_of("baseline")):
+    ends = [(name, end) for name, axis in axes.items() for end in (axis.low, axis.high)]
+    if contrast([*fixed.items(), *ends]) > MAX_CONTRAST:
         raise InputError(
             f"reference_learning may not reach {MAX_CONTRAST:g} times baseline. Raise baseline "
             "under [model.fixed] or [model.bounds], or lower reference_learning's upper bound."

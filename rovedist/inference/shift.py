@@ -9,7 +9,7 @@ from rovedist.model.grid import Floats
 
 
 def shifted(fit: Fit, shift: Floats) -> Fit:
-    """`shift` is on the search's scales. A limit that is a parameter's bound stays there."""
+    """The fit moved by `shift`, on the search's scales. A limit on a bound stays there."""
     space, estimates = fit.space, dict(fit.estimates)
     before = space.point(fit.values)
     after = space.project(before + shift)

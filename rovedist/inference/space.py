@@ -18,6 +18,7 @@ from rovedist.model.parameters import (
     base_of,
     levels_of,
     ordered_pairs,
+    row_of,
     value_at,
 )
 from rovedist.model.route import Span
@@ -50,12 +51,14 @@ class Axis:
         return self.scale == "linear"
 
     def coordinate(self, value: float) -> float:
+        """A value on the search's scale, after clipping it to the bounds."""
         value = min(max(value, self.low), self.high)
         if self.scale == "logit":
             return math.log(value / (1 - value))
         return value * self.unit if self.linear else math.log(value + self.unit)
 
     def value(self, coordinate: float) -> float:
+        """A coordinate in the parameter's own units, clipped to the bounds."""
         if coordinate <= self.coordinate(self.low) + 1e-12:
             return self.low
         if coordinate >= self.coordinate(self.high) - 1e-12:
@@ -71,7 +74,7 @@ class Axis:
         return None if (value, True) in ends else value
 
     def chain(self, coordinate: float) -> float:
-        """What turns the likelihood's derivative into one by the coordinate."""
+        """The chain rule's factor from the likelihood's derivative to one by the coordinate."""
         if self.linear:
             return 1 / self.unit
         if self.scale == "logit":
@@ -103,17 +106,18 @@ class Space:
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        """(smaller, larger) axes."""
+        """The indices of the (smaller, larger) axes that must keep their order."""
         free = self.names
         return [(free.index(a), free.index(b)) for a, b in ordered_pairs(free)]
 
     @cached_property
     def constraints(self) -> Floats:
-        """A step is allowed if `constraints @ step <= slack(x)`."""
+        """The bounds and orders as rows: a step is allowed if `constraints @ step <= slack(x)`."""
         unit = np.eye(len(self.axes))
         return np.vstack([unit, -unit, *(unit[a] - unit[b] for a, b in self.pairs)])
 
     def slack(self, x: Floats) -> Floats:
+        """The distance from x to each constraint."""
         gaps = [x[larger] - x[smaller] for smaller, larger in self.pairs]
         return np.maximum(np.concatenate([self.upper - x, x - self.lower, gaps]), 0.0)
 
@@ -134,12 +138,12 @@ class Space:
     def bounds_at(self, x: Floats) -> list[str | None]:
         """For each parameter the bound that x is on, if any, as an equation.
 
-        The order of the two memories bounds working memory.
+        The order of two parameters counts as a bound of the one that gives way.
         """
         found: list[str | None] = [None] * len(x)
         for constraint in self.active(x)[::-1]:
             i, *other = sorted(
-                np.flatnonzero(constraint), key=lambda i: "working" not in self.names[i]
+                np.flatnonzero(constraint), key=lambda i: not row_of(self.names[i]).limited_by
             )
             axis = self.axes[i]
             end = f"{axis.high if constraint[i] > 0 else axis.low:.3g}"
@@ -157,7 +161,7 @@ class Space:
 
     def point(self, values: Mapping[str, float]) -> Floats:
         """The allowed point nearest to these values; an absent memory is as weak as it can be."""
-        absent = {name: 0.0 for name in self.names if base_of(name).endswith("_learning")}
+        absent = {name: 0.0 for name in self.names if row_of(name).is_learning_rate}
         found = {name: value_at(values, base_of(name), levels_of(name)) for name in self.names}
         given = absent | {name: value for name, value in found.items() if value is not None}
         x = [axis.coordinate(given.get(axis.name, axis.start)) for axis in self.axes]
@@ -169,6 +173,7 @@ class Space:
         return self.project(np.array(x))
 
     def typical(self) -> Floats:
+        """The point at which searches start."""
         return self.point({axis.name: axis.start for axis in self.axes})
 
     def parameters(self, x: Floats) -> Parameters:
@@ -182,7 +187,7 @@ class Space:
         return Request(self.parameters(x), tolerance, gradient, label, self.animals, self.spans)
 
     def loglik(self, x: Floats) -> Search[float]:
-        """At the full accuracy."""
+        """The log-likelihood at x, at the full accuracy."""
         (value,) = yield [self.request(x, TOLERANCE, False, "likelihood")]
         return value.loglik
 
@@ -195,7 +200,7 @@ class Space:
 
     @np.errstate(over="ignore", invalid="ignore")
     def by_coordinates(self, x: Floats, value: Value) -> Value:
-        """From a value with the likelihood's own derivatives."""
+        """A value with its derivatives by the coordinates, from one with the likelihood's own."""
         gradients, informations = value.gradients.copy(), value.informations.copy()
         for axis in (axis for axis in self.axes if axis.also):
             for summed in (gradients, informations, informations.swapaxes(1, 2)):

@@ -10,11 +10,11 @@ from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
 
-INERTIA, PULL = 0.7298, 1.4962
+INERTIA, ACCELERATION = 0.7298, 1.4962
 NEIGHBOURS = 2
-"""On each side. A ring spreads news slowly, which leaves distinct starts for the refinement."""
-TOLERANCE = 0.1
-"""The swarm only ranks points that lie many log-likelihood units apart."""
+"""A particle's neighbours on each side. A ring converges slowly, which leaves distinct starts."""
+RANKING_TOLERANCE = 0.1
+"""The error allowed in a step: a swarm only ranks points whose values lie far apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Generation:
 
 
 def _evaluate(space: Space, weight: float, positions: Floats) -> Search[Floats]:
-    values = yield [space.request(x, TOLERANCE, False, "likelihood") for x in positions]
+    values = yield [space.request(x, RANKING_TOLERANCE, False, "likelihood") for x in positions]
     return weight * np.array([value.loglik for value in values])
 
 
@@ -62,7 +62,7 @@ def _next(space: Space, weight: float, last: Generation) -> Search[Generation]:
     everyone = np.arange(len(last.positions))
     ring = (everyone[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)) % len(everyone)
     leaders = last.best_positions[ring[everyone, last.best_logliks[ring].argmax(axis=1)]]
-    own, social = PULL * rng.random((2, *last.positions.shape))
+    own, social = ACCELERATION * rng.random((2, *last.positions.shape))
     velocities = INERTIA * last.velocities
     velocities += own * (last.best_positions - last.positions) + social * (leaders - last.positions)
     fastest = 1.5 * np.array([axis.spread for axis in space.axes])

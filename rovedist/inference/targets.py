@@ -13,21 +13,21 @@ from rovedist.inference.profile import Z95
 from rovedist.inference.random_effects import SPREAD, RandomEffects
 from rovedist.inference.search import Request, Search, together
 from rovedist.inference.space import Axis, Space
-from rovedist.inference.spreads import WIDEST
+from rovedist.inference.spreads import MAX_SPREAD
 from rovedist.model.grid import Floats
 
-TOLERANCE, LABEL = 1e-3, "posterior"
-TRIAL_PAIRS, MOST_PAIRS = 12, 64
-NOISE = 1.0
+STEP_TOLERANCE, LABEL = 1e-3, "posterior"
+TRIAL_PAIRS, MAX_PAIRS = 12, 64
+MAX_NOISE = 1.0
 """The variance that an estimated log-likelihood may have (Tran et al. 2013)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A point has the coordinates of the fit, and then the population's spreads.
+    """A population's likelihood, at points that have the fit's coordinates and then the spreads.
 
-    Where animals differ, the likelihood is estimated without bias from `pairs` of antithetic draws
-    of each animal's deviations, so the posterior does not rest on Laplace's approximation.
+    Where animals differ, it is estimated without bias from `pairs` of antithetic draws of each
+    animal's deviations, so the posterior does not rest on Laplace's approximation.
     """
 
     population: Population
@@ -39,16 +39,16 @@ class Target:
 
     @cached_property
     def space(self) -> Space:
-        """With an axis for each spread."""
+        """The fit's space, with an axis for each spread."""
         names = self.population.spreads
-        spreads = (Axis(SPREAD + it, -1, "linear", 0.0, WIDEST, 0.0, 1.0, 1.0) for it in names)
+        spreads = (Axis(SPREAD + it, -1, "linear", 0.0, MAX_SPREAD, 0.0, 1.0, 1.0) for it in names)
         return replace(self.fit.space, axes=(*self.fit.axes, *spreads))
 
     @property
     def spreads(self) -> Floats:
         """(middle or standard deviation, random parameter), from their intervals."""
         found = self.population.spreads.values()
-        ends = [(it.lower or 0.0, it.upper or WIDEST) for it in found]
+        ends = [(it.lower or 0.0, it.upper or MAX_SPREAD) for it in found]
         rows = [((lower + upper) / 2, (upper - lower) / (2 * Z95)) for lower, upper in ends]
         return np.reshape(rows, (-1, 2)).T
 
@@ -77,12 +77,12 @@ class Target:
         """(pair, animal): the logs of estimates of each animal's marginal likelihood."""
         effects, x = self._effects(point), point[: self.fit.df]
         found = population.quadratics.marginal(x, effects)
-        sizes, turns = np.linalg.eigh(found.covariances)
-        normal = rng.normal(size=(pairs, *sizes.shape)) * np.sqrt(sizes.clip(0))
-        offsets = np.einsum("aij,paj->pai", turns, normal)
+        variances, eigenvectors = np.linalg.eigh(found.covariances)
+        normal = rng.normal(size=(pairs, *variances.shape)) * np.sqrt(variances.clip(0))
+        offsets = np.einsum("aij,paj->pai", eigenvectors, normal)
         points = x + (found.deviations + np.vstack([offsets, -offsets])) @ effects.design.T
         values = yield [
-            Request(effects.parameters(it), TOLERANCE, False, LABEL, by_animal=True)
+            Request(effects.parameters(it), STEP_TOLERANCE, False, LABEL, by_animal=True)
             for it in points
         ]
         errors = np.array(
@@ -96,19 +96,21 @@ class Target:
         )
 
     def tuned(self, point: Floats, rng: np.random.Generator) -> Search["Target"]:
-        """With quadratics that hold near this point, and enough pairs for the noise there."""
+        """The target with quadratics that hold near this point, and enough pairs for the noise
+        there.
+        """
         if not self.population.spreads:
             return self
         effects, x = self._effects(point), point[: self.fit.df]
         starts = self.population.quadratics.marginal(x, effects).deviations
         near = replace(self.population, quadratics=(yield from quadratics_near(effects, x, starts)))
         logs = yield from self._ratios(near, point, TRIAL_PAIRS, rng)
-        pairs = np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / NOISE), 1, MOST_PAIRS)
+        pairs = np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / MAX_NOISE), 1, MAX_PAIRS)
         return replace(self, population=near, pairs=int(pairs))
 
     def logliks(self, points: Floats, rng: np.random.Generator) -> Search[Floats]:
         if not self.population.spreads:
-            values = yield [self._pooled.request(x, TOLERANCE, False, LABEL) for x in points]
+            values = yield [self._pooled.request(x, STEP_TOLERANCE, False, LABEL) for x in points]
             return np.array([value.loglik for value in values])
         found = yield from together(
             [self._ratios(self.population, it, self.pairs, rng) for it in points]

@@ -7,6 +7,7 @@ only their shares of it in a straight line.
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ import numpy as np
 from rovedist.inference.quadratic import best_step
 from rovedist.inference.space import TOUCHING, Space
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import ordered_pairs
+from rovedist.model.parameters import contrast, ordered_pairs
 
-MOST_GROWTH = 5.0
+MAX_GROWTH = 5.0
 
 
 class Reached(NamedTuple):
@@ -26,18 +27,22 @@ class Reached(NamedTuple):
     jacobian: Floats
 
 
-def _fixed_likeness(space: Space, x: Floats) -> float:
+def _values(space: Space, x: Floats) -> dict[str, float]:
+    free = {axis.name: axis.value(at) for axis, at in zip(space.axes, x, strict=True)}
+    return {**free, **space.fixed}
+
+
+def _fixed_likeness(space: Space, values: Mapping[str, float]) -> float:
     """The product of smaller over larger, in the pairs that have a fixed value."""
-    values = {axis.name: axis.value(at) for axis, at in zip(space.axes, x, strict=True)}
-    values |= space.fixed
     pairs = (pair for pair in ordered_pairs(values) if space.fixed.keys() & pair)
     return math.prod(values[a] / values[b] for a, b in pairs if values[a] < values[b])
 
 
 class TrustRegion:
-    """Around `x`. `growth @ step` is the log of the factor by which a step scales the gaps.
+    """The steps from the point `x`, their lengths and where they lead.
 
-    That growth counts in a step's length, of which `metric` is the matrix.
+    `growth @ step` is the log of the factor by which a step scales the gaps. That growth counts in
+    a step's length, of which `metric` is the matrix.
     """
 
     def __init__(self, space: Space, x: Floats):
@@ -48,9 +53,9 @@ class TrustRegion:
         self.growth = np.zeros(len(x))
         if space.pairs:
             # Steps are straight where the gaps are wide, or too narrow for memory to matter.
-            p, total = space.parameters(x), self._gaps.sum()
-            negligible = min(p.each("baseline")) / max(p.each("reference_learning"))
-            likeness = math.exp(-total) * _fixed_likeness(space, x)
+            values, total = _values(space, x), self._gaps.sum()
+            negligible = 1 / contrast(values.items())
+            likeness = math.exp(-total) * _fixed_likeness(space, values)
             self.growth = self._widening.sum(axis=0) * likeness / (total + negligible)
             self._constraints[pairs] += np.outer(self._gaps, self.growth)
         self.metric = np.eye(len(x)) + np.outer(self.growth, self.growth)
@@ -59,7 +64,7 @@ class TrustRegion:
         return math.sqrt(step @ self.metric @ step)
 
     def best_step(self, gradient: Floats, curvature: Floats, radius: float = math.inf) -> Floats:
-        """Of a quadratic model, damped until it is no longer than `radius`."""
+        """The best step of a quadratic model, damped until it is no longer than `radius`."""
         damping = 0.0
         while True:
             damped = curvature + damping * self.metric
@@ -69,11 +74,11 @@ class TrustRegion:
             damping = max(1e-5, damping) * max(2.0, length / radius)
 
     def after(self, step: Floats, held: int | None = None) -> Reached:
-        """The coordinate `held`, and any that the step puts on a bound, move straight."""
+        """Where a step leads. The coordinate `held`, and any that reach a bound, move straight."""
         space, to, jacobian = self._space, self._x + step, np.eye(len(step))
         free = (to > space.lower + TOUCHING) & (to < space.upper - TOUCHING)
         free &= np.arange(len(to)) != held
-        growth = min(float(self.growth @ step), MOST_GROWTH)
+        growth = min(float(self.growth @ step), MAX_GROWTH)
         factor = math.exp(growth)
         for gap, widening in zip(self._gaps, self._widening, strict=True):
             straight = gap + widening @ step

@@ -4,27 +4,19 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
+from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeVar
 
 Held = TypeVar("Held")
 Learning = Literal["saturating", "linear"]
 Edge = Literal["barrier", "open"]
 Scale = Literal["log", "shifted_log", "linear", "logit"]
-MEMORIES = ("reference", "working")
 TRAITS = ("learning", "decay", "falloff")
 HABITAT = "habitat."
 """Prefix of a habitat coefficient's name, as in `habitat.slope^2`."""
 
-ORDERED = (
-    ("working_learning", "reference_learning"),
-    ("reference_decay", "working_decay"),
-    ("reference_falloff", "working_falloff"),
-)
-"""(smaller, larger) pairs. They keep reference memory at or above working memory."""
-
 STATE = "state"
-BY_STATE = ("step_rate", "step_shape", "baseline", "persistence", "stay")
-"""The factor of the hidden states, and the parameters that they differ in."""
+"""The factor of the hidden states."""
 
 MAX_COEFFICIENT = 1e6
 MAX_CONTRAST = 1e9
@@ -33,10 +25,10 @@ MAX_CONTRAST = 1e9
 
 @dataclass(frozen=True)
 class Scales:
-    """What default bounds and starts follow: distances in metres, and each term's spread.
+    """The sizes in a study that default bounds and starts follow from. Distances are in metres.
 
-    `length` counts the intervals of the longest track, and `radius` is the root mean squared
-    distance of the fixes from their animal's centre.
+    `length` counts the intervals of the longest track, `radius` is the root mean squared distance
+    of the fixes from their animal's centre, and `terms` has each habitat term's spread.
     """
 
     cell: float
@@ -51,10 +43,11 @@ class Scales:
 
 
 class Bounds(NamedTuple):
-    """Where a parameter is searched. Swarms start around `start`, `spread` apart on its scale.
+    """The range in which a parameter is searched, and where the search starts.
 
-    `arbitrary` says of each bound whether it merely ends the search and has no meaning. A linear
-    scale is `value * unit`, and a shifted logarithm `log(value + unit)`.
+    A swarm starts around `start`, `spread` apart on the parameter's scale. `arbitrary` says of each
+    bound whether it merely ends the search and has no meaning. A linear scale is `value * unit`,
+    and a shifted logarithm `log(value + unit)`.
     """
 
     low: float
@@ -73,6 +66,13 @@ class Parameter:
     value of any other. `term` makes it the coefficient of a (band, power) in the habitat score,
     where a negative band is one that kernels/habitat.py computes. An `optional` one is only in
     the rival models that ask for it, and one with `needs` only in a ModelSpec that has that option.
+
+    The remaining columns tell a search of the likelihood's shape. `memory` is the memory map that
+    the parameter belongs to. A `weight` is the size of one part of a cell's weight: the baseline,
+    or a memory's learning rate. Their ratios are far better known than their common scale, so they
+    lie on a ridge. `at_most` and `at_least` name a parameter that limits this one, and to which it
+    gives way; where all those gaps close, two memories cancel. With `state_starts` it differs
+    between the hidden states, whose searches start at these multiples of the usual value.
     """
 
     name: str
@@ -84,6 +84,25 @@ class Parameter:
     term: tuple[int, int] | None = None
     optional: bool = False
     needs: str | None = None
+    memory: str | None = None
+    weight: bool = False
+    at_most: str | None = None
+    at_least: str | None = None
+    state_starts: tuple[float, float] | None = None
+
+    @property
+    def is_learning_rate(self) -> bool:
+        """Whether it is the weight of a memory, which is absent where this is 0."""
+        return self.weight and self.memory is not None
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it is the weight that the memories are added to."""
+        return self.weight and self.memory is None
+
+    @property
+    def limited_by(self) -> str | None:
+        return self.at_most or self.at_least
 
 
 def _row(default: Any, *columns: Any, **more: Any) -> Any:
@@ -116,7 +135,7 @@ def _step_rate(s: Scales) -> Bounds:
     return Bounds(1e-6 / s.max_step, 100 / s.cell, 0.5 / max(s.mean_step, s.cell), 0.7)
 
 
-def _pull(power: int) -> Callable[[Scales], Bounds]:
+def _centre_distance(power: int) -> Callable[[Scales], Bounds]:
     def bounds(s: Scales) -> Bounds:
         unit = (max(s.radius, s.cell) / 1000) ** power
         return Bounds(-30 / unit, 0.0, -0.05 / unit, 0.25, unit, (True, False))
@@ -125,7 +144,7 @@ def _pull(power: int) -> Callable[[Scales], Bounds]:
 
 
 _RATE, _SHARE, _ANY = (0.0, MAX_CONTRAST), (0.0, 1.0), (0.0, math.inf)
-_PULL = (-1e12, 0.0)
+_NOT_POSITIVE, _ALIKE = (-1e12, 0.0), (1.0, 1.0)
 TO_CENTRE = -1
 """The band of kilometres from the animal's own centre."""
 
@@ -142,41 +161,46 @@ class Parameters:
     # fmt: off
     # default, meaning, unit, scale, domain, bounds and start
     step_rate: float = _row(
-        MISSING, "The inverse scale of step lengths", "per m", "log", (0.0, 1e3), _step_rate)
+        MISSING, "The inverse scale of step lengths", "per m", "log", (0.0, 1e3), _step_rate,
+        state_starts=(2.0, 0.5))  # states that start alike would stay alike
     step_shape: float = _row(
         MISSING, "The Weibull shape of step lengths", "", "log", (0.01, 20.0),
-        lambda s: Bounds(0.1, 10.0, 1.0, 0.25))
+        lambda s: Bounds(0.1, 10.0, 1.0, 0.25), state_starts=_ALIKE)
     baseline: float = _row(
         1.0, "The weight of a cell that is not remembered", "", "log", (1e-12, 1e12),
-        lambda s: Bounds(1e-7, 100.0, 0.005, 1.5))
+        lambda s: Bounds(1e-7, 100.0, 0.005, 1.5), weight=True, state_starts=_ALIKE)
     reference_learning: float = _row(
-        0.0, "What a visit adds to reference memory", "per interval", "log", _RATE, _learning(1))
+        0.0, "What a visit adds to reference memory", "per interval", "log", _RATE, _learning(1),
+        memory="reference", weight=True)
     reference_decay: float = _row(
         0.0, "The share of reference memory that fades", "per interval", "shifted_log", _SHARE,
-        _decay(0.02, 1.2))
+        _decay(0.02, 1.2), memory="reference")
     reference_falloff: float = _row(
-        math.inf, "How reference learning falls with distance", "per m", "log", _ANY, _falloff(1))
+        math.inf, "How reference learning falls with distance", "per m", "log", _ANY, _falloff(1),
+        memory="reference")
     working_learning: float = _row(
-        0.0, "What a visit adds to working memory", "per interval", "log", _RATE, _learning(0.5))
+        0.0, "What a visit adds to working memory", "per interval", "log", _RATE, _learning(0.5),
+        memory="working", weight=True, at_most="reference_learning")
     working_decay: float = _row(
         1.0, "The share of working memory that fades", "per interval", "shifted_log", _SHARE,
-        _decay(0.5, 0.8))
+        _decay(0.5, 0.8), memory="working", at_least="reference_decay")
     working_falloff: float = _row(
-        math.inf, "How working learning falls with distance", "per m", "log", _ANY, _falloff(2))
+        math.inf, "How working learning falls with distance", "per m", "log", _ANY, _falloff(2),
+        memory="working", at_least="reference_falloff")
     habitat: Mapping[str, float] = field(default_factory=dict)
     learning: Learning = "saturating"
     centre_distance: float | None = _row(
-        None, "Selection for distance from the animal's centre", "per km", "linear", _PULL,
-        _pull(1), term=(TO_CENTRE, 1), optional=True)
+        None, "Selection for distance from the animal's centre", "per km", "linear", _NOT_POSITIVE,
+        _centre_distance(1), term=(TO_CENTRE, 1), optional=True)
     centre_distance_squared: float | None = _row(
-        None, "Selection for the square of that distance", "per km²", "linear", _PULL,
-        _pull(2), term=(TO_CENTRE, 2), optional=True)
+        None, "Selection for the square of that distance", "per km²", "linear", _NOT_POSITIVE,
+        _centre_distance(2), term=(TO_CENTRE, 2), optional=True)
     persistence: float | None = _row(
         None, "Selection for the cosine of the turning angle", "", "linear", (-100.0, 100.0),
-        lambda s: Bounds(-15.0, 15.0, 0.0, 0.3, 1.0), needs="turning")
+        lambda s: Bounds(-15.0, 15.0, 0.0, 0.3, 1.0), needs="turning", state_starts=_ALIKE)
     stay: float | None = _row(
         None, "The chance of keeping a state for one interval", "", "logit", _SHARE,
-        lambda s: Bounds(1e-3, 1 - 1e-5, 0.9, 0.7), needs="two_states")
+        lambda s: Bounds(1e-3, 1 - 1e-5, 0.9, 0.7), needs="two_states", state_starts=_ALIKE)
     mean_maps: float | None = _row(
         None, "1 if each dated layer is replaced by its mean", "", "linear", _SHARE,
         lambda s: Bounds(0.0, 1.0, 1.0, 0.0, 1.0), optional=True, needs="dated")
@@ -185,7 +209,9 @@ class Parameters:
 
     @classmethod
     def from_values(cls, values: Mapping[str, float], learning: Learning) -> "Parameters":
-        """From flat names such as `step_rate`, `habitat.slope` and `step_rate[night=true]`."""
+        """The point with these values, by flat names such as `habitat.slope` and
+        `step_rate[night=true]`.
+        """
         varying = {base_of(name) for name in values if "[" in name}
         by_level = {n: float(value) for n, value in values.items() if base_of(n) in varying}
         plain: dict[str, Any] = {base_of(name): float(value) for name, value in values.items()}
@@ -195,8 +221,10 @@ class Parameters:
 
     def values(self) -> dict[str, float]:
         """The flat names and values, without those of an absent memory."""
-        absent = tuple(memory for memory in MEMORIES if not self.memory(memory)[0])
-        plain = {name: getattr(self, name) for name in TABLE if not name.startswith(absent)}
+        absent = {TABLE[rate].memory for rate in LEARNING_RATES if not getattr(self, rate)}
+        plain = {
+            name: getattr(self, name) for name, row in TABLE.items() if row.memory not in absent
+        }
         plain |= {HABITAT + term: value for term, value in self.habitat.items()}
         varying = set(map(base_of, self.by_level))
         common = {n: v for n, v in plain.items() if v is not None and n not in varying}
@@ -207,9 +235,17 @@ class Parameters:
         found = [value for name, value in self.by_level.items() if base_of(name) == base]
         return found or [getattr(self, base)]
 
+    @property
+    def has_memory(self) -> bool:
+        return any(getattr(self, rate) for rate in LEARNING_RATES)
+
+    @property
+    def has_states(self) -> bool:
+        return self.stay is not None
+
     def memory(self, memory: str) -> tuple[float, float, float]:
-        """The learning rate, decay rate and falloff of "reference" or "working" memory."""
-        learning, decay, falloff = (getattr(self, f"{memory}_{trait}") for trait in TRAITS)
+        """The learning rate, decay rate and falloff of a memory; 0 for any that has no row."""
+        learning, decay, falloff = (getattr(self, f"{memory}_{trait}", 0.0) for trait in TRAITS)
         return learning, decay, falloff
 
 
@@ -217,8 +253,19 @@ TABLE: dict[str, Parameter] = {
     it.name: replace(it.metadata["row"], name=it.name) for it in fields(Parameters) if it.metadata
 }
 REQUIRED = [it.name for it in fields(Parameters) if it.metadata and it.default is MISSING]
+MEMORIES = tuple(dict.fromkeys(row.memory for row in TABLE.values() if row.memory))
+LEARNING_RATES = tuple(name for name, row in TABLE.items() if row.is_learning_rate)
+BY_STATE = tuple(name for name, row in TABLE.items() if row.state_starts)
+"""The parameters that the hidden states differ in."""
+ORDERED = tuple(
+    (name, limit) if row.at_most else (limit, name)
+    for name, row in TABLE.items()
+    if (limit := row.limited_by)
+)
+"""(smaller, larger) pairs. They keep reference memory at or above working memory."""
 
 
+@cache
 def row_of(name: str) -> Parameter:
     """The row of a flat name. All habitat coefficients have the same one, but for their spread."""
     base = base_of(name)
@@ -241,25 +288,25 @@ def domain(name: str, learning: Learning) -> tuple[float, float]:
 
 @cache
 def base_of(name: str) -> str:
-    """`reference_decay`, of `reference_decay[sex=f]`."""
+    """A flat name without its levels: `reference_decay`, of `reference_decay[sex=f]`."""
     return name.partition("[")[0]
 
 
 @cache
 def levels_of(name: str) -> Mapping[str, str]:
-    """`{"sex": "f"}`, of `reference_decay[sex=f]`."""
+    """The levels in a flat name: `{"sex": "f"}`, of `reference_decay[sex=f]`."""
     inside = name.partition("[")[2].removesuffix("]")
     return dict(pair.split("=", 1) for pair in inside.split(",") if "=" in pair)
 
 
 def with_levels(base: str, levels: Mapping[str, str]) -> str:
-    """`reference_decay[sex=f]`, with the factors in alphabetical order."""
+    """The flat name at these levels, with the factors in alphabetical order."""
     inside = ",".join(f"{name}={levels[name]}" for name in sorted(levels, key=str.casefold))
     return f"{base}[{inside}]" if inside else base
 
 
 def agree(levels: Mapping[str, str], others: Mapping[str, str]) -> bool:
-    """Whether a step can be at both."""
+    """Whether one step can be at both these sets of levels."""
     return all(others.get(factor, level) == level for factor, level in levels.items())
 
 
@@ -270,8 +317,26 @@ def value_at(values: Mapping[str, Held], base: str, levels: Mapping[str, str]) -
 
 
 def log_mean_step(p: Parameters) -> float:
-    """Of the movement kernel alone, in metres."""
+    """The log of the mean step of the movement kernel alone, in metres."""
     return math.lgamma(1 + 1 / p.step_shape) - math.log(p.step_rate) if p.step_rate else math.inf
+
+
+def log_mean_step_in(p: Parameters, state: str) -> float:
+    """`log_mean_step` in a hidden state, averaged over the levels of any other factors."""
+    rates, shapes = (
+        [v for n, v in p.by_level.items() if base_of(n) == base and levels_of(n)[STATE] == state]
+        for base in ("step_rate", "step_shape")
+    )
+    return fmean(log_mean_step(Parameters(rate, shape)) for rate in rates for shape in shapes)
+
+
+def contrast(values: Iterable[tuple[str, float]]) -> float:
+    """Among these named values, the largest learning rate of the memories that are subtracted from
+    each other, over the smallest baseline."""
+    rows = [(row_of(name), value) for name, value in values]
+    ordered = {name for pair in ORDERED for name in pair}
+    rates = [value for row, value in rows if row.weight and base_of(row.name) in ordered]
+    return max(rates, default=0.0) / min(value for row, value in rows if row.is_baseline)
 
 
 def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:

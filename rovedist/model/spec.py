@@ -65,10 +65,11 @@ class Factor:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Distances are in metres. `fixed` and `bounds` go by flat name, as in `habitat.slope`.
+    """A study's model: its options, habitat terms, factors and constraints.
 
-    Land without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit
-    corrects its estimates for missed fixes. For both, None says that the user did not choose. With
+    Distances are in metres. `fixed` and `bounds` go by flat name, as in `habitat.slope`. Land
+    without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit corrects
+    its estimates for missed fixes. For both, None says that the user did not choose. With
     `choose_burn_in`, a fit chooses the burn-in. The `dated` bands have a map for each date. Two
     hidden states are the last of the `factors`. The `random` parameters vary between animals.
     """
@@ -112,13 +113,16 @@ class ModelSpec:
 
     @cached_property
     def bases(self) -> list[str]:
+        """The parameters' names without their levels."""
         rows = [name for name, row in TABLE.items() if not row.needs or getattr(self, row.needs)]
         return [*rows, *(HABITAT + term.name for term in self.terms)]
 
     def names_of(self, base: str) -> list[str]:
+        """A parameter's flat names, one for each of its levels."""
         return [with_levels(base, at) for at in combinations(self.factors_of(base))]
 
     def factors_of(self, *bases: str) -> list[Factor]:
+        """The factors that any of these parameters differs by."""
         return [factor for factor in self.factors if set(bases) & set(factor.parameters)]
 
     @cached_property
@@ -194,6 +198,6 @@ class ModelSpec:
 
 
 def combinations(factors: Sequence[Factor]) -> list[dict[str, str]]:
-    """Of the factors' levels, with the last factor's changing fastest."""
+    """Every combination of the factors' levels, with the last factor's changing fastest."""
     names = [factor.name for factor in factors]
     return [dict(zip(names, at, strict=True)) for at in product(*(it.levels for it in factors))]

@@ -16,7 +16,7 @@ from rovedist.store.run import Run
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`values` has a row for each draw, and a column for each of `names`.
+    """Draws from a posterior: `values` has a row for each, and a column for each of `names`.
 
     `priors` has the limits that hold 95% of each one's prior, as far as its bounds allow, and
     `given` those that the user chose. `ess` is the smallest effective
@@ -76,7 +76,7 @@ class Posterior:
 
 
 def posterior_of(run: Run) -> Posterior | None:
-    """The run's, if it has been sampled."""
+    """The run's posterior, if it has been sampled."""
     if not (stored := run.attributes(POSTERIOR)):
         return None
     del stored["loglik"]

@@ -13,23 +13,15 @@ from typing import Any
 import numpy as np
 from scipy.stats import kstest
 
-from rovedist.cluster.pool import InProcess
 from rovedist.errors import RovedistError
-from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.sampling import draw_posterior, target_of
-from rovedist.fitting.search import fit_model
-from rovedist.inference.population import fit_population
-from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters, ordered_pairs
-from rovedist.progress import Progress
-from rovedist.results.posterior import Posterior
+from rovedist.results.posterior import Posterior, posterior_of
 from rovedist.simulation.synthetic import Design, write_synthetic
-from rovedist.store.holding import claim
-from rovedist.store.populations import save_population
+from rovedist.stages.complete import Stages
+from rovedist.store.groups import POSTERIOR
+from rovedist.store.run import Run
 from rovedist.study.likelihood import likelihood_of
-from rovedist.study.load import load_study
-from rovedist.study.models import spaces_of
-from scripts.verification.scenarios import RELEASE, member
+from scripts.verification.scenarios import RELEASE, fitted, member
 from scripts.verification.tables import Refits, markdown
 
 SMALL = replace(
@@ -64,23 +56,21 @@ QUANTILES = (0.05, 0.5, 0.95)
 
 
 @contextmanager
-def _fitted(design: Design, seed: int) -> Iterator[Evaluator]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = write_synthetic(Path(folder), design, seed)
-        with claim(path.with_name("run"), load_study(path), None) as run:
-            evaluator, study = Evaluator(run, InProcess()), run.study
-            fit = evaluator.solve(fit_model(evaluator, FULL, spaces_of(study)[FULL], 1, Progress()))
-            if study.model.random:
-                search = fit_population(
-                    fit, study.model.random, study.steps_by_animal, lambda *_: None
-                )
-                save_population(run, evaluator.solve(search))
-            yield evaluator
+def _fitted(design: Design, seed: int) -> Iterator[tuple[Run, Stages]]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        fitted(write_synthetic(Path(folder), design, seed)) as opened,
+    ):
+        yield opened
 
 
-def _sampled(evaluator: Evaluator, priors: Mapping[str, Any], draws: int, seed: int) -> Posterior:
-    target = target_of(evaluator.run)
-    return draw_posterior(evaluator, target, priors, draws, seed, Progress())
+def _sampled(
+    run: Run, stages: Stages, priors: Mapping[str, Any], draws: int, seed: int
+) -> Posterior:
+    stages.make({POSTERIOR: {"draws": draws, "seed": seed, "priors": priors}}, "sample")
+    found = posterior_of(run)
+    assert found is not None
+    return found
 
 
 def _from_prior(
@@ -124,9 +114,9 @@ def calibrate(job: tuple[str, int]) -> dict[str, Any]:
     mean = Parameters.from_values({it: truth[it] for it in PRIORS if it in truth}, "saturating")
     animals = tuple(member(mean, spreads, rng) for _ in range(design.animals))
     design = replace(design, truth=animals, model=design.model | {"random": [*spreads]})
-    with _fitted(design, int(rng.integers(2**32))) as evaluator:
+    with _fitted(design, int(rng.integers(2**32))) as (run, stages):
         try:
-            found = _sampled(evaluator, priors, DRAWS, number)
+            found = _sampled(run, stages, priors, DRAWS, number)
         except RovedistError as error:
             return {"scenario": name, "seed": number, "refused": str(error)}
     below = (found.values < [truth[it] for it in found.names]).sum(axis=0)
@@ -153,9 +143,9 @@ def calibration_table(studies: Refits) -> tuple[str, bool]:
     return f"{len(sampled)} of {len(studies)} sampled.\n\n{table}", passed
 
 
-def _metropolis(evaluator: Evaluator, rng: np.random.Generator) -> np.ndarray:
+def _metropolis(run: Run, rng: np.random.Generator) -> np.ndarray:
     """A random walk from the optimum under the default priors. It adapts only while it warms up."""
-    fit, likelihood = evaluator.run.finished_fit(), likelihood_of(evaluator.run.study)
+    fit, likelihood = run.finished_fit(), likelihood_of(run.study)
     space, animals = fit.space, range(len(likelihood.tracks))
     usual = np.array([axis.coordinate(axis.start) for axis in space.axes])
 
@@ -180,10 +170,10 @@ def _metropolis(evaluator: Evaluator, rng: np.random.Generator) -> np.ndarray:
 
 def against_mcmc(job: tuple[str, int]) -> dict[str, Any]:
     """The chain's share below each of the sample's quantiles, and the error of the difference."""
-    with _fitted(SMALL, job[1]) as evaluator:
-        found = _sampled(evaluator, {}, 2000, job[1])
-        chain = _metropolis(evaluator, np.random.default_rng(job[1]))
-        axes, shares = evaluator.run.finished_fit().axes, {}
+    with _fitted(SMALL, job[1]) as (run, stages):
+        found = _sampled(run, stages, {}, 2000, job[1])
+        chain = _metropolis(run, np.random.default_rng(job[1]))
+        axes, shares = run.finished_fit().axes, {}
     for axis, drawn, walked in zip(axes, found.values.T, chain.T, strict=True):
         cuts = [axis.coordinate(it) for it in np.quantile(drawn, QUANTILES)]
         batches = (walked.reshape(BATCHES, -1, 1) < cuts).mean(axis=1)

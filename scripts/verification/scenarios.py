@@ -4,7 +4,8 @@ import math
 import tempfile
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,21 @@ from typing import Any
 import numpy as np
 
 from rovedist.cluster.pool import InProcess
-from rovedist.fitting.completion import tested_memory
+from rovedist.cluster.start import Workers
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.search import fit_model
 from rovedist.inference.differences import differences
-from rovedist.inference.draws import plausible_draws
-from rovedist.inference.outcome import Fit
-from rovedist.inference.population import fit_population
-from rovedist.inference.reduced import FULL
+from rovedist.inference.draws import SPARE, Draws
+from rovedist.inference.population import Population
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
+from rovedist.results.population import population_of
 from rovedist.simulation.seasonal import OPTIONS, truth_of, write_seasonal
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
-from rovedist.store.holding import claim
+from rovedist.stages.complete import Stages
+from rovedist.store import groups
+from rovedist.store.opening import create_or_open
+from rovedist.store.run import Run
 from rovedist.study.load import load_study
-from rovedist.study.models import spaces_of
 
 RELEASE = Design(
     animals=6,
@@ -183,13 +184,26 @@ def _give_sexes(path: Path, animals: int) -> None:
     path.write_text(path.read_text().replace("[tracks]", '[tracks]\nanimals = "animals.csv"'))
 
 
-def _spans(evaluator: Evaluator, fit: Fit) -> dict[str, float]:
+@contextmanager
+def fitted(path: Path, *further: str) -> Iterator[tuple[Run, Stages]]:
+    """A study's run with its fit, any random effects and these `further` stages."""
+    with (
+        create_or_open(path.with_name("run"), load_study(path), None) as run,
+        Workers(InProcess(), run.folder, print) as workers,
+    ):
+        stages = Stages(run, workers, Progress())
+        names = groups.FIT, *[groups.POPULATION] * bool(run.study.model.random), *further
+        stages.make({name: {} for name in names}, "fit")
+        yield run, stages
+
+
+def _spans(evaluator: Evaluator, population: Population) -> dict[str, float]:
     """The width of the middle 95% of a forecast's draws, over that of the interval."""
-    drawn = [one.values() for one in evaluator.solve(plausible_draws(fit, 1, DRAWS))]
-    found = {}
-    for axis in fit.axes:
+    fit, candidates = population.fit, Draws.within_intervals(population, SPARE * DRAWS, 1)
+    drawn, found = evaluator.solve(candidates.plausible(fit, DRAWS)).means, {}
+    for axis, column in zip(fit.axes, drawn.T, strict=True):
         if (it := fit.estimates[axis.name]).status == "determined":
-            ends = np.quantile([axis.coordinate(one[axis.name]) for one in drawn], [0.025, 0.975])
+            ends = np.quantile(column, [0.025, 0.975])
             found[axis.name] = np.ptp(ends) / (
                 axis.coordinate(it.upper) - axis.coordinate(it.lower)
             )
@@ -218,32 +232,23 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
         if scenario.sexes:
             _give_sexes(path, design.animals)
         _miss_fixes(path.with_name("tracks.csv"), scenario, rng)
-        with claim(path.with_name("run"), load_study(path), None) as run:
-            evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
-            fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
-            contrasts = {name: it.value for name, it in differences(fit, run.study.model).items()}
-            estimates = fit.estimates
-            if scenario.spreads:
-                steps = run.study.steps_by_animal
-                population = evaluator.solve(
-                    fit_population(fit, [*scenario.spreads], steps, lambda *_: None)
-                )
-                fit, estimates = population.fit, population.estimates
+        with fitted(path, groups.MEMORY_TEST) as (run, stages):
+            population, test = population_of(run), run.attributes(groups.MEMORY_TEST)
+            contrasts = differences(run.finished_fit(), run.study.model)
+            estimates = population.estimates | {name: it.value for name, it in contrasts.items()}
+            fit = population.fit
             stays = [
                 (np.diff(t.rows) | np.diff(t.cols))[t.scored[:-1]] == 0 for t in run.study.tracks
             ]
+            has_spans = name.endswith("differ") and fit.converged
             return {
                 "scenario": name,
                 "seed": number,
                 "converged": fit.converged,
-                "parameters": {
-                    name: it.to_json() for name, it in {**estimates, **contrasts}.items()
-                },
+                "parameters": {name: it.to_json() for name, it in estimates.items()},
                 "uncorrected": fit.uncorrected,
-                "supported": tested_memory(evaluator).supported,
+                "supported": test["supported"],
                 "stays": float(np.concatenate(stays).mean()),
-                "spans": _spans(evaluator, fit)
-                if name.endswith("differ") and fit.converged
-                else {},
+                "spans": _spans(stages.evaluator(), population) if has_spans else {},
                 "seconds": time.process_time() - started,
             }

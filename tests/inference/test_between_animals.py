@@ -1,7 +1,6 @@
 """Animals whose own means are known exactly, so that the right interval is Student's."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,8 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rovedist.inference.between_animals import cluster_robust_intervals
-from rovedist.inference.draws import draws, plausible_draws
+from rovedist.inference.draws import SPARE, Draws
 from rovedist.inference.estimate import estimate
+from rovedist.inference.population import Population
 from rovedist.inference.search import Value
 from rovedist.inference.shift import shifted
 from tests.surfaces import plane, solve
@@ -36,18 +36,25 @@ def fitted(means, precision=None, bounds=(-50.0, 50.0)):
     space = plane(*[bounds] * size, arbitrary=True)
     evaluate = surface(means, STEPS * np.eye(size) if precision is None else precision)
     fit = solve(estimate(space, [np.zeros(size)], True, lambda *_: None), evaluate)
-    return solve(cluster_robust_intervals(space, fit, np.full(len(means), STEPS)), evaluate), evaluate
+    return solve(
+        cluster_robust_intervals(space, fit, np.full(len(means), STEPS)), evaluate
+    ), evaluate
+
+
+def plausible_draws(fit, evaluate, count):
+    draws = Draws.within_intervals(Population.alike(fit, fit.between.animals), SPARE * count, 1)
+    return solve(draws.plausible(fit, count), evaluate).means
 
 
 @given(st.integers(3, 20), st.integers(0, 999))
 def test_the_interval_is_students_and_never_narrower_than_by_steps(animals, seed):
-    means = np.random.default_rng(seed).normal(size=(animals, 2)) * [1, 1e-4]
+    normal = np.random.default_rng(seed).normal(size=(animals, 2))
+    means = normal / normal.std(axis=0, ddof=1) * [1, 1e-4]  # by steps, an animal's error is 0.05
     differing, alike = (fitted(means)[0].estimates[f"habitat.{i}"] for i in range(2))
     by_steps = 1.96 / np.sqrt(STEPS * animals)
     student = stats.t.ppf(0.975, animals - 1) * stats.sem(means[:, 0])
-    half = differing.upper - differing.estimate
-    assert 0.99 * by_steps < half < 1.01 * max(student, by_steps)
-    assert half == pytest.approx(student, rel=0.01) or student < 10 * by_steps
+    assert differing.upper - differing.estimate == pytest.approx(student, rel=0.005)
+    assert differing.estimate - differing.lower == pytest.approx(student, rel=0.005)
     assert differing.step_upper - differing.estimate == pytest.approx(by_steps, rel=0.01)
     assert alike == alike.by_steps
 
@@ -63,17 +70,13 @@ def test_draws_span_the_intervals_however_wide_and_keep_their_correlation(animal
     rng = np.random.default_rng(animals)
     means = rng.normal(size=(animals, 1)) * [2, 2, 0] + rng.normal(size=(animals, 3)) * 0.05
     fit, evaluate = fitted(means)
-    drawn = np.array(
-        [[*one.habitat.values()] for one in solve(plausible_draws(fit, 1, 2000), evaluate)]
-    )
+    drawn = plausible_draws(fit, evaluate, 2000)
     for i, ends in enumerate(np.quantile(drawn, [0.025, 0.975], axis=0).T):
         found = fit.estimates[f"habitat.{i}"]
         assert ends == pytest.approx(
             [found.lower, found.upper], abs=0.08 * (found.upper - found.lower)
         )
     assert np.corrcoef(drawn.T)[0, 1] > 0.95
-    held = islice(draws(fit, 1, ["habitat.0"]), 9)
-    assert {one.habitat["0"] for one in held} == {fit.values["habitat.0"]}
 
 
 def test_draws_that_the_likelihood_rules_out_are_drawn_again():
@@ -88,7 +91,7 @@ def test_draws_that_the_likelihood_rules_out_are_drawn_again():
             logliks=value.logliks - 1e9 * (request.parameters.habitat["0"] > cliff)
         )
 
-    drawn = [one.habitat["0"] for one in solve(plausible_draws(fit, 1, 300), with_cliff)]
+    drawn = plausible_draws(fit, with_cliff, 300)[:, 0]
     assert len(set(drawn)) == 300 and max(drawn) <= cliff
 
 

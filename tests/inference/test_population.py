@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from rovedist.errors import InputError
 from rovedist.inference.estimate import estimate
 from rovedist.inference.importance import effective_size, smoothed
-from rovedist.inference.population import fit_population
+from rovedist.inference.population import Population, fit_population
 from rovedist.inference.posterior import sample_posterior
 from rovedist.inference.priors import priors_of
 from rovedist.inference.random_effects import RandomEffects
@@ -90,7 +90,7 @@ def test_animals_that_differ_less_than_by_chance_have_a_spread_of_zero():
 def test_a_narrow_prior_on_a_spread_holds_it():
     evaluate = measured(np.linspace(-1, 1, 6), 0.3)
     population = population_of(plane((-9, 9)), evaluate, 6)
-    target = Target(population.fit, population)
+    target = Target(population)
     priors = priors_of(target.space.axes, {"spread.habitat.0": (0.0, 0.01)})
     found = solve(sample_posterior(target, priors, 100, 1, quiet), evaluate)
     assert found.sound and np.quantile(found.points[:, 1], 0.5) == pytest.approx(0.0035, abs=0.0015)
@@ -138,7 +138,9 @@ def test_the_posterior_follows_a_curved_ridge_and_presses_on_a_bound():
     evaluate = least_squares(lambda x: [x[0], 8 * (x[1] - x[0] ** 2 / 4), 10 * x[2] - 3], 1.3)
     fit = solve(estimate(space, [space.typical()], False, quiet), evaluate)
     priors = priors_of(space.axes, {"habitat.0": (-1.0, 4.0)})
-    found = solve(sample_posterior(Target(fit), priors, 2000, 1, quiet), evaluate)
+    found = solve(
+        sample_posterior(Target(Population.alike(fit, 1)), priors, 2000, 1, quiet), evaluate
+    )
     a, b, c = grid = np.meshgrid(
         np.linspace(-4, 4, 150), np.linspace(-1, 4, 200), -np.arange(0.5, 200) / 1000
     )
@@ -155,7 +157,7 @@ def test_a_populations_posterior_is_exact_where_laplace_is_not():
 
     space, evaluate = plane((-30, 30)), animals(own, len(counts))
     population = population_of(space, evaluate, len(counts))
-    target = Target(population.fit, population)
+    target = Target(population)
     found = solve(
         sample_posterior(target, priors_of(target.space.axes, {}), 2000, 1, quiet), evaluate
     )
@@ -167,7 +169,7 @@ def test_a_populations_posterior_is_exact_where_laplace_is_not():
 
 
 def test_a_sample_that_cannot_find_its_posterior_is_not_sound(monkeypatch):
-    monkeypatch.setattr("rovedist.inference.posterior.MOST_POINTS", 5)
+    monkeypatch.setattr("rovedist.inference.posterior.MAX_POINTS_PER_ESS", 5)
     space, smooth, rng = plane((-6, 6)), least_squares(lambda x: [x[0]]), np.random.default_rng(1)
     fit = solve(estimate(space, [space.typical()], False, quiet), smooth)
 
@@ -175,7 +177,12 @@ def test_a_sample_that_cannot_find_its_posterior_is_not_sound(monkeypatch):
         value = smooth(request)
         return value._replace(logliks=value.logliks + 5 * rng.normal() * (not request.gradient))
 
-    found = solve(sample_posterior(Target(fit), priors_of(space.axes, {}), 2000, 1, quiet), rough)
+    found = solve(
+        sample_posterior(
+            Target(Population.alike(fit, 1)), priors_of(space.axes, {}), 2000, 1, quiet
+        ),
+        rough,
+    )
     assert not found.sound and found.ess < 50
 
 

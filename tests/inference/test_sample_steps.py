@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.inference.sample_steps import STEPS, sampled
+from rovedist.inference.sample_steps import SAMPLE_STEPS, sampled
 from rovedist.model.grid import MISSING, Track
 from tests.surfaces import plane
 
@@ -27,8 +27,8 @@ def test_a_sample_is_small_and_its_weight_makes_up_for_the_rest(lengths, later, 
 
     whole = sum(steps(range(len(tracks)), spans))
     if space is given:
-        assert weight == 1 and whole <= 1.5 * STEPS
+        assert weight == 1 and whole <= 1.5 * SAMPLE_STEPS
     else:
         own = steps(space.animals, space.spans)
-        assert len(set(space.animals)) == len(own) and min(own) > 0 and sum(own) < 3 * STEPS
+        assert len(set(space.animals)) == len(own) and min(own) > 0 and sum(own) < 3 * SAMPLE_STEPS
         assert np.isclose(weight * sum(own), whole)
