@@ -141,8 +141,8 @@ def test_the_hindcast_is_of_the_population(run, tmp_path, no_report):
     for measure, values in zip(MEASURES, distance_and_area(*moved), strict=True):
         rows = [it for it in found.releases if (it.days, it.measure) == (30, measure)]
         held = np.mean([(it.lower <= values) & (values <= it.upper) for it in rows])
-        print(held)
-        pass
+        assert held == pytest.approx(0.9, abs=0.05)
+    assert max(found.widening.values(), default=1) < 1.2  # or that would be what makes them hold
 
 
 def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_path, no_report):
