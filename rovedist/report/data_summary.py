@@ -120,8 +120,8 @@ def facts_of(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
 def _fix_rate(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     missed, rejected = summary.get("missed", 0), summary.get("rejected", 0)
     text = (
-        f"of {summary['fixes'] + missed + rejected:,} scheduled fixes, the collars missed "
-        f"{missed:,}, and {rejected:,} were taken but rejected"
+        f"of {summary['fixes'] + missed + rejected:,} scheduled fixes: {missed:,} missed by the "
+        f"collars, {rejected:,} taken but rejected"
     )
     return [("Fix rate", text)] if missed or rejected else []
 

@@ -13,7 +13,6 @@ from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import open_map
 from rovedist.study.layers.source import Footprint
 from rovedist.study.layers.vector_keys import OUTSIDE
-from rovedist.study.placement import FAR
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
 from rovedist.study.tracks.coverage import Stretch, usual_gap, without_steps
@@ -22,6 +21,9 @@ from rovedist.study.tracks.schedule import Schedule
 
 LONG_GAP = 30 * 86400
 """Seconds."""
+
+FAR = 20_000
+"""Metres from the tracks beyond which a layer's nearest feature is pointed out."""
 
 NO_POSITION = ("no_coordinates", "placeholder", "not_gps", "invalid_fix")
 """The reasons for which a row is a fix that the collar missed, and not one that was dropped."""

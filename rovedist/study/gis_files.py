@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 import pyproj
 import shapely
 from numpy.typing import NDArray
@@ -44,20 +45,32 @@ class GisLayer(NamedTuple):
     fields: list[str]
 
     def read(self, fields: Sequence[str] = (), encoding: str | None = None) -> Features:
+        """The shapes and these fields. A damaged shape is refused; an absent one is None."""
         import pyogrio
 
-        meta, _, shapes, values = pyogrio.raw.read(
-            self.file,
-            self.name,
-            encoding=encoding,
-            columns=list(fields),
-            force_2d=True,
-            datetime_as_string=True,
-        )
+        with warnings.catch_warnings(record=True, action="always") as complaints:
+            meta, _, stored, values = pyogrio.raw.read(
+                self.file,
+                self.name,
+                encoding=encoding,
+                columns=list(fields),
+                force_2d=True,
+                datetime_as_string=True,
+            )
+            said = [str(it.message) for it in complaints if it.category is RuntimeWarning]
+            shapes = shapely.from_wkb(stored, on_invalid="fix")
+        points, owners = shapely.get_coordinates(shapes, return_index=True)
+        damaged = shapely.is_missing(shapes) & bool(said)
+        damaged[owners[~np.isfinite(points).all(axis=1)]] = True
+        if (damaged := damaged & (shapely.get_dimensions(shapes) != 0)).any():
+            raise InputError(
+                f"{self.file.name}: the shape of feature {damaged.argmax() + 1} is damaged "
+                f"({(*said, 'a coordinate is no number')[0]}). Mend or delete it in your GIS."
+            )
         system = pyproj.CRS(meta["crs"]) if meta["crs"] else None
         named = system is not None and (system.is_projected or system.is_geographic)
         return Features(
-            shapely.from_wkb(shapes, on_invalid="fix"),
+            shapes,
             meta["crs"] if named else None,
             dict(zip(meta["fields"], values, strict=True)),
         )

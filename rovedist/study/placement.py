@@ -28,8 +28,8 @@ from rovedist.study.tracks.fixes import Fixes
 
 Layers = Mapping[str, Footprint]
 
-FAR = 20_000
-"""Metres from the fixes beyond which a layer's features may be in the wrong system."""
+MISPLACED = 100_000
+"""Metres from the fixes beyond which shapes are not taken to be in the tracks' system."""
 
 
 def looks_like_degrees(fixes: Fixes) -> bool:
@@ -90,7 +90,7 @@ def locate_layers(
         if not (own or source.crs):
             if is_degrees(crs):
                 raise InputError(f"{source.where} names no reference system. {CRS_ADVICE}")
-            _check_near(source, layers, fixes)
+            _check_near(source, layers, fixes, crs)
             if crs:
                 note = f"Layer {source.layer} names no reference system; the tracks' is used."
                 fixes.notes.append(note)
@@ -103,7 +103,7 @@ def locate_layers(
     return located, layers
 
 
-def _check_near(source: Source, layers: Layers, fixes: Fixes) -> None:
+def _check_near(source: Source, layers: Layers, fixes: Fixes, crs: str | None) -> None:
     """Refuse a layer without a system whose numbers are far from those of all the fixes."""
     if source.vector:
         bounds = shapely.total_bounds(features_of(source).shapes)
@@ -113,7 +113,7 @@ def _check_near(source: Source, layers: Layers, fixes: Fixes) -> None:
     extent = shapely.box(*bounds)
     apart = shapely.distance(extent, shapely.points(fixes.x[fixes.kept], fixes.y[fixes.kept])).min()
     check_not_degrees(source, apart > 1000 and in_range_of_degrees(np.array([extent])))
-    if apart > FAR and source.vector:  # for a raster, the fixes are found to be off the map
+    if crs and source.vector and apart > MISPLACED:  # a raster's fixes are found to be off the map
         raise InputError(
             f"{source.where} names no reference system, and in the tracks' it lies "
             f"{apart / 1000:,.0f} km from the fixes. {CRS_ADVICE}"

@@ -276,6 +276,6 @@ def test_the_fix_rate_tells_missed_fixes_from_rejected_ones(folder):
     folder.write("\n".join(line for i, line in enumerate(lines.split("\n")) if i != 8))
     summary = folder.load().data_summary
     assert (summary["fix_rate"], summary["missed"], summary["rejected"]) == (0.7, 2, 1)
-    assert "the collars missed 2, and 1 were taken but rejected" in data_summary_text(summary)
+    assert "2 missed by the collars, 1 taken but rejected" in data_summary_text(summary)
     older = {key: it for key, it in summary.items() if key not in ("missed", "rejected")}
     assert "Missed" not in data_summary_text(older)

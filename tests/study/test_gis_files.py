@@ -1,5 +1,6 @@
 """Shapes and fixes give the same study whichever GIS file they come in."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -191,6 +192,19 @@ def test_a_file_that_is_neither_raster_nor_shapes_gets_both_reasons(folder):
     folder.walk([(0, 0), (1, 1)])
     assert "a.shx" in folder.refusal(layers={"a": "a.shp"})
     assert "a.shx" in folder.refusal({"files": "a.shp"})
+
+
+@pytest.mark.parametrize(("kind", "x"), [("polygon.", 15), ("Polygon", "NaN"), ("Polygon", "null")])
+def test_a_damaged_shape_is_not_left_out_in_silence(folder, kind, x):
+    file = folder.path / write(folder, "a.geojson", SQUARES, LONLAT)
+    data = json.loads(file.read_text())
+    data["features"][0]["geometry"] = None
+    file.write_text(json.dumps(data))
+    assert cells(load(folder, file="a.geojson")).any()
+    data["features"][0]["geometry"] = {"type": kind, "coordinates": "RING"}
+    ring = f"[[[15, 45], [{x}, 46], [16, 46], [15, 45]]]"
+    file.write_text(json.dumps(data).replace('"RING"', ring))
+    assert "feature 1 is damaged" in folder.refusal(layers={"a": "a.geojson"})
 
 
 STEPS = [(20 + i, 20 + i % 3) for i in range(6)]

@@ -103,3 +103,15 @@ def test_what_a_file_declares_comes_first(folder, value, packing, tags):
         file.update_tags(1, **tags)
     study = folder.load(layers={"a": "a.tif"}, model=RAW)
     assert folder.at(study, 3, 3)[0] == value * packing[0] + packing[1]
+
+
+@pytest.mark.parametrize(
+    "tags", [{"valid_range": "0, 255"}, {"valid_range": "0, 250", "flag_values": "250"}]
+)
+def test_a_range_that_includes_the_flags_does_not_make_them_values(folder, tags):
+    folder.walk([(20, 20), (22, 25), (24, 21)])
+    stored = RANDOM.integers(0, 100, (60, 60)).astype("uint8")
+    stored[3, 3] = 250
+    with rasterio.open(folder.path / folder.raster("a.tif", stored), "r+") as file:
+        file.update_tags(1, **tags)
+    assert np.isnan(folder.at(folder.load(layers={"a": "a.tif"}), 3, 3)[0])

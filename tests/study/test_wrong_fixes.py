@@ -126,6 +126,8 @@ def test_what_is_dropped_is_named_mapped_and_can_be_kept(folder):
         "dropped: impossible jump",
     ]
     assert figure.axes[0].lines[-1].get_xdata() == pytest.approx([figure.axes[0].get_xlim()[1]])
+    track, *_, mark = figure.axes[0].lines
+    assert mark.get_zorder() < track.get_zorder()
     assert folder.load({"keep": "stationary"}).data_summary["dropped"] == {"spike": 1}
 
 

@@ -156,7 +156,7 @@ def _draw_left_out(axes: Axes, study: Study, view: _View) -> dict[str, Line2D]:
         places = centre + offsets / np.maximum(beyond, 1)
         words = f"dropped: {REASONS[reason]}"
         words += " (on the frame if beyond it)" if np.any(beyond > 1) else ""
-        size = float(np.clip(6 * (FEW_MARKS / len(cells)) ** 0.25, 2, 6))
+        size = float(np.clip(6 * (FEW_MARKS / len(cells)) ** 0.25, 2.8, 6))
         style: dict[str, Any] = {"marker": marker, "ms": size, "mew": size / 7, "color": LEFT_OUT}
         style |= {"alpha": size / 6, "mfc": "none", "zorder": 1.6}
         if reason == "off_schedule":  # these are many, and nothing is wrong with them

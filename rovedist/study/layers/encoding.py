@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,9 +59,8 @@ def encoding_of(band: BandInfo, source: Source) -> Encoding:
         declared += [] if band.nodata is None else [band.nodata]
         fill = [*FILL_VALUES, *(it for it in _TYPE_LIMITS.get(band.dtype, ()) if it != valid[1])]
     low, high = source.valid_range or valid
-    trusted = (low, high) if source.valid_range or high - low < HUGE else (math.inf, -math.inf)
-    if whole and offset and any(map(_fits(band.dtype), declared)):
-        trusted = low, high  # packing spreads the values over all the other numbers of the type
+    vouched = source.valid_range or _vouches_for_values(band, valid, declared, offset)
+    trusted = (low, high) if vouched else (math.inf, -math.inf)
     if source.version > 1:
         fill = [it for it in fill if not trusted[0] <= it <= trusted[1]]
     if source.infer:
@@ -78,10 +77,21 @@ def encoding_of(band: BandInfo, source: Source) -> Encoding:
     )
 
 
-def _fits(dtype: str) -> Callable[[float], bool]:
-    """A test of whether a type of integers can hold a number."""
-    limits = np.iinfo(dtype)
-    return lambda number: limits.min <= number <= limits.max
+def _vouches_for_values(
+    band: BandInfo, valid: tuple[float, float], nodata: Sequence[float], offset: float
+) -> bool:
+    """Whether the file says that each number in its valid range is a measurement.
+
+    Packing with an offset does: it spreads the values over all numbers but the no-data value. A
+    range does not if the file lists flags as well, or if it is just that of the type.
+    """
+    width = HUGE
+    if band.dtype.startswith(("int", "uint")):
+        limits = np.iinfo(band.dtype)
+        if offset and any(limits.min <= it <= limits.max for it in nodata):
+            return True
+        width = limits.max - limits.min - 2
+    return valid[1] - valid[0] < width and not band.tags.keys() & {"flag_values", "key"}
 
 
 def _numbers(tags: Mapping[str, str], *names: str) -> list[float]:
