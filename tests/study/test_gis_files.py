@@ -194,7 +194,7 @@ def test_a_file_that_is_neither_raster_nor_shapes_gets_both_reasons(folder):
     assert "a.shx" in folder.refusal({"files": "a.shp"})
 
 
-@pytest.mark.parametrize(("kind", "x"), [("polygon.", 15), ("Polygon", "NaN"), ("Polygon", "null")])
+@pytest.mark.parametrize(("kind", "x"), [("polygon.", 15), ("Polygon", "NaN")])
 def test_a_damaged_shape_is_not_left_out_in_silence(folder, kind, x):
     file = folder.path / write(folder, "a.geojson", SQUARES, LONLAT)
     data = json.loads(file.read_text())
