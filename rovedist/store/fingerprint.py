@@ -17,6 +17,8 @@ from rovedist.study.study import Study
 
 SAME_PLACE = 0.01
 """Metres within which a fix has not moved."""
+SAME_VALUE = 1e-5
+"""The rounding by which a layer's scaled values may differ between releases of the libraries."""
 
 
 def chosen_fields(value: Any, *left_out: str) -> dict[str, Any]:
@@ -87,14 +89,29 @@ def _changed_animals(stored: Study, study: Study) -> list[str]:
     return [animal for animal in before | now if not is_same(animal)]
 
 
+def _changed_layers(stored: Study, study: Study) -> list[str]:
+    """Those whose bands have other names or another scaling."""
+    before, now = ({band.name: band for band in it.bands} for it in (stored, study))
+
+    def is_same(name: str) -> bool:
+        if name not in before or name not in now:
+            return False
+        old, new = ([it[name].center, it[name].scale, it[name].spread] for it in (before, now))
+        return np.allclose(old, new, SAME_VALUE, SAME_VALUE * before[name].scale)
+
+    return sorted({band.layer for name, band in (before | now).items() if not is_same(name)})
+
+
 def _same_within_reach(stored: Study, study: Study) -> bool:
-    """Whether the layers differ only in cells that the fit does not use."""
-    if (stored.grid, stored.bands, {*stored.blocks}) != (study.grid, study.bands, {*study.blocks}):
-        return False
+    """Whether the layers differ only by rounding, or in cells that the fit does not use."""
     blocks, maps = sorted(stored.blocks), [_maps(it) for it in (stored, study)]
+    if (stored.grid, blocks, len(maps[0])) != (study.grid, sorted(study.blocks), len(maps[1])):
+        return False
     reached = dict(zip(blocks, within_reach(stored, blocks), strict=True))
-    return len(maps[0]) == len(maps[1]) and all(
-        np.array_equal(old[block][..., cells], new[block][..., cells], equal_nan=True)
+    return all(
+        np.allclose(
+            old[block][..., cells], new[block][..., cells], SAME_VALUE, SAME_VALUE, equal_nan=True
+        )
         for old, new in zip(*maps, strict=True)
         for block, cells in reached.items()
     )
@@ -106,14 +123,13 @@ def differences(stored: Study, digests: Mapping[str, str], study: Study) -> list
     Each is named with the animals, layers or settings that differ, as far as those are known.
     """
     settings = [vars(it.model) | vars(it.optimiser) for it in (stored, study)]
-    bands = {*stored.bands} ^ {*study.bands}
     details = {
         "tracks": _changed_animals(stored, study),
-        "layers": sorted({band.layer for band in bands}),
+        "layers": _changed_layers(stored, study),
         "settings": [name for name, value in settings[0].items() if value != settings[1][name]],
     }
     changed = {part for part, digest in fingerprint(study).items() if digest != digests[part]}
-    if "layers" in changed and _same_within_reach(stored, study):
+    if "layers" in changed and not details["layers"] and _same_within_reach(stored, study):
         changed.remove("layers")
     if details["tracks"]:  # also within their cells, since the test of memory uses the places
         changed.add("tracks")

@@ -150,9 +150,8 @@ def prepare(inputs: Inputs) -> Study:
         stepless,
         schedules,
     )
-    study = replace(study, data_summary=data_summary)
-    object.__setattr__(study, "inputs", replace(inputs, left_out=left_out(fixes, grid)))
-    return study
+    inputs = replace(inputs, left_out=left_out(fixes, grid))
+    return replace(study, data_summary=data_summary).loaded_from(inputs)
 
 
 def locate(spec: StudyFile, folder: Path, fixes: Fixes) -> Site:

@@ -12,6 +12,17 @@ from rovedist.study.layers.map_dates import nearest_in_season
 from rovedist.study.study import Band, LazyBlocks, Series
 
 
+def series_of(first: int, maps: Sequence[LazyBlocks], means: Floats, dates: Floats) -> Series:
+    """From the `maps` of a span and their `means`, and the `dates` of all the layer's maps.
+
+    A map outside the span takes the mean of the one inside that is nearest in season.
+    """
+    span = slice(first, first + len(maps))
+    seasons, _ = nearest_in_season(dates[span], dates, 0.0)
+    seasons[span] = range(len(maps))
+    return Series(first, maps, means[seasons].tolist())
+
+
 class DatedMaps:
     """The maps of a layer's span, read once. `read` gives their mean, as the layer's does."""
 
@@ -38,9 +49,7 @@ class DatedMaps:
 
         maps = [LazyBlocks(self._places, partial(read, index)) for index in range(len(self._sums))]
         dates, means = self._source.dates, (self._sums / self._count - band.center) / band.scale
-        seasons, _ = nearest_in_season(dates[self._first :][: len(maps)], dates, 0.0)
-        seasons[self._first :][: len(maps)] = range(len(maps))
-        return Series(self._first, maps, means[seasons].tolist())
+        return series_of(self._first, maps, means, dates)
 
     def notes(self) -> list[str]:
         gaps = self._gaps.sum(axis=1)

@@ -52,7 +52,7 @@ def open_netcdf(path: Path, name: str | None, where: str, stack: ExitStack) -> "
     import xarray  # slow to import, and seldom needed
 
     group, _, own = (name or "").rpartition("/")
-    options: dict[str, Any] = {"engine": "h5netcdf", "group": group or None, "phony_dims": "sort"}
+    options: dict[str, Any] = {"group": group or None}
     try:
         with warnings.catch_warnings(action="ignore"):
             data = xarray.open_dataset(

@@ -10,9 +10,10 @@ import numpy as np
 
 from rovedist.errors import InputError
 from rovedist.study.factors import step_ends
+from rovedist.study.layers.dated import series_of
 from rovedist.study.layers.landscape import layer_transforms, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.map_dates import nearest_in_season, with_maps
+from rovedist.study.layers.map_dates import with_maps
 from rovedist.study.paths import series_files
 from rovedist.study.study import Series, Study
 
@@ -48,12 +49,8 @@ def _found_again(study: Study, layer: LayerTransform, where: Mapping[str, Any]) 
 
 
 def _renumbered(series: Series, layer: LayerTransform) -> Series:
-    """A map outside the span takes the mean of the one inside that is nearest in season."""
-    dates, first, count = layer.source.dates, layer.span[0], len(series.maps)
-    seasons, _ = nearest_in_season(dates[first : first + count], dates, 0.0)
-    seasons[first : first + count] = range(count)
-    means = np.array(series.means[series.first : series.first + count])
-    return Series(first, series.maps, means[seasons].tolist())
+    means = np.array(series.means[series.first :][: len(series.maps)])
+    return series_of(layer.span[0], series.maps, means, layer.source.dates)
 
 
 def relocated(study: Study, patterns: Mapping[str, Any]) -> Study:
