@@ -1,4 +1,4 @@
-"""The Python API: a function for each command, and what they take."""
+"""The Python API: a function for each command, and the types that they take and raise."""
 
 from rovedist.cluster.compute import Compute
 from rovedist.commands.check import check

@@ -13,7 +13,7 @@ _PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*")
 
 
 def parse_duration(text: object) -> float:
-    """Seconds. Raises ValueError for anything but numbers with their units."""
+    """The seconds in a text such as "6h". Raises ValueError for anything but numbers with units."""
     words = str(text).strip().lower()
     parts = [(float(n), unit.removesuffix("s") or unit) for n, unit in _PART.findall(words)]
     known = all(unit in _SECONDS for _, unit in parts) and not re.search(r"\d\s*ms", words)
@@ -23,7 +23,7 @@ def parse_duration(text: object) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """In the largest unit that gives a whole number."""
+    """Seconds as a text such as "6h", in the largest unit that gives a whole number."""
     for unit in ("d", "h", "min"):
         if seconds and seconds % _SECONDS[unit] == 0:
             return f"{seconds / _SECONDS[unit]:.0f}{unit}"

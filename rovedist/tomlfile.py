@@ -10,6 +10,7 @@ from rovedist.errors import InputError
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """The contents of a TOML file. Any fault is an InputError that names the file."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -23,6 +24,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _advice(text: str, error: str) -> str:
+    """The line that a TOML error points to, and the likeliest way to mend it."""
     place = re.search(r"at line (\d+)", error)
     if not place:
         return ""

@@ -1,1 +1,1 @@
-"""Options and printing."""
+"""The command line: each command's options, and what it prints."""

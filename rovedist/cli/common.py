@@ -1,4 +1,4 @@
-"""What every command shares: how it fails, and how it prints."""
+"""What the commands share: common options, error messages and JSON output."""
 
 import errno
 import json
@@ -56,13 +56,11 @@ class Command(click.Command):
                 return super().invoke(ctx)
         except Exception as error:
             if full := _disk_full_cause(error):
-                message, status = (
-                    (
-                        f"Could not write to {full.filename or 'the disk'}: {full.strerror}. "
-                        "Earlier results are whole. Make room, and run the same command again."
-                    ),
-                    RovedistError.exit_status,
+                message = (
+                    f"Could not write to {full.filename or 'the disk'}: {full.strerror}. "
+                    "Earlier results are whole. Make room, and run the same command again."
                 )
+                status = RovedistError.exit_status
             elif isinstance(error, RovedistError):
                 message, status = str(error), error.exit_status
             elif isinstance(error, OSError) and error.filename is not None:

@@ -44,7 +44,7 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
             script = example_script(compute.cluster)
             if dry_run:
                 return click.echo(script)
-        atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
+        atexit.register(gc.freeze)  # spares a slow garbage collection when Python exits
         with collecting(SELDOM):
             return command(*args, compute=compute, **options)
 

@@ -20,7 +20,11 @@ from rovedist.study.study import Study
 
 @dataclass(frozen=True, eq=False)
 class Loglik:
-    """`animals` and `steps` have an entry per scheduled time, NaN where no scored step starts."""
+    """A study's log-likelihood, in total and by step.
+
+    `animals` and `steps` have an entry per scheduled time; `steps` is NaN where no scored step
+    starts. `inputs` are the files that it was computed from.
+    """
 
     loglik: float
     n_steps: int
@@ -30,13 +34,17 @@ class Loglik:
     inputs: list[Path] = field(repr=False)
 
     def write_steps(self, path: Path) -> None:
+        """Write each step's log-likelihood as CSV. A path that is an input is refused."""
         check_output(path, self.inputs)
         values = (None if math.isnan(value) else value for value in self.steps.tolist())
         write_csv(path, ["animal", "loglik"], zip(self.animals, values, strict=True))
 
 
 def loglik(study: Study | Path | str, params: Parameters | Path | str, repeat: int = 1) -> Loglik:
-    """`seconds` is the median of `repeat` evaluations, after one that compiles and reads."""
+    """The log-likelihood of a study at these parameters.
+
+    Its `seconds` is the median of `repeat` evaluations, after one that compiles and reads.
+    """
     study = study if isinstance(study, Study) else load_study(study)
     parameters = params if isinstance(params, Parameters) else read_params(params, study)
     study.model.check(parameters)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class OpenRun:
-    """What a run held when it was opened. A table is None until its command has run."""
+    """A run's tables and figures when it was opened. A table is None until its command has run."""
 
     def __init__(self, run: Run):
         self._run, self._contents = run, contents_of(run)

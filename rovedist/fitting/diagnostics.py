@@ -1,4 +1,4 @@
-"""Setting step lengths, turns and the residuals' autocorrelation against the model's."""
+"""Compares step lengths, turns and autocorrelation with predictions one step ahead."""
 
 import math
 from collections.abc import Sequence
@@ -14,44 +14,46 @@ from rovedist.results.diagnostics import Diagnostics, Statistic
 from rovedist.results.patterns import SECTORS
 
 DRAWS = 4
-FEWEST = 30
-"""Values from which a statistic is computed."""
+FEWEST_STEPS = 30
+"""The fewest steps, or pairs of steps, from which a statistic is computed."""
 TAIL = 0.99
 MOST_LAGS = 3000
 
 
 def _statistic(values: Floats) -> Statistic | None:
-    """`values` has a row for each step: the observed value, then the drawn ones; NaN for none."""
+    """The observed and predicted means of a quantity; None if there are too few steps.
+
+    `values` has a row for each step: the observed value, then the drawn ones; NaN for none.
+    """
     values = values[~np.isnan(values[:, 0]) & ~np.isnan(values[:, 1:]).all(axis=1)]
-    if len(values) < FEWEST:
+    if len(values) < FEWEST_STEPS:
         return None
     observed, predicted = values[:, 0], np.nanmean(values[:, 1:], axis=1)
     error = (observed - predicted).std() / math.sqrt(len(values))
     return Statistic(float(observed.mean()), float(predicted.mean()), float(error))
 
 
-def _turns(found: Predicted) -> Floats:
-    """Radians from the observed step before, where there is one; NaN beside a stay."""
+def _turning_angles(found: Predicted) -> Floats:
+    """Radians from the previous observed step to the observed and drawn ones; NaN if one is 0."""
     follows = np.flatnonzero(np.diff(found.times) == 1)
     turns = found.steps[follows + 1] * found.steps[follows, :1].conj()
     return np.where(turns == 0, np.nan, np.angle(turns)).astype(float)
 
 
-def _shares(turns: Floats) -> list[float]:
+def _sector_shares(turns: Floats) -> list[float]:
+    """The share of turning angles in each sector from -pi to pi. The two ends are one sector."""
     sectors = np.round(turns[~np.isnan(turns)] * SECTORS / (2 * np.pi)).astype(int)
     counts = np.bincount((sectors + SECTORS // 2) % SECTORS, minlength=SECTORS)
     return (np.append(counts, counts[0]) / max(counts.sum(), 1)).tolist()
 
 
 def _autocorrelation(animals: Sequence[Predicted], lags: int) -> tuple[Floats, Floats]:
-    """Within animals, by lag from 0, with the pairs of steps behind each value."""
+    """The autocorrelation of residual log step lengths by lag from 0, and its pairs of steps."""
     products, pairs = np.zeros(lags + 1), np.zeros(lags + 1)
     for found in animals:
         logs = np.log1p(np.abs(found.steps))
-        residuals, series = (
-            logs[:, 0] - logs[:, 1:].mean(axis=1),
-            np.zeros((2, np.ptp(found.times) + 1)),
-        )
+        residuals = logs[:, 0] - logs[:, 1:].mean(axis=1)
+        series = np.zeros((2, np.ptp(found.times) + 1))
         series[:, found.times - found.times[0]] = residuals - residuals.mean(), np.ones(len(logs))
         for lag in range(min(lags + 1, series.shape[1])):
             both = (series[:, lag:] * series[:, : series.shape[1] - lag]).sum(axis=1)
@@ -61,23 +63,24 @@ def _autocorrelation(animals: Sequence[Predicted], lags: int) -> tuple[Floats, F
 
 
 def diagnose(animals: Sequence[Predicted], cell: float, interval: float) -> Diagnostics:
+    """The diagnostics of these predictions. `cell` is in metres and `interval` in seconds."""
     lengths = np.abs(np.concatenate([found.steps for found in animals])).astype(float) * cell
-    turns, day = np.concatenate([*map(_turns, animals)]), round(DAY / interval)
+    turns, day = np.concatenate([*map(_turning_angles, animals)]), round(DAY / interval)
     correlations, pairs = _autocorrelation(animals, min(max(5 * day // 2, 10), MOST_LAGS))
     found = {
         "mean_step": _statistic(lengths),
         "long_steps": _statistic(1.0 * (lengths > np.quantile(lengths[:, 1:], TAIL))),
         "turning": _statistic(np.cos(turns)),
     }
-    if pairs[1] >= FEWEST:
+    if pairs[1] >= FEWEST_STEPS:
         found["autocorrelation"] = Statistic(float(correlations[1]), 0.0, float(pairs[1] ** -0.5))
-    if 2 <= day <= MOST_LAGS and (fewest := min(pairs[day], pairs[day // 2])) >= FEWEST:
+    if 2 <= day <= MOST_LAGS and (fewest := min(pairs[day], pairs[day // 2])) >= FEWEST_STEPS:
         rise = float(correlations[day] - correlations[day // 2])
         found["daily_cycle"] = Statistic(rise, 0.0, math.sqrt(2 / fewest))
     return Diagnostics(
         {name: statistic for name, statistic in found.items() if statistic},
         [np.quantile(part, LEVELS).tolist() for part in (lengths[:, 0], lengths[:, 1:])],
-        [_shares(turns[:, 0]), _shares(turns[:, 1:])],
+        [_sector_shares(turns[:, 0]), _sector_shares(turns[:, 1:])],
         correlations[1:].tolist(),
     )
 

@@ -1,1 +1,1 @@
-"""Where simulated animals go from release sites or from their last fix."""
+"""Forecasts of where animals go from release sites or from their last fix."""

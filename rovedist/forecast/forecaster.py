@@ -1,4 +1,4 @@
-"""The driver's part of a forecast: simulate from each start, map it as it comes in, and sum up."""
+"""The driver's part of a forecast: simulate from each start, map the use, and summarise."""
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +18,8 @@ from rovedist.forecast.ranges import range_of
 from rovedist.forecast.spooled_blocks import SpooledBlocks
 from rovedist.forecast.starts import Starts, day_of
 from rovedist.forecast.summary import (
+    BOOTSTRAP_SAMPLES,
     RANGES,
-    RESAMPLES,
     Forecast,
     Row,
     ranking,
@@ -52,13 +52,14 @@ from rovedist.study.likelihood import block_cache_of
 from rovedist.study.study import Study
 
 TERRAIN_BYTES, BATCH = 64 * 2**20, 64
-"""The most of the landscape that the driver keeps between batches of so many blocks."""
+"""The driver drops its cached landscape above TERRAIN_BYTES, checked every BATCH blocks."""
 
 
 class SiteMap(NamedTuple):
-    """A start's utilisation distribution, and by percent the least value and outline of its ranges.
+    """The map of one start: its utilisation distribution and ranges.
 
-    `scores` reads the habitat score of blocks around it, which is NaN or absent without data.
+    `levels` has the lowest utilisation within each range and `ranges` its outline, both by percent.
+    `scores` reads the habitat scores of blocks, which are NaN or absent without data.
     """
 
     start: int
@@ -71,7 +72,10 @@ class SiteMap(NamedTuple):
 def _summarise(
     boundary: bytes | None, terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]
 ) -> tuple[list[Metrics], Visits]:
-    """On a worker. Each task has its own boundary, since threads cannot share a prepared one."""
+    """A worker's task: the metrics of each replicate, and the cells that they visited.
+
+    The boundary comes as WKB, since threads cannot share a prepared geometry.
+    """
     area = shapely.from_wkb(boundary)
     shapely.prepare(area)
     metrics = [
@@ -81,7 +85,7 @@ def _summarise(
     return metrics, Visits.of(cells)
 
 
-def tracked_terms(study: Study) -> Floats:
+def _mean_terms_at_fixes(study: Study) -> Floats:
     """The mean of each habitat term at the tracked animals' fixes."""
     block_cache, found = block_cache_of(study), []
     for track in study.tracks:
@@ -93,9 +97,10 @@ def tracked_terms(study: Study) -> Floats:
 
 @dataclass
 class Forecaster:
-    """`replicates` animals take `steps` from each start. Go through `maps`, and then `conclude`.
+    """Simulates `replicates` animals for `steps` steps from each start.
 
-    `layers` are on the starts' grid, and `boundary` is in its system.
+    Exhaust `maps`, and then call `conclude`. `layers` are on the starts' grid, and `boundary` is in
+    its reference system.
     """
 
     run: Run
@@ -111,12 +116,14 @@ class Forecaster:
     _unseen: set[tuple[str, float]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        study, tested = self.run.study, hindcast_of(self.run)
-        self._blur = tested.blur if tested and self.starts.tracked else 0.0
-        self._widening = tested.widening if tested and not self.starts.tracked else {}
+        study, hindcast = self.run.study, hindcast_of(self.run)
+        self._blur = hindcast.blur if hindcast and self.starts.tracked else 0.0
+        self._widening = hindcast.widening if hindcast and not self.starts.tracked else {}
         self._terrain = lru_cache(maxsize=1)(partial(self.layers.terrain, study))
-        population = (population_of if self.starts.tracked else released_population)(self.run)
-        posterior, count = posterior_of(self.run), max(SPARE * self.replicates, RESAMPLES)
+        population = (
+            population_of(self.run) if self.starts.tracked else released_population(self.run)
+        )
+        posterior, count = posterior_of(self.run), max(SPARE * self.replicates, BOOTSTRAP_SAMPLES)
         # A pooled posterior is as narrow as the intervals by steps alone.
         self._posterior = posterior if posterior and posterior.counts_animals else None
         self._estimates = population.fit.parameters
@@ -127,13 +134,15 @@ class Forecaster:
         )
 
     def maps(self, evaluator: Evaluator, folder: Path, progress: Progress) -> Iterator[SiteMap]:
-        """Every start gets the same draws of the parameters, and the same random numbers.
+        """Simulate from each start, and yield its map as soon as it is ready.
 
-        Maps that are too large for RAM wait in `folder`.
+        Every start gets the same draws of the parameters and the same random numbers. Maps that are
+        too large for RAM are kept in `folder`.
         """
         progress.update("drawing parameters", 0, 1)
-        draws = self._candidates.first(self.replicates)
-        if not self._posterior:
+        if self._posterior:
+            draws = self._candidates.first(self.replicates)
+        else:
             draws = evaluator.solve(
                 self._candidates.plausible(self.run.finished_fit(), self.replicates)
             )
@@ -155,12 +164,15 @@ class Forecaster:
             self._unseen |= found.unseen
             visits = Visits.total([visits for _, visits in found.summaries])
             extent = plan.extent(self.run.study, start)
-            scores = partial(self._scores, self._usual(start), extent, folder)
+            scores = partial(self._scores, self._average_parameters(start), extent, folder)
             yield self._map(start, visits, scores, folder)
 
     def _start(self, at: int, draws: Draws, states: Sequence[Floats] | None) -> Start:
-        """A tracked animal learns its track with each replicate's own parameters. It keeps its
-        heading and, as far as that is known, its state."""
+        """Where and in what conditions the replicates of one start begin.
+
+        A tracked animal first learns its track, with each replicate's own parameters. It keeps its
+        heading and, as far as that is known, its state.
+        """
         conditions, tracked = self.outlook.conditions[at], self.starts.tracked
         if not tracked:
             return Start(
@@ -178,7 +190,7 @@ class Forecaster:
         conditions = conditions[np.arange(since + 1 - last, self.steps + 2).clip(1)]
         return Start(history, self.steps, conditions=conditions, chance=chance, draws=own)
 
-    def _usual(self, at: int) -> Parameters:
+    def _average_parameters(self, at: int) -> Parameters:
         """The estimates, with the habitat coefficients that hold on average from this start."""
         conditions, length = self.outlook.conditions[at], self.steps + 2
         steps = [(conditions.in_group(group, length), length) for group in self.outlook.groups[:50]]
@@ -187,6 +199,8 @@ class Forecaster:
     def _scores(
         self, parameters: Parameters, extent: Extent, folder: Path, blocks: list[Block]
     ) -> Blocks:
+        """The habitat scores of these blocks, read in batches to bound the memory used."""
+
         def read() -> Iterator[tuple[Block, NDArray[np.float32]]]:
             for first in range(0, len(blocks), BATCH):
                 yield from (
@@ -194,13 +208,14 @@ class Forecaster:
                 )
                 if self._terrain(extent).block_cache.nbytes > TERRAIN_BYTES:
                     self._terrain.cache_clear()
-                    gc.collect()  # a terrain refers to itself
+                    gc.collect()  # a terrain is in a reference cycle
 
         return SpooledBlocks(read(), folder)
 
     def _map(
         self, start: int, visits: Visits, scores: Callable[[list[Block]], Blocks], folder: Path
     ) -> SiteMap:
+        """Smooth a start's visits into its map, and record its ranges' areas for `conclude`."""
         grid, cell = self.starts.grid, self.starts.cells[start]
         keep = partial(SpooledBlocks, folder=folder)
         utilisation = utilisation_of(visits, cell, self.replicates, scores, self._blur, keep)
@@ -215,18 +230,20 @@ class Forecaster:
         self._columns[start] = columns | {"runs": self.replicates}
         return SiteMap(start, utilisation, levels, ranges, scores)
 
-    def _habitat(self) -> list[Row]:
+    def _habitat_columns(self) -> list[Row]:
+        """The columns of each start's habitat score. Tracked animals are not ranked."""
         study = self.run.study
-        drawn = self._candidates.first(RESAMPLES).median_animals
+        drawn = self._candidates.first(BOOTSTRAP_SAMPLES).median_animals
         estimates, *others = (coefficients_of(study.model, it) for it in (self._estimates, *drawn))
         used = np.array([[one.terms for one in some] for _, some in sorted(self.metrics.items())])
-        rows = ranking(used - tracked_terms(study), estimates, np.array(others), self.seed)
-        unranked = dict.fromkeys(["rank", "chance_best"] if self.starts.tracked else [])
-        return [row | unranked for row in rows]
+        rows = ranking(used - _mean_terms_at_fixes(study), estimates, np.array(others), self.seed)
+        if self.starts.tracked:
+            return [row | {"rank": None, "chance_best": None} for row in rows]
+        return rows
 
     def conclude(self, about: dict[str, Any], files: Sequence[str]) -> Forecast:
-        """`files` names each start's map."""
-        study, habitat = self.run.study, self._habitat()
+        """The forecast's table and warnings. `files` has the file name of each start's map."""
+        study, habitat = self.run.study, self._habitat_columns()
         times = () if self.starts.tracked else self.starts.times
         rows = [
             {

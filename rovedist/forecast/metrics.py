@@ -1,4 +1,4 @@
-"""What becomes of one simulated animal."""
+"""The metrics of a forecast's replicate: how far it settles, its home range and its habitat."""
 
 from typing import Any, NamedTuple
 
@@ -14,11 +14,11 @@ from rovedist.simulation.terrain import Terrain
 
 
 class Metrics(NamedTuple):
-    """`distance` is in metres and `home_range` in square kilometres.
+    """The outcome of one simulated track.
 
-    `terms` are the means of the habitat terms over the fixes, and `novel` is the share of the
-    fixes with a value beyond those that the fit saw. Without a boundary, `stays_inside` and
-    `settles_inside` are None.
+    `distance` is in metres and `home_range` in square kilometres. `terms` are the means of the
+    habitat terms over the fixes, and `novel` is the share of the fixes with a value beyond those
+    that the fit saw. Without a boundary, `stays_inside` and `settles_inside` are None.
     """
 
     distance: float
@@ -31,12 +31,15 @@ class Metrics(NamedTuple):
 
 
 def settled(length: int) -> slice:
-    """The times at which an animal counts as settled: the last half of so many fixes."""
+    """The fixes at which an animal counts as settled: the last half of a track of `length`."""
     return slice((length + 1) // 2, None)
 
 
 def distance_and_area(south: NDArray[Any], east: NDArray[Any]) -> Floats:
-    """(metres or square kilometres, replicate), from the settled fixes' metres from the start."""
+    """Each replicate's settling distance (m) and home range (km²), as two rows.
+
+    `south` and `east` are (replicate, fix) offsets of the settled fixes from the start, in metres.
+    """
     distances = np.hypot(np.median(east, axis=1), np.median(south, axis=1))
     return np.array([distances, convex_areas(east, south) / 1e6])
 
@@ -48,7 +51,7 @@ def metrics_of(
     boundary: shapely.Geometry | None,
     conditions: Conditions,
 ) -> Metrics:
-    """From a track whose first cell is the start."""
+    """The metrics of one simulated track, whose first cell is the start."""
     grid, bands, terms = terrain.landscape.grid, terrain.landscape.bands, terrain.spec.terms
     late = settled(len(rows))
     east, south = (cols[late] - cols[0]) * grid.cell, (rows[late] - rows[0]) * grid.cell

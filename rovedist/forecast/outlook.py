@@ -23,14 +23,15 @@ from rovedist.study.study import Study
 from rovedist.study.tracks.fixes import name_key
 
 SAME_SEASON = 30 * DAY
-"""Covariates that are taken from further away in the year than this are warned of."""
+"""A covariate that is taken from further away in the year than this gets a warning."""
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """`conditions` has each start's, from the time before it on. `groups` are taken in turn.
+    """The conditions and groups of a forecast's animals.
 
-    `notes` say what was assumed.
+    `conditions` has an entry for each start, which begins one interval before it. Replicates take
+    the `groups` in turn. `notes` tell the user what was assumed.
     """
 
     conditions: list[Conditions]
@@ -38,38 +39,47 @@ class Outlook:
     notes: list[str]
 
 
-def _of_time(study: Study, factor: Factor) -> bool:
+def _changes_with_time(study: Study, factor: Factor) -> bool:
     return factor.name == NIGHT or factor.name in study.periods
 
 
-def has_seasons(study: Study) -> bool:
-    """Whether it matters when the animals move."""
+def _depends_on_time(study: Study) -> bool:
+    """Whether the model's predictions depend on the date or the time of day."""
     timed = study.tracks[0].times is not None
     return timed and bool(
-        study.series or study.covariates or any(_of_time(study, it) for it in study.model.factors)
+        study.series
+        or study.covariates
+        or any(_changes_with_time(study, it) for it in study.model.factors)
     )
 
 
 def release_times(study: Study, dates: Sequence[date | str]) -> tuple[list[float], list[str]]:
-    """Seconds since 1970, at the hour of the first track's first fix; and what was assumed."""
-    if not has_seasons(study):
+    """The times of release in seconds since 1970, and notes on what was assumed.
+
+    Each is at the time of day of the tracks' median start, which is also the default date. There
+    are none if the model does not depend on time.
+    """
+    if not _depends_on_time(study):
         if dates:
             raise InputError(
                 "Nothing in this model changes with the date, so --release-date would have no "
                 "effect. Leave it out, or fit with a dated layer, a period, night or a covariate."
             )
         return [], []
-    firsts = sorted(step_ends(track, study.interval)[0] - study.interval for track in study.tracks)
-    usual = firsts[(len(firsts) - 1) // 2]
+    first_times = sorted(
+        step_ends(track, study.interval)[0] - study.interval for track in study.tracks
+    )
+    median_start = first_times[(len(first_times) - 1) // 2]
     if not dates:
-        return [usual], [
-            f"The release is on {day_of(usual)}, the median start of the tracks. Set it with "
-            "--release-date."
+        return [median_start], [
+            f"The release is on {day_of(median_start)}, the median start of the tracks. Set it "
+            "with --release-date."
         ]
-    return [day * DAY + usual % DAY for day in dict.fromkeys(map(_day, dates))], []
+    return [day * DAY + median_start % DAY for day in dict.fromkeys(map(_parse_day, dates))], []
 
 
-def _day(given: date | str) -> int:
+def _parse_day(given: date | str) -> int:
+    """The day of a release date, counted from 1970."""
     try:
         day = date.fromisoformat(str(given).strip()[:10].replace("/", "-"))
     except ValueError:
@@ -87,15 +97,25 @@ def outlook_of(
     group: Mapping[str, str],
     covariates: Mapping[str, float | str],
 ) -> Outlook:
-    """`group` has the levels of the released animals, and `covariates` values in their own
-    units."""
+    """The conditions of `steps` steps from each start.
+
+    `group` has the levels that the user chose for released animals, and `covariates` the values to
+    hold, in their own units.
+    """
     factors, landscape = study.model.observed_factors, Landscape(starts.grid, study.bands, sources)
-    lasting = [factor for factor in factors if not _of_time(study, factor)]
-    own = [{it.name: int(t.conditions.levels[it.name][0]) for it in lasting} for t in study.tracks]
-    chosen, given, notes = _levels(lasting, group), _values(study, covariates), list[str]()
+    group_factors = [factor for factor in factors if not _changes_with_time(study, factor)]
+    own = [
+        {it.name: int(t.conditions.levels[it.name][0]) for it in group_factors}
+        for t in study.tracks
+    ]
+    chosen, given, notes = (
+        _chosen_levels(group_factors, group),
+        _given_covariates(study, covariates),
+        list[str](),
+    )
     if chosen and starts.tracked:
         raise InputError("--group is for released animals. A tracked animal has its own.")
-    if mixed := [it.name for it in lasting if it.name not in chosen and not starts.tracked]:
+    if mixed := [it.name for it in group_factors if it.name not in chosen and not starts.tracked]:
         notes.append(
             f"The released animals are mixed in {' and '.join(mixed)} as the tracked ones were. "
             f"Choose with --group {mixed[0]}=LEVEL."
@@ -104,8 +124,11 @@ def outlook_of(
     for at, first in enumerate(starts.times or [0.0] * len(starts.names)):
         ends = first + study.interval * np.arange(steps + 2.0)
         if first not in shared:
-            maps = [_maps(landscape.dated(band).source, ends, notes) for band in study.model.dated]
-            shared[first] = dict(_covariates(study, ends, given, notes)), maps
+            maps = [
+                _map_indices(landscape.dated(band).source, ends, notes)
+                for band in study.model.dated
+            ]
+            shared[first] = dict(_covariate_values(study, ends, given, notes)), maps
         x, y = starts.grid.centres(*np.array(starts.cells[at])[:, None])
         levels = time_levels(factors, study.periods, ends, (x, y, starts.grid.crs))
         conditions = Conditions(
@@ -122,7 +145,8 @@ def outlook_of(
     return Outlook(found, groups, list(dict.fromkeys(notes)))
 
 
-def _levels(factors: Sequence[Factor], group: Mapping[str, str]) -> dict[str, int]:
+def _chosen_levels(factors: Sequence[Factor], group: Mapping[str, str]) -> dict[str, int]:
+    """The index of each level that --group names, by factor."""
     known = {
         (name_key(f.name), name_key(it)): (f.name, i)
         for f in factors
@@ -135,7 +159,8 @@ def _levels(factors: Sequence[Factor], group: Mapping[str, str]) -> dict[str, in
     return dict(known[name_key(name), name_key(level)] for name, level in group.items())
 
 
-def _values(study: Study, covariates: Mapping[str, float | str]) -> dict[str, float]:
+def _given_covariates(study: Study, covariates: Mapping[str, float | str]) -> dict[str, float]:
+    """The numbers that --covariate gives, by name."""
     found = {}
     for name, value in covariates.items():
         if name not in study.covariates:
@@ -152,16 +177,17 @@ def _values(study: Study, covariates: Mapping[str, float | str]) -> dict[str, fl
     return found
 
 
-def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
+def _map_indices(source: Source, ends: Floats, notes: list[str]) -> Ints:
+    """The index of the dated map for each step's end. Adds to `notes` if none is near in date."""
     tolerance = source.nearby
-    found, off = nearest_in_season(source.dates, ends, tolerance)
+    found, distance = nearest_in_season(source.dates, ends, tolerance)
     if (np.abs(source.dates[found] - ends) > tolerance).any():
         first, last = (source.maps[index]["date"][:10] for index in (0, -1))
         notes.append(
             f"Layer {source.layer} has maps from {first} to {last}. Where the forecast is near "
             "none of them, it repeats the same season of the nearest year that has one."
         )
-    if (off > tolerance).any():
+    if (distance > tolerance).any():
         notes.append(
             f"Layer {source.layer} has NO map of some of the forecast's seasons, so those of other "
             f"seasons stand in. Give a whole year's with --layer {source.layer}=FILES."
@@ -169,36 +195,37 @@ def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
     return found
 
 
-def _covariates(
+def _covariate_values(
     study: Study, ends: Floats, given: Mapping[str, float], notes: list[str]
 ) -> Iterator[tuple[str, Floats]]:
-    """Those that are not given come from the tracked step nearest in season and time of day."""
+    """Each covariate's standardized value at each step's end. Adds to `notes` how it was chosen.
+
+    One that is not `given` comes from the tracked step nearest in season and time of day.
+    """
 
     def cycles(seconds: Floats) -> Floats:
-        turns = 2j * np.pi * np.column_stack([seconds / YEAR, seconds / DAY])
-        return (np.exp(turns) * [YEAR / (2 * np.pi), SAME_SEASON / 3]).view(float)
+        """Points on the circles of the year and of the day, so that similar times are close."""
+        angles = 2j * np.pi * np.column_stack([seconds / YEAR, seconds / DAY])
+        return (np.exp(angles) * [YEAR / (2 * np.pi), SAME_SEASON / 3]).view(float)
 
     for name, (center, scale) in study.covariates.items():
         seen = study.covariate(name)
         if name in given or study.tracks[0].times is None:
             value = given.get(name, center + scale * seen.mean())
-            beyond = not seen.min() <= (value - center) / scale <= seen.max()
-            notes.append(
-                f"Covariate {name} is held at {value:.4g}"
-                + (
-                    ", its mean in the tracks"
-                    if name not in given
-                    else ", BEYOND the values that the fit saw" * beyond
-                )
-                + "."
-            )
+            remark = ""
+            if name not in given:
+                remark = ", its mean in the tracks"
+            elif not seen.min() <= (value - center) / scale <= seen.max():
+                remark = ", BEYOND the values that the fit saw"
+            notes.append(f"Covariate {name} is held at {value:.4g}{remark}.")
             yield name, np.full(len(ends), (value - center) / scale)
             continue
-        off, which = KDTree(cycles(scored_ends(study))).query(cycles(ends))
+        distance, nearest = KDTree(cycles(scored_ends(study))).query(cycles(ends))
+        remark = ""
+        if distance.max() > SAME_SEASON:
+            remark = ", though the tracks do NOT cover all the forecast's seasons"
         notes.append(
             f"Covariate {name} is taken from the tracked fixes nearest in season and time of day"
-            + ", though the tracks do NOT cover all the forecast's seasons"
-            * bool(off.max() > SAME_SEASON)
-            + f". To hold it still, give --covariate {name}=VALUE."
+            f"{remark}. To hold it still, give --covariate {name}=VALUE."
         )
-        yield name, seen[which]
+        yield name, seen[nearest]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shapely.geometry import shape
 
 from rovedist.model.grid import BLOCK, Block, Grid
+from rovedist.store.rasters import block_transform
 
 
 def range_of(
@@ -22,7 +23,6 @@ def range_of(
     for i, j in within:
         blocks[i - top, :, j - left] = utilisation[i, j] >= level
     image = blocks.reshape(len(blocks) * BLOCK, -1)
-    west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
-    corner = rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north)
+    corner = block_transform(grid, top, left)
     outlines = rasterio.features.shapes(image, image, connectivity=4, transform=corner)
     return shapely.MultiPolygon([shape(outline) for outline, _ in outlines])

@@ -47,27 +47,27 @@ def place_sites(
         faults.setdefault(index, "is on no map")
     good = [index for index in range(len(sites.names)) if index not in faults]
     if not good:
-        raise _refusal(sites.names, faults, f"Check that x and y are not swapped. {reading}")
+        raise _sites_error(sites.names, faults, f"Check that x and y are not swapped. {reading}")
 
-    moved = bool(layers) and layers.keys() <= set(replaced)
-    grid = _grid(study.grid, layers, moved, lon[good], lat[good])
+    all_replaced = bool(layers) and layers.keys() <= set(replaced)
+    grid = _grid(study.grid, layers, all_replaced, lon[good], lat[good])
     rows, cols = grid.cells(*transform(sites.x[good], sites.y[good], crs, grid.crs))
     landscape = Landscape(grid, study.bands, sources)
     faults |= {good[at]: fault for at, fault in without_data(landscape, rows, cols).items()}
     if faults:
-        raise _refusal(sites.names, faults, f"Mend or delete these in {sites.source}. {reading}")
+        raise _sites_error(
+            sites.names, faults, f"Mend or delete these in {sites.source}. {reading}"
+        )
     return grid, crs, rows, cols
 
 
 def without_data(landscape: Landscape, rows: Ints, cols: Ints) -> dict[int, str]:
-    """Why an animal cannot be in a cell, for those of the cells where it cannot."""
+    """For each of these cells that an animal cannot be in, by its index, the reason in words."""
     faults: dict[int, str] = {}
     blocks = list(zip((rows // BLOCK).tolist(), (cols // BLOCK).tolist(), strict=True))
     for layer_transform in landscape.transforms:
-        read, name = (
-            layer_transform.read(landscape.grid, list(set(blocks))),
-            layer_transform.source.layer,
-        )
+        read = layer_transform.read(landscape.grid, list(set(blocks)))
+        name = layer_transform.source.layer
         for index, block in enumerate(blocks):
             value = read[block][rows[index] % BLOCK, cols[index] % BLOCK]
             if np.isnan(value):
@@ -79,7 +79,7 @@ def without_data(landscape: Landscape, rows: Ints, cols: Ints) -> dict[int, str]
     return faults
 
 
-def _refusal(names: Sequence[str], faults: Mapping[int, str], advice: str) -> InputError:
+def _sites_error(names: Sequence[str], faults: Mapping[int, str], advice: str) -> InputError:
     lines = [f"Site {names[index]!r} {faults[index]}." for index in sorted(faults)]
     return InputError("\n".join([*lines, advice]))
 
@@ -87,7 +87,11 @@ def _refusal(names: Sequence[str], faults: Mapping[int, str], advice: str) -> In
 def _sites_crs(
     sites: Sites, fitted: str | None, layers: Layers, replaced: Collection[str]
 ) -> str | None:
-    """The study's system or that of the other layers, whichever alone puts sites on the map."""
+    """The reference system of the sites' coordinates.
+
+    If the user gave none, it is the study's or a replaced layer's, whichever puts sites on the map.
+    It is an InputError if several do, at different places.
+    """
     if fitted is None and len(replaced) < max(len(layers), 1):
         if sites.crs:
             raise InputError(
@@ -99,19 +103,19 @@ def _sites_crs(
         return sites.crs
     in_degrees = bool(np.all(np.abs(sites.x) <= 360) and np.all(np.abs(sites.y) <= 180))
     systems = [crs for crs in (fitted, *(layers[name].crs for name in replaced)) if crs]
-    fitting = [
+    on_map = [
         crs
         for crs in systems
         if np.all([layer.holds(sites.x, sites.y, crs) for layer in layers.values()], axis=0).any()
     ]
-    if systems and in_degrees and not (layers and fitting):
+    if systems and in_degrees and not (layers and on_map):
         raise InputError(
             f"{sites.source}: the coordinates of {', '.join(map(repr, sites.names[:10]))} are off "
             f"the map in {crs_name(systems[0])}, and look like degrees. For GPS positions give "
             f"--crs {LONLAT}, or name the columns longitude and latitude."
         )
-    chosen = next(iter(fitting or systems), None)
-    for other in fitting[1:]:
+    chosen = next(iter(on_map or systems), None)
+    for other in on_map[1:]:
         x, y = transform(sites.x, sites.y, other, chosen)
         if not np.all(np.hypot(x - sites.x, y - sites.y) < (1e-5 if is_degrees(chosen) else 2)):
             raise InputError(
@@ -121,15 +125,19 @@ def _sites_crs(
     return chosen
 
 
-def _grid(fitted: Grid, layers: Layers, moved: bool, lon: Floats, lat: Floats) -> Grid:
-    """The fit's grid, unless every layer is another or its system is not true to scale here."""
+def _grid(fitted: Grid, layers: Layers, all_replaced: bool, lon: Floats, lat: Floats) -> Grid:
+    """The forecast's grid: the fit's own, unless the layers or the sites' region need another.
+
+    `all_replaced` is whether the user replaced every layer. The grid's reference system must be
+    true to scale at the sites.
+    """
     known = [layer.crs for layer in layers.values() if layer.crs]
-    if fitted.crs is None and not (moved and known):
-        return lattice(layers, None, fitted.cell) if moved else fitted
-    choices = [*known, fitted.crs] if moved else [fitted.crs, *known]
+    if fitted.crs is None and not (all_replaced and known):
+        return lattice(layers, None, fitted.cell) if all_replaced else fitted
+    choices = [*known, fitted.crs] if all_replaced else [fitted.crs, *known]
     for crs in [*choices, utm_zone(float(np.median(lon)), float(np.median(lat)))]:
         if crs and all(measures_metres(crs, *place) for place in zip(lon, lat, strict=True)):
-            if same_crs(crs, fitted.crs) and not moved:
+            if same_crs(crs, fitted.crs) and not all_replaced:
                 return fitted
             return lattice(layers, pyproj.CRS(crs).to_wkt(), fitted.cell)
     raise InputError(

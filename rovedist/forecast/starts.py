@@ -17,9 +17,10 @@ from rovedist.study.projection import crs_name
 
 @dataclass(frozen=True)
 class Starts:
-    """`about` is what the forecast's record says of them, and `tracked` their animals, if any.
+    """The names and cells that a forecast's animals start from.
 
-    `times` are seconds since 1970, for a model in which they matter.
+    `about` goes into forecast.json. `tracked` has the animals' indices in the study, and is empty
+    for a release. `times` are seconds since 1970, and may be empty if the model does not use them.
     """
 
     names: list[str]
@@ -37,7 +38,7 @@ def at_sites(
     replaced: Collection[str],
     times: Sequence[float],
 ) -> Starts:
-    """Each site at each of the `times`, if there are any."""
+    """The starts of a release: each site at each of the `times`, if there are any."""
     if len(sites.names) * len(times) > MOST_SITES:
         raise InputError(f"One forecast takes up to {MOST_SITES} sites times release dates.")
     grid, crs, rows, cols = place_sites(sites, run.study, sources, replaced)
@@ -50,10 +51,12 @@ def at_sites(
 
 
 def day_of(seconds: float) -> str:
+    """The date in UTC, as YYYY-MM-DD, of a time in seconds since 1970."""
     return str(np.datetime64(int(seconds // DAY), "D"))
 
 
 def at_last_fixes(run: Run, animals: Sequence[str], sources: Mapping[str, Any]) -> Starts:
+    """The starts of tracked animals that go on from their last fix."""
     study, names = run.study, list(dict.fromkeys(animals))
     known = {track.animal: index for index, track in enumerate(study.tracks)}
     if unknown := [name for name in names if name not in known]:

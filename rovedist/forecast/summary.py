@@ -1,4 +1,4 @@
-"""A forecast's figures: what the replicates from each site come to, and how sure that is."""
+"""Summary statistics of each site's replicates, with their intervals, ranks and warnings."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -16,11 +16,12 @@ from rovedist.results.hindcast import MEASURES, least_of
 from rovedist.study.layers.landscape import unseen_notes
 
 RANGES = (50, 95)
-"""Percentages of the expected use."""
+"""The ranges that are mapped, as percentages of the utilisation distribution."""
 
-RESAMPLES = 1000
+BOOTSTRAP_SAMPLES = 1000
 FEW_REPLICATES = 100
-CLEAR = 0.95
+CLEAR_BEST = 0.95
+"""The chance of being the best site from which the ranking counts as clear."""
 NOTABLE = 0.05
 """The share of animals at the end of the data, or of fixes in novel habitat, that is warned of."""
 
@@ -29,9 +30,10 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Forecast:
-    """`sites` has the rows of sites.csv, `about` what was forecast from what.
+    """The result of a forecast.
 
-    `warnings` are sentences that whoever uses the figures must read.
+    `sites` has the rows of sites.csv, and `about` the settings and the fit that it was made from.
+    `warnings` are sentences that whoever uses the numbers must read.
     """
 
     sites: list[Row]
@@ -42,8 +44,11 @@ class Forecast:
         return {**self.about, "warnings": self.warnings, "sites": self.sites}
 
 
-def _spread(name: str, values: Sequence[float], factor: float, least: float) -> Row:
-    """The median animal, the middle 95% of animals, and the median's own 95% limits."""
+def _quantile_columns(name: str, values: Sequence[float], factor: float, least: float) -> Row:
+    """The median of `values`, their middle 95%, and the median's own 95% interval.
+
+    The middle 95% is widened by `factor` on a log scale, on which the smallest value is `least`.
+    """
     ordered, count = sorted(values), len(values)
     rank = int(binom.ppf(0.025, count, 0.5))
     lower, median, upper = np.quantile(values, [0.025, 0.5, 0.975]).tolist()
@@ -56,7 +61,7 @@ def _spread(name: str, values: Sequence[float], factor: float, least: float) -> 
     }
 
 
-def _chance(name: str, events: Sequence[bool | None]) -> Row:
+def _share_columns(name: str, events: Sequence[bool | None]) -> Row:
     """The share of animals, with Wilson's 95% interval."""
     if events[0] is None:
         return {}
@@ -66,23 +71,28 @@ def _chance(name: str, events: Sequence[bool | None]) -> Row:
 
 
 def site_summary(metrics: Sequence[Metrics], widening: Mapping[str, float], cell: float) -> Row:
-    """The columns that one site's replicates decide alone. `widening` is the hindcast's."""
+    """The columns of sites.csv that depend only on one site's replicates.
+
+    `widening` has the factor for each measure's interval, from the hindcast.
+    """
     distance, area = ((widening.get(it, 1.0), least_of(it, cell)) for it in MEASURES)
     return {
-        **_spread("distance_m", [replicate.distance for replicate in metrics], *distance),
-        **_spread("home_range_km2", [replicate.home_range for replicate in metrics], *area),
-        **_chance("stays_inside", [replicate.stays_inside for replicate in metrics]),
-        **_chance("settles_inside", [replicate.settles_inside for replicate in metrics]),
-        **_chance("reached_end_of_data", [replicate.reached_end for replicate in metrics]),
+        **_quantile_columns("distance_m", [replicate.distance for replicate in metrics], *distance),
+        **_quantile_columns(
+            "home_range_km2", [replicate.home_range for replicate in metrics], *area
+        ),
+        **_share_columns("stays_inside", [replicate.stays_inside for replicate in metrics]),
+        **_share_columns("settles_inside", [replicate.settles_inside for replicate in metrics]),
+        **_share_columns("reached_end_of_data", [replicate.reached_end for replicate in metrics]),
         "novel_habitat": float(np.mean([replicate.novel for replicate in metrics])),
     }
 
 
 def ranking(used: Floats, estimates: Floats, draws: Floats, seed: int) -> list[Row]:
-    """The habitat columns of each site, which are empty if the model has no habitat terms.
+    """Each site's habitat score and rank, which are None if the model has no habitat terms.
 
-    `used` is (site, replicate, term): mean terms, less those at the tracked animals' fixes. `draws`
-    has RESAMPLES sets of coefficients, each of which is applied to one resample of the replicates.
+    `used` is (site, replicate, term): mean terms, less those at the tracked animals' fixes. Each
+    set of coefficients in `draws` is applied to one bootstrap sample of the replicates.
     """
     names = ("rank", "chance_best", "habitat_score", "habitat_score_lower", "habitat_score_upper")
     sites, replicates, _ = used.shape
@@ -102,8 +112,8 @@ def ranking(used: Floats, estimates: Floats, draws: Floats, seed: int) -> list[R
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _listed(rows: Sequence[Row], column: str) -> str:
-    """The sites where a share is notable, worst first."""
+def _notable_sites(rows: Sequence[Row], column: str) -> str:
+    """A list in words of the sites whose share in `column` is above NOTABLE, worst first."""
     notable = sorted((row for row in rows if row[column] > NOTABLE), key=lambda row: -row[column])
     named = ", ".join(f"{row['site']!r} ({row[column]:.0%})" for row in notable[:10])
     return named + (f" and {len(notable) - 10} more" if len(notable) > 10 else "")
@@ -115,6 +125,7 @@ def warnings_of(
     about: Mapping[str, Any],
     tracked_days: float,
 ) -> list[str]:
+    """A forecast's warnings. `unseen` has the classes that the fit lacks, by layer."""
     lines, replicates, days = [], about["runs"], about["days"]
     if about["memory"] and not about["memory"]["supported"]:
         lines.append("The data do NOT support memory, and this forecast assumes it.")
@@ -122,7 +133,7 @@ def warnings_of(
         lines.append(
             "With fewer than three tracked animals, the limits leave out how animals differ."
         )
-    if named := _listed(rows, "reached_end_of_data"):
+    if named := _notable_sites(rows, "reached_end_of_data"):
         meaning = (
             "Beyond it habitat was taken as average"
             if about["edge"] == "open"
@@ -139,13 +150,13 @@ def warnings_of(
     lines += unseen_notes(
         unseen, "Recode them as the most similar class, and give that file with --layer."
     )
-    if named := _listed(rows, "novel_habitat"):
+    if named := _notable_sites(rows, "novel_habitat"):
         lines.append(
             f"Time was spent in habitat beyond the values that the fit saw, from {named}. The "
             "preferences there are extrapolated. Check that the layers have the fit's units."
         )
     best = min(rows, key=lambda row: row["rank"] or 0)
-    if best["rank"] and best["chance_best"] < CLEAR:
+    if best["rank"] and best["chance_best"] < CLEAR_BEST:
         lines.append(
             f"The ranking is not clear: the chance that {best['site']!r} leads to the best habitat "
             f"is {best['chance_best']:.0%}."
@@ -160,4 +171,6 @@ def warnings_of(
             f"The forecast is longer than the longest track ({tracked_days:.0f} days), so no data "
             "show that the model holds for so long."
         )
-    return lines + [about["hindcast"]] * (not about["hindcast_holds"])
+    if not about["hindcast_holds"]:
+        lines.append(about["hindcast"])
+    return lines

@@ -1,10 +1,11 @@
 """The utilisation distribution, from the cells that simulated animals visited.
 
-Each animal keeps to a few cells of its own, so bare counts are speckle whose extent grows with
+Each animal keeps to a few cells of its own, so raw counts are noisy, and their extent grows with
 the number of replicates. Each fix is therefore shared out among the cells around it, in proportion
-to `Gaussian(distance) * Q ** selection`. The Gaussian widens with the fix's distance from the
-start, where fewer animals come. `selection` is chosen so that the map's mean habitat score is that
-of the fixes: smoothing then neither blurs the preference for habitat nor spills into the sea.
+to `Gaussian(distance) * Q ** selection`, where Q is the habitat preference. The Gaussian widens
+with the fix's distance from the start, where fewer animals come. `selection` is chosen so that the
+map's mean habitat score is that of the fixes: smoothing then neither blurs the preference for
+habitat nor spills into the sea.
 """
 
 import math
@@ -20,10 +21,10 @@ from scipy.optimize import brentq
 from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, Block, Blocks, Floats, Ints, blocks_of
 
-WIDTH = 0.4
-"""The Gaussian's standard deviation is WIDTH * distance from the start / replicates ** (1 / 6)."""
+BANDWIDTH = 0.4
+"""The Gaussian's standard deviation is this * distance from the start / replicates ** (1 / 6)."""
 
-CUT = 3.0
+TRUNCATE = 3.0
 """Standard deviations at which the Gaussian ends."""
 
 MOST_SELECTION = 16.0
@@ -42,7 +43,7 @@ class Visits(NamedTuple):
 
     @classmethod
     def of(cls, cells: Ints) -> "Visits":
-        """From (row or column, replicate, time) tracks whose first cell is the start."""
+        """Count the fixes of (row or column, replicate, time) tracks, but for the start."""
         rows, cols = (cells[..., 1:] - cells[..., :1]).reshape(2, -1).astype(np.int32)
         return cls.total([cls(rows, cols, np.ones(len(rows), np.int32))])
 
@@ -51,7 +52,7 @@ class Visits(NamedTuple):
 
     @classmethod
     def total(cls, parts: Sequence["Visits"]) -> "Visits":
-        """With each cell once, in an order that does not depend on that of the parts."""
+        """The sum of `parts`, with each cell once, in an order that does not depend on theirs."""
         keys = np.concatenate([it._keys() for it in parts])
         keys.sort()
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
@@ -80,11 +81,12 @@ class _Ring:
     def _weights(self, axis: int, block: int) -> Floats:
         """(cell, node): the Gaussian along one axis, lowered so that it ends without a jump."""
         cells = block * BLOCK + np.arange(BLOCK)
-        away = np.minimum(np.abs(cells[:, None] - self._nodes[axis]) / self._width, CUT + 1)
-        return np.maximum(np.exp(-(away**2) / 2) - math.exp(-(CUT**2) / 2), 0)
+        away = np.minimum(np.abs(cells[:, None] - self._nodes[axis]) / self._width, TRUNCATE + 1)
+        return np.maximum(np.exp(-(away**2) / 2) - math.exp(-(TRUNCATE**2) / 2), 0)
 
     def blocks(self) -> set[Block]:
-        reach, (i, j) = int(CUT * self._width), np.nonzero(self.counts)
+        """The blocks that the Gaussians of these fixes reach."""
+        reach, (i, j) = int(TRUNCATE * self._width), np.nonzero(self.counts)
         rows, cols = self._nodes[0][i], self._nodes[1][j]
         ends = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], 1) // BLOCK
         found: set[Block] = set()
@@ -94,20 +96,18 @@ class _Ring:
 
 
 def _rings(visits: Visits, start: tuple[int, int], replicates: int, blur: float) -> list[_Ring]:
-    """Two rings for each doubling of the distance."""
-    added = (
-        blur * math.sqrt(np.trace(np.cov(visits[:2], fweights=visits.counts, ddof=0)))
-        if blur
-        else 0.0
-    )
-    steps = np.round(2 * np.log2(np.maximum(np.hypot(visits.rows, visits.cols), 0.5)))
+    """Group the fixes by their distance from the start, in two rings for each doubling of it."""
+    added = 0.0
+    if blur:
+        added = blur * math.sqrt(np.trace(np.cov(visits[:2], fweights=visits.counts, ddof=0)))
+    ring_of_cell = np.round(2 * np.log2(np.maximum(np.hypot(visits.rows, visits.cols), 0.5)))
     return [
         _Ring(
-            Visits(*(values[steps == step] for values in visits)),
+            Visits(*(values[ring_of_cell == ring] for values in visits)),
             start,
-            math.hypot(WIDTH * 2 ** (step / 2) / replicates ** (1 / 6), added),
+            math.hypot(BANDWIDTH * 2 ** (ring / 2) / replicates ** (1 / 6), added),
         )
-        for step in np.unique(steps).tolist()
+        for ring in np.unique(ring_of_cell).tolist()
     ]
 
 
@@ -119,10 +119,11 @@ def utilisation_of(
     blur: float = 0.0,
     keep: Callable[[Iterable[tuple[Block, NDArray[np.float32]]]], Blocks] = dict,
 ) -> Blocks:
-    """Each cell's share of the fixes. `read` gives habitat scores, which are NaN without data.
+    """The utilisation distribution: each cell's share of the fixes, after smoothing.
 
-    `blur` adds smoothing, as a share of the fixes' root mean squared distance from their centre.
-    The map is made one block at a time, and given to `keep`.
+    `read` gives habitat scores, which are NaN without data. `blur` adds smoothing, as a share of
+    the fixes' root mean squared distance from their centre. The blocks are made one at a time, and
+    `keep` collects them.
     """
     near: dict[Block, list[_Ring]] = {}
     rings = _rings(visits, start, replicates, blur)
@@ -141,25 +142,26 @@ def utilisation_of(
         at_fixes[members] = scores[block][rows[members] % BLOCK, cols[members] % BLOCK]
     used = float(np.average(at_fixes, weights=visits.counts))
 
-    def spread(selection: float) -> Iterator[tuple[Block, NDArray[np.float32]]]:
-        def appeal(block: Block) -> Floats:
+    def smoothed(selection: float) -> Iterator[tuple[Block, NDArray[np.float32]]]:
+        def preference(block: Block) -> Floats:
             logs = (selection * (scores[block] - used)).clip(-200, 200)
             return np.nan_to_num(np.exp(logs, dtype=np.float64), copy=False)
 
-        room = {ring: np.zeros_like(ring.counts) for ring in rings}
+        normalisers = {ring: np.zeros_like(ring.counts) for ring in rings}
         for block in scores:
-            cells = appeal(block)
+            cells = preference(block)
             for ring in near[block]:
-                room[ring] += ring.weights(0, block[0]).T @ cells @ ring.weights(1, block[1])
+                normalisers[ring] += ring.weights(0, block[0]).T @ cells @ ring.weights(1, block[1])
         total = visits.counts.sum()
-        shares = {r: r.counts / total / np.where(r.counts > 0, room[r], 1) for r in rings}
+        shares = {r: r.counts / total / np.where(r.counts > 0, normalisers[r], 1) for r in rings}
         for i, j in scores:
             nearby = sum(r.weights(0, i) @ shares[r] @ r.weights(1, j).T for r in near[i, j])
-            yield (i, j), (appeal((i, j)) * nearby).astype(np.float32)
+            yield (i, j), (preference((i, j)) * nearby).astype(np.float32)
 
     @cache
     def excess(selection: float) -> float:
-        return sum(float(np.nansum(use * (scores[at] - used))) for at, use in spread(selection))
+        """The map's mean habitat score less that of the fixes."""
+        return sum(float(np.nansum(use * (scores[at] - used))) for at, use in smoothed(selection))
 
     selection = 0.0
     if any((np.abs(values - used) > 1e-6).any() for values in scores.values()) and excess(0.0) < 0:
@@ -168,7 +170,7 @@ def utilisation_of(
             low, selection = selection, 2 * selection
         if excess(selection) > 0:
             selection = brentq(excess, low, selection, xtol=0.05)
-    return keep((block, values) for block, values in spread(selection) if values.any())
+    return keep((block, values) for block, values in smoothed(selection) if values.any())
 
 
 def thresholds(utilisation: Blocks, shares: Sequence[float]) -> list[float]:

@@ -6,7 +6,7 @@ from rovedist.results.verdict import p_text
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
-    """A header, then a row per model."""
+    """The comparison as rows of text: a header, then a row per model."""
     return [["Model", "Log-likelihood", "df", "AIC", "Delta AIC", ""]] + [
         [
             row.model,
@@ -21,6 +21,7 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
 
 
 def memory_test_text(test: MemoryEvidence) -> str:
+    """Whether memory is supported, and why the AIC cannot tell."""
     p = p_text(test.p)
     if test.supported:
         return (

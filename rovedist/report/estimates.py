@@ -3,32 +3,35 @@
 from collections.abc import Mapping
 
 from rovedist.inference.outcome import Estimate
-from rovedist.report.numbers import both_intervals, note, rounded
+from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results.diagnostics import Diagnostics
 from rovedist.results.estimates import Result
 from rovedist.results.misfits import CHECKS
 
-Table = list[list[str]]
+TextTable = list[list[str]]
 
 
 def _columns(result: Result) -> list[str]:
-    return ["Estimate", "95% interval", *["By steps alone"] * (not result.population.spreads), ""]
+    by_steps = [] if result.population.spreads else ["By steps alone"]
+    return ["Estimate", "95% interval", *by_steps, ""]
 
 
 def _intervals(result: Result, found: Estimate) -> list[str]:
-    return [*rounded(found)] if result.population.spreads else both_intervals(found)
+    """The estimate, its interval and, for a pooled fit, its interval by steps alone."""
+    by_steps = [] if result.population.spreads else [rounded(found.by_steps)[1]]
+    return [*rounded(found), *by_steps]
 
 
-def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> Table:
-    """`truth` has the values that synthetic data were made with, to show beside the estimates."""
-    return [["Parameter", *["True"] * bool(truth), *_columns(result)]] + [
+def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> TextTable:
+    """The estimates as rows of text, beside the `truth` that any synthetic data were made with."""
+    return [["Parameter", *(["True"] if truth else []), *_columns(result)]] + [
         [name, *([f"{truth[name]:g}"] if truth else []), *_intervals(result, found), note(found)]
         for name, found in result.estimates.items()
     ]
 
 
-def derived_table(result: Result) -> Table:
+def derived_table(result: Result) -> TextTable:
     return [["In plain units", *_columns(result)]] + [
         [
             f"{it.label} ({it.unit})" if it.unit else it.label,
@@ -40,18 +43,19 @@ def derived_table(result: Result) -> Table:
     ]
 
 
-def diagnostics_table(diagnostics: Diagnostics) -> Table:
+def diagnostics_table(diagnostics: Diagnostics) -> TextTable:
     return [["One step ahead", "Observed", "Predicted", ""]] + [
         [
             CHECKS[name].label,
             *map(CHECKS[name].form.format, (found.observed, found.predicted)),
-            "misfit" * bool(CHECKS[name].advice(found)),
+            "misfit" if CHECKS[name].advice(found) else "",
         ]
         for name, found in diagnostics.statistics.items()
     ]
 
 
 def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str:
+    """What `fit` prints: the verdict, the tables of estimates and any misfits."""
     fit = result.fit
     summary = (
         f"Log-likelihood {fit.loglik:.2f}, AIC {result.aic:.1f}; free parameters: "

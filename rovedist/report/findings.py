@@ -15,17 +15,17 @@ from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
 from rovedist.study.study import Study
 
-CLEAR = 10
+CLEAR_DELTA_AIC = 10
 """The difference in AIC from which a model is clearly the better one."""
 
-VAGUE = 100
+WIDEST_RATIO = 100
 """A quantity whose limits are this many times apart is no finding."""
 
 _HEADLINES = {
     "reference_half_life": "Memory half-life",
     "reference_half_distance": "Distance at which learning halves",
 }
-_BY_SCHEDULE = {
+_SCHEDULE_DEPENDENT = {
     "attraction": "attraction of a place after one visit, over an unknown one",
     "reference_half_learnt": "time in one place to reach half of full memory",
     "bout": "mean length of a bout",
@@ -33,19 +33,21 @@ _BY_SCHEDULE = {
 }
 
 
-def _stated(found: Estimate, unit: str) -> str:
+def _with_interval(found: Estimate, unit: str) -> str:
     value, interval = rounded(found)
     return f"{value}{'-fold' if unit == 'fold' else f' {unit}'.rstrip()} (95% interval {interval})"
 
 
 def _is_finding(item: Derived, positive: bool = True) -> bool:
+    """Whether a quantity is determined well enough to be stated."""
     found = item.value
     if found.status != "determined" or found.lower is None or found.upper is None:
         return False
-    return not item.under_cell and not (positive and found.upper > VAGUE * found.lower)
+    return not item.under_cell and not (positive and found.upper > WIDEST_RATIO * found.lower)
 
 
 def _by_level(result: Result, titles: Mapping[str, str]) -> Iterator[tuple[str, Derived]]:
+    """The derived quantities that `titles` names, at each of their levels, with their titles."""
     for base, title in titles.items():
         for name, item in result.derived.items():
             if base_of(name) == base:
@@ -53,7 +55,7 @@ def _by_level(result: Result, titles: Mapping[str, str]) -> Iterator[tuple[str, 
 
 
 def _differences(result: Result) -> Iterator[str]:
-    """Between levels, and of turning from none."""
+    """Which differences between levels, and which persistences of direction, clearly are not 0."""
     found = {
         it.label: it.value for name, it in result.derived.items() if name.startswith(DIFFERENCE)
     }
@@ -67,7 +69,7 @@ def _differences(result: Result) -> Iterator[str]:
             if it.lower is not None and it.upper is not None
         }
         if clear := [
-            f"{name}, {_stated(some[name], '')}"
+            f"{name}, {_with_interval(some[name], '')}"
             for name, (lower, upper) in known.items()
             if not lower <= 0 <= upper
         ]:
@@ -78,21 +80,25 @@ def _differences(result: Result) -> Iterator[str]:
 
 def _spreads(result: Result) -> Iterator[str]:
     spreads = result.population.spreads.items()
-    if clear := [f"{name}, {_stated(it, '')}" for name, it in spreads if it.lower]:
+    if clear := [f"{name}, {_with_interval(it, '')}" for name, it in spreads if it.lower]:
         yield f"Spreads between animals, where the interval excludes 0: {'; '.join(clear)}."
 
 
 def _quantities(result: Result, study: Study) -> Iterator[str]:
-    """First what does not depend on the schedule."""
+    """The findings on the estimates. Those that hold only for this interval and cell come last."""
     for title, item in _by_level(result, _HEADLINES):
         if result.unsupported or result.fit.between is None:
             continue
         found = item.value
-        if found.lower and not item.under_cell and (found.upper or math.inf) > VAGUE * found.lower:
+        if (
+            found.lower
+            and not item.under_cell
+            and (found.upper or math.inf) > WIDEST_RATIO * found.lower
+        ):
             least = float(f"{found.lower:.2g}")
             yield f"{title}: not determined, but at least {least:g} {item.unit}."
         elif _is_finding(item):
-            yield f"{title}: {_stated(found, item.unit)}."
+            yield f"{title}: {_with_interval(found, item.unit)}."
         elif item.under_cell:
             yield f"{title}: less than one cell ({study.grid.cell:g} m), so it is not resolved."
         elif item.value.status != "fixed":
@@ -101,8 +107,8 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
     yield from _differences(result)
     yield from _spreads(result)
     if stated := [
-        f"{title}, {_stated(item.value, item.unit)}"
-        for title, item in _by_level(result, _BY_SCHEDULE)
+        f"{title}, {_with_interval(item.value, item.unit)}"
+        for title, item in _by_level(result, _SCHEDULE_DEPENDENT)
         if _is_finding(item)
     ]:
         yield (
@@ -115,7 +121,7 @@ def _habitat(result: Result) -> Iterator[str]:
     for name, item in result.derived.items():
         if name.startswith("preferred.") and _is_finding(item, positive=False):
             units = "" if item.unit else ", in the layer's units"
-            yield f"{item.label}{units}: {_stated(item.value, item.unit)}."
+            yield f"{item.label}{units}: {_with_interval(item.value, item.unit)}."
     terms = {
         name.removeprefix(HABITAT): (found.lower, found.upper)
         for name, found in result.fit.estimates.items()
@@ -132,11 +138,13 @@ def _habitat(result: Result) -> Iterator[str]:
         yield "No habitat term has an interval that excludes 0."
 
 
-def _rivals(contents: Contents) -> Iterator[str]:
-    """Only where memory is supported: otherwise a better fit with it shows nothing."""
+def _model_comparisons(contents: Contents) -> Iterator[str]:
+    """How memory compares with the other models. This shows nothing unless memory is supported."""
     for row in contents.comparison.rows if contents.comparison else []:
         if row.model == FIXED_CENTRE and row.converged:
-            verdict = "better than" if row.delta_aic >= CLEAR else "NOT clearly better than"
+            verdict = (
+                "better than" if row.delta_aic >= CLEAR_DELTA_AIC else "NOT clearly better than"
+            )
             yield f"Memory fits {verdict} a pull to a fixed centre (ΔAIC {row.delta_aic:,.0f})."
     animals = contents.validation.animals if contents.validation else []
     wins = [
@@ -155,7 +163,7 @@ def findings(contents: Contents) -> list[str]:
         return []
     lines = list(_quantities(result, contents.run.study))
     if result.memory and result.memory.supported:
-        lines += _rivals(contents)
+        lines += _model_comparisons(contents)
     lines += [
         f"Misfit. {line}" for line in result.misfits + (simulation.misfits if simulation else [])
     ]

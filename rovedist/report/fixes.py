@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def write_fixes(fixes: "pd.DataFrame", path: Path) -> None:
-    """Times are ISO 8601 in UTC, and empty if the tracks have none."""
+    """Write the fixes as CSV. Times are ISO 8601 in UTC, and empty if the tracks have none."""
     times = np.datetime_as_string(fixes.time.dt.tz_localize(None).to_numpy(), "s", "UTC")
     fixes = fixes.assign(time=np.where(fixes.time.isna(), "", times))
     write_csv(path, list(fixes), fixes.itertuples(index=False))

@@ -22,24 +22,30 @@ _RUN_COLUMNS = {
 }
 
 
-def _cell(value: Any) -> Any:
+def _csv_value(value: Any) -> Any:
     if isinstance(value, bool):
         return int(value)
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
 def write_tables(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folder: Path) -> None:
-    """`metrics` has the replicates of each site."""
+    """Write FILES to `folder`. `metrics` has the replicates of each site."""
     runs, record, sites = (folder / name for name in FILES)
     columns = {name: field for name, field in _RUN_COLUMNS.items() if name in forecast.sites[0]}
     rows = (
-        [row["site"], number, *(_cell(getattr(replicate, field)) for field in columns.values())]
+        [
+            row["site"],
+            number,
+            *(_csv_value(getattr(replicate, field)) for field in columns.values()),
+        ]
         for row, own in zip(forecast.sites, metrics, strict=True)
         for number, replicate in enumerate(own, 1)
     )
     write_csv(runs, ["site", "run", *columns], rows)
     write_text(record, json.dumps(forecast.to_json(), indent=2, allow_nan=False))
-    write_csv(sites, [*forecast.sites[0]], (map(_cell, row.values()) for row in forecast.sites))
+    write_csv(
+        sites, [*forecast.sites[0]], (map(_csv_value, row.values()) for row in forecast.sites)
+    )
 
 
 def best_first(forecast: Forecast) -> list[int]:
@@ -47,7 +53,7 @@ def best_first(forecast: Forecast) -> list[int]:
     return sorted(range(len(forecast.sites)), key=lambda at: forecast.sites[at]["rank"] or 0)
 
 
-def _with_limits(row: Row, column: str, factor: float, form: str) -> str:
+def _with_limits(row: Row, column: str, factor: float = 1, form: str = "g") -> str:
     value, lower, upper = (
         f"{float(f'{row[column + end] * factor:.2g}'):{form}}" for end in ("", "_lower", "_upper")
     )
@@ -55,15 +61,16 @@ def _with_limits(row: Row, column: str, factor: float, form: str) -> str:
 
 
 def forecast_text(forecast: Forecast) -> str:
+    """What `forecast` prints: a table of the sites, best first, and its notes and warnings."""
     rows, about = [forecast.sites[at] for at in best_first(forecast)], forecast.about
     released = about["start"] == "release"
     columns = {"site" if released else "animal": [row["site"] for row in rows]}
     if rows[0]["habitat_score"] is not None:
-        columns["habitat used"] = [_with_limits(row, "habitat_score", 1, "g") for row in rows]
+        columns["habitat used"] = [_with_limits(row, "habitat_score") for row in rows]
     if rows[0]["rank"] and len(rows) > 1:
         columns["chance best"] = [f"{row['chance_best']:.0%}" for row in rows]
-    columns["settles at, km"] = [_with_limits(row, "distance_m", 1e-3, "g") for row in rows]
-    columns["home range, km2"] = [_with_limits(row, "home_range_km2", 1, "g") for row in rows]
+    columns["settles at, km"] = [_with_limits(row, "distance_m", 1e-3) for row in rows]
+    columns["home range, km2"] = [_with_limits(row, "home_range_km2") for row in rows]
     if "stays_inside" in rows[0]:
         columns["stays inside, %"] = [_with_limits(row, "stays_inside", 100, ".0f") for row in rows]
     columns["end of data"] = [f"{row['reached_end_of_data']:.0%}" for row in rows]
@@ -77,7 +84,8 @@ def forecast_text(forecast: Forecast) -> str:
         notes[0] += (
             f" The animals differ in {', '.join(about['spreads'])}, as the tracked ones did."
         )
-    notes += [about["hindcast"]] * (about["hindcast"] not in forecast.warnings)
+    if about["hindcast"] not in forecast.warnings:
+        notes.append(about["hindcast"])
     notes += [f"Warning: {line}" for line in forecast.warnings]
     table = aligned([[*columns], *zip(*columns.values(), strict=True)])
     return "\n\n".join([table, *(textwrap.fill(note, 100) for note in notes)])

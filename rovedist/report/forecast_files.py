@@ -13,7 +13,10 @@ from rovedist.store.outputs import distinct_names
 
 
 class ForecastFiles:
-    """Call `write_map` for each start and then `write_summary`, which together write `names`."""
+    """Writes a forecast's files, which `names` lists.
+
+    Call `write_map` for each start, and then `write_summary`.
+    """
 
     def __init__(self, starts: Starts) -> None:
         self._starts, self._stems = starts, distinct_names(starts.names)

@@ -7,19 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
 from rasterio.io import DatasetWriter, MemoryFile
 from rasterio.windows import Window
 
 from rovedist.model.grid import BLOCK, Block, Grid
-from rovedist.store.rasters import PROFILE, new_geotiff
+from rovedist.store.rasters import PROFILE, block_transform, new_geotiff
 
 Tiles = Mapping[Block, NDArray[Any]]
 
 
 def write_geotiff(path: Path, grid: Grid, blocks: Tiles, nodata: float | None) -> None:
-    """One band of float32 over the bounding box of one or more (BLOCK, BLOCK) blocks.
+    """Write one band of float32 over the bounding box of one or more (BLOCK, BLOCK) blocks.
 
     A block is a tile of the file. Other tiles take no room, and read as `nodata`, or as 0 if that
     is None.
@@ -41,13 +40,12 @@ def _write(
     nodata: float | None,
 ) -> None:
     (top, left), (bottom, right) = np.min([*blocks], axis=0), np.max([*blocks], axis=0)
-    west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
     with new(
         width=int(right - left + 1) * BLOCK,
         height=int(bottom - top + 1) * BLOCK,
         nodata=nodata,
         crs=grid.crs,
-        transform=rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north),
+        transform=block_transform(grid, top, left),
         blockxsize=BLOCK,
         blockysize=BLOCK,
         compress="deflate",

@@ -23,7 +23,7 @@ TASK_ANIMALS = 8
 
 
 def preference(study: Study, parameters: Parameters) -> Blocks:
-    """Q in the blocks near the tracks, scaled to a mean of 1 there; NaN where there is no data.
+    """Habitat preference in the blocks near the tracks, scaled to a mean of 1; NaN without data.
 
     What changes with time or between animals is at its mean over the tracks.
     """
@@ -48,14 +48,11 @@ def write_preference(study: Study, blocks: Blocks, folder: Path) -> None:
     _write_map(folder / PREFERENCE, geotiff_of(study.grid, blocks, np.nan))
 
 
-def memory_file(study: Study, animal: int, memory: str) -> str:
-    """The number keeps apart names that differ only in case, which some file systems ignore."""
-    number = str(animal + 1).zfill(len(str(len(study.tracks))))
-    return f"{memory}-memory-{number}-{file_name(study.tracks[animal].animal)}.tif"
-
-
 def _memory_files(study: Study, animal: int) -> list[str]:
-    return [f"maps/{memory_file(study, animal, memory)}" for memory in MEMORIES]
+    """The paths of an animal's memory maps, numbered since some file systems ignore case."""
+    number = str(animal + 1).zfill(len(str(len(study.tracks))))
+    name = file_name(study.tracks[animal].animal)
+    return [f"maps/{memory}-memory-{number}-{name}.tif" for memory in MEMORIES]
 
 
 def map_files(study: Study) -> list[str]:
@@ -65,7 +62,7 @@ def map_files(study: Study) -> list[str]:
 
 
 def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
-    """Each memory of each animal at its last fix, over the blocks where it is not 0."""
+    """A worker's task: the GeoTIFFs of these animals' memories at their last fix, by path."""
     run, files = open_at(job[0]), dict[str, bytes]()
     for animal, maps in zip(job[1], optimum.read_memories(run, job[1]), strict=True):
         for index, name in enumerate(_memory_files(run.study, animal)):
@@ -76,7 +73,7 @@ def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
 
 
 def start_memory_maps(run: Run, folder: Path, pool: Pool) -> Callable[[], None]:
-    """Returns a function that waits for the files."""
+    """Have workers make the memory maps. Returns a function that waits for them and writes them."""
     address, animals = Address.of(run), list(range(len(run.study.tracks)))
     jobs = [(address, animals[at : at + TASK_ANIMALS]) for at in animals[::TASK_ANIMALS]]
     pool.ask_for(1)  # no worker is worth starting this late

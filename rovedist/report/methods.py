@@ -8,6 +8,7 @@ from rovedist.durations import format_duration
 from rovedist.fitting.burn_in import HALF_LIVES, MOST
 from rovedist.inference.between_animals import FEWEST
 from rovedist.model.grid import DAY
+from rovedist.report.text import counted
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
 from rovedist.results.verdict import burn_in_text
@@ -22,15 +23,14 @@ def _data(study: Study) -> Iterator[str]:
     days = np.array(times, "datetime64[D]")
     dates = f" from {days.min()} to {days.max()} (UTC)" if times else ""
     yield (
-        f"We used {summary['fixes']:,} fixes of {len(tracks)} animal{'s' * (len(tracks) > 1)}"
+        f"We used {summary['fixes']:,} fixes of {counted(len(tracks), 'animal')}"
         f"{dates}, on a schedule of one every {format_duration(study.interval)}."
     )
     spans = [np.diff(np.ravel(t.bursts(study.interval)))[1::2] for t in tracks]
     gaps = np.concatenate(spans) * study.interval / DAY
     rate = f"The fix rate was {study.fix_rate:.1%}"
     if len(gaps):
-        count = f"{len(gaps)} long gap{'s' * (len(gaps) > 1)}"
-        yield f"{rate}, outside {count} of up to {gaps.max():.0f} days."
+        yield f"{rate}, outside {counted(len(gaps), 'long gap')} of up to {gaps.max():.0f} days."
     else:
         longest = max(np.diff(np.flatnonzero(t.observed)).max() for t in tracks) * study.interval
         yield f"{rate}, and the longest time between fixes was {longest / DAY:.2g} days."
@@ -69,7 +69,9 @@ def _options(study: Study) -> Iterator[str]:
             "nearest date."
         )
     for name, (center, scale) in study.covariates.items():
-        scaled = f", standardized (mean {center:.4g}, SD {scale:.4g})" * ((center, scale) != (0, 1))
+        scaled = ""
+        if (center, scale) != (0, 1):
+            scaled = f", standardized (mean {center:.4g}, SD {scale:.4g})"
         yield f"The covariate {name} was taken at each step's end{scaled}."
     for factor in spec.observed_factors:
         if factor.name == NIGHT:
@@ -84,9 +86,10 @@ def _options(study: Study) -> Iterator[str]:
     if spec.turning:
         yield "Persistence of direction was a coefficient of the cosine of the turning angle."
     if spec.two_states:
+        persistence = ", persistence" if spec.turning else ""
         yield (
             "Animals switched between two hidden states by a Markov chain. The states differed in "
-            f"step lengths{', persistence' * spec.turning} and baseline, and shared memory and "
+            f"step lengths{persistence} and baseline, and shared memory and "
             "habitat terms."
         )
 
@@ -100,7 +103,7 @@ def _model(study: Study) -> Iterator[str]:
         )
         if any(track.burn_in for track in study.tracks):
             how = f"{HALF_LIVES:g} half-lives, also after long gaps, up to {MOST:.0%} of the steps"
-            rule = f" ({how})" * spec.choose_burn_in
+            rule = f" ({how})" if spec.choose_burn_in else ""
             length = burn_in_text(study)
             yield f"The first {length} of each track built memory and were not scored{rule}."
         else:
@@ -145,6 +148,7 @@ def _inference(result: Result) -> Iterator[str]:
 
 
 def methods(contents: Contents) -> str:
+    """The methods paragraph: the data, the model, and the analyses that the run has."""
     run, study, simulation = contents.run, contents.run.study, contents.simulation
     lines = [
         *_data(study),

@@ -7,7 +7,8 @@ from rovedist.inference.outcome import Estimate
 NOTES = {"at_bound": "on a bound", "undetermined": "not determined", "fixed": "fixed"}
 
 
-def _plain(value: float, digits: int) -> str:
+def _significant(value: float, digits: int) -> str:
+    """A number to so many significant digits, with an exponent only if it is tiny or huge."""
     if not math.isfinite(value):
         return "infinite"
     rounded = float(f"{value:.{digits}g}")
@@ -24,9 +25,9 @@ def rounded(found: Estimate) -> tuple[str, str]:
 
     def text(value: float) -> str:
         if not (0 < width < math.inf and value):
-            return _plain(value, 3)
+            return _significant(value, 3)
         digits = 2 + math.floor(math.log10(abs(value))) - math.floor(math.log10(width))
-        return _plain(value, min(max(digits, 2), 8))
+        return _significant(value, min(max(digits, 2), 8))
 
     if found.status == "fixed":
         return f"{found.estimate:.6g}".replace("inf", "infinite"), ""
@@ -38,12 +39,7 @@ def rounded(found: Estimate) -> tuple[str, str]:
 
 
 def note(found: Estimate) -> str:
-    """What a reader must know about an estimate, if anything."""
+    """The remark beside an estimate in a table, such as "on a bound"; it may be empty."""
     profile = "profile" if found.method == "profile" else None
     status = f"on a bound: {found.bound}" if found.bound else NOTES.get(found.status)
     return ", ".join(filter(None, [status, profile]))
-
-
-def both_intervals(found: Estimate) -> list[str]:
-    """The estimate, its interval by animals, and the one that treats steps as independent."""
-    return [*rounded(found), rounded(found.by_steps)[1]]

@@ -19,7 +19,7 @@ from rovedist.results.contents import Contents
 
 
 def page(contents: Contents, images: Mapping[str, bytes]) -> str:
-    """`images` are the PNG figures that the run allows, by name."""
+    """The HTML of the report. `images` has its figures as PNG, by name."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rovedist.report", "."),
         autoescape=True,
@@ -49,7 +49,7 @@ def page(contents: Contents, images: Mapping[str, bytes]) -> str:
         study=study,
         methods=methods(contents),
         findings=findings.findings(contents),
-        followed=study.tracks[contents.followed].animal,
+        shown_animal=study.tracks[contents.shown_animal].animal,
         images={name: b64encode(png).decode() for name, png in images.items()},
         most={
             "animals": NAMED_ANIMALS,

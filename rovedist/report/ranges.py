@@ -15,20 +15,20 @@ from rovedist.store.files import write_csv, write_text
 from rovedist.study.projection import LONLAT
 
 LONGEST_EDGE = 500.0
-"""Metres. A straight edge on the grid is slightly curved in longitude and latitude."""
+"""The most metres between vertices: a straight edge on the grid is curved in degrees."""
 
 DECIMALS = 7
 
 
 def ranges_suffix(grid: Grid) -> str:
-    """GeoJSON is in longitude and latitude, which a study without a reference system lacks."""
+    """The suffix of a file of ranges. GeoJSON is in degrees, so it needs a reference system."""
     return ".geojson" if grid.crs else ".wkt.csv"
 
 
 def write_ranges(
     path: Path, site: str, ranges: Mapping[int, shapely.MultiPolygon], grid: Grid
 ) -> None:
-    """`ranges` go by percent. The widest is written first, so that a GIS draws it underneath."""
+    """Write a site's ranges, given by percent. The widest is first, so a GIS draws it below."""
     columns = "site", "percent", "area_km2"
     rows = [((site, p, ranges[p].area / 1e6), ranges[p]) for p in sorted(ranges, reverse=True)]
     if grid.crs is None:
@@ -47,7 +47,7 @@ def write_ranges(
 
 
 def _rfc_7946(area: shapely.MultiPolygon, crs: str) -> dict[str, Any]:
-    """In WGS 84, cut at the antimeridian, with outer rings anticlockwise and holes clockwise."""
+    """A GeoJSON geometry: in WGS 84, cut at the antimeridian, with outer rings anticlockwise."""
     dense = mapping(shapely.segmentize(area, LONGEST_EDGE))
     degrees = rasterio.warp.transform_geom(crs, LONLAT, dense, precision=DECIMALS)
     return mapping(shapely.orient_polygons(shape(degrees)))

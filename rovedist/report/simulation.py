@@ -13,19 +13,21 @@ from rovedist.model.grid import MISSING, Grid, Ints, Track
 from rovedist.report.names import NAMES
 from rovedist.report.text import aligned
 from rovedist.results.patterns import compared, start_of
-from rovedist.results.simulation import Simulation, cells_of
+from rovedist.results.simulation import OBSERVED, Simulation, cells_of
 from rovedist.store.files import as_text, replacing, write_text
 from rovedist.store.run import Run
 from rovedist.study.layers.landscape import unseen_notes
 
-TRACK_FILES = {model: f"simulated-{model.replace('_', '-')}.csv" for model in [*NAMES][1:]}
+TRACK_FILES = {
+    model: f"simulated-{model.replace('_', '-')}.csv" for model in NAMES if model != OBSERVED
+}
 PATTERNS = "patterns.json"
-FENCED = 0.05
-"""The share of tracks at the end of the data from which users are told."""
+WARNED_EDGE_SHARE = 0.05
+"""The share of tracks at the end of the data from which users are warned."""
 
 
 def patterns_table(simulation: Simulation) -> list[list[str]]:
-    """A header, then a row for the data and for each model."""
+    """The patterns as rows of text: a header, then a row for the data and for each model."""
     table = [["Tracks", "Median step (m)", "Mean step (m)", "Used cells revisited"]]
     table[0] += ["Monthly range (km²)", "Whole range (km²)"]
     for name, patterns in simulation.patterns.items():
@@ -51,7 +53,7 @@ def edge_notes(simulation: Simulation) -> list[str]:
         f"{share:.0%} of the {NAMES[model].lower()}'s tracks came to the end of the data, "
         f"{meaning}: use layers that cover more."
         for model, share in simulation.edge_share.items()
-        if share >= FENCED
+        if share >= WARNED_EDGE_SHARE
     ]
 
 
@@ -60,7 +62,7 @@ def simulation_text(simulation: Simulation) -> str:
     return "\n\n".join([aligned(patterns_table(simulation)), *misfits, *edge_notes(simulation)])
 
 
-def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
+def _csv_texts(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
     """The CSV text of each replicate. Rows run to millions, so each field is formatted once."""
     start, name = start_of(track), io.StringIO()
     csv.writer(name).writerow([as_text(track.animal), ""])
@@ -80,18 +82,16 @@ def _lines(track: Track, cells: Ints, grid: Grid, timed: bool) -> Iterator[str]:
     fields[:, 1], fields[:, 4] = moments, np.where(compared(track)[drawn], "True\r\n", "False\r\n")
     for replicate in range(cells.shape[1]):
         fields[:, 0] = f"{animal}{replicate + 1}"
-        fields[:, 2], fields[:, 3] = (
-            east[cells[1, replicate] - first[1]],
-            north[cells[0, replicate] - first[0]],
-        )
+        fields[:, 2] = east[cells[1, replicate] - first[1]]
+        fields[:, 3] = north[cells[0, replicate] - first[0]]
         yield "".join(fields.ravel().tolist())
 
 
 def write_simulation(run: Run, simulation: Simulation, folder: Path) -> None:
-    """A CSV file of each model's tracks, and patterns.json."""
+    """Write a CSV file of each model's tracks, and patterns.json."""
     study = run.study
     timed = any(track.times is not None for track in study.tracks)
-    header = ["animal", "run", "fix", *["time"] * timed, "x", "y", "compared"]
+    header = ["animal", "run", "fix", *(["time"] if timed else []), "x", "y", "compared"]
     for model in simulation.models:
         with (
             replacing(folder / TRACK_FILES[model]) as partial,
@@ -99,5 +99,5 @@ def write_simulation(run: Run, simulation: Simulation, folder: Path) -> None:
         ):
             csv.writer(file).writerow(header)
             for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
-                file.writelines(_lines(track, cells, study.grid, timed))
+                file.writelines(_csv_texts(track, cells, study.grid, timed))
     write_text(folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))

@@ -1,1 +1,1 @@
-"""What a run holds, as values."""
+"""A run's results, read from the store as values, tables and sentences."""

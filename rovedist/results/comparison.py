@@ -19,7 +19,7 @@ from rovedist.study.models import spaces_of
 
 @dataclass(frozen=True)
 class Row:
-    """`delta_aic` is this model's AIC less the full model's: how much worse it is."""
+    """One model's line of comparison.csv. `delta_aic` is its AIC less the full model's."""
 
     model: str
     loglik: float
@@ -44,6 +44,8 @@ class MemoryEvidence:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The fitted models' AIC, and the test of memory if there is one."""
+
     rows: list[Row]
     memory_test: MemoryEvidence | None
 
@@ -53,28 +55,20 @@ class Comparison:
 
 
 def fits_of(run: Run) -> dict[str, Fit]:
+    """The fits that the run has, by model."""
     return {model: fit for model in spaces_of(run.study) if (fit := run.fit(model))}
 
 
 def comparison_of(run: Run) -> Comparison:
-    """The full model, then the reduced ones that have been fitted."""
+    """The comparison of the full model with the others that have been fitted."""
     full, fits, test, rows = run.finished_fit(), fits_of(run), stored_memory_test(run), []
     for model, fit in fits.items():
-        centres = 2 * len(run.study.tracks) * (model == FIXED_CENTRE)  # each animal's x and y
+        centres = 2 * len(run.study.tracks) if model == FIXED_CENTRE else 0  # each one's x and y
         aic = fit.aic + 2 * centres
         rows.append(Row(model, fit.loglik, fit.df + centres, aic, aic - full.aic, fit.converged))
     if (population := population_of(run)).spreads:
-        fit, df = population.fit, population.df
-        rows.append(
-            Row(
-                RANDOM_EFFECTS,
-                fit.loglik,
-                df,
-                population.aic,
-                population.aic - full.aic,
-                fit.converged,
-            )
-        )
+        fit, df, aic = population.fit, population.df, population.aic
+        rows.append(Row(RANDOM_EFFECTS, fit.loglik, df, aic, aic - full.aic, fit.converged))
     if test is None:
         return Comparison(rows, None)
     if NO_MEMORY not in fits or not is_nested(run.study.model, NO_LEARNING):

@@ -17,10 +17,10 @@ from rovedist.study.models import compared_models, spaces_of
 
 @dataclass(frozen=True)
 class Contents:
-    """None stands for what the run does not hold yet.
+    """A run's results, with None for those that it does not have yet.
 
-    `fits` goes by "memory" and "resource_only", the study's own model first. `unfitted`
-    names the reduced models that are still to be compared.
+    `fits` has the keys "memory" and "resource_only", the study's own model first. `unfitted` names
+    the reduced models that are still to be compared.
     """
 
     run: Run
@@ -35,8 +35,8 @@ class Contents:
     posterior: Posterior | None = None
 
     @property
-    def followed(self) -> int:
-        """The animal whose memory is shown: the one with most fixes."""
+    def shown_animal(self) -> int:
+        """The index of the animal whose memory and states are drawn: the one with most fixes."""
         fixes = [int(track.observed.sum()) for track in self.run.study.tracks]
         return fixes.index(max(fixes))
 

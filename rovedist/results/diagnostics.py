@@ -8,7 +8,7 @@ from rovedist.store.run import Run
 
 @dataclass(frozen=True)
 class Statistic:
-    """`error` is the standard error of the difference, if the model were right."""
+    """An observed and a predicted value, and the standard error of their difference."""
 
     observed: float
     predicted: float
@@ -17,8 +17,9 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Lengths are in metres. A pair of lists has the observed values and then the predicted ones.
+    """Statistics of the observed and predicted steps.
 
+    Lengths are in metres. A pair of lists has the observed values and then the predicted ones.
     `statistics` has `mean_step`; `long_steps`, the share beyond the predicted 99% quantile;
     `turning`, the mean cosine; `autocorrelation` at one interval; and `daily_cycle`, that at a day
     less that at half a day. One that the data cannot give is left out. `autocorrelation` is that of
@@ -33,7 +34,7 @@ class Diagnostics:
 
 
 def diagnostics_of(run: Run) -> Diagnostics | None:
-    """The run's, if they have been computed."""
+    """The run's diagnostics, if they have been computed."""
     if not (stored := run.attributes(DIAGNOSTICS)):
         return None
     statistics = {name: Statistic(**it) for name, it in stored["statistics"].items()}

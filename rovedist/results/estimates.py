@@ -17,14 +17,15 @@ from rovedist.results.verdict import population_verdict, stored_memory_test, ver
 from rovedist.store.run import Run
 from rovedist.study.models import curves_of
 
-OF_MEMORY = ("reference_", "working_", "attraction")
+MEMORY_PREFIXES = ("reference_", "working_", "attraction")
 """How the names of the quantities that describe memory begin."""
 
 
 @dataclass(frozen=True)
 class Result:
-    """`verdict` is a list of sentences, which starts with the test of memory if there is memory.
+    """The result of a fit, as `fit` prints it and result.json holds it.
 
+    `verdict` is a list of sentences, which starts with the test of memory if there is memory.
     `memory` is None for a model without memory, and for an older run that has not been tested.
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
     `burn_in` is each animal's, in seconds. `fit` has the means of the `population`.
@@ -45,7 +46,7 @@ class Result:
 
     @property
     def estimates(self) -> Mapping[str, Estimate]:
-        """With any spreads between animals, which `df` and `aic` count too."""
+        """The parameters and any spreads between animals, which `df` and `aic` count too."""
         return self.population.estimates
 
     @property
@@ -58,6 +59,7 @@ class Result:
 
     @property
     def unsupported(self) -> bool:
+        """Whether memory was tested, and the test does not support it."""
         return self.memory is not None and not self.memory.supported
 
     def to_json(self) -> dict[str, Any]:
@@ -96,7 +98,11 @@ def result_of(run: Run) -> Result | None:
         **differences(fit, study.model),
     }
     for name, item in derived.items():
-        if test and not test.supported and name.removeprefix(DIFFERENCE).startswith(OF_MEMORY):
+        if (
+            test
+            and not test.supported
+            and name.removeprefix(DIFFERENCE).startswith(MEMORY_PREFIXES)
+        ):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
         else:
             derived[name] = replace(item, value=population.reported(item.value))

@@ -8,12 +8,16 @@ import numpy as np
 from rovedist.results.diagnostics import Diagnostics, Statistic
 from rovedist.results.patterns import Patterns
 
-SIGNIFICANT = 3.3
-"""Standard errors. With many steps any difference has them, so it must also be large."""
+MISFIT_ERRORS = 3.3
+"""A misfit must exceed this many standard errors. It must also be large: see `Check`."""
 
 
 class Check(NamedTuple):
-    """A statistic of the steps. A difference is large from `absolute` plus `relative` times it."""
+    """How a statistic of the steps is printed and judged.
+
+    A difference is large if it exceeds `absolute + relative * predicted`. `above` and `below` are
+    the advice for an observed value on that side of the prediction.
+    """
 
     label: str
     form: str
@@ -23,19 +27,21 @@ class Check(NamedTuple):
     below: str = ""
 
     def advice(self, found: Statistic) -> str:
-        """Empty unless there is a misfit."""
+        """What to try if the statistic is a misfit, or else an empty string."""
         excess = found.observed - found.predicted
-        least = max(self.absolute + self.relative * found.predicted, SIGNIFICANT * found.error)
+        least = max(self.absolute + self.relative * found.predicted, MISFIT_ERRORS * found.error)
         return self.above if excess > least else self.below if -excess > least else ""
 
 
-_MIXED = (
+_TRY_STATES = (
     "The animals may switch between short and long steps. Try states = 2, or step_rate by "
     "period or group under [model.by], and check the longest steps for wild fixes."
 )
 CHECKS = {
-    "mean_step": Check("Mean step", "{:,.0f} m", 0.0, 0.1, _MIXED, _MIXED),
-    "long_steps": Check("Steps beyond the predicted 99% quantile", "{:.1%}", 0.005, 0.5, _MIXED),
+    "mean_step": Check("Mean step", "{:,.0f} m", 0.0, 0.1, _TRY_STATES, _TRY_STATES),
+    "long_steps": Check(
+        "Steps beyond the predicted 99% quantile", "{:.1%}", 0.005, 0.5, _TRY_STATES
+    ),
     "turning": Check(
         "Mean cosine of the turning angle",
         "{:.2f}",
@@ -67,6 +73,7 @@ CHECKS = {
 
 
 def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
+    """A sentence for each statistic that differs clearly from its prediction one step ahead."""
     for name, found in diagnostics.statistics.items():
         check = CHECKS[name]
         if advice := check.advice(found):
@@ -74,8 +81,8 @@ def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
             yield f"{check.label}: {observed} observed, {predicted} predicted. {advice}"
 
 
-def _displacement(observed: Patterns, simulated: Patterns, factor: float) -> Iterator[str]:
-    """A misfit is beyond the simulations' band by this factor, for a tenth of the time."""
+def _displacement_misfits(observed: Patterns, simulated: Patterns, factor: float) -> Iterator[str]:
+    """Where the displacement is `factor` times beyond the simulated band a tenth of the time."""
     real, model = np.array(observed.displacement), np.array(simulated.displacement)
     further = (
         "The animals travel further than the model's do. If that is a migration or a dispersal, "
@@ -95,10 +102,11 @@ def _displacement(observed: Patterns, simulated: Patterns, factor: float) -> Ite
 
 
 def pattern_misfits(observed: Patterns, simulated: Patterns, replicates: int) -> Iterator[str]:
+    """A sentence for each pattern in which the simulated tracks differ clearly from the data."""
     real, model = observed.summary(), simulated.summary()
     steps, shares = ((real[name], model[name]) for name in ("mean_step", "revisited_share"))
     if abs(steps[0] - steps[1]) > 0.15 * steps[0]:
-        yield f"Mean step: {steps[0]:,.0f} m observed, {steps[1]:,.0f} m simulated. {_MIXED}"
+        yield f"Mean step: {steps[0]:,.0f} m observed, {steps[1]:,.0f} m simulated. {_TRY_STATES}"
     if abs(shares[0] - shares[1]) > 0.03 + 0.2 * shares[0]:
         yield (
             f"Used cells that are revisited: {shares[0]:.0%} observed, {shares[1]:.0%} simulated. "
@@ -112,4 +120,4 @@ def pattern_misfits(observed: Patterns, simulated: Patterns, replicates: int) ->
             f"Range in a month: {areas[0]:,.3g} km² observed, {areas[1]:,.3g} km² simulated. A "
             f"forecast's ranges will be too {'small' if areas[0] > areas[1] else 'large'}."
         )
-    yield from _displacement(observed, simulated, 3 if replicates >= 10 else 10)
+    yield from _displacement_misfits(observed, simulated, 3 if replicates >= 10 else 10)

@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 from rovedist.model.grid import Ints, Track
 
 SECTORS = 8
-"""Of turning angles. Short steps on a lattice turn by multiples of 45 degrees: their centres."""
+"""Bins of turning angles, centred on the multiples of 45 degrees that short steps turn by."""
 
 
 def start_of(track: Track) -> int:
-    """The first fix after the burn-in, or the last fix if there is none after it."""
+    """The scheduled time at which simulations and patterns of a track start.
+
+    It is the first fix after the burn-in, or the last fix if there is none after it.
+    """
     fixes = np.flatnonzero(track.observed)
     return int(fixes[min(int(np.searchsorted(fixes, track.burn_in)), len(fixes) - 1)])
 
@@ -42,11 +45,12 @@ class Tally:
 
 @dataclass(frozen=True)
 class Patterns:
-    """Pooled over animals and replicates. Steps are in metres, angles in degrees and times in days.
+    """The patterns of a set of tracks, pooled over animals and replicates.
 
-    `displacement` is the running mean, in square kilometres, of the mean over animals at the times
-    `days`. `lower` and `upper` are its 5% and 95% bounds over draws of one replicate per animal.
-    The ranges are median areas in square kilometres, of so many `months` and of whole tracks.
+    Steps are in metres, angles in degrees and times in days. `displacement` is the running mean, in
+    square kilometres, of the mean over animals at the times `days`. `lower` and `upper` are its 5%
+    and 95% bounds over draws of one replicate per animal. The ranges are median areas in square
+    kilometres, of so many `months` and of whole tracks.
     """
 
     steps: Tally
@@ -63,6 +67,7 @@ class Patterns:
     months: int = 0
 
     def summary(self) -> dict[str, float]:
+        """The numbers that patterns.json gives."""
         cells = self.revisits_per_cell
         ranges = {"monthly_range_km2": self.monthly_range, "whole_range_km2": self.whole_range}
         return {
@@ -81,5 +86,5 @@ class Patterns:
 
 
 def observed_cells(track: Track) -> Ints:
-    """A track as the one replicate of its animal."""
+    """A track's cells from `start_of` on, as (row or column, 1, time) like one replicate."""
     return np.array([[track.rows], [track.cols]])[..., start_of(track) :]

@@ -1,4 +1,4 @@
-"""A run's population, in the store."""
+"""Reading and writing a run's population."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ _DIMENSIONS = {
 
 
 def write_population(group: zarr.Group, population: Population) -> dict[str, Any]:
-    """Write its arrays, and return its attributes."""
+    """Write a population's arrays to `group`, and return the attributes to store with them."""
     for name, rows in population.quadratics._asdict().items():
         put(group, name, rows, _DIMENSIONS[name])
     spreads = [[name, it.to_json()] for name, it in population.spreads.items()]
@@ -49,6 +49,5 @@ def population_of(run: Run) -> Population:
 
 
 def is_converged(run: Run) -> bool:
-    """Whether the pooled fit and any random effects are, so that there is a population to draw
-    from."""
+    """Whether the pooled fit and any fit of random effects have both converged."""
     return run.finished_fit().converged and population_of(run).fit.converged

@@ -12,18 +12,24 @@ from rovedist.store.run import Run
 
 SCALE = "scale"
 REFITS_FOLDER = "scale"
-"""In a run's folder. It has a run for each refit."""
+"""The subfolder of a run that has a run for each refit."""
 OWN = "as fitted"
 FACTOR = 1.5
 """A quantity stands if no refit is further than this from it, either way."""
-POSITIVE = ("reference_half_life", "reference_half_distance", "attraction", "mean_step", "bout")
+POSITIVE_QUANTITIES = (
+    "reference_half_life",
+    "reference_half_distance",
+    "attraction",
+    "mean_step",
+    "bout",
+)
 
 Verdict = Literal["stands", "changes", "unclear", "no finding"]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`values` goes by fit, the study's own first."""
+    """One quantity and whether it stands. `values` has it by fit, the study's own first."""
 
     name: str
     label: str
@@ -34,8 +40,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class ScaleCheck:
-    """`memory` says of each fit whether its test supports memory, and `failed` why one is
-    absent."""
+    """The findings of a fit, compared with refits on other cells and at another interval.
+
+    `memory` says of each fit whether its test supports memory, and `failed` why a refit is absent.
+    """
 
     findings: list[Finding]
     memory: Mapping[str, bool]
@@ -54,14 +62,18 @@ class ScaleCheck:
 
 
 def _sign(found: Estimate) -> int:
-    """0 if the interval holds 0."""
-    return int(found.lower is not None and found.lower > 0) - int(
-        found.upper is not None and found.upper < 0
-    )
+    """1 if the interval is above 0, -1 if it is below, and else 0."""
+    if found.lower is not None and found.lower > 0:
+        return 1
+    return -1 if found.upper is not None and found.upper < 0 else 0
 
 
 def verdict_of(own: Estimate, others: list[Estimate], signed: bool) -> Verdict:
-    """A `signed` quantity stands if every interval excludes 0 on the same side."""
+    """Whether an estimate stands in the refits.
+
+    A `signed` quantity stands if every interval excludes 0 on the same side, and any other if every
+    refit determines it within FACTOR.
+    """
     if signed:
         if not _sign(own):
             return "no finding"
@@ -78,8 +90,9 @@ def verdict_of(own: Estimate, others: list[Estimate], signed: bool) -> Verdict:
 
 
 def _quantities(result: Result) -> Iterator[tuple[str, str, str, Estimate]]:
+    """The name, label, unit and estimate of each quantity that is checked."""
     for name, it in result.derived.items():
-        if base_of(name) in POSITIVE or name.startswith(DIFFERENCE):
+        if base_of(name) in POSITIVE_QUANTITIES or name.startswith(DIFFERENCE):
             yield name, it.label, it.unit, it.value
     for name, found in result.fit.estimates.items():
         if name.startswith((HABITAT, "persistence")) and found.status != "fixed":
@@ -87,7 +100,7 @@ def _quantities(result: Result) -> Iterator[tuple[str, str, str, Estimate]]:
 
 
 def check_scale(results: Mapping[str, Result], failed: Mapping[str, str]) -> ScaleCheck:
-    """`results` has the study's OWN, and those of the refits that converged."""
+    """Compare the fits in `results`: the study's under OWN, and the refits that converged."""
     found = {
         fit: {name: value for name, *_, value in _quantities(it)} for fit, it in results.items()
     }
@@ -95,14 +108,14 @@ def check_scale(results: Mapping[str, Result], failed: Mapping[str, str]) -> Sca
     for name, label, unit, own in _quantities(results[OWN]):
         values = {fit: them[name] for fit, them in found.items() if name in them}
         others = [it for fit, it in values.items() if fit != OWN]
-        verdict = verdict_of(own, others, base_of(name) not in POSITIVE)
+        verdict = verdict_of(own, others, base_of(name) not in POSITIVE_QUANTITIES)
         findings.append(Finding(name, label, unit, values, verdict))
     memory = {fit: it.memory.supported for fit, it in results.items() if it.memory}
     return ScaleCheck(findings, memory, failed)
 
 
 def scale_check_of(run: Run) -> ScaleCheck:
-    """The run's, once it has been made."""
+    """The run's stored check of scale, which must exist."""
     stored = run.attributes(SCALE)
     findings = [
         Finding(

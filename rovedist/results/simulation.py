@@ -17,11 +17,12 @@ OBSERVED = "observed"
 
 @dataclass(frozen=True)
 class Simulation:
-    """`patterns` has "observed", and the study's models: "memory", "resource_only", "fixed_centre".
+    """The patterns of the observed and simulated tracks.
 
-    `edge_share` is each model's share of tracks that came to the end of the data, as
-    `Terrain.at_end` judges it. `unseen` has the classes, by layer, that lay near the tracks
-    and that the fit has no coefficient for.
+    `patterns` has "observed", and the study's models: "memory", "resource_only", "fixed_centre".
+    `edge_share` is each model's share of tracks that came to the end of the data, as `EndOfData`
+    judges it. `unseen` has the classes, by layer, that lay near the tracks and that the fit has no
+    coefficient for.
     """
 
     runs: int

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Table(NamedTuple):
-    """None is an empty field."""
+    """Column names and rows. None is an empty field."""
 
     columns: list[str]
     rows: list[list[Any]]
@@ -47,6 +47,7 @@ _INTERVAL = ["estimate", "lower", "upper", "status"]
 
 
 def estimates(result: Result) -> Table:
+    """The parameters, and then the derived quantities."""
     found = [(name, it, "parameter", "") for name, it in result.estimates.items()]
     found += [(name, it.value, "derived", it.unit) for name, it in result.derived.items()]
     names = ["estimate", "lower", "upper", "at_bound", "status", "method"]
@@ -56,7 +57,7 @@ def estimates(result: Result) -> Table:
 
 
 def animal_effects(population: Population, study: Study) -> Table:
-    """Without the levels that an animal is never at."""
+    """Each animal's own parameters under random effects, but for levels that it is never at."""
     steps = {name: study.steps_at(levels_of(name)) for name in population.fit.space.names}
     rows = [
         [study.tracks[animal].animal, name, *_fields(it, _INTERVAL)]
@@ -87,11 +88,13 @@ def model_estimates(fits: Mapping[str, Fit]) -> Table:
 
 
 def held_out(found: Validation) -> Table:
+    """Each animal's log-likelihood under each model, when it is left out of the fit."""
     names = ["animal", "n_steps", "memory", "resource_only", "converged", "fixed_centre"]
     return Table(names, [[getattr(it, name) for name in names] for it in found.animals])
 
 
 def by_animal(found: Validation) -> Table:
+    """The parameters of each animal, fitted alone."""
     rows = [
         [it.animal, name, *_fields(own, _INTERVAL), it.own.converged]
         for it in found.animals

@@ -16,7 +16,7 @@ from rovedist.store.run import Run
 from rovedist.study.study import Study
 
 CUT_SHORT = 0.01
-"""The share of steps, or the learning, beyond a study's limit at which the limit matters."""
+"""A kernel is cut short if it has over this share of its peak left at the study's limit."""
 
 
 def stored_memory_test(run: Run) -> MemoryTest | None:
@@ -29,6 +29,7 @@ def p_text(p: float) -> str:
 
 
 def memory_verdict(test: MemoryTest | None) -> str:
+    """Whether the test supports memory, and what that means."""
     if test is None:
         return "Memory has not been tested in this run. Run `rovedist fit` on it again to add that."
     p = p_text(test.p)
@@ -45,7 +46,7 @@ def memory_verdict(test: MemoryTest | None) -> str:
     )
 
 
-def _search(fit: Fit) -> Iterator[str]:
+def _convergence_lines(fit: Fit) -> Iterator[str]:
     if fit.converged:
         yield "Converged: the gradient is zero to within 0.01 log-likelihood."
     else:
@@ -54,16 +55,17 @@ def _search(fit: Fit) -> Iterator[str]:
             "another --seed and --out, or with a simpler model."
         )
     bounds = dict.fromkeys(found.bound for found in fit.estimates.values() if found.bound)
-    vague = [name for name, found in fit.estimates.items() if found.status == "undetermined"]
+    undetermined = [name for name, found in fit.estimates.items() if found.status == "undetermined"]
     if bounds:
         yield f"On a bound: {', '.join(bounds)}."
-    if vague:
-        yield f"The data cannot determine: {', '.join(vague)}."
+    if undetermined:
+        yield f"The data cannot determine: {', '.join(undetermined)}."
     elif fit.converged:
-        yield f"The data determine every {'other ' * bool(bounds)}parameter."
+        yield f"The data determine every {'other parameter' if bounds else 'parameter'}."
 
 
-def _intervals(fit: Fit, tracked: int) -> str:
+def _intervals_line(fit: Fit, tracked: int) -> str:
+    """Whether the intervals describe the population, or only the tracked animals."""
     if fit.between is None:
         return (
             "This run has intervals by steps only. Run `rovedist fit` on it again for the others."
@@ -77,7 +79,8 @@ def _intervals(fit: Fit, tracked: int) -> str:
     return f"The intervals describe only {animals}, and not their population."
 
 
-def _small_levels(study: Study) -> Iterator[str]:
+def _small_level_lines(study: Study) -> Iterator[str]:
+    """A warning for each level of a factor that too few animals have steps at."""
     for factor in study.model.observed_factors:
         for level in factor.levels:
             count = int((study.steps_at({factor.name: level}) > 0).sum())
@@ -90,7 +93,7 @@ def _small_levels(study: Study) -> Iterator[str]:
 
 
 def burn_in_text(study: Study) -> str:
-    """Its length, as in "17 days"."""
+    """The length of the burn-in, as in "17 days", or its range if the animals differ."""
     days = sorted(track.burn_in * study.interval / DAY for track in study.tracks)
     factor, unit = (1, "days") if days[-1] >= 2 else (24, "hours")
     return (
@@ -98,13 +101,13 @@ def burn_in_text(study: Study) -> str:
     )
 
 
-def _burn_in(fit: Fit, study: Study) -> Iterator[str]:
+def _burn_in_lines(fit: Fit, study: Study) -> Iterator[str]:
     longest = max(track.burn_in for track in study.tracks)
+    has_gaps = any(track.unscored for track in study.tracks)
+    after_gaps = " The same holds after each long gap." if has_gaps else ""
     yield (
         f"Burn-in chosen: the first {burn_in_text(study)} of each track build memory and are not "
-        "scored, in case the animals knew their range before their first fix."
-        + " The same holds after each long gap."
-        * any(track.unscored for track in study.tracks)
+        f"scored, in case the animals knew their range before their first fix.{after_gaps}"
     )
     if longest < halving(min(fit.parameters.each("reference_decay"))):
         yield (
@@ -113,7 +116,8 @@ def _burn_in(fit: Fit, study: Study) -> Iterator[str]:
         )
 
 
-def _limits(fit: Fit, study: Study) -> Iterator[str]:
+def _cut_short_lines(fit: Fit, study: Study) -> Iterator[str]:
+    """Warnings that max_step or max_learning_distance cuts a fitted kernel short."""
     p, spec = fit.parameters, study.model
     kernels = (spec.parameters_at(p, at) for at in combinations(spec.factors_of(*REQUIRED)))
     if any(
@@ -132,25 +136,26 @@ def _limits(fit: Fit, study: Study) -> Iterator[str]:
 
 
 def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
+    """The verdict on a fit: the test of memory, convergence, the intervals and any warnings."""
     remembers = fit.parameters.reference_learning > 0
-    lines = (
-        [memory_verdict(test)] * remembers
-        + [*_search(fit)]
-        + [_intervals(fit, len(study.tracks))] * fit.converged
-    )
-    lines += _small_levels(study)
+    lines = [memory_verdict(test)] if remembers else []
+    lines += _convergence_lines(fit)
+    if fit.converged:
+        lines.append(_intervals_line(fit, len(study.tracks)))
+    lines += _small_level_lines(study)
     if remembers and study.model.choose_burn_in:
-        lines += _burn_in(fit, study)
+        lines += _burn_in_lines(fit, study)
     if fit.uncorrected:
         lines.append(
             f"With {study.fix_rate:.0%} of the scheduled fixes, the estimates and intervals are "
             "corrected for missed fixes by simulation. The log-likelihood is the uncorrected "
             "maximum."
         )
-    return [*lines, *_limits(fit, study)]
+    return [*lines, *_cut_short_lines(fit, study)]
 
 
 def population_verdict(population: Population) -> list[str]:
+    """The sentences that random effects add to the verdict."""
     if not (spreads := population.spreads):
         return []
     lines = [

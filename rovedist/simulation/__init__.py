@@ -1,1 +1,1 @@
-"""From a model and starts to tracks and their patterns."""
+"""Simulated tracks, their patterns, and synthetic studies."""

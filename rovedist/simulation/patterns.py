@@ -1,4 +1,4 @@
-"""The patterns that emerge from movement, by one code for observed and simulated tracks.
+"""Step lengths, turns, revisits and displacement, measured alike in real and simulated tracks.
 
 A simulated track is looked at only where the animal's collar gave a fix, since missed fixes change
 how many revisits are seen. A resident's patterns start where its burn-in ends.
@@ -16,7 +16,8 @@ from rovedist.results.patterns import SECTORS, Patterns, Tally, compared
 from rovedist.simulation.range_area import convex_areas, monthly_areas
 
 WINDOW = 5 * DAY
-RESAMPLES = 1000
+BAND_SAMPLES = 1000
+"""Draws of one replicate per animal, for the band around the mean displacement."""
 POINTS = 400
 """The most times at which displacement is reported."""
 
@@ -27,7 +28,7 @@ def squared_steps(cells: Ints, seen: NDArray[np.bool_]) -> Ints:
 
 
 def turning_angles(cells: Ints, seen: NDArray[np.bool_]) -> Floats:
-    """Radians in (-pi, pi], left turns positive; none beside a missed fix or a zero step."""
+    """Turning angles in (-pi, pi], left turns positive; none beside a missed fix or a zero step."""
     steps, whole = np.diff(cells), seen[:-2] & seen[1:-1] & seen[2:]
     (south, east), (then_south, then_east) = steps[..., :-1][..., whole], steps[..., 1:][..., whole]
     across, along = south * then_east - east * then_south, south * then_south + east * then_east
@@ -67,7 +68,7 @@ class RunningMean:
         self._known = self._window_sums(self._animals[None] > 0)
 
     def share(self, values: Floats) -> Floats:
-        """What each of an animal's (replicate, time) rows, NaN where unseen, adds to the mean."""
+        """One animal's contribution to the mean, for each (replicate, time) row; NaN adds 0."""
         animals = self._animals[: values.shape[1]].clip(1)
         return self._window_sums(np.nan_to_num(values[:, : len(animals)]) / animals) / self._known
 
@@ -80,9 +81,12 @@ class RunningMean:
 def patterns_of(
     tracks: Sequence[Track], replicates: Iterable[Ints], cell: float, interval: float, seed: int = 0
 ) -> Patterns:
-    """`replicates` has each animal's (row or column, replicate, time) cells from `start_of` on."""
+    """Measure the patterns of tracks, at the times when their animals had a fix.
+
+    `replicates` has each animal's (row or column, replicate, time) cells from `start_of` on.
+    """
     running, rng = RunningMean(tracks, interval), np.random.default_rng(seed)
-    mean, draws = np.zeros(len(running.times)), np.zeros((RESAMPLES, len(running.times)))
+    mean, draws = np.zeros(len(running.times)), np.zeros((BAND_SAMPLES, len(running.times)))
     counters: list[Counter[int]] = [Counter() for _ in range(4)]
     monthly, whole = list[Floats](), []
     for track, cells in zip(tracks, replicates, strict=True):
@@ -97,7 +101,7 @@ def patterns_of(
             counter.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
         shares = running.share(squared_displacement(cells, seen)) * (cell / 1000) ** 2
         mean += shares.mean(axis=0)
-        draws += shares[rng.integers(len(shares), size=RESAMPLES)]
+        draws += shares[rng.integers(len(shares), size=BAND_SAMPLES)]
 
     def tally(counter: Counter[int], unit: float, power: float = 1) -> Tally:
         values = sorted(counter)

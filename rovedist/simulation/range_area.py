@@ -12,11 +12,11 @@ HOME_RANGE = 0.95
 """The share of the fixes in the polygon."""
 MONTH = 30 * DAY
 FEWEST = 10
-"""The fixes from which an area is measured."""
+"""The fewest fixes from which an area is measured."""
 
 
 def _well_inside(x: Floats, y: Floats) -> NDArray[np.bool_]:
-    """Within the octagon of each row's outermost points, and so no corner of its hull."""
+    """Which points lie within the octagon of their row's outermost ones, and so not on its hull."""
     extents = x, x + y, y, y - x
     corners = [it.argmax(axis=1) for it in extents] + [it.argmin(axis=1) for it in extents]
     at_x, at_y = (np.take_along_axis(it, np.transpose(corners), 1).T[..., None] for it in (x, y))
@@ -30,7 +30,10 @@ def _well_inside(x: Floats, y: Floats) -> NDArray[np.bool_]:
 
 
 def convex_areas(x: NDArray[Any], y: NDArray[Any]) -> Floats:
-    """For each row of fixes, without those that are furthest from its mean."""
+    """The area of the minimum convex polygon of each row of fixes.
+
+    The polygon holds the share HOME_RANGE of the fixes that are nearest to their mean.
+    """
     distances = np.hypot(x - x.mean(axis=1, keepdims=True), y - y.mean(axis=1, keepdims=True))
     kept = distances <= np.quantile(distances, HOME_RANGE, axis=1, keepdims=True)
     nearest = distances.argmin(axis=1, keepdims=True)
@@ -50,9 +53,9 @@ def convex_areas(x: NDArray[Any], y: NDArray[Any]) -> Floats:
 
 
 def monthly_areas(cells: Ints, seen: NDArray[np.bool_], interval: float) -> list[Floats]:
-    """In cells, by replicate, for each 30 days from the start in which half of the fixes were seen.
+    """Each replicate's range area, in cells, for each 30 days that have half of their fixes.
 
-    `cells` is (row or column, replicate, time).
+    `cells` is (row or column, replicate, time), and the months are counted from its start.
     """
     length, times = max(round(MONTH / interval), 1), np.flatnonzero(seen)
     months = np.split(times, np.flatnonzero(np.diff(times // length)) + 1)

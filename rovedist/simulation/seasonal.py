@@ -63,6 +63,7 @@ TUTORIAL = ("dated", "road", "sex")
 
 
 def truth_of(design: Design, options: Collection[str]) -> dict[str, float]:
+    """The true parameters of a design with these OPTIONS, by name."""
     assert isinstance(design.truth, Parameters)
     added = {name: value for option in options for name, value in OPTIONS[option][1].items()}
     remembers, bases = bool(design.truth.reference_learning), set(map(base_of, added))
@@ -80,15 +81,15 @@ def green_up(
     return ((np.cos(phase) * one + np.sin(phase) * other) / one.std() for phase in phases)
 
 
-def _greenness(folder: Path, grid: Grid, weeks: int, rng: np.random.Generator) -> None:
+def _write_greenness(folder: Path, grid: Grid, weeks: int, rng: np.random.Generator) -> None:
     (folder / "greenness").mkdir(exist_ok=True)
     for week, values in enumerate(green_up(grid, 6, np.arange(weeks) / 4, rng)):
         day = START.astype("datetime64[D]") + 7 * week
         write_layer(folder / f"greenness/greenness_{day}.tif", grid, values)
 
 
-def _roads(path: Path, grid: Grid, rng: np.random.Generator) -> None:
-    """Winding lines across the map, about 500 m apart in each direction."""
+def _write_roads(path: Path, grid: Grid, rng: np.random.Generator) -> None:
+    """Write winding lines across the map, about 500 m apart in each direction."""
     along, lines = np.linspace(0, grid.rows, 40), list[Any]()
     for offset in range(5, grid.rows, 10):
         across = offset + gaussian_filter(rng.normal(0, 12, len(along)), 2)
@@ -102,9 +103,10 @@ def _roads(path: Path, grid: Grid, rng: np.random.Generator) -> None:
 
 
 def write_seasonal(folder: Path, design: Design, options: Collection[str], seed: int) -> Path:
-    """Returns the study file's path. Animals are female and male in turn.
+    """Write a synthetic study with these OPTIONS, and return its study file.
 
-    Animals of the paper's model give the schedule and the starts, from which the options' ones go.
+    A study without options is written first. Its animals are then simulated again with them, on the
+    same schedule and from the same starts. They are female and male in turn.
     """
     path, rng = write_synthetic(folder, design, seed), np.random.default_rng([seed, 1])
     table, grid, truth = read_toml(path), grid_of(design), truth_of(design, options)
@@ -115,15 +117,15 @@ def write_seasonal(folder: Path, design: Design, options: Collection[str], seed:
     fixes = pd.read_csv(folder / "tracks.csv")
     animals = list(dict.fromkeys(fixes.animal))
     if "dated" in options:
-        _greenness(folder, grid, design.fixes // 28 + 2, rng)
+        _write_greenness(folder, grid, design.fixes // 28 + 2, rng)
     if "road" in options:
-        _roads(folder / "roads.geojson", grid, rng)
+        _write_roads(folder / "roads.geojson", grid, rng)
     if "covariate" in options:
         fixes["warmth"] = rng.normal(size=len(fixes)).round(2)
     if "sex" in options:
         write_csv(folder / "animals.csv", ["animal", "sex"], zip(animals, cycle("fm")))
-    every = {"tracks": {"keep": ["stationary", "spike"]}}
-    study = prepare(Inputs(path, table, fixes).with_defaults(every))
+    keep_all_fixes = {"tracks": {"keep": ["stationary", "spike"]}}
+    study = prepare(Inputs(path, table, fixes).with_defaults(keep_all_fixes))
     terrain = Terrain(study, study.grid, study.sources, extent_around(study, study.grid, 0, 0))
     parameters = Parameters.from_values(truth, study.model.learning)
     simulator, places = Simulator(terrain.block_cache, study.model, parameters, design.fixes), []

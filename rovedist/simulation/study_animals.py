@@ -1,4 +1,4 @@
-"""The study's own animals, moved by the fitted models, and the patterns that emerge."""
+"""Simulating the study's own animals under the fitted models, and measuring their patterns."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,17 +39,24 @@ SET = "a"
 
 
 def check_layers(work: Work) -> Attributes:
-    """Animals may roam on the layers' files only if those still hold what the fit read."""
+    """The stage that checks that the layers' files still hold what the fit read.
+
+    Simulated animals go beyond the stored blocks, and read those files there.
+    """
     changed = check_unchanged(work.run.study, (), "fit again with the layer as it is now")
     return {"changed_blocks": changed}
 
 
 def _cells(terrain: Terrain, cells: Ints, conditions: Sequence[Conditions]) -> NDArray[np.int32]:
+    """The summary of a task's replicates that `simulate` needs: all their cells."""
     return cells.astype(np.int32)
 
 
 def _starts(model: str, animal: int, study: Study, draws: Sequence[Parameters]) -> dict[int, Start]:
-    """By scheduled time: the end of the burn-in, and the animal's first fix after each long gap."""
+    """The starts of one animal's simulations, by scheduled time.
+
+    They are the end of the burn-in, and its first fix after each long gap.
+    """
     track, starts = study.tracks[animal], dict[int, Start]()
     centre = track.centre if needs_centre(study.model, draws[0]) else (0.0, 0.0)
     for first, last in track.bursts(study.interval):
@@ -69,7 +76,7 @@ def _starts(model: str, animal: int, study: Study, draws: Sequence[Parameters]) 
 
 
 def _joined(track: Track, parts: Mapping[int, NDArray[np.int32]]) -> Ints:
-    """The parts on the track's schedule, with no fixes in its long gaps."""
+    """Put the parts, given by their start times, on the track's schedule; MISSING in long gaps."""
     first = start_of(track)
     cells = np.full((2, parts[first].shape[1], len(track.rows) - first), MISSING)
     for time, part in parts.items():
@@ -84,12 +91,8 @@ def _simulate_model(
 
     Returns the share that met the end of the data, and the unseen classes that they came near.
     """
-    run, study, replicates, seed = (
-        work.run,
-        work.run.study,
-        work.options["runs"],
-        work.options["seed"],
-    )
+    run, study = work.run, work.run.study
+    replicates, seed = work.options["runs"], work.options["seed"]
     draws = Draws.at_estimates(population, replicates)
     own = [
         _starts(model, animal, study, draws.new_animals([seed, animal]))
@@ -112,7 +115,7 @@ def _simulate_model(
 
 
 def _population(run: Run, model: str) -> Population:
-    """The rivals are pooled."""
+    """The population of a fitted model. Only the full model can have random effects."""
     fit = run.fit(model)
     assert fit is not None
     return population_of(run) if model == FULL else Population.alike(fit, len(run.study.tracks))
@@ -130,8 +133,8 @@ def simulate_animals(work: Work) -> Attributes:
     def measure(cells: Iterator[Ints]) -> Patterns:
         return patterns_of(study.tracks, cells, study.grid.cell, study.interval, seed)
 
-    with ThreadPoolExecutor(1) as beside:  # so that workers go on with the next model meanwhile
-        patterns = {OBSERVED: beside.submit(measure, cells_of(work.run, OBSERVED))}
+    with ThreadPoolExecutor(1) as background:  # workers go on with the next model meanwhile
+        patterns = {OBSERVED: background.submit(measure, cells_of(work.run, OBSERVED))}
         for name, model in compared_models(study).items():
             population = _population(work.run, model)
             if not population.fit.converged:
@@ -141,7 +144,7 @@ def simulate_animals(work: Work) -> Attributes:
             stored = SimulatedTracks.create(study, group.create_group(name), runs)
             edge_share[name], classes = _simulate_model(work, name, population, stored)
             unseen |= classes
-            patterns[name] = beside.submit(measure, stored.read(starts))
+            patterns[name] = background.submit(measure, stored.read(starts))
     return {
         "set": SET,
         "runs": runs,

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import tomli_w
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
@@ -20,7 +19,7 @@ from rovedist.model.spec import ModelSpec, Term
 from rovedist.simulation.pipeline import Start, replicate
 from rovedist.store.files import write_csv, write_text
 from rovedist.store.metadata import STORE
-from rovedist.store.rasters import new_geotiff
+from rovedist.store.rasters import block_transform, new_geotiff
 
 CELL, CRS = 25.0, "EPSG:3035"
 START = np.datetime64("2024-03-01T00:00:00")
@@ -43,11 +42,12 @@ TRUTH = Parameters(
 
 @dataclass(frozen=True)
 class Design:
-    """`fixes` are kept per animal, after `unseen` intervals that passed before the collar went on.
+    """The size, true parameters and settings of a synthetic study.
 
-    `truth` and `unseen` may have a value for each animal, which are used in turn. The map has
-    `blocks` by `blocks` blocks. `landscape` is its seed, if not the
-    animals'. `model` adds to the study file's [model] table.
+    Each animal has `fixes` fixes, after `unseen` intervals that passed before its collar went on.
+    `truth` and `unseen` may be tuples, whose values the animals take in turn. The map has `blocks`
+    by `blocks` blocks, and `landscape` is its seed, if not the animals'. `model` and `optimiser`
+    add to those tables of the study file.
     """
 
     animals: int = 10
@@ -74,9 +74,11 @@ def _layers(size: int, rng: np.random.Generator) -> NDArray[np.float32]:
     return layers
 
 
-def _rows(
+def _track_rows(
     design: Design, layers: NDArray[np.float32], grid: Grid, rng: np.random.Generator
 ) -> list[list[Any]]:
+    """Simulate the animals, and return the rows of tracks.csv."""
+
     def read(blocks: Sequence[Block]) -> dict[Block, Any]:
         return {(i, j): layers[:, i * BLOCK :, j * BLOCK :][:, :BLOCK, :BLOCK] for i, j in blocks}
 
@@ -101,7 +103,7 @@ def grid_of(design: Design) -> Grid:
 
 
 def write_layer(path: Path, grid: Grid, values: NDArray[Any]) -> None:
-    corner = rasterio.Affine(grid.cell, 0, grid.left, 0, -grid.cell, grid.top)
+    corner = block_transform(grid, 0, 0)
     with new_geotiff(
         path, width=grid.cols, height=grid.rows, nodata=np.nan, crs=grid.crs, transform=corner
     ) as file:
@@ -117,7 +119,9 @@ def write_synthetic(folder: Path, design: Design, seed: int) -> Path:
     )
     for name, values in zip(LAYERS, layers, strict=True):
         write_layer(folder / f"{name}.tif", grid, values)
-    write_csv(folder / "tracks.csv", ["animal", "time", "x", "y"], _rows(design, layers, grid, rng))
+    write_csv(
+        folder / "tracks.csv", ["animal", "time", "x", "y"], _track_rows(design, layers, grid, rng)
+    )
     model = {
         "habitat": [term.name for term in TERMS],
         "standardize": False,

@@ -22,23 +22,23 @@ MARGIN = 256
 """Blocks that an animal can roam in each direction: over 800 km in cells of 25 m."""
 
 RESERVED = 64
-"""Blocks for which there is room from the start."""
+"""Blocks that a terrain's cache has room for when it is created."""
 
 AHEAD = 128
-"""The most blocks that are held because they lie next to one that was needed."""
+"""The most blocks that are kept from reading ahead."""
 
 DISTRICT = 32
 """Away from the study's own window, starts within a square of this many blocks share a terrain."""
 
 Extent = tuple[Block, Block]
-"""The first and last block."""
+"""The top left and bottom right blocks of a rectangle."""
 
 BLOCKED = 0.05
-"""At the end of the data, at least this share of the movement kernel falls on cells without any."""
+"""A cell is at the end of the data if this share of its movement kernel has no data."""
 
 
 def extent_around(study: Study, grid: Grid, row: int, col: int) -> Extent:
-    """As far as animals can roam from a cell."""
+    """The blocks that an animal can roam from this cell."""
     first, last = (0, 0), (grid.rows // BLOCK, grid.cols // BLOCK)
     if grid != study.grid or not (0 <= row < grid.rows and 0 <= col < grid.cols):
         first = row // BLOCK // DISTRICT * DISTRICT, col // BLOCK // DISTRICT * DISTRICT
@@ -47,8 +47,11 @@ def extent_around(study: Study, grid: Grid, row: int, col: int) -> Extent:
 
 
 class _ReadAhead:
-    """Opening the layers' files takes as long as reading ten blocks, and an animal on its way asks
-    for one or two at a time. So their neighbours are read too, unless they are `stored`."""
+    """Reads blocks of a landscape, and with them their neighbours that are not `stored`.
+
+    Opening the layers' files takes as long as reading ten blocks, and a moving animal asks for only
+    one or two at a time.
+    """
 
     def __init__(self, landscape: Landscape, stored: Iterable[Block]):
         self._landscape, self._known = landscape, set(stored)
@@ -69,7 +72,10 @@ class _ReadAhead:
 
 
 class Terrain:
-    """Reads the layers as they are needed, from the study's own blocks where those still hold."""
+    """The habitat that a simulation runs on, read as it is needed.
+
+    Blocks come from the study's store if its grid and layers are unchanged, and else from files.
+    """
 
     def __init__(self, study: Study, grid: Grid, sources: Mapping[str, Any], extent: Extent):
         self.spec, self.landscape = study.model, Landscape(grid, study.bands, sources)
@@ -108,7 +114,7 @@ class Terrain:
     def scores(
         self, parameters: Parameters, blocks: list[Block]
     ) -> dict[Block, NDArray[np.float32]]:
-        """log Q, which is NaN or absent without data."""
+        """The log of habitat preference in these blocks, which is NaN or absent without data."""
         batches = (blocks[first : first + 256] for first in range(0, len(blocks), 256))
         found = (scores_in(self.block_cache, self.spec, parameters, it) for it in batches)
         return {block: it.astype(np.float32) for some in found for block, it in some.items()}
@@ -120,14 +126,14 @@ class Terrain:
         return set().union(*map(self._unseen, blocks_of(rows, cols)))
 
     def _unseen_in(self, block: Block) -> set[tuple[str, float]]:
-        """From the files, since a scaled block does not say why a cell has no data."""
+        """One block's unseen classes, read from the files: the cache only has NaN for them."""
         alone = Landscape(self.landscape.grid, self.landscape.bands, self._sources)
         alone.read([block])
         return {(layer, code) for layer, codes in alone.unseen.items() for code in codes}
 
 
 class EndOfData:
-    """Where the movement kernel of the `estimates` meets land without data."""
+    """Tells whether a track came to the end of the data, by the `estimates`' movement kernel."""
 
     def __init__(self, terrain: Terrain, estimates: Parameters) -> None:
         self._terrain, self._estimates = terrain, estimates

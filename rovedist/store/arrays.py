@@ -15,12 +15,15 @@ from rovedist.model.grid import BLOCK, Block, Grid
 
 SHARD = 16
 """Blocks along the side of a shard, which is one file."""
-WINDOW = 12
+ONE_READ_BLOCKS = 12
 """Blocks that lie within a rectangle of so many are read in one go."""
 
 
 class OneWriterStore(WrapperStore[LocalStore]):
-    """Makes no hard links, which exFAT and SMB lack. zarr uses them against a second writer."""
+    """A local zarr store that makes no hard links, which exFAT and SMB lack.
+
+    zarr uses them to guard against a second writer, which this store must not have.
+    """
 
     async def set_if_not_exists(self, key: str, value: Buffer) -> None:
         if not await self.exists(key):
@@ -56,7 +59,7 @@ def read(group: zarr.Group, name: str) -> NDArray[Any]:
 
 
 def put_coordinates(group: zarr.Group, grid: Grid) -> None:
-    """The x and y of cell centres, for maps made by `create_map`."""
+    """Write the x and y of cell centres, which maps made by `create_map` need."""
     rows, cols = (np.arange(-(-size // BLOCK) * BLOCK) for size in (grid.rows, grid.cols))
     x, y = grid.centres(rows, cols)
     put(group, "x", x, ["x"], units="m")
@@ -84,12 +87,14 @@ def create_map(
     )
 
 
-def _cells(first: Block, last: Block, index: tuple[int, ...] = ()) -> Any:
+def _selection(first: Block, last: Block, index: tuple[int, ...] = ()) -> Any:
+    """The index that selects the cells of the blocks from `first` to `last`, under `index`."""
     rows, cols = (slice(a * BLOCK, (b + 1) * BLOCK) for a, b in zip(first, last, strict=True))
     return *index, ..., rows, cols
 
 
 def by_shard(blocks: Iterable[Block]) -> list[list[Block]]:
+    """The blocks, grouped by the shard that holds them."""
     shards = defaultdict(list)
     for block in blocks:
         shards[block[0] // SHARD, block[1] // SHARD].append(block)
@@ -105,8 +110,8 @@ def write_blocks(
         shape = (bottom - top + 1) * BLOCK, (right - left + 1) * BLOCK
         window = np.full((*target.shape[len(index) : -2], *shape), target.fill_value, np.float32)
         for i, j in members:
-            window[_cells((i - top, j - left), (i - top, j - left))] = blocks[i, j]
-        target[_cells((top, left), (bottom, right), index)] = window
+            window[_selection((i - top, j - left), (i - top, j - left))] = blocks[i, j]
+        target[_selection((top, left), (bottom, right), index)] = window
 
 
 def read_blocks(
@@ -118,12 +123,12 @@ def read_blocks(
         if not runs or runs[-1][-1] != (i, j - 1):
             runs.append([])
         runs[-1].append((i, j))
-    if wanted and np.prod(np.ptp(wanted, axis=0) + 1) <= WINDOW:
+    if wanted and np.prod(np.ptp(wanted, axis=0) + 1) <= ONE_READ_BLOCKS:
         runs = [wanted]
     found: dict[Block, NDArray[np.float32]] = {}
     for run in runs:
         (top, left), last = np.min(run, axis=0).tolist(), np.max(run, axis=0).tolist()
-        window = np.asarray(source[_cells((top, left), last, index)])
+        window = np.asarray(source[_selection((top, left), last, index)])
         for i, j in run:
-            found[i, j] = window[_cells((i - top, j - left), (i - top, j - left))]
+            found[i, j] = window[_selection((i - top, j - left), (i - top, j - left))]
     return found

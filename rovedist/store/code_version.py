@@ -1,4 +1,4 @@
-"""Which rovedist this is."""
+"""The version of the code that is running."""
 
 import hashlib
 from functools import cache

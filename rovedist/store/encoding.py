@@ -1,4 +1,4 @@
-"""Values as bytes: a digest to find one by, and a form to keep it in that can hold no code."""
+"""Values as bytes: their digests, and an encoding that runs no code when it is read."""
 
 import hashlib
 import io
@@ -11,8 +11,8 @@ import numpy as np
 DIGEST_SIZE = 16
 
 
-class _Describer(pickle.Pickler):
-    """Equal values give equal bytes, whichever of their parts are one object or are cached."""
+class _DigestPickler(pickle.Pickler):
+    """A pickler that gives equal values equal bytes, whatever they share or have cached."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
@@ -25,10 +25,10 @@ class _Describer(pickle.Pickler):
 
 
 def digest_of(value: Any) -> bytes:
-    """Of anything that can be pickled, and that has no set of strings in it."""
-    describer = _Describer(content := io.BytesIO(), protocol=5)
-    describer.fast = True  # without the memo
-    describer.dump(value)
+    """The digest of a value, which must be picklable and hold no set of strings."""
+    pickler = _DigestPickler(content := io.BytesIO(), protocol=5)
+    pickler.fast = True  # without the memo
+    pickler.dump(value)
     return hashlib.blake2b(content.getbuffer(), digest_size=DIGEST_SIZE).digest()
 
 
@@ -38,12 +38,14 @@ def _array(content: bytes, dtype: str, shape: tuple[int, ...], scalar: bool) -> 
 
 
 def _is_plain(kind: Any) -> bool:
-    """Whether it is one of rovedist's named tuples or dataclasses."""
+    """Whether `kind` is one of rovedist's named tuple or dataclass types."""
     own = isinstance(kind, type) and kind.__module__.startswith("rovedist.")
     return own and (issubclass(kind, tuple) or is_dataclass(kind))
 
 
 class _Writer(pickle.Pickler):
+    """A pickler that refuses what `_Reader` could not read."""
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
             scalar = isinstance(value, np.generic)
@@ -54,7 +56,7 @@ class _Writer(pickle.Pickler):
 
 
 class _Reader(pickle.Unpickler):
-    """A run may come from someone else, so it can name no function to call."""
+    """An unpickler that calls no function of the file's choice: a run may come from anyone."""
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name) if module.startswith("rovedist.") else None
@@ -64,7 +66,7 @@ class _Reader(pickle.Unpickler):
 
 
 def encode(value: Any) -> bytes:
-    """Python's plain values and containers, arrays, and rovedist's named tuples and dataclasses."""
+    """Pickle plain values, containers, arrays, and rovedist's named tuples and dataclasses."""
     _Writer(content := io.BytesIO(), protocol=5).dump(value)
     return content.getvalue()
 

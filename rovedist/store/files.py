@@ -17,25 +17,28 @@ import psutil
 
 from rovedist.errors import InputError
 
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 CHECKPOINTS = ".rovedist-checkpoints"
-"""Has a folder for each unfinished command, with its journal and its unfinished results."""
+"""The folder with a subfolder for each unfinished command: its journal and unfinished results."""
 PROGRESS = "progress.json"
-"""In such a folder: how far the search of the full model has come."""
+"""The file in such a subfolder that says how far the search of the full model has come."""
 PARTIAL = ".partial-"
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 ABANDONED = 600
 """Seconds after which another machine's partial file is taken to be a killed command's."""
 
 
-def _prefix() -> str:
+def _partial_prefix() -> str:
     return f"{PARTIAL}{_HOST}-{os.getpid()}-"
 
 
 def sweep(folder: Path, held: bool = False) -> None:
-    """Remove the partial files of killed commands: this machine's, or all in a `held` folder."""
+    """Remove the partial files that killed commands left in `folder`.
+
+    Those of other machines are removed only if the caller has locked it, which `held` says.
+    """
     for path in folder.glob(f"{PARTIAL}*"):
         with suppress(OSError):
             owner = re.match(rf"{re.escape(PARTIAL)}(\w{{8}})-(\d+)-", path.name)
@@ -49,7 +52,7 @@ def sweep(folder: Path, held: bool = False) -> None:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Make an error in writing name the file that the user knows of."""
+    """Put `path` into an OSError that names no file, or a partial one that the user never sees."""
     try:
         yield
     except OSError as error:
@@ -64,7 +67,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if not path.parent.is_dir():
         raise FileNotFoundError(2, "No such folder; create it first", str(path.parent))
     with naming(path):
-        handle, name = tempfile.mkstemp(path.suffix, _prefix(), path.parent)
+        handle, name = tempfile.mkstemp(path.suffix, _partial_prefix(), path.parent)
         os.close(handle)
         try:
             yield Path(name)
@@ -86,13 +89,16 @@ def move_into(source: Path, folder: Path) -> None:
 def staged(folder: Path) -> Iterator[Path]:
     """Yields a private folder. Only once all is written there do its files move into `folder`."""
     sweep(folder)
-    with naming(folder), tempfile.TemporaryDirectory(prefix=_prefix(), dir=folder) as new:
+    with naming(folder), tempfile.TemporaryDirectory(prefix=_partial_prefix(), dir=folder) as new:
         yield Path(new)
         move_into(Path(new), folder)
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse to write over an input, or over a file that belongs to one, such as its .prj."""
+    """Refuse to write over an input, or over a file that belongs to one, such as its .prj.
+
+    It also removes what killed commands left in the output's folder.
+    """
     sweep(path.parent)
     for each in filter(Path.exists, inputs) if path.exists() else ():
         if (
@@ -124,7 +130,7 @@ def as_text(value: Any) -> Any:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """None becomes an empty field."""
+    """Write a CSV file whole or not at all. None is an empty field, and formulas are escaped."""
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
@@ -132,8 +138,8 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) 
 
 
 def file_name(text: str) -> str:
-    """`text` if it is a harmless file name anywhere, or else a likeness with a digest."""
+    """`text` if it is a safe file name on any system, or else a cleaned form with a digest."""
     plain = re.sub(r"[^\w .-]", "_", text)[:50].strip(" .-")
-    if plain == text and plain and not _DEVICES.fullmatch(plain):
+    if plain == text and plain and not _WINDOWS_DEVICES.fullmatch(plain):
         return plain
     return f"{plain.replace('.', '_')}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -1,7 +1,7 @@
 """What an unfinished command has computed so far.
 
 Every command is deterministic, so after a kill it is simply run again, and finds its results here
-until it reaches new ground. The journal is one file that only grows. Each record has its own
+up to where it had stopped. The journal is one file that only grows. Each record has its own
 checksum, and the first that fails it ends the journal: what followed is computed again.
 """
 
@@ -25,8 +25,8 @@ _HEAD = struct.Struct(f"<{DIGEST_SIZE}sQI")
 """A record starts with its key's digest, its value's size, and the checksum of key and value."""
 
 
-def _places(file: BinaryIO) -> dict[bytes, tuple[int, int]]:
-    """Where each sound record's value starts, and its size. The file is cut after the last."""
+def _record_index(file: BinaryIO) -> dict[bytes, tuple[int, int]]:
+    """The offset and size of each intact record's value, by key. Cuts the file after the last."""
     places, end, length = {}, file.seek(0), os.fstat(file.fileno()).st_size
     while end + _HEAD.size <= length:
         key, size, checksum = _HEAD.unpack(file.read(_HEAD.size))
@@ -42,7 +42,7 @@ def _places(file: BinaryIO) -> dict[bytes, tuple[int, int]]:
 
 
 class Journal:
-    """Results by key: `get` has those of earlier attempts. Without files it keeps nothing.
+    """The results of a command's tasks, by key. One without files keeps nothing.
 
     A key must hold all that its result depends on, but for the version of rovedist. See `encoding`
     for what keys and results can be. Results are built in `folder` before they are stored.
@@ -55,19 +55,19 @@ class Journal:
         writer: BinaryIO | None = None,
     ):
         self.folder, self._reader, self._writer = folder, reader, writer
-        self._places = _places(reader) if reader else {}
+        self._record_index = _record_index(reader) if reader else {}
 
     @property
     def resumed(self) -> bool:
-        return bool(self._places)
+        return bool(self._record_index)
 
     @staticmethod
     def _digest(key: Any) -> bytes:
         return digest_of((code_version(), key))
 
     def get(self, key: Any) -> Any:
-        """None if there is no such result."""
-        place = self._places.get(self._digest(key)) if self.resumed else None
+        """The result that an earlier attempt added under this key, or None."""
+        place = self._record_index.get(self._digest(key)) if self.resumed else None
         if place is None or self._reader is None:
             return None
         self._reader.seek(place[0])
@@ -81,7 +81,7 @@ class Journal:
                 self._writer.write(head + value)
 
     def flush(self) -> None:
-        """Now, and not within FLUSH_SECONDS."""
+        """Write what was added now, without waiting up to FLUSH_SECONDS."""
         if self._writer and self.folder:
             with naming(self.folder):
                 self._writer.flush()
@@ -89,7 +89,7 @@ class Journal:
 
 @contextmanager
 def _flushing(file: BinaryIO, folder: Path) -> Iterator[None]:
-    """By the clock, since the next result may be long in coming. Closes the file at the end."""
+    """Flush `file` every FLUSH_SECONDS, however slowly results come, and close it at the end."""
     done = threading.Event()
 
     def flush() -> None:
@@ -110,7 +110,7 @@ def _flushing(file: BinaryIO, folder: Path) -> Iterator[None]:
 
 @contextmanager
 def open_journal(parent: Path, command: str) -> Iterator[Journal]:
-    """A command's journal, in a folder that this process holds.
+    """Open a command's journal under `parent`, which this process must have locked.
 
     It is removed once the command has succeeded, or if the command has saved nothing.
     """

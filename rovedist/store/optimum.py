@@ -1,4 +1,4 @@
-"""At the full model's optimum: each step's log-likelihood, and each animal's memory maps."""
+"""Storing each step's log-likelihood and each animal's memory at the full model's optimum."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -11,19 +11,12 @@ from numpy.typing import NDArray
 from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
 from rovedist.model.parameters import MEMORIES
 from rovedist.model.states import Decoded
-from rovedist.store.arrays import (
-    array,
-    create_map,
-    put,
-    put_coordinates,
-    read,
-    read_blocks,
-)
+from rovedist.store.arrays import array, create_map, put, put_coordinates, read, read_blocks
 from rovedist.store.groups import OPTIMUM
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
-CHECKPOINTS = "checkpoints"
+CHECKPOINT_GROUP = "checkpoints"
 """The subgroup with further maps of long tracks."""
 SNAPSHOTS = 5
 CHECKPOINT_FIXES, MOST_CHECKPOINTS = 2000, 16
@@ -36,13 +29,13 @@ def snapshot_times(track: Track) -> Ints:
 
 
 def checkpoint_times(track: Track) -> Ints:
-    """Evenly along a track that is too long to be learnt again from its snapshots in a moment."""
+    """Evenly spaced times for further maps of a long track, so that replaying to any is quick."""
     spacing = max(CHECKPOINT_FIXES, -(-len(track.rows) // MOST_CHECKPOINTS))
     return np.arange(spacing, len(track.rows), spacing)
 
 
 def create_maps(group: zarr.Group, study: Study) -> None:
-    """Empty arrays of memory maps, in which each animal has files of its own."""
+    """Create the empty arrays of memory maps, in which each animal has files of its own."""
     tracks = study.tracks
     put_coordinates(group, study.grid)
     put(group, "snapshot_time", [*map(snapshot_times, tracks)], ["animal", "snapshot"])
@@ -50,7 +43,7 @@ def create_maps(group: zarr.Group, study: Study) -> None:
         create_map(group, memory, {"animal": len(tracks), "snapshot": SNAPSHOTS}, 1, 0.0)
     times = [*zip_longest(*map(checkpoint_times, tracks), fillvalue=-1)]
     if times:
-        checkpoints = group.create_group(CHECKPOINTS)
+        checkpoints = group.create_group(CHECKPOINT_GROUP)
         put_coordinates(checkpoints, study.grid)
         put(checkpoints, "time", np.transpose(times), ["animal", "checkpoint"])
         for memory in MEMORIES:
@@ -61,7 +54,7 @@ def create_maps(group: zarr.Group, study: Study) -> None:
 def write_steps(
     group: zarr.Group, tracks: Sequence[Track], steps: Sequence[Floats], states: Sequence[Decoded]
 ) -> None:
-    """Each animal's log-likelihoods, and any states, by scored step."""
+    """Write the log-likelihoods and any states, given for each animal by scored step."""
     put(group, "step_loglik", by_fix(tracks, steps), ["fix"])
     put(group, "animal_loglik", [values.sum() for values in steps], ["animal"])
     if states:
@@ -70,7 +63,7 @@ def write_steps(
 
 
 def by_fix(tracks: Sequence[Track], steps: Sequence[NDArray[Any]]) -> Floats:
-    """A value for each scheduled time of each track; NaN where no scored step starts."""
+    """Spread the values of scored steps over all tracks' scheduled times, with NaN elsewhere."""
     scored = np.concatenate([track.scored for track in tracks])
     values = np.full(len(scored), np.nan)
     values[scored] = np.concatenate(steps)
@@ -91,6 +84,13 @@ def read_memories(run: Run, animals: Iterable[int]) -> Iterator[dict[Block, NDAr
     for animal in animals:
         track, reach = study.tracks[animal], study.model.learning_reach
         near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
-        maps = [read_blocks(it, (animal,), near) for it in arrays]
-        both = {block: np.stack([one[block] for one in maps]) for block in near}
-        yield {block: values for block, values in both.items() if values.any()}
+        yield read_memory_blocks(arrays, (animal,), near)
+
+
+def read_memory_blocks(
+    arrays: Iterable[zarr.Array], index: tuple[int, ...], blocks: Sequence[Block]
+) -> dict[Block, NDArray[np.float32]]:
+    """These blocks under `index` in each memory's array, stacked, without those that are all 0."""
+    maps = [read_blocks(it, index, blocks) for it in arrays]
+    both = {block: np.stack([one[block] for one in maps]) for block in blocks}
+    return {block: values for block, values in both.items() if values.any()}

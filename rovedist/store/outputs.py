@@ -20,7 +20,7 @@ from rovedist.store.lock import exclusive
 
 RECORD = ".rovedist-outputs.json"
 SIDECARS = (".aux.xml", ".ovr")
-"""A GIS keeps a raster's statistics and overviews in these, and would show them for a new one."""
+"""Suffixes of a raster's statistics and overviews, which a GIS would show for a new one too."""
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -39,7 +39,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _earlier(folder: Path, names: Collection[str], inputs: Collection[Path]) -> list[Path]:
+def _earlier_files(folder: Path, names: Collection[str], inputs: Collection[Path]) -> list[Path]:
     """The files of an earlier result; an InputError if any file in the way is not one of them."""
     record = folder / RECORD
     try:
@@ -65,19 +65,19 @@ def _earlier(folder: Path, names: Collection[str], inputs: Collection[Path]) -> 
 def publishing(folder: Path, names: Collection[str], inputs: Collection[Path]) -> Iterator[Path]:
     """Yields a private folder to write `names` in. On success they replace the earlier result."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _earlier(folder, names, inputs)
+    _earlier_files(folder, names, inputs)
     sweep(folder, held=True)
     with staged(folder) as new:
         yield new
         write_text(new / RECORD, json.dumps({it: _digest(new / it) for it in names}, indent=1))
-        for path in _earlier(folder, names, inputs):
+        for path in _earlier_files(folder, names, inputs):
             for suffix in ("", *SIDECARS):
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 @contextmanager
 def work_folder(folder: Path) -> Iterator[Path]:
-    """Hold a folder of results, and yield one inside it for logs, orders and checkpoints.
+    """Yield a locked folder inside `folder`, for logs, workers' inputs and checkpoints.
 
     It is kept after a failure: the workers' logs tell the cause, and the command goes on from it.
     """

@@ -1,4 +1,4 @@
-"""A value that holds places reaches a worker through a private file, never in a task."""
+"""Passing a value to workers in a private file, so that no task carries animals' locations."""
 
 import hashlib
 import pickle

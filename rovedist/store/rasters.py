@@ -12,22 +12,29 @@ from typing import Any
 import rasterio
 from rasterio.io import DatasetWriter
 
+from rovedist.model.grid import BLOCK, Grid
 from rovedist.store.files import replacing
 
 PROFILE = {"driver": "GTiff", "count": 1, "dtype": "float32", "tiled": True}
 CACHE_BYTES = 16 * 2**20
-"""For one pass over a map. GDAL would otherwise keep up to 5% of the machine's memory."""
+"""GDAL's cache for one pass over a map. Its default is 5% of the machine's memory."""
 
 
-class _NotingErrors(io.FileIO):
-    """GDAL only logs a write that fails, so the error is noted for the caller to raise."""
+def block_transform(grid: Grid, top: int, left: int) -> rasterio.Affine:
+    """The affine transform of a raster on `grid` whose top left block is (top, left)."""
+    west, north = grid.left + left * BLOCK * grid.cell, grid.top - top * BLOCK * grid.cell
+    return rasterio.Affine(grid.cell, 0, west, 0, -grid.cell, north)
+
+
+class _ErrorCollectingFile(io.FileIO):
+    """A file that collects its write errors for the caller to raise, since GDAL only logs them."""
 
     def __init__(self, errors: list[OSError], path: str, mode: str = "r") -> None:
         self._errors = errors
         try:
             super().__init__(path, mode)
         except OSError as error:
-            if "w" in mode:  # it also looks for files that need not exist
+            if "w" in mode:  # GDAL also looks for files that need not exist
                 errors.append(error)
             raise
 
@@ -43,8 +50,8 @@ class _NotingErrors(io.FileIO):
 
 @contextmanager
 def _deferring_interrupts() -> Iterator[None]:
-    """GDAL would swallow a Ctrl-C that is raised in one of its calls to a Python file."""
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+    """Delay Ctrl-C until the end: GDAL would swallow it during its calls to a Python file."""
+    if threading.current_thread() is not threading.main_thread():  # only that gets signals
         yield
         return
     caught: list[int] = []
@@ -59,12 +66,14 @@ def _deferring_interrupts() -> Iterator[None]:
 
 @contextmanager
 def new_geotiff(path: Path, **profile: Any) -> Iterator[DatasetWriter]:
-    """One band of float32. Its tiles go to the disk as they are written."""
+    """Open a GeoTIFF of one float32 band, whose tiles go to the disk as they are written."""
     errors: list[OSError] = []
     profile |= PROFILE
     with replacing(path) as new, _deferring_interrupts(), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         try:
-            with rasterio.open(new, "w", opener=partial(_NotingErrors, errors), **profile) as file:
+            with rasterio.open(
+                new, "w", opener=partial(_ErrorCollectingFile, errors), **profile
+            ) as file:
                 yield file
         finally:
             if errors:

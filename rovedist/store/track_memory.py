@@ -24,26 +24,26 @@ from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.model.replay import NAIVE, Checkpoint, replay
 from rovedist.store.address import Address, open_at, open_likelihood
-from rovedist.store.arrays import SHARD, by_shard, read_blocks, write_blocks
+from rovedist.store.arrays import SHARD, by_shard, write_blocks
 from rovedist.store.groups import OPTIMUM
 from rovedist.store.manifest import checksums_under
 from rovedist.store.metadata import Metadata
-from rovedist.store.optimum import CHECKPOINTS, SNAPSHOTS, snapshot_times
+from rovedist.store.optimum import CHECKPOINT_GROUP, SNAPSHOTS, read_memory_blocks, snapshot_times
 from rovedist.store.run import Run
 
 if TYPE_CHECKING:
     import xarray
 
 CHUNK_CELLS = 2**21
-"""Of one memory, over all the fixes that are computed together."""
+"""The cells of one memory in a chunk of the dataset, over all its fixes."""
 Maps = NDArray[np.float32]
 
 
 def _checkpoints(group: Path, animal: int) -> dict[int, int]:
     """The index of each of the animal's checkpoints, by its time."""
-    if not (group / CHECKPOINTS).exists():
+    if not (group / CHECKPOINT_GROUP).exists():
         return {}
-    times = np.asarray(zarr.open_array(group / CHECKPOINTS / "time", mode="r")[animal])
+    times = np.asarray(zarr.open_array(group / CHECKPOINT_GROUP / "time", mode="r")[animal])
     return {time: index for index, time in enumerate(times.tolist()) if time >= 0}
 
 
@@ -59,7 +59,7 @@ class MemoryWriter:
         snapshots = snapshot_times(track)
         checkpoints = _checkpoints(self._group, animal)
         times, shape = sorted({*snapshots.tolist(), *checkpoints}), (len(MEMORIES), SNAPSHOTS)
-        for blocks in by_shard(_learnt(likelihood, animal)):
+        for blocks in by_shard(_learnt_blocks(likelihood, animal)):
             kept: dict[Block, Maps] = defaultdict(
                 lambda: np.zeros((*shape, BLOCK, BLOCK), np.float32)
             )
@@ -67,7 +67,7 @@ class MemoryWriter:
                 times, replay(likelihood, inputs, animal, blocks, times), strict=True
             ):
                 if time in checkpoints:
-                    self._put(self._group / CHECKPOINTS, (animal, checkpoints[time]), maps)
+                    self._put(self._group / CHECKPOINT_GROUP, (animal, checkpoints[time]), maps)
                 for block, both in maps.items():
                     kept[block][:, snapshots == time] = both[:, None]
             self._put(self._group, (animal,), kept)
@@ -78,47 +78,40 @@ class MemoryWriter:
             write_blocks(self._open(group / memory), index, blocks)
 
 
-def _learnt(likelihood: Likelihood, animal: int) -> list[Block]:
+def _learnt_blocks(likelihood: Likelihood, animal: int) -> list[Block]:
     return likelihood.track_blocks(animal, likelihood.spec.learning_reach)
 
 
 def _folders(group: Path, animal: int) -> list[Path]:
     return [
         it / memory / "c" / str(animal)
-        for it in (group, group / CHECKPOINTS)
+        for it in (group, group / CHECKPOINT_GROUP)
         for memory in MEMORIES
     ]
 
 
 def animal_checksums(group: Path, animal: int) -> list[dict[str, str]]:
-    """Of the files that the animal's worker has written."""
+    """The checksums of the files of one animal's maps."""
     return [checksums_under(folder) for folder in _folders(group, animal)]
 
 
 def remove_memory(group: Path, animal: int) -> None:
-    """From a group that is not in the store yet."""
+    """Delete one animal's maps from a group that is not in the store yet."""
     for folder in _folders(group, animal):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _stored(run: Run, animal: int) -> dict[int, tuple[str, int]]:
+def _stored_times(run: Run, animal: int) -> dict[int, tuple[str, int]]:
     """The subgroup and index of the animal's stored maps, by their time."""
     track = run.study.tracks[animal]
     found = {time: ("", index) for index, time in enumerate(snapshot_times(track).tolist())}
     checkpoints = _checkpoints(run.path(OPTIMUM), animal)
-    return found | {time: (CHECKPOINTS, index) for time, index in checkpoints.items()}
-
-
-def _read(run: Run, animal: int, group: str, index: int, blocks: list[Block]) -> dict[Block, Maps]:
-    arrays = (zarr.open_array(run.path(OPTIMUM) / group / it, mode="r") for it in MEMORIES)
-    maps = [read_blocks(it, (animal, index), blocks) for it in arrays]
-    both = {block: np.stack([one[block] for one in maps]) for block in blocks}
-    return {block: values for block, values in both.items() if values.any()}
+    return found | {time: (CHECKPOINT_GROUP, index) for time, index in checkpoints.items()}
 
 
 @dataclass(frozen=True)
 class _Reader:
-    """Both memories over runs of times, rows and columns, in a window of at most a shard."""
+    """Computes the chunks of `memory_dataset`. `digest` is that of the optimum it was opened at."""
 
     address: Address
     parameters: Parameters
@@ -126,6 +119,7 @@ class _Reader:
     animal: int
 
     def memory(self, times: Ints, rows: Ints, cols: Ints) -> tuple[Maps, Maps]:
+        """Both memories at consecutive times, rows and columns, in a window of at most a shard."""
         run, likelihood = open_at(self.address), open_likelihood(self.address)
         now = Metadata(run.folder, checked=None).results.get(OPTIMUM)
         if now is None or now.digest != self.digest:
@@ -133,7 +127,7 @@ class _Reader:
         (top, left), shape = (rows.min(), cols.min()), (rows.size, cols.size)
         places = {
             (i, j): (_overlap(i * BLOCK - top, shape[0]), _overlap(j * BLOCK - left, shape[1]))
-            for i, j in _learnt(likelihood, self.animal)
+            for i, j in _learnt_blocks(likelihood, self.animal)
             if -BLOCK < i * BLOCK - top < shape[0] and -BLOCK < j * BLOCK - left < shape[1]
         }
         found = np.zeros((len(MEMORIES), times.size, *shape), np.float32)
@@ -144,22 +138,24 @@ class _Reader:
         return found[0], found[1]
 
     def _maps(self, blocks: list[Block], times: list[int]) -> Iterator[dict[Block, Floats]]:
+        """The maps at each time, replayed from the last stored ones before it."""
         run, likelihood = open_at(self.address), open_likelihood(self.address)
-        inputs, stored = (
-            likelihood.at(self.parameters).inputs(self.animal),
-            _stored(run, self.animal),
-        )
+        inputs = likelihood.at(self.parameters).inputs(self.animal)
+        stored = _stored_times(run, self.animal)
         for since, own in groupby(
             times, lambda t: max((it for it in stored if it <= t), default=-1)
         ):
             start = NAIVE
             if since in stored:
-                start = Checkpoint(since, _read(run, self.animal, *stored[since], blocks))
+                subgroup, index = stored[since]
+                folder = run.path(OPTIMUM) / subgroup
+                arrays = (zarr.open_array(folder / memory, mode="r") for memory in MEMORIES)
+                start = Checkpoint(since, read_memory_blocks(arrays, (self.animal, index), blocks))
             yield from replay(likelihood, inputs, self.animal, blocks, own, start)
 
 
 def _overlap(offset: int, size: int) -> tuple[slice, slice]:
-    """Of a window and a block that starts `offset` into it: within the one, and the other."""
+    """Where a window overlaps a block that starts `offset` into it, as a slice of each."""
     first, last = max(offset, 0), min(offset + BLOCK, size)
     return slice(first, last), slice(first - offset, last - offset)
 

@@ -1,4 +1,4 @@
-"""A study's likelihood. Workers need this, and none of what the searches import."""
+"""A study's likelihood, in a module that workers can import without the searches' libraries."""
 
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import BLOCK
@@ -7,7 +7,7 @@ from rovedist.study.study import Study
 
 
 def block_cache_of(study: Study) -> BlockCache:
-    """The blocks near the tracks, which are all that the likelihood needs."""
+    """A cache of the study's blocks near the tracks, which are all that the likelihood needs."""
     last = (study.grid.rows - 1) // BLOCK, (study.grid.cols - 1) // BLOCK
     is_open = study.model.edge == "open"
     dated = (study.read_dated, [it.means for it in study.series]) if study.series else None

@@ -1,4 +1,4 @@
-"""A study in the terms of the search."""
+"""The models that are fitted to a study: their search spaces and their habitat responses."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ from rovedist.model.spec import Term, combinations
 from rovedist.study.study import Study
 
 
-def _spread(study: Study, term: Term) -> float:
+def _term_scale(study: Study, term: Term) -> float:
     """Roughly how much a term varies."""
     band, factor = study.bands[term.band], 1.0
     if term.covariate:
@@ -40,6 +40,7 @@ def _spread(study: Study, term: Term) -> float:
 
 
 def _scales(study: Study) -> Scales:
+    """The typical sizes in the data, from which the search takes its bounds and starts."""
     spec, tracks = study.model, study.as_given().tracks
     cells = [np.hypot(np.diff(t.rows), np.diff(t.cols))[t.scored[:-1]] for t in tracks]
     steps = np.concatenate(cells) * spec.cell
@@ -53,11 +54,12 @@ def _scales(study: Study) -> Scales:
         float(np.sqrt(np.mean(spreads))) * spec.cell,
         max(len(track.rows) for track in tracks),
         spec.learning,
-        {term.name: _spread(study, term) for term in spec.terms},
+        {term.name: _term_scale(study, term) for term in spec.terms},
     )
 
 
 def _check_random(study: Study, full: Space) -> None:
+    """Refuse random effects with too few animals, or on a parameter that is fixed."""
     if study.model.random and len(study.tracks) < FEWEST:
         raise InputError(
             f"model.random needs at least {FEWEST} animals, and this study has "
@@ -72,10 +74,11 @@ def _check_random(study: Study, full: Space) -> None:
 
 
 def spaces_of(study: Study) -> dict[str, Space]:
-    """The full model, each reduced model that has fewer free parameters, and the rivals.
+    """The search space of each model, by name: the full one, the reduced ones and the rivals.
 
-    A reduced model that the study's own fixed values and bounds rule out is left out, but for
-    the one without memory, which simulations are compared with.
+    A reduced model must have fewer free parameters. One that the study's own fixed values and
+    bounds rule out is left out, but for the one without memory, which simulations are compared
+    with.
     """
     spec, scales = study.model, _scales(study)
     layers: dict[str, list[str]] = {}
@@ -100,7 +103,10 @@ def spaces_of(study: Study) -> dict[str, Space]:
 
 
 def compared_models(study: Study) -> dict[str, str]:
-    """The models that are simulated and validated, the study's own first, by their keys."""
+    """The models that are simulated and validated, the study's own first.
+
+    It maps their names in results, such as "resource_only", to their names in `spaces_of`.
+    """
     spaces = spaces_of(study)
     if NO_MEMORY in spaces:
         return {"memory": FULL, "resource_only": NO_MEMORY, "fixed_centre": FIXED_CENTRE}
@@ -130,7 +136,10 @@ def responses_of(study: Study, band: int) -> dict[str, list[tuple[str, Term]]]:
 
 
 def curves_of(study: Study) -> list[Curve]:
-    """A band that is crossed with a covariate or a layer has no one peak."""
+    """The quadratic habitat responses, which can have a peak.
+
+    A band that is crossed with a covariate or a layer is left out, since its peak moves.
+    """
     curves = []
     for index, band in enumerate(study.bands):
         for levels, terms in responses_of(study, index).items():

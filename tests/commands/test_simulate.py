@@ -127,7 +127,7 @@ def test_draws_do_not_depend_on_packing_or_on_dropping_the_map(simulated, run, m
     monkeypatch.setattr("rovedist.simulation.terrain.RESERVED", 1)
     monkeypatch.setattr("rovedist.simulation.terrain.AHEAD", 1)
     monkeypatch.setattr("rovedist.store.simulated_tracks.CHUNK", 14)
-    monkeypatch.setattr("rovedist.store.simulated_tracks.HELD", 1)
+    monkeypatch.setattr("rovedist.store.simulated_tracks.BUFFER_FIXES", 1)
     simulate(run, 2, 5, InProcess())
     for few, all_runs in zip(*(cells_of(Run(f), "memory") for f in (run, simulated)), strict=True):
         assert np.array_equal(few, all_runs[:, :2])

@@ -29,7 +29,7 @@ def test_tiles_do_not_wait_in_ram_for_the_end(tmp_path):
 
 
 def test_a_ctrl_c_while_gdal_writes_is_not_lost(tmp_path, monkeypatch):
-    write = rasters._NotingErrors.write
+    write = rasters._ErrorCollectingFile.write
 
     def interrupted(self, content):
         signal.raise_signal(signal.SIGINT)
@@ -39,7 +39,7 @@ def test_a_ctrl_c_while_gdal_writes_is_not_lost(tmp_path, monkeypatch):
     try:
         with pytest.raises(KeyboardInterrupt), strip(tmp_path / "map.tif", 1) as file:
             file.write(TILE, 1)
-            monkeypatch.setattr(rasters._NotingErrors, "write", interrupted)
+            monkeypatch.setattr(rasters._ErrorCollectingFile, "write", interrupted)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert not list(tmp_path.iterdir())

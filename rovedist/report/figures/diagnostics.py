@@ -16,15 +16,11 @@ def diagnostics_figure(found: Diagnostics, model: str, interval: float) -> Figur
     far = 1.05 * max(np.max(found.quantiles), 1)
     lengths.set(title="Quantiles, 5 to 99%", xlim=(0, far), ylim=(0, far))
     lengths.set(xlabel="Predicted step length (m)", ylabel="Observed step length (m)")
-    angles, (observed, predicted) = (
-        np.linspace(-180, 180, len(found.turns[0])),
-        100 * np.array(found.turns),
-    )
+    angles = np.linspace(-180, 180, len(found.turns[0]))
+    observed, predicted = 100 * np.array(found.turns)
     turns.plot(angles, observed, **plots.line("observed", marked=True))
     turns.plot(angles, predicted, lw=0.6, **plots.line(model))
-    turns.set(title="Turning angles", xlabel="Turning angle (radians)", ylim=(0, None))
-    turns.set(ylabel=f"Turns (% per π/{len(angles) // 2})")
-    turns.set_xticks([-180, -90, 0, 90, 180], ["−π", "−π/2", "0", "π/2", "π"])
+    plots.label_turning_angles(turns, len(angles) - 1)
     hours = np.arange(1, len(found.autocorrelation) + 1) * interval / 3600
     residuals.plot(hours, found.autocorrelation, **plots.line("observed", marked=len(hours) < 40))
     residuals.axhline(0, lw=0.6, **plots.line(model))

@@ -26,6 +26,7 @@ class Drawing:
     arguments: tuple[Any, ...]
 
     def draw(self) -> "Figure | None":
+        """The figure, or None if it has nothing to show."""
         from rovedist.report.figures.style import styled
 
         module, name = self.function.split(".")

@@ -11,15 +11,19 @@ from rovedist.store.pickled_file import PickledFile, write_pickled
 
 
 def files_of(name: str) -> list[str]:
+    """The paths of a figure's files within the run's folder."""
     return [f"figures/{name}.{suffix}" for suffix in FORMATS]
 
 
 def start_figures(
     drawings: Mapping[str, Callable[[], Drawing]], folder: Path, pool: Pool
 ) -> Callable[[], dict[str, bytes]]:
-    """Returns a function that waits for the files, and gives the PNGs by name."""
+    """Send the figures to workers to draw.
+
+    Returns a function that waits for them, writes their files, and gives the PNGs by name.
+    """
     under_way: list[tuple[str, PickledFile, Iterator[tuple[int, tuple[bytes, ...]]]]] = []
-    for name in filter(drawings.__contains__, FIGURES):
+    for name in (name for name in FIGURES if name in drawings):
         pickled = write_pickled(drawings[name](), folder / f".{name}")
         under_way.append((name, pickled, pool.map("figure", render, [pickled])))
 

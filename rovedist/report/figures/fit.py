@@ -15,17 +15,20 @@ from rovedist.report.figures import plots
 from rovedist.report.figures.limits import MOST_TERMS
 from rovedist.report.figures.style import COLOURS, label, new_figure
 
-CLOSEST = 0.01
-"""Log-likelihoods this near the best are drawn alike."""
+SMALLEST_GAP = 0.01
+"""A log-likelihood that is nearer to the best than this is drawn at this distance from it."""
 
 
-def dots(
+def dot_plot(
     axes: Axes,
     rows: Mapping[str, str],
     fits: Mapping[str, Mapping[str, Estimate]],
     neutral: float | None = None,
 ) -> None:
-    """A row for each of these parameters, which map to their labels; a line at `neutral`."""
+    """Draw each model's estimates with their intervals, and a line at `neutral`.
+
+    `rows` maps the names of the parameters to their labels.
+    """
     everything = [fit[name] for fit in fits.values() for name in rows if name in fit]
     if neutral is not None:
         everything.append(Estimate(neutral))
@@ -45,7 +48,7 @@ def dots(
 
 
 def estimates_figure(fits: Mapping[str, Fit]) -> Figure | None:
-    """The free parameters, if there are any. `fits` has "memory", "resource_only" or both."""
+    """A dot plot of the free parameters, if there are any. `fits` has one model or two."""
     found = {
         model: {name: it for name, it in fit.estimates.items() if it.status != "fixed"}
         for model, fit in fits.items()
@@ -56,25 +59,26 @@ def estimates_figure(fits: Mapping[str, Fit]) -> Figure | None:
     groups: dict[str, dict[str, str]] = {}
     for name in (name for name in names if not name.startswith(HABITAT)):
         memory = next((memory for memory in MEMORIES if name.startswith(memory)), "")
-        title = plots.parameter_label(base_of(name)).replace(
-            memory.capitalize(), "Memory", bool(memory)
-        )
-        groups.setdefault(title, {})[name] = label(with_levels("", levels_of(name))[1:-1], 24)
-        groups[title][name] = f"{memory}\n{groups[title][name]}".strip()
+        title = plots.parameter_label(base_of(name))
+        if memory:
+            title = title.replace(memory.capitalize(), "Memory", 1)
+        levels = label(with_levels("", levels_of(name))[1:-1], 24)
+        groups.setdefault(title, {})[name] = f"{memory}\n{levels}".strip()
     terms = [name for name in names if name.startswith(HABITAT)][:MOST_TERMS]
     sizes = [len(rows) for rows in groups.values()]
     heights = [max(0.55, 0.27 * max(sizes[i : i + 3])) for i in range(0, len(sizes), 3)]
-    heights += [0.2 + 0.2 * len(terms)] * bool(terms)
+    if terms:
+        heights.append(0.2 + 0.2 * len(terms))
     figure = new_figure(sum(heights) + 0.55 * len(heights) + 0.3)
     across = 3 if len(groups) > 2 else 2
     grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
     for index, (group, rows) in enumerate(groups.items()):
         axes = figure.add_subplot(grid[divmod(index, across)])
-        dots(axes, rows, found, 0 if row_of(next(iter(rows))).scale == "linear" else None)
+        dot_plot(axes, rows, found, 0 if row_of(next(iter(rows))).scale == "linear" else None)
         axes.set_title(group)
     if terms:
         axes = figure.add_subplot(grid[-1, :])
-        dots(axes, {name: plots.parameter_label(name) for name in terms}, found, 0)
+        dot_plot(axes, {name: plots.parameter_label(name) for name in terms}, found, 0)
         axes.set_title("Habitat coefficients (log preference per unit of the term)")
     plots.letter(figure.axes)
     plots.legend(figure, fits, markers=True)
@@ -88,21 +92,26 @@ def convergence_figure(
 ) -> Figure:
     """How far below its own best the swarm was, and then the refinement below the optimum.
 
-    The swarm goes by a sample of the steps, so the two cannot be compared.
+    The swarm scores only a sample of the steps, so the two cannot be compared.
     """
     logliks = np.array([generation.logliks for generation in generations])
-    leaders = np.array([generation.best_logliks.max() for generation in generations])
+    swarm_bests = np.array([generation.best_logliks.max() for generation in generations])
     refined = max([*refinement, optimum or -math.inf])
-    best = leaders.max()
+    best = swarm_bests.max()
     figure, numbers = new_figure(2.5), np.arange(1, len(generations) + 1)
     axes = figure.add_subplot()
-    gaps = (best - logliks).clip(CLOSEST).ravel()
+    gaps = (best - logliks).clip(SMALLEST_GAP).ravel()
     particles = np.repeat(numbers, logliks.shape[1])
     axes.plot(particles, gaps, ".", ms=2.5, color=plots.GREY, alpha=0.6, label="Particles")
-    axes.plot(numbers, (best - leaders).clip(CLOSEST), color=COLOURS[0], label="Best of the swarm")
+    axes.plot(
+        numbers,
+        (best - swarm_bests).clip(SMALLEST_GAP),
+        color=COLOURS[0],
+        label="Best of the swarm",
+    )
     if refinement:
         rounds = len(generations) + np.arange(1, len(refinement) + 1)
-        gaps = (refined - np.array(refinement)).clip(CLOSEST)
+        gaps = (refined - np.array(refinement)).clip(SMALLEST_GAP)
         axes.plot(rounds, gaps, "o-", ms=3, color=COLOURS[2], label="Refinement")
     axes.set(xlabel="Generation of the swarm, then round of refinement")
     axes.set(ylabel="Log-likelihood below the best")

@@ -1,4 +1,4 @@
-"""The figure that compares a forecast's sites: maps on one scale, and figures with intervals."""
+"""The figure that compares a forecast's sites: maps on one scale, and metrics with intervals."""
 
 import math
 import warnings
@@ -25,7 +25,7 @@ from rovedist.store.rasters import CACHE_BYTES
 
 NAME = "sites"
 FILES = (f"{NAME}.png", f"{NAME}.pdf")
-MOST_MAPS, ACROSS, MOST_ROWS = 6, 3, 40
+MOST_MAPS, MAPS_ACROSS, MOST_ROWS = 6, 3, 40
 PIXELS = 600
 
 _BLUE, _RED = COLOURS[:2]
@@ -49,9 +49,11 @@ _MEASURES = {
 
 
 class Panel(NamedTuple):
-    """A site's GeoTIFF and cell, the least use in each range, and the widest range's bounds.
+    """What one site's map is drawn from.
 
-    `scores` reads blocks of the landscape around it, which are NaN or absent without data.
+    `file` is its GeoTIFF, `row` and `col` its cell, `levels` the lowest utilisation within each
+    range, and `bounds` those of the widest range. `scores` reads the habitat scores of blocks,
+    which are NaN or absent without data.
     """
 
     file: Path
@@ -62,8 +64,8 @@ class Panel(NamedTuple):
     scores: Callable[[list[Block]], Mapping[Block, NDArray[np.float32]]]
 
 
-def _name(row: Row, most: int) -> str:
-    """A long name loses its middle, since sites often differ only in a number at the end."""
+def _site_label(row: Row, most: int) -> str:
+    """A site's name in `most` characters. The middle is cut, as names often differ at the end."""
     name = row["site"]
     return label(name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}", most)
 
@@ -132,7 +134,7 @@ def _draw_measures(part: SubFigure, rows: Sequence[Row]) -> None:
     panels = part.subplots(1, len(columns), sharey=True)
     for axes, column in zip(panels, columns, strict=True):
         _draw_measure(axes, rows, column)
-    panels[0].set_yticks(range(len(rows)), [_name(row, 24) for row in rows])
+    panels[0].set_yticks(range(len(rows)), [_site_label(row, 24) for row in rows])
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     part.supxlabel(
         "Distance and home range: the median animal, its 95% limits (thick) and the middle 95% of "
@@ -148,10 +150,10 @@ def draw(
     boundary: shapely.Geometry | None,
     folder: Path,
 ) -> None:
-    """Write FILES, with the best sites first."""
+    """Draw the figure, with the best sites first, and write it to FILES in `folder`."""
     order, about = best_first(forecast), forecast.about
     mapped, listed = order[:MOST_MAPS], [forecast.sites[at] for at in order[:MOST_ROWS]]
-    down = math.ceil(len(mapped) / ACROSS)
+    down = math.ceil(len(mapped) / MAPS_ACROSS)
     heights = 2.45 * down + 0.5, 0.2 * len(listed) + 0.9
     corners = np.array([panels[at].bounds for at in mapped])
     side = 1.15 * max((corners[:, 2:] - corners[:, :2]).max(), 10 * grid.cell)
@@ -164,15 +166,16 @@ def draw(
         above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
         above.suptitle(title, fontsize=9)
         for place, at in enumerate(mapped, 1):
-            axes = above.add_subplot(down, min(len(mapped), ACROSS), place)
+            axes = above.add_subplot(down, min(len(mapped), MAPS_ACROSS), place)
             _draw_map(axes, panels[at], side, grid, boundary)
-            axes.set_title(_name(forecast.sites[at], 32))
+            axes.set_title(_site_label(forecast.sites[at], 32))
         start = "release site" if about["start"] == "release" else "last fix"
         keys: list[Any] = [Line2D([], [], label=start, **_START)]
         keys += [
             Patch(color=shade, label=name) for name, shade in reversed(_SHADES.items()) if name
         ]
-        keys += [Line2D([], [], label="boundary", **_BOUNDARY)] * (boundary is not None)
+        if boundary is not None:
+            keys.append(Line2D([], [], label="boundary", **_BOUNDARY))
         above.legend(handles=keys, loc="outside lower center", ncols=len(keys))
         _draw_measures(below, listed)
         save(figure, folder, NAME)

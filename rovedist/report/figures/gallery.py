@@ -23,6 +23,7 @@ FIGURES = (
 
 
 def _units(study: Study) -> dict[str, str]:
+    """The units of the layers that were turned into slopes or shares of classes."""
     return {
         it.source.layer: "degrees" if it.slope else "share"
         for it in layer_transforms(study.sources)
@@ -33,67 +34,68 @@ def _units(study: Study) -> dict[str, str]:
 def figures_of(
     contents: Contents, preference: Callable[[], Blocks | None]
 ) -> dict[str, Callable[[], Drawing]]:
-    """For each figure that the run holds enough for, by name, how to read what it shows."""
-    run, fits, simulation, validation = (
-        contents.run,
-        contents.fits,
-        contents.simulation,
-        contents.validation,
-    )
+    """The figures that the run has the results for: by name, a function that gives its Drawing.
+
+    `preference` gives the map of habitat preference, and is called only for the figure of tracks.
+    """
+    run, fits = contents.run, contents.fits
+    simulation, validation = contents.simulation, contents.validation
     study, generations = replace(run.study, blocks={}, series=()), read_swarm(run)
 
     @cache
-    def first() -> dict[str, list[Ints]]:
+    def first_replicates() -> dict[str, list[Ints]]:
         models = [OBSERVED, *(simulation.models if simulation else [])]
         return {model: list(cells_of(run, model, replicates=1)) for model in models}
 
     def tracks() -> Drawing:
+        cells = first_replicates()
         return Drawing(
-            "maps.tracks_figure", (study, first(), backdrop_of(study, first(), preference()))
+            "maps.tracks_figure", (study, cells, backdrop_of(study, cells, preference()))
         )
 
     def memory() -> Drawing:
-        [maps], times = optimum.read_memories(run, [contents.followed]), range(optimum.SNAPSHOTS)
+        animal, times = contents.shown_animal, range(optimum.SNAPSHOTS)
+        [maps] = optimum.read_memories(run, [animal])
         snapshots = [{block: both[0, time] for block, both in maps.items()} for time in times]
-        return Drawing("maps.memory_figure", (study, contents.followed, snapshots))
+        return Drawing("maps.memory_figure", (study, animal, snapshots))
 
     def convergence() -> Drawing:
         refinement = run.attributes(FIT).get("refinement", [])
         best = run.finished_fit().loglik if contents.result else None
         return Drawing("fit.convergence_figure", (generations, refinement, best))
 
-    def given(function: str, *arguments: Any) -> Callable[[], Drawing]:
+    def drawing_of(function: str, *arguments: Any) -> Callable[[], Drawing]:
         return lambda: Drawing(function, arguments)
 
     remembers = "memory" in fits and not (contents.result and contents.result.unsupported)
     found: dict[str, Callable[[], Drawing]] = {"tracks": tracks}
     if fits:
-        found["estimates"] = given("fit.estimates_figure", fits)
-        found["responses"] = given(
+        found["estimates"] = drawing_of("fit.estimates_figure", fits)
+        found["responses"] = drawing_of(
             "responses.responses_figure", study, fits, remembers, _units(study)
         )
     if simulation:
         patterns = simulation.patterns
         found["displacement"] = lambda: Drawing(
-            "patterns.displacement_figure", (study, patterns, first())
+            "patterns.displacement_figure", (study, patterns, first_replicates())
         )
-        found["steps"] = given("patterns.steps_figure", patterns, study.grid.cell)
-        found["revisits"] = given("patterns.revisits_figure", patterns, study.interval)
+        found["steps"] = drawing_of("patterns.steps_figure", patterns, study.grid.cell)
+        found["revisits"] = drawing_of("patterns.revisits_figure", patterns, study.interval)
     if contents.diagnostics:
-        found["diagnostics"] = given(
+        found["diagnostics"] = drawing_of(
             "diagnostics.diagnostics_figure", contents.diagnostics, next(iter(fits)), study.interval
         )
     if contents.has_memory_maps and remembers:
         found["memory"] = memory
     if states := optimum.read_states(run):
-        found["states"] = given("states.states_figure", study, states, contents.followed)
+        found["states"] = drawing_of("states.states_figure", study, states, contents.shown_animal)
     if validation:
-        found["animals"] = given(
+        found["animals"] = drawing_of(
             "validation.forest_figure", validation, run.finished_fit(), next(iter(fits))
         )
-        found["calibration"] = given("validation.calibration_figure", validation.calibration)
+        found["calibration"] = drawing_of("validation.calibration_figure", validation.calibration)
     if validation and validation.hindcast:
-        found["hindcast"] = given("hindcast.hindcast_figure", validation.hindcast)
+        found["hindcast"] = drawing_of("hindcast.hindcast_figure", validation.hindcast)
     if generations:
         found["convergence"] = convergence
     return found

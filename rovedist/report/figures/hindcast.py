@@ -13,15 +13,16 @@ _AXES = {"distance": ("Distance from the start (km)", 1e-3), "area": ("Range are
 
 
 def hindcast_figure(found: Hindcast) -> Figure | None:
-    count = 2 * bool(found.releases) + bool(found.later)
+    measures = MEASURES if found.releases else ()
+    count = len(measures) + (1 if found.later else 0)
     if not count:
         return None
     figure = new_figure(2.1 * count + 0.3)
     panels = plots.panels(figure, count, 1)
-    for axes, measure in zip(panels, MEASURES * bool(found.releases), strict=False):
-        _horizons(axes, found, measure)
+    for axes, measure in zip(panels, measures, strict=False):
+        _draw_horizons(axes, found, measure)
     if found.later:
-        _later(panels[-1], found)
+        _draw_later_fixes(panels[-1], found)
     plots.letter(figure.axes)
     key = [
         Line2D([], [], color=COLOURS[5], lw=2, label="The forecast's 90% interval"),
@@ -33,8 +34,8 @@ def hindcast_figure(found: Hindcast) -> Figure | None:
     return figure
 
 
-def _horizons(axes: Axes, found: Hindcast, measure: Measure) -> None:
-    """At each horizon the animals stand side by side, by what they did."""
+def _draw_horizons(axes: Axes, found: Hindcast, measure: Measure) -> None:
+    """Draw each animal's observed value and forecast interval at each horizon, sorted by value."""
     (name, unit), rows = _AXES[measure], [it for it in found.releases if it.measure == measure]
     horizons = sorted({it.days for it in rows})
     least = unit * min((it.upper for it in rows if it.upper), default=1.0) / 1000
@@ -54,7 +55,8 @@ def _horizons(axes: Axes, found: Hindcast, measure: Measure) -> None:
     axes.set_title(f"From the first fix: {found.coverage(measure):.0%} inside")
 
 
-def _later(axes: Axes, found: Hindcast) -> None:
+def _draw_later_fixes(axes: Axes, found: Hindcast) -> None:
+    """Draw the share of each animal's last fixes that fell inside its forecast ranges."""
     shares = 100 * np.array(sorted((it.inside_50, it.inside_95) for it in found.later))
     for column, percent, marker in zip(shares.T, (50, 95), "os", strict=True):
         colour = COLOURS[0 if percent == 50 else 2]

@@ -1,4 +1,4 @@
-"""How much the figures show at most, which their captions say too."""
+"""The most items that the figures show. The page's captions quote these limits."""
 
 MOST_TERMS = 40
 MOST_CURVES = 12

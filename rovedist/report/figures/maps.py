@@ -16,25 +16,27 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from rovedist.model.grid import BLOCK, DAY, Blocks, Floats, Grid, Ints
 from rovedist.report.figures import plots
 from rovedist.report.figures.style import COLOURS, WIDTH, label, new_figure, scale_bar
-from rovedist.report.figures.view import Extent, View, compared_cells
+from rovedist.report.figures.view import ImageExtent, View, compared_cells
 from rovedist.report.names import NAMES
 from rovedist.store.optimum import snapshot_times
 from rovedist.study.study import Study
 
 GREYS = LinearSegmentedColormap.from_list("greys", ["#f6f6f6", "#b0b0b0"])
-GLOW = LinearSegmentedColormap.from_list("glow", colormaps["magma_r"](np.linspace(0.08, 1, 32)))
+MEMORY_COLOURS = LinearSegmentedColormap.from_list(
+    "glow", colormaps["magma_r"](np.linspace(0.08, 1, 32))
+)
 MANY_COLOURS = [to_hex(colormaps["tab20"](i)) for i in (*range(0, 20, 2), *range(1, 20, 2))]
-NAMED, KEY_COLUMNS = len(MANY_COLOURS), 4
+LEGEND_ANIMALS, KEY_COLUMNS = len(MANY_COLOURS), 4
 """With more animals than colours, the legend does not name them."""
 CLOSE_CELLS = 100
-SPECK = 12
-"""A track so far that is this many times smaller than the whole gets a close view."""
+CLOSE_VIEW_ZOOM = 12
+"""A snapshot gets a close view if its track so far is this many times smaller than the whole."""
 DRAWN_FIXES = 100_000
 """The most points in one panel."""
 
 
-def frame(view: View, axes: Axes, cell: float, fixes: Ints) -> None:
-    """Show a view, with a scale bar in the corner that hides the fewest fixes."""
+def frame_map(view: View, axes: Axes, cell: float, fixes: Ints) -> None:
+    """Limit the axes to a view, with a scale bar in the corner that hides the fewest fixes."""
     axes.set(xlim=(view.left, view.left + view.cols), ylim=(view.top + view.rows, view.top))
     axes.set(xticks=[], yticks=[], aspect="equal")
     axes.spines[:].set_visible(True)
@@ -56,8 +58,8 @@ def _colour_bar(figure: Figure, title: str) -> None:
     bar.ax.yaxis.set_minor_locator(NullLocator())
 
 
-def _coordinates(axes: Axes, grid: Grid) -> None:
-    """Round kilometres along axes that count cells."""
+def _kilometre_ticks(axes: Axes, grid: Grid) -> None:
+    """Put ticks at round kilometres on axes whose unit is a cell."""
     for axis, origin, sign, name in (
         (axes.xaxis, grid.left, 1, "x"),
         (axes.yaxis, grid.top, -1, "y"),
@@ -71,17 +73,19 @@ def _coordinates(axes: Axes, grid: Grid) -> None:
 
 
 def tracks_figure(
-    study: Study, first_replicates: Mapping[str, Iterable[Ints]], backdrop: tuple[Floats, Extent]
+    study: Study,
+    first_replicates: Mapping[str, Iterable[Ints]],
+    backdrop: tuple[Floats, ImageExtent],
 ) -> Figure:
     """A panel for the data and for each model, all at one scale, with a colour for each animal."""
     tracks, everywhere = compared_cells(study, first_replicates)
     view = View.around(everywhere)
     width = WIDTH if len(tracks) > 1 else 0.7 * WIDTH
-    across, named = 2 if len(tracks) == 4 else len(tracks), len(study.tracks) <= NAMED
+    across, named = 2 if len(tracks) == 4 else len(tracks), len(study.tracks) <= LEGEND_ANIMALS
     image, extent = backdrop
     shaded = not np.isnan(image).all()
-    side = (width - 0.7 * shaded) / across - 0.4
-    key_rows = math.ceil(len(study.tracks) / KEY_COLUMNS) * named + 1
+    side = (width - 0.7 if shaded else width) / across - 0.4
+    key_rows = math.ceil(len(study.tracks) / KEY_COLUMNS) + 1 if named else 1
     figure = new_figure(
         len(tracks) // across * (side * view.rows / view.cols + 0.6) + 0.17 * key_rows, width
     )
@@ -101,8 +105,8 @@ def tracks_figure(
         x, y = np.array([line[0] for line in lines]).T
         axes.scatter(x, y, 14, "white", marker="^", edgecolors="black", lw=0.5, zorder=3)
         axes.set_title(NAMES[model])
-        frame(view, axes, study.grid.cell, everywhere)
-        _coordinates(axes, study.grid)
+        frame_map(view, axes, study.grid.cell, everywhere)
+        _kilometre_ticks(axes, study.grid)
     key = [Line2D([], [], ls="", marker="^", color="black", mfc="white", mew=0.5, label="Start")]
     if named:
         key += [
@@ -137,9 +141,9 @@ def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Fig
     def draw(axes: Axes, maps: Blocks, window: View, title: str) -> None:
         image, extent = window.image(maps, 200, peaks=True)
         image[~(image >= strongest / 1000)] = np.nan
-        axes.imshow(image, GLOW, norm, extent=extent, interpolation="none", zorder=2)
-        axes.set_title(title + ", close view" * (window != view))
-        frame(window, axes, study.grid.cell, cells)
+        axes.imshow(image, MEMORY_COLOURS, norm, extent=extent, interpolation="none", zorder=2)
+        axes.set_title(title if window == view else f"{title}, close view")
+        frame_map(window, axes, study.grid.cell, cells)
 
     for axes, time, maps in zip(earlier, snapshot_times(track), snapshots, strict=True):
         so_far, title = cells[:, fixes <= time], _day(study, time - fixes[0])
@@ -148,7 +152,7 @@ def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Fig
         own = View.around(so_far)
         zoom = min(view.rows / own.rows, view.cols / own.cols)
         middle = own.top + own.rows // 2, own.left + own.cols // 2
-        draw(axes, maps, view.closer(*middle, zoom) if zoom > SPECK else view, title)
+        draw(axes, maps, view.closer(*middle, zoom) if zoom > CLOSE_VIEW_ZOOM else view, title)
 
     (i, j), core = max(snapshots[-1].items(), key=lambda item: item[1].max())
     row, col = divmod(int(core.argmax()), BLOCK)

@@ -17,7 +17,7 @@ from rovedist.results.patterns import SECTORS, Patterns, Tally, compared
 from rovedist.simulation.patterns import squared_displacement
 from rovedist.study.study import Study
 
-DRAWN_FIXES = 2000
+LINE_POINTS = 2000
 """The most points on one animal's line."""
 BINS = 120
 STILL_TRACKED = 0.25
@@ -27,7 +27,7 @@ STILL_TRACKED = 0.25
 def displacement_figure(
     study: Study, patterns: Mapping[str, Patterns], first_replicates: Mapping[str, Iterable[Ints]]
 ) -> Figure:
-    """Each animal above, and the running mean below."""
+    """Net squared displacement: each animal's above, and the running mean below."""
     figure = new_figure(4.6)
     grid = figure.add_gridspec(2, len(patterns), height_ratios=[1, 1.3])
     labels = {"xlabel": "Time (days)", "ylabel": "Net squared displacement (km²)"}
@@ -36,7 +36,7 @@ def displacement_figure(
         lines = []
         for track, cells in zip(study.tracks, first_replicates[model], strict=True):
             seen = compared(track)
-            times = np.flatnonzero(seen)[:: math.ceil(seen.sum() / DRAWN_FIXES)]
+            times = np.flatnonzero(seen)[:: math.ceil(seen.sum() / LINE_POINTS)]
             squares = squared_displacement(cells, seen)[0, times] * (study.grid.cell / 1000) ** 2
             lines.append(np.column_stack([times * study.interval / DAY, squares]))
         alpha = min(max(3 / math.sqrt(len(lines)), 0.2), 1)
@@ -63,12 +63,12 @@ def displacement_figure(
 
 
 def _percent(tally: Tally, edges: Floats) -> Floats:
-    """Of all that were counted, also beyond the edges."""
+    """A histogram of a tally, in percent of all its counts, including those beyond the edges."""
     counts = np.histogram(tally.values, edges, weights=np.array(tally.counts, float))[0]
     return 100 * counts / max(sum(tally.counts), 1)
 
 
-def _tail(axes: Axes, tally: Tally, model: str) -> None:
+def _draw_tail(axes: Axes, tally: Tally, model: str) -> None:
     at_least = 100 * np.cumsum(tally.counts[::-1])[::-1] / sum(tally.counts)
     axes.step(tally.values, at_least, where="pre", **plots.line(model))
 
@@ -85,7 +85,7 @@ def steps_figure(patterns: Mapping[str, Patterns], cell: float) -> Figure:
         bulk.stairs(
             _percent(found.steps, edges), edges.clip(0), baseline=None, lw=1.2, **plots.line(model)
         )
-        _tail(tail, found.steps, model)
+        _draw_tail(tail, found.steps, model)
         shares = _percent(found.turning_angles, angles + 180 / SECTORS)
         turns.plot(angles, [shares[-1], *shares], **plots.line(model, marked=True))
     bulk.set(title="Step lengths", xlabel="Step length (m)", xlim=(0, None), ylim=(0, None))
@@ -95,9 +95,7 @@ def steps_figure(patterns: Mapping[str, Patterns], cell: float) -> Figure:
     tail.set(xlim=(0, 1.1 * max(observed.values[-1], cell)), ylim=(50 / sum(observed.counts), 130))
     tail.locator_params(axis="x", nbins=4)
     turns.axhline(100 / SECTORS, color=plots.GREY, lw=0.5, zorder=0)
-    turns.set(title="Turning angles", xlabel="Turning angle (radians)", ylim=(0, None))
-    turns.set(ylabel=f"Turns (% per π/{SECTORS // 2})")
-    turns.set_xticks([-180, -90, 0, 90, 180], ["−π", "−π/2", "0", "π/2", "π"])
+    plots.label_turning_angles(turns, SECTORS)
     plots.letter(figure.axes)
     plots.legend(figure, patterns)
     return figure

@@ -27,12 +27,13 @@ GREY = "#777777"
 
 
 def line(model: str, marked: bool = False) -> dict[str, Any]:
-    """Models differ in dashes as well as in colour, for print in grey."""
+    """The style of a model's line. Models differ in dashes as well as colour, for print in grey."""
     marks = {"marker": MARKER[model], "ms": 2.5, "lw": 0.9} if marked else {}
     return {"color": COLOUR[model], "linestyle": DASHES[model], **marks}
 
 
 def legend(figure: Figure, models: Iterable[str], markers: bool = False) -> None:
+    """Add a legend of these models below the figure."""
     marks = [
         {"marker": MARKER[m], "ms": 4, "color": COLOUR[m]} if markers else line(m) for m in models
     ]
@@ -47,6 +48,7 @@ def letter(panels: Iterable[Axes]) -> None:
 
 
 def panels(figure: Figure, count: int, across: int) -> list[Axes]:
+    """Add `count` axes to a figure, in rows of `across`."""
     grid = figure.add_gridspec(math.ceil(count / across), across)
     return [figure.add_subplot(grid[divmod(index, across)]) for index in range(count)]
 
@@ -59,7 +61,7 @@ def rows_of_panels(figure: Figure, counts: Sequence[int]) -> list[Axes]:
 
 
 def parameter_label(name: str) -> str:
-    """Its name as in the tables, and its unit."""
+    """A parameter's name for a title or an axis, with its levels and unit."""
     if name.startswith("habitat."):
         return label(name.removeprefix("habitat."), 40).replace("^2", "²")
     unit, levels = row_of(name).unit, label(with_levels(" ", levels_of(name)), 40).rstrip()
@@ -67,7 +69,10 @@ def parameter_label(name: str) -> str:
 
 
 def logarithmic(axes: Axes, which: Literal["x", "y"], most: int = 7) -> None:
-    """With a few ticks in plain numbers. Call it after plotting, and before fixing the limits."""
+    """Make an axis logarithmic, with up to about `most` ticks in plain numbers.
+
+    Call it after plotting, and before fixing the limits.
+    """
     axis = axes.xaxis if which == "x" else axes.yaxis
     axes.set(**{f"{which}scale": "log"})
     low, high = sorted(axis.get_view_interval())
@@ -78,6 +83,13 @@ def logarithmic(axes: Axes, which: Literal["x", "y"], most: int = 7) -> None:
     axis.set_major_locator(few)
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+
+
+def label_turning_angles(axes: Axes, sectors: int) -> None:
+    """Label a panel of the percentage of turns in each sector, whose x is in degrees."""
+    axes.set(title="Turning angles", xlabel="Turning angle (radians)", ylim=(0, None))
+    axes.set(ylabel=f"Turns (% per π/{sectors // 2})")
+    axes.set_xticks([-180, -90, 0, 90, 180], ["−π", "−π/2", "0", "π/2", "π"])
 
 
 def span(found: Iterable[Estimate], log: bool = False) -> tuple[float, float]:
@@ -103,7 +115,7 @@ def needs_log(found: Iterable[Estimate]) -> bool:
 def whiskers(
     axes: Axes, places: Sequence[float], found: Sequence[Estimate], model: str, size: float = 16
 ) -> None:
-    """Estimates along x, whose limits must be set.
+    """Draw estimates and their intervals along x, at the heights `places`. Set the x limits first.
 
     One that is not determined is hollow, a missing limit is a dotted line to the edge, and an
     estimate beyond the edge is a triangle on it.

@@ -12,7 +12,7 @@ from rovedist.report.figures.limits import MOST_PARAMETERS, NAMED_ANIMALS
 from rovedist.report.figures.style import label, new_figure
 from rovedist.results.validation import Calibration, Validation
 
-ACROSS = 4
+PANELS_ACROSS = 4
 
 
 def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | None:
@@ -21,7 +21,7 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
     names, animals = names[:MOST_PARAMETERS], validation.animals
     if not names or len(animals) == 1:
         return None
-    named, down = len(animals) <= NAMED_ANIMALS, math.ceil(len(names) / ACROSS)
+    named, down = len(animals) <= NAMED_ANIMALS, math.ceil(len(names) / PANELS_ACROSS)
     rows = len(animals) if named else NAMED_ANIMALS // 2
     places = np.linspace(0, rows - 1, len(animals)).tolist()
     by_steps = {name: found.by_steps for name, found in pooled.estimates.items()}
@@ -29,15 +29,17 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
     below = [rows + 0.5 + row for row in range(len(pools))]
     figure = new_figure(down * (0.095 * (rows + 3) + 0.6))
     for index, (axes, name) in enumerate(
-        zip(plots.panels(figure, len(names), ACROSS), names, strict=True)
+        zip(plots.panels(figure, len(names), PANELS_ACROSS), names, strict=True)
     ):
         at = [i for i, animal in enumerate(animals) if name in animal.own.estimates]
         own = [animals[i].own.estimates[name] for i in at]
         own = own if named else sorted(own, key=lambda found: found.estimate)
         together = [estimates[name] for estimates in pools.values()]
-        firm = [found for found in own if found.status in ("determined", "at_bound")] + together
-        log = not name.startswith("habitat.") and plots.needs_log(firm)
-        axes.set(xlim=plots.span(firm, log), ylim=(below[-1] + 0.8, -0.8), yticks=[])
+        determined = [
+            found for found in own if found.status in ("determined", "at_bound")
+        ] + together
+        log = not name.startswith("habitat.") and plots.needs_log(determined)
+        axes.set(xlim=plots.span(determined, log), ylim=(below[-1] + 0.8, -0.8), yticks=[])
         axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5])
         if log:
             plots.logarithmic(axes, "x", 4)
@@ -47,14 +49,16 @@ def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | N
         axes.set_title(
             plots.parameter_label(name).replace(" [", "\n[").replace(" (", "\n("), fontsize=8
         )
-        if index % ACROSS == 0:
-            labels = [label(animal.animal, 18) for animal in animals] * named
-            axes.set_yticks([*places * named, *below], [*labels, *pools], fontsize=6)
+        if index % PANELS_ACROSS == 0:
+            labels = [label(animal.animal, 18) for animal in animals] if named else []
+            ticks = places if named else []
+            axes.set_yticks([*ticks, *below], [*labels, *pools], fontsize=6)
             axes.tick_params(axis="y", length=0)
     return figure
 
 
 def calibration_figure(calibration: Mapping[str, Calibration]) -> Figure:
+    """Observed step lengths against each model's predictions, as ranks and as quantiles."""
     figure = new_figure(2.9)
     ranks, quantiles = plots.panels(figure, 2, 2)
     for model, found in calibration.items():

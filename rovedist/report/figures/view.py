@@ -10,7 +10,7 @@ from rovedist.model.grid import BLOCK, Blocks, Floats, Ints
 from rovedist.results.patterns import compared
 from rovedist.study.study import Study
 
-Extent = tuple[float, float, float, float]
+ImageExtent = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class View:
 
     @classmethod
     def around(cls, cells: Ints) -> "View":
-        """Around (row or column, fix) cells, with a margin; never much thinner than a square."""
+        """A view of (row or column, fix) cells with a margin, never much thinner than a square."""
         side = max(np.ptp(cells, axis=1).max(), 20)
         size = (np.ptp(cells, axis=1).clip(0.7 * side) + 0.14 * side).astype(int) + 1
         return cls(
@@ -36,8 +36,11 @@ class View:
         rows, cols = round(self.rows / zoom), round(self.cols / zoom)
         return View(row - rows // 2, col - cols // 2, rows, cols)
 
-    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, Extent]:
-        """A picture and its extent. A pixel of several cells has their largest value, or one."""
+    def image(self, blocks: Blocks, pixels: int, peaks: bool) -> tuple[Floats, ImageExtent]:
+        """An image of `blocks` within the view, at most `pixels` across, and its extent.
+
+        A pixel that covers several cells has their largest value if `peaks`, or else one of them.
+        """
         stride = math.ceil(max(self.rows, self.cols) / pixels)
         image = np.full((-(-self.rows // stride), -(-self.cols // stride)), np.nan)
         for (i, j), values in blocks.items():
@@ -62,7 +65,7 @@ class View:
 def compared_cells(
     study: Study, first_replicates: Mapping[str, Iterable[Ints]]
 ) -> tuple[dict[str, list[Ints]], Ints]:
-    """By model and animal, and all together."""
+    """The cells of the first replicates at the fixes' times: by model and animal, and joined."""
     tracks = {
         model: [cells[:, 0, compared(t)] for t, cells in zip(study.tracks, runs, strict=True)]
         for model, runs in first_replicates.items()
@@ -72,7 +75,7 @@ def compared_cells(
 
 def backdrop_of(
     study: Study, first_replicates: Mapping[str, Iterable[Ints]], preference: Blocks | None
-) -> tuple[Floats, Extent]:
+) -> tuple[Floats, ImageExtent]:
     """The picture of habitat preference that `tracks_figure` draws these tracks on."""
     view = View.around(compared_cells(study, first_replicates)[1])
     return view.image(preference or {}, 600, peaks=False)
