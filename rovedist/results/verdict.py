@@ -16,7 +16,7 @@ from rovedist.store.run import Run
 from rovedist.study.study import Study
 
 CUT_SHORT = 0.01
-"""A kernel is cut short if it has over this share of its peak left at the study's limit."""
+"""A limit matters if over this share of steps, or of the peak learning, lies beyond it."""
 
 
 def stored_memory_test(run: Run) -> MemoryTest | None:
