@@ -180,14 +180,14 @@ def _given_covariates(study: Study, covariates: Mapping[str, float | str]) -> di
 def _map_indices(source: Source, ends: Floats, notes: list[str]) -> Ints:
     """The index of the dated map for each step's end. Adds to `notes` if none is near in date."""
     tolerance = source.nearby
-    found, distance = nearest_in_season(source.dates, ends, tolerance)
+    found, off = nearest_in_season(source.dates, ends, tolerance)
     if (np.abs(source.dates[found] - ends) > tolerance).any():
         first, last = (source.maps[index]["date"][:10] for index in (0, -1))
         notes.append(
             f"Layer {source.layer} has maps from {first} to {last}. Where the forecast is near "
             "none of them, it repeats the same season of the nearest year that has one."
         )
-    if (distance > tolerance).any():
+    if (off > tolerance).any():
         notes.append(
             f"Layer {source.layer} has NO map of some of the forecast's seasons, so those of other "
             f"seasons stand in. Give a whole year's with --layer {source.layer}=FILES."
