@@ -18,7 +18,7 @@ from rovedist.study.calendar import NIGHT, time_levels
 from rovedist.study.factors import scored_ends, step_ends
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.layers.map_dates import YEAR, nearest_in_season
-from rovedist.study.layers.source import Source
+from rovedist.study.layers.source import Source, nearest_maps
 from rovedist.study.study import Study
 from rovedist.study.tracks.fixes import name_key
 
@@ -154,8 +154,8 @@ def _values(study: Study, covariates: Mapping[str, float | str]) -> dict[str, fl
 
 def _maps(source: Source, ends: Floats, notes: list[str]) -> Ints:
     tolerance = source.nearby
-    found, off = nearest_in_season(source.dates, ends, tolerance)
-    if (np.abs(source.dates[found] - ends) > tolerance).any():
+    found, off = nearest_in_season(source.periods, ends, tolerance)
+    if (nearest_maps(source.periods, ends)[1] > tolerance).any():
         first, last = (source.maps[index]["date"][:10] for index in (0, -1))
         notes.append(
             f"Layer {source.layer} has maps from {first} to {last}. Where the forecast is near "

@@ -1,5 +1,6 @@
 """Points, lines and polygons with their fields, from any vector file that GDAL reads."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,13 +9,13 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-import pyproj
 import shapely
 from numpy.typing import NDArray
 
 from rovedist.errors import InputError
 from rovedist.study.archives import is_archive, unpacked
 from rovedist.study.paths import check_exists
+from rovedist.study.projection import is_on_earth
 
 SIDE_FILES = {
     ".shp": (".shx", ".dbf", ".prj", ".cpg"),
@@ -25,6 +26,9 @@ SIDE_FILES = {
     ".gpkg": (".gpkg-wal",),
 }
 """The other files of the formats that have several. pyogrio does not pass on GDAL's list."""
+
+_NO_NUMBER = re.compile(rb'"coordinates"\s*:\s*\[\s*\[[-+.,\deE\s\[\]]*+(null|"[-\d])')
+"""A null or text among the corners of a GeoJSON shape. GDAL drops that part without a word."""
 
 
 class Features(NamedTuple):
@@ -60,19 +64,26 @@ class GisLayer(NamedTuple):
             said = [str(it.message) for it in complaints if it.category is RuntimeWarning]
             shapes = shapely.from_wkb(stored, on_invalid="fix")
         points, owners = shapely.get_coordinates(shapes, return_index=True)
-        damaged = shapely.is_missing(shapes) & bool(said)
+        damaged = (shapely.get_num_coordinates(shapes) == 0) & bool(said)
         damaged[owners[~np.isfinite(points).all(axis=1)]] = True
         if (damaged := damaged & (shapely.get_dimensions(shapes) != 0)).any():
             raise InputError(
                 f"{self.file.name}: the shape of feature {damaged.argmax() + 1} is damaged "
                 f"({(*said, 'a coordinate is no number')[0]}). Mend or delete it in your GIS."
             )
-        system = pyproj.CRS(meta["crs"]) if meta["crs"] else None
-        named = system is not None and (system.is_projected or system.is_geographic)
-        return Features(
-            shapes,
-            meta["crs"] if named else None,
-            dict(zip(meta["fields"], values, strict=True)),
+        if "GeoJSON" in self.driver:
+            _check_geojson(self.file)
+        crs = meta["crs"] if is_on_earth(meta["crs"]) else None
+        return Features(shapes, crs, dict(zip(meta["fields"], values, strict=True)))
+
+
+def _check_geojson(file: Path) -> None:
+    text = file.read_bytes()
+    if found := _NO_NUMBER.search(text):
+        number = text.count(b'"coordinates"', 0, found.end())
+        raise InputError(
+            f"{file.name}: shape {number} is damaged (a coordinate is no number). Mend or delete "
+            "it in your GIS."
         )
 
 

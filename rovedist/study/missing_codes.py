@@ -36,12 +36,11 @@ MOST_DISTINCT = 200_000
 
 class Verdict(NamedTuple):
     """Of the numbers that occur, `codes` are no data, and `measured` are fill values that are
-    measurements here. `related` are codes of the same kind that do not occur, but would be no
-    data if they did."""
+    measurements here. `seen` has the lowest and the highest measurement, if there is any."""
 
     codes: list[float]
     measured: list[float]
-    related: list[float]
+    seen: list[float]
     doubtful_zero: bool
 
 
@@ -61,9 +60,22 @@ def judge(
     ]
     far = [code for code in values[is_known & ~is_fill].tolist() if _is_far(code, others)]
     codes = sorted({*far, *values[is_fill | huge].tolist()} - {*measured})
-    family = BYTE_CODES if any(code in BYTE_CODES for code in far) else ()
-    related = [float(it) for it in family if it in known and it not in far and _is_far(it, others)]
-    return Verdict(codes, measured, related, _zero_is_far(values[~np.isin(values, codes)]))
+    rest = values[~np.isin(values, codes)]
+    return Verdict(codes, measured, [*rest[:1].tolist(), *rest[-1:].tolist()], _zero_is_far(rest))
+
+
+def mask_new_codes(values: Floats, known: Sequence[float], seen: Sequence[float]) -> None:
+    """Set to NaN the known codes that the samples did not have, as in a later map.
+
+    They must lie far both from the range that was `seen` there and from the other values here. So
+    250 is a cloud in a snow map, and a height on a hill.
+    """
+    if not seen:
+        return
+    beyond = np.unique(values[(values < seen[0]) | (values > seen[1])])
+    if (is_known := is_among(beyond, known)).any():
+        others = np.union1d(beyond[~is_known], seen)
+        values[np.isin(values, [it for it in beyond[is_known] if _is_far(it, others)])] = np.nan
 
 
 def is_among(values: Floats, codes: Sequence[float]) -> NDArray[np.bool_]:
@@ -114,9 +126,15 @@ def _blends_in(value: float, count: float, others: Floats, counts: Floats) -> bo
 
 
 def _zero_is_far(values: Floats) -> bool:
-    """Whether 0 stands apart, as in NDVI of 3,500 to 8,500 but not in tree cover of 10 to 100."""
+    """Whether 0 stands apart, as in NDVI of 3,500 to 8,500.
+
+    It does not in a cover that was cut off below, such as 30 to 100% or 0.3 to 1, nor among whole
+    numbers that start by 10, such as counts or the heights of trees.
+    """
     others = values[values != 0]
     if len(others) == len(values) or len(others) < 5 or others[0] < 0 < others[-1]:
         return False
-    gap = np.abs(others).min()
+    gap, highest = np.abs(others).min(), others[-1]
+    if highest == 1 or 90 <= highest <= 100 or (gap <= 10 and not (others % 1).any()):
+        return False
     return bool(gap >= max(np.ptp(others) / 4, 3 * np.diff(others).max()))

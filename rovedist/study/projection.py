@@ -26,6 +26,12 @@ def same_crs(first: str | None, second: str | None) -> bool:
 
 
 @cache
+def is_on_earth(crs: str | None) -> bool:
+    """Whether this is a system of degrees or a projection, and not a local one."""
+    return crs is not None and (is_degrees(crs) or pyproj.CRS(crs).is_projected)
+
+
+@cache
 def is_degrees(crs: str | None) -> bool:
     return crs is not None and pyproj.CRS(crs).is_geographic
 

@@ -13,7 +13,7 @@ from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, DAY, Block, Floats, Grid, Ints, blocks_of
 from rovedist.study.layers.landscape import BATCH
 from rovedist.study.layers.layer_transform import LayerTransform
-from rovedist.study.layers.source import Source
+from rovedist.study.layers.source import Source, nearest_maps
 from rovedist.study.placement import Layers
 from rovedist.study.projection import crs_name
 from rovedist.study.tracks.fixes import KEPT, Fixes
@@ -71,14 +71,11 @@ class Screen:
 
     def span(self, source: Source, ends: Ints) -> list[int]:
         """The first and last map of a dated layer that the steps which end at these fixes need."""
-        fixes, dates = self.fixes, source.dates
+        fixes = self.fixes
         if fixes.time is None:
             raise InputError(f"layers.{source.layer} is dated, and {fixes.files[0]} has no times.")
         tolerance = source.nearby
-        times = fixes.time[ends]
-        used = source.maps_at(times)
-        start, end = source.periods[used].T
-        gaps = np.where((start <= times) & (times <= end), 0, np.abs(dates[used] - times))
+        used, gaps = nearest_maps(source.periods, fixes.time[ends])
         if (far := np.flatnonzero(gaps > tolerance)).size:
             day = np.datetime64(int(fixes.time[ends[far[0]]]), "s").astype("datetime64[D]")
             raise InputError(

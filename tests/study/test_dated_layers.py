@@ -36,7 +36,7 @@ def write_netcdf(folder, name, maps, time):
     x = "x", folder.left + centres, metres | {"standard_name": "projection_x_coordinate"}
     y = "y", folder.top - centres, metres | {"standard_name": "projection_y_coordinate"}
     data = xarray.Dataset({"food": (("time", "y", "x"), maps)}, {"time": time, "y": y, "x": x})
-    data.to_netcdf(folder.path / name, engine="scipy")
+    data.to_netcdf(folder.path / name)
 
 
 def dated_at(folder, study, row, col):

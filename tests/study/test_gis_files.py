@@ -159,6 +159,9 @@ def test_a_table_in_another_encoding_asks_for_it(folder):
         (folder.path / "tracks.csv").write_text(text, encoding=encoding)
         assert "encoding = " in folder.refusal()
         assert folder.load({"encoding": encoding}).tracks[0].animal == "Björk"
+        for mark in ("", "\ufeff"):
+            table = folder.write(mark + "animal,start\nBjörk,2020-01-01", "worn.csv")
+            assert "save them all" in folder.refusal({"encoding": encoding, "deployments": table})
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.zip"])
@@ -207,6 +210,29 @@ def test_a_damaged_shape_is_not_left_out_in_silence(folder, kind, x):
     assert "feature 1 is damaged" in folder.refusal(layers={"a": "a.geojson"})
 
 
+@pytest.mark.parametrize("kind", ["Polygon", "MultiPolygon", "MultiLineString"])
+@pytest.mark.parametrize("corner", [[None, 46], None, ["15", 46]])
+def test_a_corner_that_is_no_number_is_refused(folder, kind, corner):
+    file = folder.path / write(folder, "a.geojson", SQUARES, LONLAT)
+    data = json.loads(file.read_text())
+    sound = data["features"][1]["geometry"]["coordinates"]
+    rings = [[[15, 45], corner, [16, 46], [15, 45]]]
+    coordinates = [sound, rings] if kind == "MultiPolygon" else rings
+    data["features"][1]["geometry"] = {"type": kind, "coordinates": coordinates}
+    file.write_text(json.dumps(data))
+    folder.walk([(0, 0), (1, 1)])
+    assert "2 is damaged" in folder.refusal(layers={"a": "a.geojson"})
+
+
+def test_a_field_of_numbers_that_are_stored_as_text(folder):
+    layer = {"file": "a.gpkg", "field": "age", "kind": "continuous"}
+    write(folder, "a.gpkg", SQUARES, age=["NA", "20.5", "35"])
+    study = load(folder, **layer)
+    np.testing.assert_equal([folder.at(study, 9, it)[0] for it in (15, 25, 35)], [np.nan, 20.5, 35])
+    write(folder, "a.gpkg", SQUARES, age=["old", "20.5", "35"])
+    assert "holds text" in folder.refusal(layers={"a": layer})
+
+
 STEPS = [(20 + i, 20 + i % 3) for i in range(6)]
 POINTS = shapely.points([(10 * col + 5, 10 * row + 5) for row, col in STEPS])
 TIMES = [f"2020-01-{13 + i // 4}T{6 * (i % 4):02}:00:00" for i in range(6)]
@@ -231,6 +257,11 @@ def test_fixes_are_read_in_their_files_own_system(folder, name, crs, multi):
         assert "delete tracks.crs" in folder.refusal({"files": name})
     started = api.load_study(api.init([folder.path / name], {}, folder.path / "new.toml"))
     assert started.data_summary["step_length"]["longest"] < 30
+
+
+def test_the_animals_of_a_shapefile_with_shortened_names(folder):
+    write(folder, "f.shp", POINTS, timestamp=TIMES, ind_ident=["Ada"] * 3 + ["Bo"] * 3)
+    assert [it.animal for it in folder.load({"files": "f.shp"}).tracks] == ["Ada", "Bo"]
 
 
 def test_the_tracks_of_a_gpx_file(folder):

@@ -6,6 +6,7 @@ import pytest
 import rasterio
 import shapely
 
+from rovedist.study.layers.landscape import Landscape, with_layers
 from rovedist.study.missing_codes import judge
 
 RAW = {"standardize": False, "max_step": 600}
@@ -78,10 +79,55 @@ def test_a_far_zero_is_asked_about(folder, kind):
 
 @pytest.mark.parametrize(
     "values",
-    [np.arange(10, 101), np.arange(3, 40), RANDOM.lognormal(3, 1, 500), [1], [20, 40, 60, 80, 100]],
+    [
+        *(np.arange(10, 101), np.arange(3, 40), RANDOM.lognormal(3, 1, 500), [1]),
+        *([20, 40, 60, 80, 100], np.arange(40, 97), np.linspace(0.3, 1, 50), np.arange(5, 21)),
+    ],
 )
 def test_the_zero_of_a_cover_a_height_or_a_count_is_not_in_doubt(values):
     assert not judge([np.append(values, 0.0)]).doubtful_zero
+
+
+@pytest.mark.parametrize("values", [NDVI / 1e4, np.arange(15, 31), np.linspace(270, 300, 50)])
+def test_the_zero_of_a_greenness_or_a_temperature_is_in_doubt(values):
+    assert judge([np.append(values, 0.0)]).doubtful_zero
+
+
+@pytest.mark.parametrize(("kind", "code"), [("raster", 237), ("raster", -999), ("field", -999.9)])
+def test_a_code_that_only_a_forecasts_file_has_is_no_data(folder, kind, code):
+    values = RANDOM.permutation(100).astype(float)
+    tables = write(folder, kind, values)
+    study = folder.load(**tables, model=RAW)
+    values[5] = code
+    write(folder, kind, values)
+    other = with_layers(study.sources, {"a": folder.path / tables["layers"]["a"]["file"]})
+    blocks = Landscape(study.grid, study.bands, other).read(study.blocks)
+    found = [folder.at(study, 3, col, blocks)[0] for col in (33, 39)]
+    np.testing.assert_equal(found, [np.nan, values[6]])
+
+
+def test_far_from_the_tracks_a_code_is_told_from_a_height_by_the_cells_around_it(folder):
+    folder.walk([(20, 20), (22, 25), (24, 21)])
+    heights = RANDOM.integers(0, 90, (60, 1400)).astype("int16")
+    heights[:, 1024:] += 200
+    heights[3, [700, 1300]] = 250
+    study = folder.load(layers={"a": folder.raster("a.tif", heights)}, model=RAW)
+    blocks = Landscape(study.grid, study.bands, study.sources).read(
+        [(i, j) for i in range(3) for j in range(13)]
+    )
+    found = [folder.at(study, 3, col, blocks)[0] for col in (700, 1300)]
+    np.testing.assert_equal(found, [np.nan, 250])
+
+
+def test_clouds_that_only_a_later_map_has_are_filled(folder):
+    folder.walk([(20, 20), (22, 25), (24, 21)])
+    snow = RANDOM.integers(0, 101, (60, 60)).astype("uint8")
+    for day, cells in ((12, snow), (13, snow), (14, snow), (20, np.full_like(snow, 250))):
+        folder.raster(f"snow_2020-01-{day}.tif", cells)
+    study = folder.load(layers={"a": {"files": "snow_*"}}, model=RAW)
+    land = {block: ~np.isnan(cells[0]) for block, cells in study.blocks.items()}
+    later = Landscape(study.grid, study.bands, study.sources).read_map(0, 3, land)
+    assert folder.at(study, 3, 3, {block: it[None] for block, it in later.items()}) == snow[3, 3]
 
 
 def test_a_fill_value_among_the_values_gives_itself_away_by_its_numbers():

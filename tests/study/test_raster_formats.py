@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 from rovedist.errors import InputError
+from rovedist.forecast.outlook import outlook_of
 from rovedist.study.layers.landscape import Landscape, layer_transforms, with_layers
 from rovedist.study.layers.name_dates import dates_in
 from rovedist.study.layers.sources import files_of
@@ -45,7 +47,7 @@ def cells(folder, layer, **tracks):
 
 
 def netcdf(path, maps, place, time=None, attrs=None, names="xy", **layout):
-    """`layout` may have an `order` of the axes, those to `flip`, and an `engine`."""
+    """`layout` may have an `order` of the axes, those to `flip`, and a `format`."""
     crs, a = PLACES[place]
     units = ("degrees_east", "degrees_north") if crs == "EPSG:4326" else ("m", "m")
     x = a.c + a.a * (np.arange(maps.shape[2]) + 0.5), {"units": units[0], "axis": "X"}
@@ -59,7 +61,7 @@ def netcdf(path, maps, place, time=None, attrs=None, names="xy", **layout):
         data.a.attrs["grid_mapping"] = "crs"
     data = data.isel({axis: slice(None, None, -1) for axis in layout.get("flip", "")})
     data = data.transpose(*layout.get("order", "tyx")).rename(x=names[0], y=names[1])
-    data.to_netcdf(path, engine=layout.get("engine", "scipy"))
+    data.to_netcdf(path, format=layout.get("format", "NETCDF3_64BIT"))
     return data
 
 
@@ -68,7 +70,7 @@ def netcdf(path, maps, place, time=None, attrs=None, names="xy", **layout):
     seed=st.integers(0, 999),
     place=st.sampled_from([*PLACES]),
     packed=st.booleans(),
-    container=st.sampled_from(["bands", "files", "zips", "scipy", "h5netcdf"]),
+    container=st.sampled_from(["bands", "files", "zips", "NETCDF3_64BIT", "NETCDF4"]),
     order=st.permutations("tyx"),
     flip=st.sets(st.sampled_from("txy")),
     names=st.sampled_from(["xy", ("across", "down")]),
@@ -107,7 +109,7 @@ def test_a_random_layer_gives_the_same_cells_however_it_is_written(
     else:
         packing = {"scale_factor": 0.25, "add_offset": 3.0, "_FillValue": np.int16(-3000)}
         numbers, attrs = (stored, packing) if packed else (values, {})
-        layout = {"order": order, "flip": flip, "engine": container}
+        layout = {"order": order, "flip": flip, "format": container}
         netcdf(folder.path / "a.nc", numbers, place, None, attrs, names, **layout)
         layer = {"file": "a.nc"}
     found = cells(folder, layer)
@@ -145,37 +147,131 @@ def test_a_map_holds_within_its_bounds_however_long_they_are(folder, maps):
     time = [1, 5, 5.5, 30], {"units": "days since 2020-01-13", "bounds": "ends"}
     data = netcdf(folder.path / "a.nc", maps, "on the grid", time)
     data["ends"] = ("t", "two"), [[0, 1], [1, 5], [5, 5.5], [5.5, 30]]
-    data.to_netcdf(folder.path / "a.nc", engine="scipy")
-    assert cells(folder, "a.nc")[1][:24] == [0] * 4 + [1] * 16 + [2] * 2 + [3] * 2
+    data.to_netcdf(folder.path / "a.nc")
+    expected = [0] * 4 + [1] * 16 + [2] * 2 + [3] * 2
+    assert cells(folder, "a.nc")[1][:24] == expected
+    study = folder.load(layers={"a": "a.nc"}, model=RAW)
+    track = study.tracks[0]
+    cell, first = (track.rows[0], track.cols[0]), track.times[0].astype(float)
+    starts = SimpleNamespace(grid=study.grid, names=["A"], cells=[cell], times=[first], tracked=[])
+    outlook = outlook_of(study, starts, study.sources, 24, {}, {})
+    assert outlook.conditions[0].maps[0][1:25].tolist() == expected and not outlook.notes
 
 
 def test_era5_as_it_is_downloaded(folder, maps):
     data = netcdf(folder.path / "plain.nc", maps, "in degrees", names=("longitude", "latitude"))
     versions = xarray.concat([data.where(data.t < 3), data.where(data.t >= 3)], "expver")
-    versions.transpose("t", ...).to_netcdf(folder.path / "data.nc", engine="h5netcdf")
+    versions.transpose("t", ...).to_netcdf(folder.path / "data.nc")
     with zipfile.ZipFile(folder.path / "download.nc", "w") as archive:
         archive.write(folder.path / "data.nc", "data_stream-oper.nc")
     np.testing.assert_equal(cells(folder, "download.nc"), cells(folder, "plain.nc"))
-    versions.rename(expver="level").to_netcdf(folder.path / "levels.nc", engine="scipy")
+    versions.rename(expver="level").to_netcdf(folder.path / "levels.nc")
     assert "along its axis level" in folder.refusal(layers={"a": "levels.nc"})
+
+
+def test_a_variable_is_found_in_any_file_of_a_download_and_nowhere_else(folder, maps):
+    data = netcdf(folder.path / "plain.nc", maps, "in degrees")
+    with zipfile.ZipFile(folder.path / "download.zip", "w") as archive:
+        for name, part in (("instant", data.assign(b=-data.a)), ("accum", (-data).rename(a="tp"))):
+            part.to_netcdf(folder.path / "part.nc")
+            archive.write(folder.path / "part.nc", f"{name}.nc")
+    found, plain = (
+        cells(folder, {"file": "download.zip", "variable": "a"}),
+        cells(folder, "plain.nc"),
+    )
+    np.testing.assert_equal(found, plain)
+    np.testing.assert_equal(cells(folder, {"file": "download.zip", "variable": "tp"})[0], -plain[0])
+    assert "set variable" in folder.refusal(layers={"a": "download.zip"})
+    assert "holds ['a']" in folder.refusal(layers={"a": {"file": "plain.nc", "variable": "tp"}})
+
+
+def test_a_file_that_replaces_another_may_name_its_variable_otherwise(folder, maps):
+    data = netcdf(folder.path / "a.nc", maps, "on the grid")
+    data.rename(a="b").to_netcdf(folder.path / "b.nc")
+    study = folder.load(layers={"a": {"file": "a.nc", "variable": "a"}}, model=RAW)
+    other = with_layers(study.sources, {"a": folder.path / "b.nc"})
+    blocks = Landscape(study.grid, study.bands, other).read(study.blocks)
+    assert folder.at(study, 20, 20, blocks)[0] == pytest.approx(maps[:, 20, 20].mean())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda it: it.assign_coords(t=[int(f"{day:%Y%m%d}") for day in DAYS]),
+        lambda it: it.assign_coords(t=list(map(str, DAYS))),
+        lambda it: it.rename_dims(x="column", y="row").transpose("t", "column", "row"),
+    ],
+    ids=["dates as numbers", "dates as text", "axes named apart from their dimensions"],
+)
+def test_other_layouts_of_axes(folder, maps, change):
+    change(netcdf(folder.path / "a.nc", maps, "in degrees")).to_netcdf(folder.path / "b.nc")
+    np.testing.assert_equal(cells(folder, "b.nc"), cells(folder, "a.nc"))
+
+
+@pytest.mark.parametrize(("origin", "first"), [("1970", 599), ("1960-1-1 00:00", 719.5)])
+def test_an_axis_that_counts_months(folder, maps, origin, first):
+    time = first + np.arange(4), {"units": f"months since {origin}"}
+    netcdf(folder.path / "a.nc", maps, "on the grid", time)
+    assert map_dates(folder, "a.nc") == [f"{it:02}-15T00:00" for it in (12, 1, 2, 3)]
+
+
+@pytest.mark.parametrize("kind", ["in other units", "not named", "a file each"])
+def test_bounds_as_xarray_leaves_them(folder, maps, kind):
+    named = {} if kind == "not named" else {"bounds": "time_bnds"}
+    time = [2, 4, 6, 8], {"units": "days since 2020-01-13"} | named
+    data = netcdf(folder.path / "a.nc", maps, "on the grid", time).rename(t="time")
+    data["time_bnds"] = ("time", "two"), [[0, 2], [2, 4], [4, 6], [6, 8]]
+    if kind == "in other units":
+        data["time_bnds"] = (24 * data.time_bnds).assign_attrs(units="hours since 2020-01-13")
+    parts = [data.isel(time=i) for i in range(4)] if kind == "a file each" else [data]
+    for number, part in enumerate(parts):
+        part.to_netcdf(folder.path / f"b{number}.nc")
+    assert map_dates(folder, {"files": "b*"}) == [f"01-{it}T00:00" for it in (14, 16, 18, 20)]
+
+
+def test_a_grid_mapping_counts_though_the_map_does_not_name_it(folder, maps):
+    data = netcdf(folder.path / "a.nc", maps, "coarser")
+    shifted = "+proj=tmerc +lon_0=15 +k=0.9996 +x_0=500100 +datum=WGS84"
+    data.a.attrs, data.crs.attrs = {}, {"crs_wkt": rasterio.CRS.from_string(shifted).to_wkt()}
+    data.assign_coords(x=data.x.copy(data=data.x.values + 100)).to_netcdf(folder.path / "b.nc")
+    grid = {"cell": 10, "crs": folder.crs}
+    found, plain = (folder.load(layers={"a": it}, grid=grid, model=RAW) for it in ("b.nc", "a.nc"))
+    assert folder.at(found, 20, 20) == pytest.approx(folder.at(plain, 20, 20), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("packing", "attrs"),
+    [
+        ({"scale_factor": 1.5 / 32767, "_FillValue": -32768}, {}),
+        (
+            {"scale_factor": 1e-4, "add_offset": 1.0, "_FillValue": 32766},
+            {"valid_range": np.float32([-50, 50])},
+        ),
+    ],
+    ids=["extremes without an offset", "a range in the values' own units"],
+)
+def test_packed_values_are_all_read(folder, maps, packing, attrs):
+    data = netcdf(folder.path / "a.nc", maps.clip(-1.5, 1.5), "on the grid", attrs=attrs)
+    data.to_netcdf(folder.path / "b.nc", encoding={"a": {"dtype": "int16"} | packing})
+    np.testing.assert_allclose(cells(folder, "b.nc")[0], cells(folder, "a.nc")[0], atol=1e-4)
 
 
 def test_axes_in_kilometres(folder, maps):
     data = netcdf(folder.path / "m.nc", maps, "coarser")
     data = data.assign_coords({it: (it, data[it].values / 1000, {"units": "km"}) for it in "xy"})
-    data.to_netcdf(folder.path / "km.nc", engine="scipy")
+    data.to_netcdf(folder.path / "km.nc")
     np.testing.assert_allclose(cells(folder, "km.nc")[0], cells(folder, "m.nc")[0], atol=1e-5)
 
 
 def test_a_grid_of_latitudes_beside_the_map_is_no_second_map(folder, maps):
     data = netcdf(folder.path / "a.nc", maps, "on the grid")
-    data.assign_coords(lat=(("y", "x"), maps[0])).to_netcdf(folder.path / "b.nc", engine="scipy")
+    data.assign_coords(lat=(("y", "x"), maps[0])).to_netcdf(folder.path / "b.nc")
     np.testing.assert_equal(cells(folder, "b.nc"), cells(folder, "a.nc"))
 
 
 def test_uneven_axes_are_refused(folder, maps):
     data = netcdf(folder.path / "a.nc", maps, "on the grid")
-    data.isel(x=[*range(10), *range(20, 50)]).to_netcdf(folder.path / "a.nc", engine="scipy")
+    data.isel(x=[*range(10), *range(20, 50)]).to_netcdf(folder.path / "a.nc")
     assert "evenly spaced" in folder.refusal(layers={"a": "a.nc"})
 
 
@@ -224,6 +320,11 @@ def test_hours_tell_apart_the_maps_of_one_day(spelling):
     assert dates_in([f"{it:{spelling}}" for it in times], None, "") == times
 
 
+def test_a_cell_size_after_the_year_is_no_day_of_the_year():
+    months = [datetime(2021, 11, 15), datetime(2021, 12, 15), datetime(2022, 1, 15)]
+    assert dates_in([f"ndvi_{it:%m-%Y}_250.tif" for it in months], None, "") == months
+
+
 def test_numbers_of_tiles_are_no_hours():
     assert len(set(dates_in(["2021-11-08_01", "2021-11-08_02"], None, ""))) == 1
 
@@ -264,17 +365,6 @@ def test_a_virtual_raster_depends_on_its_sources(folder, maps):
     rasterio.shutil.copy(folder.path / "a.asc", folder.path / "a.vrt", driver="VRT")
     (layer,) = layer_transforms(folder.load(layers={"a": "a.vrt"}).sources)
     assert {it.name for it in files_of(layer.source)} >= {"a.vrt", "a.asc", "a.prj"}
-
-
-def test_codes_that_the_fit_found_hold_for_other_files(folder, maps):
-    cover = np.random.default_rng(1).integers(0, 101, (60, 50)).astype("uint8")
-    cover[40, 40] = 250
-    study = folder.load(layers={"a": folder.raster("a.tif", cover)}, model=RAW)
-    cover[41, 40] = 237
-    other = with_layers(study.sources, {"a": folder.path / folder.raster("b.tif", cover)})
-    blocks = Landscape(study.grid, study.bands, json.loads(json.dumps(other))).read(study.blocks)
-    found = [folder.at(study, row, 40, blocks)[0] for row in (40, 41, 42)]
-    np.testing.assert_equal(found, [np.nan, np.nan, cover[42, 40]])
 
 
 def test_a_raster_in_degrees_that_does_not_say_so_is_refused(folder, maps):

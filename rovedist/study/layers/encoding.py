@@ -10,7 +10,14 @@ import numpy as np
 from rovedist.model.grid import Floats
 from rovedist.study.layers.raster_file import BandInfo
 from rovedist.study.layers.source import Source
-from rovedist.study.missing_codes import FILL_VALUES, HUGE, is_among
+from rovedist.study.missing_codes import (
+    BYTE_CODES,
+    CODES,
+    FILL_VALUES,
+    HUGE,
+    is_among,
+    mask_new_codes,
+)
 
 _TYPE_LIMITS = {"int16": (32767,), "uint16": (65535,)}
 _NO_UNIT = ("", "1", "none", "unitless", "dimensionless", "unknown", "n/a", "na", "no_units")
@@ -21,13 +28,16 @@ class Encoding:
     """How to read one band. A value is `stored * scale + offset`; the rest are stored numbers.
 
     `nodata` and `valid_range` are what the file or the layer declares. `fill_values` are no data
-    too, though nothing says so. Any number within `trusted` is a value by the file's own word.
+    too, though nothing says so, and so are `known_codes` if they lie far from the other numbers.
+    `trusts_zero` says that 0 is a value by the file's own word. `seen` is the source's.
     """
 
     nodata: tuple[float, ...]
     valid_range: tuple[float, float]
     fill_values: tuple[float, ...]
-    trusted: tuple[float, float]
+    known_codes: tuple[float, ...]
+    trusts_zero: bool
+    seen: Sequence[float]
     scale: float
     offset: float
     unit: str
@@ -37,6 +47,7 @@ class Encoding:
         low, high = self.valid_range
         codes = self.nodata if keep_fill_values else self.nodata + self.fill_values
         stored[(stored < low) | (stored > high) | is_among(stored, codes)] = np.nan
+        mask_new_codes(stored, self.known_codes, self.seen)
 
 
 def encoding_of(band: BandInfo, source: Source) -> Encoding:
@@ -52,17 +63,20 @@ def encoding_of(band: BandInfo, source: Source) -> Encoding:
         if whole and (scale, offset) == (1, 0):
             scale, offset = tagged, (*_numbers(tags, "add_offset"), 0.0)[0]
         if not unpacked:
-            valid = _valid_range(tags, whole, scale, offset)
+            valid = _valid_range(tags, whole, scale, offset, source.version)
         if _is_divisor(scale, valid[1], tags):
             scale, offset = 1 / scale, -offset / scale
         declared = _numbers(tags, "_fillvalue", "missing_value", "fill_value", "fillvalue")
         declared += [] if band.nodata is None else [band.nodata]
         fill = [*FILL_VALUES, *(it for it in _TYPE_LIMITS.get(band.dtype, ()) if it != valid[1])]
     low, high = source.valid_range or valid
-    vouched = source.valid_range or _vouches_for_values(band, valid, declared, offset)
-    trusted = (low, high) if vouched else (math.inf, -math.inf)
+    trusted = set[float]()
+    if source.valid_range or _vouches_for_values(band, valid, declared, offset):
+        trusted = {it for it in (0, *fill, *CODES, *BYTE_CODES) if low <= it <= high}
+    elif band.dtype == "int16" and scale != 1 and {-32768, -32767}.intersection(declared):
+        trusted = {-32767, 32767}  # a scale is often chosen so that the extremes just fit
     if source.version > 1:
-        fill = [it for it in fill if not trusted[0] <= it <= trusted[1]]
+        fill = [it for it in fill if it not in trusted]
     if source.infer:
         low, high = max(low, -HUGE), min(high, HUGE)
     unit = " ".join((band.unit or tags.get("units") or tags.get("unit", "")).split())
@@ -70,7 +84,9 @@ def encoding_of(band: BandInfo, source: Source) -> Encoding:
         (*source.nodata, *declared),
         (low, high),
         tuple(it for it in fill if it not in source.measured),
-        trusted,
+        tuple(it for it in (*CODES, *BYTE_CODES) if it not in trusted),
+        0 in trusted,
+        source.seen,
         scale if source.scale is None else source.scale,
         offset if source.offset is None else source.offset,
         unit if unit.lower() not in _NO_UNIT and unit.isprintable() and len(unit) <= 40 else "",
@@ -102,8 +118,9 @@ def _numbers(tags: Mapping[str, str], *names: str) -> list[float]:
 
 
 def _valid_range(
-    tags: Mapping[str, str], whole: bool, scale: float, offset: float
+    tags: Mapping[str, str], whole: bool, scale: float, offset: float, version: int
 ) -> tuple[float, float]:
+    """The range of stored numbers that the tags call valid."""
     ends = _numbers(tags, "valid_range")
     if len(ends) != 2:
         ends = [(*_numbers(tags, "valid_min"), -math.inf)[0]]
@@ -111,9 +128,11 @@ def _valid_range(
     low, high = ends
     if not low < high:
         return -math.inf, math.inf
-    # The conventions ask for stored numbers, but some products give -0.2 to 1 for packed values.
+    # The conventions ask for stored numbers, but some products give -0.2 to 1 for packed values,
+    # and NCEP's reanalyses give 150.0 to 400.0.
     fractional = any(math.isfinite(end) and not end.is_integer() for end in ends)
-    if whole and 0 < scale < 1 and (fractional or high - low <= 2):
+    as_floats = version > 1 and offset != 0 and "." in tags.get("valid_range", "")
+    if whole and scale > 0 and (as_floats or (scale < 1 and (fractional or high - low <= 2))):
         return (low - offset) / scale - 0.5, (high - offset) / scale + 0.5
     if not whole:  # as rounded in the file
         return low - abs(low) * 1e-6, high + abs(high) * 1e-6

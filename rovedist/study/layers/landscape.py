@@ -1,6 +1,7 @@
 """The habitat bands of any block, read from the layers' files as the fit read them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -123,19 +124,23 @@ def with_layers(sources: Mapping[str, Any], files: Mapping[str, str | Path]) -> 
         old = transforms[name].source
         new = replace(old, file=str(Path(file).resolve()), band=None, crs=None, maps=[])
         new, span = replace(new, assumed_crs=old.crs or old.assumed_crs), transforms[name].span
-        try:
-            new = _checked(new, file, bool(span))
-        except InputError:
-            new = _checked(
-                replace(new, band=old.band, variable=None if old.vector else old.variable),
-                file,
-                bool(span),
-            )
+        new = _first_readable(new, old.band, file, bool(span))
         if span:
-            seasons, _ = nearest_in_season(new.dates, old.dates[span[0] : span[1] + 1], new.nearby)
+            fitted = old.dates[span[0] : span[1] + 1]
+            seasons, _ = nearest_in_season(new.periods, fitted, new.nearby)
             span = [int(seasons.min()), int(seasons.max())]
         transforms[name] = replace(transforms[name], source=new, span=span)
     return sources_of(list(transforms.values()))
+
+
+def _first_readable(source: Source, band: int | None, file: str | Path, dated: bool) -> Source:
+    """A file that replaces another, with the old `band` and variable only as far as they suit."""
+    for own in (None, band):
+        with suppress(InputError):
+            return _checked(replace(source, band=own), file, dated)
+    with suppress(InputError):
+        return _checked(replace(source, variable=None), file, dated)
+    return _checked(replace(source, band=band), file, dated)
 
 
 def _checked(source: Source, file: str | Path, dated: bool) -> Source:

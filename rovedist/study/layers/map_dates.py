@@ -18,7 +18,7 @@ from rovedist.study.layers.name_dates import dates_in
 from rovedist.study.layers.opening import NotRasterError, open_file, raster_files
 from rovedist.study.layers.raster import Map
 from rovedist.study.layers.raster_file import RasterFile
-from rovedist.study.layers.source import Footprint, Source
+from rovedist.study.layers.source import Footprint, Source, nearest_maps
 from rovedist.study.layers.time_axis import periods_of
 
 YEAR = 365.2425 * DAY
@@ -54,8 +54,7 @@ def _band_periods(source: Source, file: RasterFile) -> Sequence[Period | None]:
     """Each band's period, from the file's time axis, or else the bands' tags or names."""
     if axis := file.time_axis():
         return periods_of(axis, source.where)
-    tags = file.time_tags()
-    dates = dates_in(tags, source.date_order, source.where)
+    dates = dates_in(file.time_tags(), source.date_order, source.where)
     if not all(dates) or len(set(dates)) == 1 < len(dates):
         dates = dates_in(file.band_names(), source.date_order, source.where)
     return [(it, it) if it else None for it in dates]
@@ -75,7 +74,8 @@ def _maps_in(source: Source, needs_dates: bool) -> list[_FoundMap]:
         bands = [source.band] if source.band else range(1, file.count + 1)
         if source.band or not needs_dates:
             return [_FoundMap(source.file, band, place) for band in bands]
-        if file.count == 1 and not file.time_axis():
+        axis = file.time_axis()
+        if file.count == 1 and not (axis and axis.values.ndim):
             own = None
             with suppress(InputError):  # the file's name may do instead
                 (own,) = _band_periods(source, file)
@@ -155,25 +155,19 @@ def with_maps(
     return replace(source, file=typical.file, band=typical.band)
 
 
-def _nearest(dates: Floats, seconds: Floats) -> Ints:
-    """The index of the date nearest to each time. Of two that are as near, the earlier."""
-    return np.searchsorted((dates[:-1] + dates[1:]) / 2, seconds)
-
-
 def nearest_in_season(dates: Floats, seconds: Floats, tolerance: float) -> tuple[Ints, Floats]:
     """The map for each time, and the seconds by which its season is off.
 
     That is the nearest map or, if none is within `tolerance`, the one of the same season in the
-    nearest year that has one.
+    nearest year that has one. `dates` are the maps' dates, or their periods.
     """
-    found = _nearest(dates, seconds)
-    off = np.abs(dates[found] - seconds)
+    periods = np.column_stack([dates, dates]) if dates.ndim == 1 else dates
+    found, off = nearest_maps(periods, seconds)
     years = range(
-        int((dates[0] - seconds.max()) // YEAR), int((dates[-1] - seconds.min()) // YEAR) + 2
+        int((dates.min() - seconds.max()) // YEAR), int((dates.max() - seconds.min()) // YEAR) + 2
     )
     for year in sorted(years, key=abs):
-        other = _nearest(dates, seconds + year * YEAR)
-        miss = np.abs(dates[other] - seconds - year * YEAR)
+        other, miss = nearest_maps(periods, seconds + year * YEAR)
         better = (off > tolerance) & (miss < off)
         found[better], off[better] = other[better], miss[better]
     return found, off

@@ -91,11 +91,15 @@ def _matches(name: str) -> Iterator[re.Match[str]]:
 
 
 def _series(names: Sequence[str], order: str) -> list[datetime | None]:
-    """Each name's surest date, unless that is the same in all, as a version's is."""
+    """Each name's surest date, unless that is the same in all, as a version's is.
+
+    Nor is it taken if it repeats and differs only in the year, like 2021_250 in 11-2021_250.
+    """
     options = [list(filter(None, (_reading(it, order) for it in _matches(n)))) for n in names]
     columns = list(zip_longest(*options)) or [(None,) * len(names)]
     chosen = columns[0]
-    if len(set(chosen)) == 1:
+    in_year = {it and (it.day.timetuple().tm_yday, it.clock) for it in chosen}
+    if len(in_year) == 1 and len(set(chosen)) < len(chosen):
         chosen = next((it for it in columns if all(it) and len(set(it)) == len(names)), chosen)
     readings = [it for it in chosen if it]
     timed = len({it.day for it in readings}) < len(readings)

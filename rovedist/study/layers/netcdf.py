@@ -17,12 +17,13 @@ from rovedist.model.grid import Floats
 from rovedist.study.archives import starts_with
 from rovedist.study.layers.raster_file import (
     BandInfo,
-    SeveralMapsError,
     TimeAxis,
+    WhichMapError,
     crs_of,
     open_dataset,
 )
-from rovedist.study.projection import LONLAT
+from rovedist.study.layers.source import Source
+from rovedist.study.projection import LONLAT, is_on_earth
 
 if TYPE_CHECKING:
     import xarray
@@ -40,37 +41,52 @@ _PROJECTED = {
 _VERSIONS = "expver"
 """ERA5's axis of final and preliminary data. Each date has data in one of its slices."""
 
+_PARALLEL_FORMAT = b"CDF\x05"
+"""The start of a rare kind of NetCDF, which is left to GDAL: xarray may not read it."""
 
-def open_netcdf(path: Path, name: str | None, where: str, stack: ExitStack) -> "NetcdfFile | None":
-    """A variable of the file; None for another format, or without axes that say where it lies."""
-    classic = starts_with(path, b"CDF\x01", b"CDF\x02")
-    if not (classic or starts_with(path, b"\x89HDF")):
+
+def open_netcdf(path: Path, source: Source, stack: ExitStack) -> "NetcdfFile | None":
+    """The source's variable in this file; None without axes that say where it lies."""
+    if starts_with(path, _PARALLEL_FORMAT):
         return None
-    with open_dataset(path) as dataset:
-        if dataset.driver != "netCDF":
-            return None
     import xarray  # slow to import, and seldom needed
 
-    group, _, own = (name or "").rpartition("/")
-    options: dict[str, Any] = {"group": group or None}
+    group, _, name = (source.variable or "").rpartition("/")
     try:
         with warnings.catch_warnings(action="ignore"):
-            data = xarray.open_dataset(
-                path, decode_cf=False, cache=False, **({"engine": "scipy"} if classic else options)
-            )
+            data = xarray.open_dataset(path, group=group or None, decode_cf=False, cache=False)
     except (OSError, ValueError, TypeError, LookupError) as error:
-        raise InputError(f"{where} cannot be read as NetCDF ({error})") from None
-    stack.enter_context(data)
+        raise InputError(f"{source.where} cannot be read as NetCDF ({error})") from None
+    data = _with_axes(stack.enter_context(data))
     coordinates = " ".join(str(it.attrs.get("coordinates")) for it in data.variables.values())
     gridded = [str(it) for it in data.data_vars if _axis(data[it], "x") and _axis(data[it], "y")]
-    maps = [it for it in gridded if it == own or it not in coordinates.split()]
+    maps = [it for it in gridded if it == name or it not in coordinates.split()]
     if not maps:
         return None
-    if len(maps) > 1 and own not in maps:
-        raise SeveralMapsError(where, maps)
-    own = own if own in maps else maps[0]
-    with open_dataset(f'NETCDF:"{path}":{f"/{group}/" * bool(group)}{own}') as dataset:
-        return NetcdfFile(data, own, crs_of(dataset), dataset.transform, where)
+    if len(maps) == 1 and (not name or source.version == 1):
+        name = maps[0]
+    if name not in maps:
+        raise WhichMapError(source.where, maps)
+    with open_dataset(f'NETCDF:"{path}":{f"/{group}/" * bool(group)}{name}') as dataset:
+        crs, affine = crs_of(dataset), dataset.transform
+    if not crs and source.version > 1:
+        crs = _unlinked_crs(data)
+    return NetcdfFile(data, name, crs, affine, source.where)
+
+
+def _with_axes(data: "xarray.Dataset") -> "xarray.Dataset":
+    """The data with a variable such as lon(column) as the axis of a dimension that has none."""
+    for name, it in data.variables.items():
+        bare = it.ndim == 1 and it.dims[0] in data.dims and it.dims[0] not in data.coords
+        if bare and any(_is_axis(data[name], role) for role in "xy"):
+            data = data.swap_dims({it.dims[0]: name})
+    return data
+
+
+def _unlinked_crs(data: "xarray.Dataset") -> str | None:
+    """The system of a grid mapping that no map names. xarray's arithmetic loses that link."""
+    found = (it.attrs.get("crs_wkt") for it in data.variables.values())
+    return next(filter(is_on_earth, found), None)
 
 
 def _words(axis: "xarray.DataArray") -> set[str]:
@@ -78,11 +94,14 @@ def _words(axis: "xarray.DataArray") -> set[str]:
     return {str(word).lower() for word in (axis.name, *attributes)}
 
 
+def _is_axis(axis: "xarray.DataArray", role: str) -> bool:
+    return bool(_words(axis) & (_DEGREES[role] | _PROJECTED[role]))
+
+
 def _axis(variable: "xarray.DataArray", role: str) -> str | None:
     """The name of the variable's x or y axis."""
     axes = (variable[dim] for dim in variable.dims if dim in variable.coords)
-    words = _DEGREES[role] | _PROJECTED[role]
-    return next((str(it.name) for it in axes if _words(it) & words), None)
+    return next((str(it.name) for it in axes if _is_axis(it, role)), None)
 
 
 class NetcdfFile:
@@ -161,18 +180,33 @@ class NetcdfFile:
             maps.append(np.take_along_axis(versions, first[None], 0)[0][tuple(turned)])
         return np.array(maps, float)
 
-    def _times(self, dims: Sequence[Any]) -> "xarray.DataArray | None":
-        """The variable that counts time along one of these axes. A forecast has two kinds."""
+    def _times(self) -> "xarray.DataArray | None":
+        """The variable that counts time along the bands, or a single map's own time.
+
+        A weather forecast has two kinds, of which `valid_time` is the one meant.
+        """
         found = [
             self._data[name]
             for name, it in self._data.variables.items()
-            if " since " in str(it.attrs.get("units")) and it.ndim == 1 and it.dims[0] in dims
+            if " since " in str(it.attrs.get("units"))
+            and (
+                (it.ndim == 1 and it.dims[0] in self._others)
+                or (it.size == self.count == 1 and name in ("time", "valid_time"))
+            )
         ]
         found.sort(key=lambda it: (it.name != "valid_time", it.name not in it.dims))
         return next(iter(found), None)
 
+    def _bounds(self, times: "xarray.DataArray") -> "xarray.DataArray | None":
+        """The ends of each time's period. A file that was saved again may not name them."""
+        for name in (times.attrs.get("bounds"), f"{times.name}_bnds", f"{times.name}_bounds"):
+            found = self._data.get(name)
+            if found is not None and found.size == 2 * times.size and {*times.dims} < {*found.dims}:
+                return found
+        return None
+
     def time_axis(self) -> TimeAxis | None:
-        times = self._times(self._others)
+        times = self._times()
         if times is None:
             return None
         if times.size != self.count:
@@ -181,28 +215,23 @@ class NetcdfFile:
                 f"{self._where} has several maps for each time, along its axis {extra[0]}. Save "
                 f"the one {extra[0]} that you need as a file of its own."
             )
-        bounds = self._data.get(times.attrs.get("bounds"))
-        return TimeAxis(
-            times.attrs["units"],
-            times.attrs.get("calendar", "standard"),
-            times.values,
-            None if bounds is None else bounds.transpose(*times.dims, ...).values,
-        )
+        values, attrs = times.values, times.attrs
+        if (bounds := self._bounds(times)) is not None:
+            values = bounds.transpose(*times.dims, ...).values.reshape(-1, 2)
+            if " since " in str(bounds.attrs.get("units")):  # xarray may give them their own
+                attrs = attrs | bounds.attrs
+        elif not set(times.dims) & set(self._others):
+            values = values.reshape(())
+        return TimeAxis(attrs["units"], attrs.get("calendar", "standard"), values)
 
     def time_tags(self) -> list[str]:
-        """The time of a single map that was cut from a series."""
-        import xarray
-
-        names = [it for it in ("valid_time", "time") if it in self._data.variables]
-        if self.count > 1 or not names or self._data[names[0]].size > 1:
-            return [""] * self.count
-        try:
-            return [str(xarray.decode_cf(self._data[names[:1]])[names[0]].values.ravel()[0])]
-        except ValueError:
-            return [""]
+        return [""] * self.count
 
     def band_names(self) -> list[str]:
-        return [""] * self.count
+        """The values along the bands' axis, which may be dates such as 20211108."""
+        if len(self._others) != 1:
+            return [""] * self.count
+        return list(map(str, self._raw[self._others[0]].values))
 
 
 def _spacing(centres: Floats, what: str) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import rasterio
@@ -13,7 +14,7 @@ from rovedist.study.layers.netcdf import open_netcdf
 from rovedist.study.layers.raster_file import (
     GdalFile,
     RasterFile,
-    SeveralMapsError,
+    WhichMapError,
     open_dataset,
     terra_times_file,
 )
@@ -53,36 +54,38 @@ def open_file(source: Source) -> Iterator[RasterFile]:
     check_exists(path, source.where)
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), ExitStack() as stack:
         with naming_failures(source):
-            if is_archive(path):
-                file = _open_member(source, stack)
-            else:
-                file = _open(path, source.variable, source.where, stack)
+            file = _open_member(source, stack) if is_archive(path) else _open(path, source, stack)
         yield file
 
 
-def _open(path: Path, variable: str | None, where: str, stack: ExitStack) -> RasterFile:
-    file = open_netcdf(path, variable, where, stack) or GdalFile(path, variable, where, stack)
+def _open(path: Path, source: Source, stack: ExitStack) -> RasterFile:
+    dataset = stack.enter_context(open_dataset(path))
+    netcdf = open_netcdf(path, source, stack) if dataset.driver == "netCDF" else None
+    file = netcdf or GdalFile(dataset, source, stack)
     if file.affine.is_identity or file.affine.is_degenerate:
-        raise NotRasterError(f"{where} does not say where it lies; export it as a GeoTIFF")
+        raise NotRasterError(f"{source.where} does not say where it lies; export it as a GeoTIFF")
     return file
 
 
 def _open_member(source: Source, stack: ExitStack) -> RasterFile:
-    """The one raster in an archive. If there are several, `variable` names its file."""
+    """The one raster in an archive. Of several, `variable` names its file or a map in it."""
     members = stack.enter_context(unpacked(Path(source.file), source.where))
     if named := [it for it in members if it.name == source.variable]:
-        return _open(named[0], None, source.where, stack)
-    found, parts = {}, set()
-    for member in members:
-        if member not in parts:
-            with suppress(RasterioError, NotRasterError):
-                found[member] = _open(member, source.variable, source.where, stack)
-                parts |= set(raster_files(member)) - {member}
+        return _open(named[0], replace(source, variable=None), stack)
+    found, parts, variables = {}, set(), []
+    for member in (it for it in members if it not in parts):
+        try:
+            found[member] = _open(member, source, stack)
+        except (RasterioError, NotRasterError):
+            continue
+        except WhichMapError as error:
+            variables += error.names
+        parts |= set(raster_files(member)) - {member}
     rasters = [it for it in found if it not in parts]
-    if not rasters:
+    if not (rasters or variables):
         raise NotRasterError(f"{source.where} holds no raster that can be read")
-    if len(rasters) > 1:
-        raise SeveralMapsError(source.where, [it.name for it in rasters])
+    if len(rasters) != 1 or (variables and not source.variable):
+        raise WhichMapError(source.where, [*variables, *(it.name for it in rasters)])
     return found[rasters[0]]
 
 

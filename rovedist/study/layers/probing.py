@@ -12,7 +12,7 @@ from rovedist.study import limits
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import PIECE, open_map, rasters_of
 from rovedist.study.layers.source import Source
-from rovedist.study.missing_codes import BYTE_CODES, CODES, Verdict, judge, listed
+from rovedist.study.missing_codes import Verdict, judge, listed
 from rovedist.study.study_file import LayerTable
 
 PROBED_BLOCKS, SEARCHED_BLOCKS = 16, 100
@@ -53,11 +53,11 @@ def _raster_verdict(
     """Among class codes only fill values are looked for, unless the layer is `measured`."""
     with open_map(source) as typical:
         encoding = typical.encoding
-    low, high = encoding.trusted
-    known = [it for it in (*CODES, *BYTE_CODES) if measured and not low <= it <= high]
+    known = encoding.known_codes if measured else ()
     verdict = judge(_undeclared(source, around, maps), known, encoding.fill_values)
-    doubtful = verdict.doubtful_zero and measured and not low <= 0 <= high
-    return verdict._replace(doubtful_zero=doubtful, measured=verdict.measured * measured)
+    if not measured:
+        return Verdict(verdict.codes, [], [], False)
+    return verdict._replace(doubtful_zero=verdict.doubtful_zero and not encoding.trusts_zero)
 
 
 def with_verdict(source: Source, verdict: Verdict, layer: LayerTable, notes: list[str]) -> Source:
@@ -74,8 +74,8 @@ def with_verdict(source: Source, verdict: Verdict, layer: LayerTable, notes: lis
             f"Layer {source.layer} holds {listed(verdict.codes)}, far from all its other values, "
             "which is read as no data. If it is a measurement, give the layer a valid_range."
         )
-    found = [it for it in (*verdict.codes, *verdict.related) if np.isfinite(it)]
-    return replace(source, nodata=[*source.nodata, *found], measured=verdict.measured)
+    nodata = [*source.nodata, *filter(np.isfinite, verdict.codes)]
+    return replace(source, nodata=nodata, measured=verdict.measured, seen=verdict.seen)
 
 
 def class_codes(

@@ -20,6 +20,8 @@ from rasterio.windows import Window
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
+from rovedist.study.layers.source import Source
+from rovedist.study.projection import is_on_earth
 
 
 class BandInfo(NamedTuple):
@@ -34,15 +36,15 @@ class BandInfo(NamedTuple):
 
 
 class TimeAxis(NamedTuple):
-    """A time axis by the CF conventions. Both arrays count `units`, such as "days since 2000-1-1".
+    """The bands' times by the CF conventions, in `units` such as "days since 2000-1-1".
 
-    `bounds` has the start and the end of each band's period, if the file gives them.
+    `values` has each band's time, or a row with the start and the end of its period. It is a lone
+    number for a map that was cut from a series.
     """
 
     units: str
     calendar: str
     values: Floats
-    bounds: Floats | None = None
 
 
 class RasterFile(Protocol):
@@ -67,11 +69,12 @@ class RasterFile(Protocol):
     def band_names(self) -> list[str]: ...
 
 
-class SeveralMapsError(InputError):
+class WhichMapError(InputError):
     """The file is a raster, but the layer does not say which of its maps to read."""
 
     def __init__(self, where: str, names: Sequence[str]) -> None:
-        super().__init__(f"{where} holds several maps; set variable to one of {list(names)}")
+        super().__init__(f"{where} holds {list(names)}; set variable to the map to read")
+        self.names = list(names)
 
 
 def open_dataset(name: Path | str) -> rasterio.DatasetReader:
@@ -86,8 +89,7 @@ def crs_of(dataset: rasterio.DatasetReader) -> str | None:
 @cache
 def _map_crs(wkt: str) -> str | None:
     """The system as pyproj writes it; None for a local one, which is nowhere on Earth."""
-    crs = pyproj.CRS(wkt)
-    return crs.to_wkt() if crs.is_projected or crs.is_geographic else None
+    return pyproj.CRS(wkt).to_wkt() if is_on_earth(wkt) else None
 
 
 def terra_times_file(path: Path) -> Path:
@@ -98,12 +100,12 @@ def terra_times_file(path: Path) -> Path:
 class GdalFile:
     """A RasterFile that GDAL reads. It stays open until `stack` is closed."""
 
-    def __init__(self, path: Path, variable: str | None, where: str, stack: ExitStack) -> None:
-        dataset = stack.enter_context(open_dataset(path))
+    def __init__(self, dataset: rasterio.DatasetReader, source: Source, stack: ExitStack) -> None:
+        path, variable = Path(dataset.name), source.variable
         if not dataset.count or (variable and dataset.subdatasets):
             maps = {name.rpartition(":")[2].strip("/"): name for name in dataset.subdatasets}
             if variable not in maps:
-                raise SeveralMapsError(where, list(maps))
+                raise WhichMapError(source.where, list(maps))
             dataset = stack.enter_context(open_dataset(maps[variable]))
         self._dataset, self._path = dataset, path
         self._alpha = _has_alpha(dataset)

@@ -24,7 +24,8 @@ class Source:
     `crs` overrides the file's own; `assumed_crs` fills in for it. `infer`, `valid_range`, `scale`,
     `offset`, `tolerance`, `date_order` and `encoding` are the layer's keys. `nodata` has the
     layer's codes and those that its values gave away, and `measured` the fill values that proved
-    to be measurements.
+    to be measurements. `seen` is the range of the stored measurements near the tracks, by which
+    codes that occur only elsewhere are known.
 
     A dated layer has `maps` in the order of their dates, each with a `file`, a `band`, a `date`
     and perhaps the `start` and `end` of its period. `file` is then a typical map's.
@@ -52,6 +53,7 @@ class Source:
     labels: list[str] = field(default_factory=list)
     tolerance: float | None = None
     measured: list[float] = field(default_factory=list)
+    seen: list[float] = field(default_factory=list)
     date_order: str | None = None
     encoding: str | None = None
     version: int = 1
@@ -79,12 +81,23 @@ class Source:
 
     def maps_at(self, seconds: Floats) -> Ints:
         """The map whose period holds each time, or else is nearest. Of two, the earlier."""
-        starts, ends = self.periods.T
-        return np.searchsorted(np.maximum.accumulate((ends[:-1] + starts[1:]) / 2), seconds)
+        return nearest_maps(self.periods, seconds)[0]
 
     def at(self, index: int) -> "Source":
         """One map of a dated layer, as a layer of its own."""
         return replace(self, file=self.maps[index]["file"], band=self.maps[index]["band"], maps=[])
+
+
+def nearest_maps(periods: Floats, seconds: Floats) -> tuple[Ints, Floats]:
+    """The map for each time, as `Source.maps_at` gives it, and the seconds by which it is off.
+
+    That is 0 within the map's period, and otherwise the time to its middle.
+    """
+    starts, ends = periods.T
+    found = np.searchsorted(np.maximum.accumulate((ends[:-1] + starts[1:]) / 2), seconds)
+    start, end = periods[found].T
+    within = (start <= seconds) & (seconds <= end)
+    return found, np.where(within, 0, np.abs((start + end) / 2 - seconds))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from rovedist.study.gis_files import NotVectorError, vector_files
 from rovedist.study.layers.map_dates import has_dated_bands, with_maps
 from rovedist.study.layers.opening import NotRasterError, open_file, raster_files
 from rovedist.study.layers.raster import footprint
-from rovedist.study.layers.raster_file import SeveralMapsError
+from rovedist.study.layers.raster_file import WhichMapError
 from rovedist.study.layers.source import VERSION, Footprint, Source
 from rovedist.study.layers.vector import features_of
 from rovedist.study.layers.vector_keys import vector_source
@@ -40,7 +40,10 @@ def source_of(
     source = Source(name, str(file), version=VERSION, **keys)
     asked = bool(layer.layer or layer.field or layer.kind == "distance")
     if layer.file and is_series(file):
-        raise InputError(f"layers.{name}: for the dated maps in {file}, write {{ files = ... }}")
+        raise InputError(
+            f"layers.{name}: for the dated maps in {file}, write {{ files = ... }}. For a "
+            "shapefile, name its .shp file."
+        )
     shapes = replace(source, variable=layer.layer, column=layer.field)
     if layer.file and is_vector(shapes, asked):
         return vector_source(shapes, layer, notes)
@@ -72,7 +75,7 @@ def is_series(path: Path) -> bool:
 
 def _why_no_raster(source: Source) -> str | None:
     try:
-        with suppress(SeveralMapsError), open_file(source):
+        with suppress(WhichMapError), open_file(source):
             pass
     except NotRasterError as error:
         return str(error)

@@ -1,6 +1,7 @@
 """The dates of a NetCDF time axis, on any calendar."""
 
 import calendar
+import re
 import warnings
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,9 +15,10 @@ from rovedist.study.layers.raster_file import TimeAxis
 
 def periods_of(axis: TimeAxis, where: str) -> list[tuple[datetime, datetime]]:
     """The start and the end of each band's period. Without bounds, both are its time."""
-    numbers = np.column_stack([axis.values] * 2) if axis.bounds is None else np.sort(axis.bounds)
+    numbers = np.sort(axis.values) if axis.values.ndim == 2 else np.repeat(axis.values, 2)
+    decode = _months if axis.units.lower().startswith("month") else _decoded
     try:
-        moments = _decoded(numbers.ravel(), axis)
+        moments = decode(numbers.ravel(), axis)
     except (ValueError, OverflowError, TypeError):
         raise InputError(
             f"{where} counts time in {axis.units} on the {axis.calendar} calendar, which cannot be "
@@ -24,6 +26,18 @@ def periods_of(axis: TimeAxis, where: str) -> list[tuple[datetime, datetime]]:
             "in band = 1."
         ) from None
     return list(zip(moments[::2], moments[1::2], strict=True))
+
+
+def _months(numbers: Floats, axis: TimeAxis) -> list[datetime]:
+    """Times in "months since", which xarray refuses since months differ in length.
+
+    A month is its 15th, as in a file's name, and bounds are the first of a month.
+    """
+    origin = np.datetime64("-".join(it.zfill(2) for it in re.findall(r"\d+", axis.units)[:2]), "M")
+    if np.isnat(origin) or not np.isfinite(numbers).all():
+        raise ValueError("a time is missing")
+    firsts = (origin + np.floor(numbers).astype(int)).astype("datetime64[s]").tolist()
+    return [it.replace(day=1 if axis.values.ndim == 2 else 15) for it in firsts]
 
 
 def _decoded(numbers: Floats, axis: TimeAxis) -> list[datetime]:

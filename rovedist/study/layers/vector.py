@@ -1,9 +1,7 @@
 """A vector layer on the cells of a grid: the distance to its features, or its polygons' classes."""
 
-import hashlib
 import json
 import math
-import time
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import rasterio.features
 import shapely
 from numpy.typing import NDArray
@@ -34,7 +33,7 @@ from rovedist.study.layers.shapes import (
     windows_around,
 )
 from rovedist.study.layers.source import Source
-from rovedist.study.missing_codes import FILL_VALUES, HUGE, is_among
+from rovedist.study.missing_codes import CODES, FILL_VALUES, HUGE, is_among, mask_new_codes
 from rovedist.study.projection import same_crs
 from rovedist.study.tables.table import cell_text, is_blank, is_missing
 from rovedist.study.tracks.fixes import name_key
@@ -58,13 +57,13 @@ class LayerFeatures(NamedTuple):
 def _read_features(source: Source) -> LayerFeatures:
     where = source.where
     with open_layers(Path(source.file), where, source.encoding, ENCODING_ADVICE) as layers:
-        if layers and source.variable not in layers and (source.variable or len(layers) > 1):
+        if not layers:
+            raise InputError(f"{where} holds no point, line or polygon.")
+        if source.variable not in layers and (source.variable or len(layers) > 1):
             raise InputError(
                 f"{where} has the layers {[*layers]}; choose one, as in layer = "
                 f"{json.dumps(min(layers))}"
             )
-        if not layers:
-            raise InputError(f"{where} holds no point, line or polygon.")
         layer = layers[source.variable or min(layers)]
         columns = [it for it in layer.fields if it == source.column] or [
             it for it in layer.fields if source.column and it.casefold() == source.column.casefold()
@@ -102,18 +101,9 @@ def _cached_features(source: str, state: object) -> LayerFeatures:
 
 
 def _state(path: Path) -> tuple[object, ...]:
-    """A value that changes with any of a vector file's parts.
-
-    Some disks keep times only to two seconds, so the content of a newer file is looked at too.
-    """
-    state = []
-    for file in filter(Path.is_file, vector_files(path)):
-        about, digest = file.stat(), b""
-        if time.time() - about.st_ctime < 3:
-            with file.open("rb") as opened:
-                digest = hashlib.file_digest(opened, "sha256").digest()
-        state.append((file, about.st_size, about.st_mtime_ns, about.st_ctime_ns, digest))
-    return tuple(state)
+    """A value that changes with any of a vector file's parts."""
+    parts = {file: file.stat() for file in vector_files(path) if file.is_file()}
+    return tuple((file, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for file, it in parts.items())
 
 
 def labels_of(values: NDArray[Any]) -> list[str]:
@@ -130,14 +120,27 @@ def _class_codes(source: Source, labels: Sequence[str]) -> Floats:
     return np.array([found[it] for it in labels], float)
 
 
+def numbers_of(source: Source, values: NDArray[Any]) -> Floats:
+    """A field's values as numbers. KML holds them as text, and so does many a joined table."""
+    if values.dtype.kind in "iufb":
+        return values.astype(float)
+    try:
+        return pd.to_numeric(pd.Series(labels_of(values), dtype=object)).to_numpy(float, copy=True)
+    except ValueError as error:
+        raise InputError(
+            f"{source.where}: the field {source.column} holds text, not numbers ({error}). For "
+            'classes, set kind = "categorical".'
+        ) from None
+
+
 def _measurements(source: Source, values: NDArray[Any]) -> Floats:
     """A field's numbers, NaN where they are codes for no data."""
-    if values.dtype.kind not in "iufb":
-        raise InputError(f"{source.where}: the field {source.column} holds text, not numbers.")
-    numbers, (low, high) = values.astype(float), source.valid_range or (-HUGE, HUGE)
+    numbers, (low, high) = numbers_of(source, values), source.valid_range or (-HUGE, HUGE)
     guessed = FILL_VALUES if source.infer and not source.valid_range else ()
     codes = [*source.nodata, *(it for it in guessed if it not in source.measured)]
-    return np.where((numbers < low) | (numbers > high) | is_among(numbers, codes), np.nan, numbers)
+    numbers[(numbers < low) | (numbers > high) | is_among(numbers, codes)] = np.nan
+    mask_new_codes(numbers, CODES, source.seen)
+    return numbers
 
 
 class _Projected:

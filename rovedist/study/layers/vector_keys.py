@@ -10,7 +10,7 @@ from rovedist.errors import InputError
 from rovedist.study.layers.probing import with_verdict
 from rovedist.study.layers.shapes import are_areas
 from rovedist.study.layers.source import Source
-from rovedist.study.layers.vector import ENCODING_ADVICE, features_of, labels_of
+from rovedist.study.layers.vector import ENCODING_ADVICE, features_of, labels_of, numbers_of
 from rovedist.study.missing_codes import is_among, judge
 from rovedist.study.study_file import LayerTable
 from rovedist.study.tables.table import is_garbled
@@ -40,10 +40,8 @@ def vector_source(source: Source, layer: LayerTable, notes: list[str]) -> tuple[
             '= "distance".'
         )
     if numeric and values is not None:
-        if values.dtype.kind not in "iuf":
-            raise InputError(f'{where}: field {layer.field} holds text; set kind = "categorical"')
+        numbers = numbers_of(source, values)
         if layer.infer and not layer.valid_range:
-            numbers = values.astype(float)
             verdict = judge([numbers[~is_among(numbers, layer.nodata)]])
             source = with_verdict(source, verdict, layer, notes)
         return replace(source, vector="values"), layer

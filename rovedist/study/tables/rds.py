@@ -11,6 +11,7 @@ import pandas as pd
 import pyproj
 
 from rovedist.errors import InputError
+from rovedist.study.projection import is_on_earth
 from rovedist.study.tables.points import with_points
 from rovedist.study.tables.table import Declared
 
@@ -93,7 +94,7 @@ def _crs(crs: Any) -> str | None:
         with suppress(pyproj.exceptions.CRSError):
             if text := _text(parts.get(key)):
                 system = pyproj.CRS(f"EPSG:{float(text):.0f}" if key == "epsg" else text)
-                return system.srs if system.is_projected or system.is_geographic else None
+                return system.srs if is_on_earth(system.srs) else None
     return None
 
 

@@ -57,8 +57,10 @@ def read_table(path: Path, wanted: Wanted, sheet: str | None = None) -> Table:
     """The wanted columns of a file. `sheet` is a workbook's sheet or a GIS file's layer."""
     try:
         table = _read(path, wanted, sheet)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, ParseError, UnicodeError) as error:
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, ParseError) as error:
         raise _unreadable(path, error) from None
+    except UnicodeError as error:
+        raise InputError(f"{_unreadable(path, error)}. {wanted.encodings}") from None
     check_text(table, wanted.encodings)
     return table
 

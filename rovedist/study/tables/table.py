@@ -24,7 +24,7 @@ RULE = re.compile(r"[\s|+:]*+[-=_]{2}[-=_\s|+:]*")
 
 _UNIT = re.compile(r"\D*((wgs|epsg|utm|etrs|nad|iso|gmt|utc)\D{0,6}\d+\D*)*", re.IGNORECASE)
 
-_GARBLED = re.compile("[\ufffd\x80-\x9f]|[ÂÃ][\xa0-\xbf]|[ÄÅÐÑ][\xa1-\xbf]")
+_GARBLED = re.compile("[\ufffd\x80-\x9f]|[ÂÃ][\xa0-\xbf]|[ÄÅÐÑ][\xa1-\xbf]|ï»¿")
 """What bytes that are no UTF-8 become, and what UTF-8 becomes when it is read as Latin-1."""
 
 _VALUE = re.compile(r"\s*[-+]?\d[\d.,:/ TZ+-]*")
@@ -142,7 +142,10 @@ def no_header(source: str, rows: Sequence[Sequence[str]], wanted: Wanted) -> Inp
     names = max(words, key=len, default=[])
     if not names:
         return InputError(f"{source} is empty, or has no row of column names")
-    return InputError(f"{source}: {wanted.advice} Its columns are {', '.join(names)[:1000]}.")
+    garbled = f" {wanted.encodings}" if any(map(is_garbled, names)) else ""
+    return InputError(
+        f"{source}: {wanted.advice} Its columns are {', '.join(names)[:1000]}.{garbled}"
+    )
 
 
 def collect(source: str, header: list[str], rows: Iterable[Row], wanted: Wanted) -> Table:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -15,11 +16,12 @@ from rovedist.study.tracks.formats import COLLARS, format_of
 
 ANIMAL = (
     *("animal", "animalid", "animalsid", "individuallocalidentifier", "individual", "individualid"),
-    *("animalname", "individualname", "indid", "idanimal", "trackid", "id", "name", "devicename"),
+    *("animalname", "individualname", "indid", "indident", "idanimal", "trackid"),
+    *("id", "name", "devicename"),
 )
 COLLAR = (
     *("collar", "collarid", "taglocalidentifier", "tagid", "tag", "deviceid", "gpssensorsid"),
-    *("gpssensorscode", "idcollar", "collarserialnumber", "serialnumber"),
+    *("gpssensorscode", "idcollar", "collarserialnumber", "serialnumber", "tagident"),
 )
 STAMP = ("timestamp", "acquisitiontime", "datetime", "dateandtime", "acqtime", "fixdatetime", "t")
 CLOCK = ("time", "fixtime", "gpstime", "gpsfixtime", "utc", "gmt")
@@ -33,10 +35,17 @@ COVARIATE = "covariate "
 PAIR = "#"
 """In the roles of a file's further pairs of coordinates: x#1 and y#1."""
 
-ENCODING_ADVICE = (
-    'Save the file as "CSV UTF-8", or give its encoding under [tracks], as in encoding = '
-    '"windows-1252".'
-)
+
+def in_encoding(wanted: Wanted, encoding: str | None) -> Wanted:
+    """What is wanted of a table that is read in tracks.encoding."""
+    advice = (
+        f"tracks.encoding is {encoding}, and holds for the tracks and the tables of deployments "
+        'and animals alike. Correct it, or save them all as "CSV UTF-8" and delete it.'
+        if encoding
+        else 'Save the file as "CSV UTF-8", or give its encoding under [tracks], as in encoding = '
+        '"windows-1252".'
+    )
+    return replace(wanted, encoding=encoding, encodings=advice)
 
 
 def track_columns(tracks: TracksTable) -> Wanted:
@@ -53,7 +62,7 @@ def track_columns(tracks: TracksTable) -> Wanted:
         advice = f"tracks.columns names {spec.x!r} and {spec.y!r}, but it does not have both."
     sheets = "choose one with tracks.sheet, or save each as a file of its own"
     pick, given = partial(_pick, tracks), partial(_with_own_columns, tracks)
-    return Wanted(is_header, pick, advice, sheets, False, tracks.encoding, ENCODING_ADVICE, given)
+    return in_encoding(Wanted(is_header, pick, advice, sheets, given=given), tracks.encoding)
 
 
 def _with_own_columns(tracks: TracksTable, own: Mapping[str, str]) -> Wanted:

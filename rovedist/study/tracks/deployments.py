@@ -14,7 +14,7 @@ from rovedist.study.tables.names import find, plain
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Table, Wanted, is_blank
 from rovedist.study.tables.times import is_whole_day, read_times, with_colons
-from rovedist.study.tracks.columns import ANIMAL, COLLAR, ENCODING_ADVICE
+from rovedist.study.tracks.columns import ANIMAL, COLLAR, in_encoding
 from rovedist.study.tracks.fixes import NOBODY, Fixes, matching_keys, name_key
 from rovedist.study.tracks.formats import COLLARS, format_of
 
@@ -53,7 +53,7 @@ def _read(path: Path, spec: TracksTable) -> Table:
         return _pick(header).keys() >= {"animal", "start"}
 
     wanted = Wanted(is_header, _pick, advice, date_cells=True)
-    table = read_table(path, replace(wanted, encoding=spec.encoding, encodings=ENCODING_ADVICE))
+    table = read_table(path, in_encoding(wanted, spec.encoding))
     table = table.only([i > 0 or not _is_units(table) for i in range(len(table.rows))])
     if "end" in table.cells:
         return table

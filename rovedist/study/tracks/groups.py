@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from rovedist.errors import InputError
 from rovedist.study.tables.names import find, plain
 from rovedist.study.tables.reader import read_table
 from rovedist.study.tables.table import Table, Wanted, is_missing
-from rovedist.study.tracks.columns import ANIMAL, ENCODING_ADVICE
+from rovedist.study.tracks.columns import ANIMAL, in_encoding
 from rovedist.study.tracks.fixes import matching_keys, name_key
 
 
@@ -42,7 +41,7 @@ def read_groups(
 
     advice = "tracks.animals needs a column named animal, and one for each group, such as sex."
     wanted = Wanted(is_header, partial(_pick, columns), advice, date_cells=True)
-    table = read_table(path, replace(wanted, encoding=encoding, encodings=ENCODING_ADVICE))
+    table = read_table(path, in_encoding(wanted, encoding))
     keys = matching_keys(animals, table.cells["animal"])
     rows = defaultdict(list)
     for index, name in enumerate(table.cells["animal"]):
