@@ -216,10 +216,10 @@ def test_a_cloud_in_a_series_of_0_and_1_is_a_gap(folder, maps):
 
 
 def test_a_time_axis_that_cannot_be_read_matters_only_if_it_is_needed(folder, maps):
-    months = {"units": "months since 2020-01-01"}
-    write_netcdf(folder, "one.nc", maps[:1], ("time", [0.0], months))
+    moons = {"units": "moons since 2020-01-01"}
+    write_netcdf(folder, "one.nc", maps[:1], ("time", [0.0], moons))
     assert not folder.load(layers={"food": "one.nc"}).series
-    write_netcdf(folder, "all.nc", maps, ("time", [0.0, 1, 2], months))
+    write_netcdf(folder, "all.nc", maps, ("time", [0.0, 1, 2], moons))
     assert "Give the layer dates" in folder.refusal(layers={"food": "all.nc"})
     study = folder.load(layers={"food": {"file": "all.nc", "dates": DAYS}}, model=RAW)
     assert dated_at(folder, study, 7, 9) == pytest.approx(maps[:, 7, 9])

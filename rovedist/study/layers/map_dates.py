@@ -54,9 +54,11 @@ def _band_periods(source: Source, file: RasterFile) -> Sequence[Period | None]:
     """Each band's period, from the file's time axis, or else the bands' tags or names."""
     if axis := file.time_axis():
         return periods_of(axis, source.where)
-    dates = dates_in(file.time_tags(), source.date_order, source.where)
-    if not all(dates) or len(set(dates)) == 1 < len(dates):
-        dates = dates_in(file.band_names(), source.date_order, source.where)
+    dates: list[datetime | None] = [None] * file.count
+    for labels in file.band_labels():
+        dates = dates_in(labels, source.date_order, source.where)
+        if all(dates) and (len(set(dates)) > 1 or file.count == 1):
+            break
     return [(it, it) if it else None for it in dates]
 
 

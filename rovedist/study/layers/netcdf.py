@@ -224,14 +224,10 @@ class NetcdfFile:
             values = values.reshape(())
         return TimeAxis(attrs["units"], attrs.get("calendar", "standard"), values)
 
-    def time_tags(self) -> list[str]:
-        return [""] * self.count
-
-    def band_names(self) -> list[str]:
-        """The values along the bands' axis, which may be dates such as 20211108."""
-        if len(self._others) != 1:
-            return [""] * self.count
-        return list(map(str, self._raw[self._others[0]].values))
+    def band_labels(self) -> list[list[str]]:
+        """The values along the bands' axes, which may be dates such as 20211108."""
+        axes = (self._raw[dim].values for dim in self._others)
+        return [list(map(str, values)) for values in axes if len(values) == self.count]
 
 
 def _spacing(centres: Floats, what: str) -> tuple[float, float]:

@@ -63,14 +63,12 @@ class RasterFile(Protocol):
 
     def time_axis(self) -> TimeAxis | None: ...
 
-    def time_tags(self) -> list[str]:
-        """Each band's date as the program that wrote it noted it; empty where there is none."""
-
-    def band_names(self) -> list[str]: ...
+    def band_labels(self) -> list[list[str]]:
+        """Each kind of text that may hold the bands' dates, the surest first."""
 
 
 class WhichMapError(InputError):
-    """The file is a raster, but the layer does not say which of its maps to read."""
+    """The file is a raster, but the layer names none of its maps."""
 
     def __init__(self, where: str, names: Sequence[str]) -> None:
         super().__init__(f"{where} holds {list(names)}; set variable to the map to read")
@@ -154,15 +152,15 @@ class GdalFile:
                 return TimeAxis(units, calendar, np.array(values, float))
         return None
 
-    def time_tags(self) -> list[str]:
+    def band_labels(self) -> list[list[str]]:
+        return [self._time_tags(), [it or "" for it in self._dataset.descriptions[: self.count]]]
+
+    def _time_tags(self) -> list[str]:
         with suppress(OSError, ValueError, LookupError, TypeError):
             times = json.loads(terra_times_file(self._path).read_bytes())["time"]
             if len(times) == self.count:
                 return list(map(str, times))
         return [_time_tag(self._band_tags(band)) for band in self._bands()]
-
-    def band_names(self) -> list[str]:
-        return [name or "" for name in self._dataset.descriptions[: self.count]]
 
     def _bands(self) -> range:
         return range(1, self.count + 1)

@@ -85,19 +85,15 @@ def _read_features(source: Source) -> LayerFeatures:
 
 def features_of(source: Source) -> LayerFeatures:
     """Those of the source's layer and column. They are read once while the files stay the same."""
-    named = Source(
-        source.layer,
-        source.file,
-        variable=source.variable,
-        column=source.column,
-        encoding=source.encoding,
-    )
-    return _cached_features(json.dumps(asdict(named)), _state(Path(source.file)))
+    keys = source.layer, source.file, source.variable, source.column, source.encoding
+    return _cached_features(*keys, _state(Path(source.file)))
 
 
 @lru_cache(maxsize=16)
-def _cached_features(source: str, state: object) -> LayerFeatures:
-    return _read_features(Source(**json.loads(source)))
+def _cached_features(
+    layer: str, file: str, name: str | None, column: str | None, encoding: str | None, state: object
+) -> LayerFeatures:
+    return _read_features(Source(layer, file, variable=name, column=column, encoding=encoding))
 
 
 def _state(path: Path) -> tuple[object, ...]:
