@@ -20,6 +20,8 @@ from rasterio.windows import Window
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
+from rovedist.study.layers.source import Source
+from rovedist.study.projection import is_on_earth
 
 
 class BandInfo(NamedTuple):
@@ -34,15 +36,15 @@ class BandInfo(NamedTuple):
 
 
 class TimeAxis(NamedTuple):
-    """A time axis by the CF conventions. Both arrays count `units`, such as "days since 2000-1-1".
+    """The bands' times by the CF conventions, in `units` such as "days since 2000-1-1".
 
-    `bounds` has the start and the end of each band's period, if the file gives them.
+    `values` has each band's time, or a row with the start and the end of its period. It is a lone
+    number for a map that was cut from a series.
     """
 
     units: str
     calendar: str
     values: Floats
-    bounds: Floats | None = None
 
 
 class RasterFile(Protocol):
@@ -61,17 +63,16 @@ class RasterFile(Protocol):
 
     def time_axis(self) -> TimeAxis | None: ...
 
-    def time_tags(self) -> list[str]:
-        """Each band's date as the program that wrote it noted it; empty where there is none."""
-
-    def band_names(self) -> list[str]: ...
+    def band_labels(self) -> list[list[str]]:
+        """Each kind of text that may hold the bands' dates, the surest first."""
 
 
-class SeveralMapsError(InputError):
-    """The file is a raster, but the layer does not say which of its maps to read."""
+class WhichMapError(InputError):
+    """The file is a raster, but the layer names none of its maps."""
 
     def __init__(self, where: str, names: Sequence[str]) -> None:
-        super().__init__(f"{where} holds several maps; set variable to one of {list(names)}")
+        super().__init__(f"{where} holds {list(names)}; set variable to the map to read")
+        self.names = list(names)
 
 
 def open_dataset(name: Path | str) -> rasterio.DatasetReader:
@@ -86,8 +87,7 @@ def crs_of(dataset: rasterio.DatasetReader) -> str | None:
 @cache
 def _map_crs(wkt: str) -> str | None:
     """The system as pyproj writes it; None for a local one, which is nowhere on Earth."""
-    crs = pyproj.CRS(wkt)
-    return crs.to_wkt() if crs.is_projected or crs.is_geographic else None
+    return pyproj.CRS(wkt).to_wkt() if is_on_earth(wkt) else None
 
 
 def terra_times_file(path: Path) -> Path:
@@ -98,12 +98,12 @@ def terra_times_file(path: Path) -> Path:
 class GdalFile:
     """A RasterFile that GDAL reads. It stays open until `stack` is closed."""
 
-    def __init__(self, path: Path, variable: str | None, where: str, stack: ExitStack) -> None:
-        dataset = stack.enter_context(open_dataset(path))
+    def __init__(self, dataset: rasterio.DatasetReader, source: Source, stack: ExitStack) -> None:
+        path, variable = Path(dataset.name), source.variable
         if not dataset.count or (variable and dataset.subdatasets):
             maps = {name.rpartition(":")[2].strip("/"): name for name in dataset.subdatasets}
             if variable not in maps:
-                raise SeveralMapsError(where, list(maps))
+                raise WhichMapError(source.where, list(maps))
             dataset = stack.enter_context(open_dataset(maps[variable]))
         self._dataset, self._path = dataset, path
         self._alpha = _has_alpha(dataset)
@@ -152,15 +152,15 @@ class GdalFile:
                 return TimeAxis(units, calendar, np.array(values, float))
         return None
 
-    def time_tags(self) -> list[str]:
+    def band_labels(self) -> list[list[str]]:
+        return [self._time_tags(), [it or "" for it in self._dataset.descriptions[: self.count]]]
+
+    def _time_tags(self) -> list[str]:
         with suppress(OSError, ValueError, LookupError, TypeError):
             times = json.loads(terra_times_file(self._path).read_bytes())["time"]
             if len(times) == self.count:
                 return list(map(str, times))
         return [_time_tag(self._band_tags(band)) for band in self._bands()]
-
-    def band_names(self) -> list[str]:
-        return [name or "" for name in self._dataset.descriptions[: self.count]]
 
     def _bands(self) -> range:
         return range(1, self.count + 1)
