@@ -14,14 +14,13 @@ from rovedist.inference.search import Request
 from rovedist.model.block_cache import BUDGET, DATED_BUDGET
 from rovedist.model.grid import BLOCK
 from rovedist.model.kernels.inputs import TOLERANCE
-from rovedist.model.likelihood import Likelihood
+from rovedist.model.likelihood import Likelihood, shared_share
 from rovedist.model.parameters import Parameters
-from rovedist.model.stepwise import is_stepwise
 from rovedist.study.likelihood import likelihood_of
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
-_WORKER_BYTES = 600 * 2**20
+_WORKER_BYTES = 500 * 2**20
 """Python, the libraries, and the working arrays of a study like the paper's."""
 _WRITING = 0.02
 """Seconds in which an animal's memory maps are written."""
@@ -33,15 +32,14 @@ def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
     tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
     animals, factor = tasks.animals_of(request, len(tracks)), 3 if request.gradient else 1
     given = request.parameters
-    if is_stepwise(likelihood.spec, given if isinstance(given, Parameters) else given[0]):
-        step = 6e-5 if request.gradient else 1e-5
-        return [Herd(2e-3, {i: step * len(tracks[it].rows) for i, it in enumerate(animals)})]
-    own = [
-        factor * 2e-6 * (np.flatnonzero(tracks[animal].scored)[-1] + 1) + 1e-4 for animal in animals
-    ]
-    if not tasks.shares_regions(request, likelihood.spec):
-        return [Herd(2e-3, {i: it + factor * 6e-9 * margin**2}) for i, it in enumerate(own)]
-    partition = likelihood.partition(None)
+    point = given if isinstance(given, Parameters) else given[0]
+    times = [np.flatnonzero(tracks[animal].scored)[-1] + 1 for animal in animals]
+    if not (
+        tasks.shares_regions(request, likelihood.spec) and shared_share(likelihood.spec, point)
+    ):
+        step = factor * (8e-6 if likelihood.spec.dated else 4e-6)
+        return [Herd(2e-3, {i: step * it + 5e-4 for i, it in enumerate(times)})]
+    own, partition = [factor * 1.5e-6 * it + 2e-4 for it in times], likelihood.partition
     links = [(i, len(own) + n) for i, animal in enumerate(animals) for n in partition.steps[animal]]
     size = len(own) + len(partition.regions)
     _, labels = connected_components(

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rovedist.model.grid import Floats
-from rovedist.model.kernels.learning import learnt
-from rovedist.model.kernels.memory import rule
+from rovedist.model.grid import ROUNDING, Floats
+from rovedist.model.kernels.memory import learnt, relief_of, sign_of
 from rovedist.model.parameters import MEMORIES, Parameters
 
 
@@ -14,16 +13,12 @@ def attraction(p: Parameters, cell: float, limit: float, visits: int = 1, cells:
     It is taken one interval after the animal has left for a distant place. The distances run from
     0 to `cells`; `cell` and `limit`, the max_learning_distance, are in metres.
     """
-    limit = min(limit, cells * cell)
-    rules = [rule(p, memory, limit, cell, visits + 1, 1e-12) for memory in MEMORIES]
-    found = np.zeros((2, visits, cells + 1))
-    for remembered, each in zip(found, rules, strict=True):
-        gain = np.zeros(cells + 1)
-        middle = each.gains.shape[1] // 2
-        tabulated = each.gains[0, middle, middle : middle + min(cells, middle) + 1]
-        gain[: len(tabulated)] = tabulated
-        memory = np.zeros(cells + 1)
+    metres, found = np.arange(cells + 1) * cell, np.zeros((visits, cells + 1))
+    for memory in MEMORIES:
+        learning, decay, falloff = p.memory(memory)
+        gains = learning * np.exp(-min(falloff, 1e100) * metres) * (metres <= limit * ROUNDING)
+        rates, values = (decay, relief_of(p, memory)), 0 * metres
         for visit in range(visits):
-            memory = learnt.py_func(each, memory, gain, 1.0, 1.0)  # type: ignore[attr-defined]
-            remembered[visit] = memory * each.fades[1]
-    return 1 + np.maximum(found[0] - found[1], 0.0) / p.baseline
+            values = learnt.py_func(values, 1.0, gains, *rates)  # type: ignore[attr-defined]
+            found[visit] += sign_of(memory) * (1 - decay) * values
+    return 1 + found.clip(0) / p.baseline

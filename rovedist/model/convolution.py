@@ -16,16 +16,15 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from rovedist.model.grid import Floats, Ints
-from rovedist.model.kernels.memory import CELLS
-from rovedist.model.kernels.movement import lagrange, mirrored
+from rovedist.model.kernels.movement import lagrange
 from rovedist.model.kernels.two_grids import (
     NODES,
     Interpolation,
     add_far,
     add_near,
-    add_whole,
     spread,
 )
+from rovedist.model.kernels.vector import LANES
 
 
 class Split(NamedTuple):
@@ -37,16 +36,15 @@ class Split(NamedTuple):
     matched: int
 
 
-PLAIN = Split(1, 0, 0)
-"""A plain FFT, which is all that a field of doubles has."""
-SPLITS = Split(4, 16, 7), Split(4, 32, 10), Split(2, 32, 10), PLAIN
+SPLITS = Split(4, 16, 7), Split(4, 32, 10), Split(2, 32, 10)
 """From the cheapest to the most accurate."""
 COARSEST = Split(8, 16, 5)
 """For derivatives alone: a kernel that ends between its nodes is off by twice the bound."""
 NEAR = max(split.near for split in SPLITS)
-ROUNDING = 6.0
-"""An FFT convolution errs by less than this many machine epsilons of `sum(|k|) * max(Q)`,
-unless the field were made to follow the signs of the rounding errors."""
+CANCELLATION = 12 * float(np.finfo(np.float32).eps)
+"""The rounding of sums whose terms differ in sign, relative to the negative ones."""
+FFT_ROUNDING = 1e-12
+"""Of an FFT in double precision, relative to `sum(|k|) * max(Q)`: some thousand roundings."""
 REMAINDERS = {NODES: 1e-3, 20: 1.8}
 """Interpolating to and from the nodes errs by less than the sum of the kernel's halved differences
 of these orders, times these factors. The first follows the splines' error in long waves, and the
@@ -65,7 +63,7 @@ def _spline(x: NDArray[Any]) -> Floats:
 @cache
 def _interpolation(spacing: int) -> Interpolation:
     weights = _spline(np.arange(spacing)[:, None] / spacing + NODES // 2 - 1 - np.arange(NODES))
-    both = np.einsum("ai,bj->abij", weights, weights).reshape(spacing, spacing, CELLS)
+    both = np.einsum("ai,bj->abij", weights, weights).reshape(spacing, spacing, LANES)
     return Interpolation(spacing, both.astype("f4"), weights[:, ::-1].T.ravel().astype("f4"))
 
 
@@ -93,7 +91,7 @@ class SplitKernel:
         if len(quadrant) <= near:
             self.near = np.pad(quadrant, [(0, 0), (0, near + 1 - len(quadrant))])
             self.far = quadrant[:0]
-        elif near:
+        else:
             if len(quadrant) < near + matched:
                 quadrant = np.pad(quadrant, (0, near + matched - len(quadrant)))
             (inside, weights), own = _continuation(split), quadrant[: near + 1, : near + 1]
@@ -103,17 +101,13 @@ class SplitKernel:
             corner = smooth[::spacing, ::spacing]
             self.far[: len(corner), : len(corner)] = corner
 
-    def rounding(self, precision: Any) -> float:
-        """The most by which an FFT is off, for a field between 0 and 1."""
-        return ROUNDING * float(np.finfo(precision).eps) * self.spacing**2 * plane_sum(self.far)
-
     def error(self) -> float:
-        """The most by which all else puts a sum off, beyond SINGLE of the sum."""
-        if self.spacing == 1 or not len(self.far):
+        """The most by which a sum is off beyond SINGLE of itself, for a field between 0 and 1."""
+        if not len(self.far):
             return 0.0
-        area, unit = self.spacing**2, ROUNDING * float(np.finfo(np.float32).eps)
+        area, half = self.spacing**2, max(REMAINDERS) // 2
         cancelled = plane_sum(self.near.clip(max=0)) + area * plane_sum(self.far.clip(max=0))
-        error, half = 2 * unit * cancelled, max(REMAINDERS) // 2
+        error = CANCELLATION * cancelled + FFT_ROUNDING * area * plane_sum(self.far)
         zeros = np.zeros((2 * half, len(self.far)))
         below = np.concatenate([self.far, zeros])
         rows = np.concatenate([below[half:0:-1], below])
@@ -139,7 +133,7 @@ def _length(size: int, first: int, stop: int, radius: int) -> int:
 class Convolution:
     """For fields of one `shape`, at (row or column, cell) `cells`. `precision` is the FFT's.
 
-    With a spacing above 1, those lie at least NEAR from the field's edges.
+    Those lie at least NEAR from the field's edges.
     """
 
     def __init__(
@@ -150,8 +144,10 @@ class Convolution:
         cells: Ints,
     ):
         self._precision, spacing = precision, kernels[0].spacing
-        self._spacing, self._cells, margin = spacing, cells, (NODES - 1) * (spacing > 1)
-        self._near = [mirrored(it.near)[:, :-1].astype(np.float32, order="C") for it in kernels]
+        self._spacing, self._cells, margin = spacing, cells, NODES - 1
+        self._near = [
+            np.hstack([it.near[:, :0:-1], it.near[:, :-1]]).astype("f4", "C") for it in kernels
+        ]
         for near in self._near:
             near[:1] /= 2
         self._nodes = [-(-size // spacing) + margin for size in shape]
@@ -166,7 +162,7 @@ class Convolution:
             for it in kernels
             if len(it.far)
         ]
-        for far in self._far if spacing > 1 else ():
+        for far in self._far:
             far *= np.outer(*map(_sharpening, self._lengths))
 
     def __call__(self, field: NDArray[Any], count: int = 1) -> Floats:
@@ -182,12 +178,10 @@ class Convolution:
         return sums
 
     def _spectrum(self, field: NDArray[Any]) -> Any:
-        if self._spacing > 1:
-            nodes, line = np.empty(self._nodes, "f4"), np.zeros(field.shape[1] + 2 * CELLS, "f4")
-            spread(field, _interpolation(self._spacing), line, nodes)
-            field = nodes
+        nodes, line = np.empty(self._nodes, "f4"), np.zeros(field.shape[1] + 2 * LANES, "f4")
+        spread(field, _interpolation(self._spacing), line, nodes)
         padded = np.zeros(self._lengths, self._precision)
-        padded[: len(field), : field.shape[1]] = field
+        padded[: len(nodes), : nodes.shape[1]] = nodes
         return fft.fft(fft.rfft(padded), axis=0, overwrite_x=True)
 
     def _add_far(self, spectrum: Any, far: Any, out: Floats) -> None:
@@ -196,23 +190,4 @@ class Convolution:
         nodes = fft.irfft(
             fft.ifft(spectrum, axis=0, overwrite_x=True)[self._rows], self._lengths[1]
         )
-        if self._spacing > 1:
-            single = nodes.astype(np.float32, copy=False)
-            add_far(single, _interpolation(self._spacing), self._among, out)
-        else:
-            out += nodes[*self._among]
-
-
-class DirectSums:
-    """As a Convolution in single precision, for a few cells, and off by only SINGLE."""
-
-    def __init__(self, quadrants: Sequence[Floats], cells: Ints):
-        margins = (0, 0), (CELLS, CELLS)
-        self._tables = [np.pad(mirrored(it.astype(np.float32)), margins) for it in quadrants]
-        self._cells = cells
-
-    def __call__(self, field: NDArray[Any], count: int = 1) -> Floats:
-        sums = np.zeros((count, self._cells.shape[1]))
-        for table, out in zip(self._tables, sums, strict=False):
-            add_whole(field, table, self._cells, out)
-        return sums
+        add_far(nodes.astype("f4", copy=False), _interpolation(self._spacing), self._among, out)

@@ -9,24 +9,42 @@ from numpy.typing import NDArray
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import BLOCK, Block, Floats, Ints, blocks_of
-from rovedist.model.kernels.habitat import Habitat, terms_at_cells
-from rovedist.model.kernels.window import block_scores
+from rovedist.model.kernels.habitat import (
+    UNDATED,
+    HabitatBlocks,
+    Landscape,
+    Terms,
+    score_block,
+    terms_at_cells,
+    terms_of,
+)
+from rovedist.model.kernels.memory import ACROSS
+from rovedist.model.kernels.vector import LANES, TILE
 from rovedist.model.parameters import HABITAT, Parameters, base_of, levels_of, value_at
 from rovedist.model.spec import ModelSpec
-from rovedist.model.varying import dated_blocks, multipliers
-
-_NO_SELECTION = Parameters(1.0, 1.0)
 
 
 def scores_in(
     block_cache: BlockCache, spec: ModelSpec, parameters: Parameters, blocks: Sequence[Block]
 ) -> dict[Block, Floats]:
     """log Q, NaN where an animal cannot go, for those of the blocks that it can enter."""
-    maps, habitat = block_cache.require(blocks), Habitat.of(spec, parameters)
-    windows = ((block, block_scores(maps, habitat, block)) for block in blocks)
-    return {
-        b: np.where(w.scores > -np.inf, w.scores, np.nan) for b, w in windows if w.best > -np.inf
-    }
+    terms, values = terms_of(spec, parameters), parameters.values()
+    land = Landscape(block_cache.require(blocks), UNDATED, Terms.of(spec, list(terms.values())))
+    coefficients, found = np.array([values.get(name, 0.0) for name in terms], float), {}
+    for block in filter(block_cache.spans, blocks):
+        scores = tile_scores(land, coefficients, block).reshape(ACROSS, ACROSS, TILE, TILE)
+        if scores.max() > -np.inf:
+            scores = scores.swapaxes(1, 2).reshape(BLOCK, BLOCK)
+            found[block] = np.where(scores > -np.inf, scores, np.nan)
+    return found
+
+
+def tile_scores(land: Landscape, coefficients: Floats, block: Block) -> Floats:
+    """(tile's row, tile's column, cell) scores in a block within the maps' extent."""
+    scores = np.full((ACROSS, ACROSS, LANES), -np.inf)
+    if land.maps.slots[block[0] - land.maps.top, block[1] - land.maps.left] >= 0:
+        score_block(land, coefficients, block[0] * BLOCK, block[1] * BLOCK, scores)
+    return scores
 
 
 def habitat_names(spec: ModelSpec) -> list[str]:
@@ -36,12 +54,11 @@ def habitat_names(spec: ModelSpec) -> list[str]:
 
 def design_of(spec: ModelSpec, conditions: Conditions, length: int) -> tuple[Ints, Floats]:
     """Each habitat coefficient's term, and (coefficient, time) what that is multiplied by."""
-    factors = multipliers(spec.terms, conditions, length)
     indices = {f.name: f for f in spec.factors}
     terms, rows = [], []
     for index, term in enumerate(spec.terms):
         for name in spec.names_of(HABITAT + term.name):
-            row = factors[:, index]
+            row = conditions.covariates[term.covariate] if term.covariate else np.ones(length)
             for factor, level in [*levels_of(name).items(), *filter(None, [term.when])]:
                 row = row * (conditions.levels[factor] == indices[factor].levels.index(level))
             terms.append(index)
@@ -77,13 +94,14 @@ def terms_at(
     `conditions` has an entry for each cell. A term is taken from its mean, so that a layer's zero
     cannot make one time or level seem better than another.
     """
-    habitat = Habitat.of(spec, _NO_SELECTION, dated=True)
+    own = Terms.of(spec, list(spec.terms), dated=bool(conditions.maps))
     found = np.empty((len(spec.terms), len(rows)))
     for start, stop, maps in conditions.stretches(len(rows)):
         cells = np.array([rows[start:stop], cols[start:stop]], np.int64)
         blocks, some = list(blocks_of(*cells)), np.empty((len(found), stop - start))
-        dated = dated_blocks(block_cache, maps, blocks)
-        terms_at_cells(block_cache.require(blocks), dated, habitat, cells, some)
+        if blocks:
+            dated = block_cache.require_dated([(maps, blocks)])
+            terms_at_cells(Landscape(block_cache.require(blocks), dated, own), cells, some)
         found[:, start:stop] = some
     terms, factors = design_of(spec, conditions, len(rows))
     return (found - np.reshape([term.mean for term in spec.terms], (-1, 1)))[terms] * factors
@@ -95,18 +113,22 @@ def dated_bands_at(
     """As `bands_at`, with each dated band at its cell's date."""
     found = bands_at(block_cache, rows, cols)
     for start, stop, maps in conditions.stretches(len(rows)):
-        if maps and block_cache.dated:
-            found[list(spec.dated), start:stop] = bands_at(
-                block_cache.dated.at(maps), rows[start:stop], cols[start:stop]
+        if maps and block_cache.dated and start < stop:
+            cells = rows[start:stop], cols[start:stop]
+            dated = block_cache.require_dated([(maps, list(blocks_of(*cells)))])
+            found[list(spec.dated), start:stop] = _values_at(
+                dated._replace(slots=dated.slots[0]), *cells
             )
     return found
 
 
 def bands_at(block_cache: BlockCache, rows: Ints, cols: Ints) -> NDArray[np.float32]:
     """(band, cell) values; NaN where there is no data."""
-    members = blocks_of(rows, cols)
-    top, left, slots, values = block_cache.require(members)
-    found = np.zeros(len(rows), np.int64)
-    for i, j in filter(block_cache.spans, members):
-        found[members[i, j]] = max(slots[i - top, j - left], 0)
-    return values[found, :, rows % BLOCK, cols % BLOCK].T
+    return _values_at(block_cache.require(blocks_of(rows, cols)), rows, cols)
+
+
+def _values_at(maps: HabitatBlocks, rows: Ints, cols: Ints) -> NDArray[np.float32]:
+    i, j, (height, width) = rows // BLOCK - maps.top, cols // BLOCK - maps.left, maps.slots.shape
+    inside, slots = (i >= 0) & (i < height) & (j >= 0) & (j < width), np.zeros(len(rows), np.int64)
+    slots[inside] = maps.slots[i[inside], j[inside]].clip(0)
+    return maps.values[slots, :, rows % BLOCK, cols % BLOCK].T

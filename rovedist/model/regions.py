@@ -48,10 +48,12 @@ class Partition:
         for number, region in enumerate(self.regions):
             region_of[region.positions], place[region.positions] = number, range(len(region.rows))
         self.steps: list[dict[int, tuple[Ints, Ints]]] = []
-        """By track and region: the numbers of its steps there, and their cells' places."""
-        for cells in np.split(index.ravel(), np.cumsum([start.shape[1] for start in starts])[:-1]):
+        """By track and region: the times of its steps there, and their cells' places."""
+        ends = np.cumsum([start.shape[1] for start in starts])[:-1]
+        for track, cells in zip(tracks, np.split(index.ravel(), ends), strict=True):
+            times = np.flatnonzero(track.scored)
             own = {
                 n: np.flatnonzero(region_of[cells] == n)
                 for n in np.unique(region_of[cells]).tolist()
             }
-            self.steps.append({n: (steps, place[cells[steps]]) for n, steps in own.items()})
+            self.steps.append({n: (times[steps], place[cells[steps]]) for n, steps in own.items()})

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rovedist.model.convolved import learn_along
 from rovedist.model.grid import Block, Floats
-from rovedist.model.kernels.inputs import KernelInputs
+from rovedist.model.kernels.memory import LearningRules, learn
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.memory_maps import MemoryMaps
 
@@ -24,7 +23,7 @@ NAIVE = Checkpoint(-1, {})
 
 def replay(
     likelihood: Likelihood,
-    inputs: KernelInputs,
+    rules: LearningRules,
     animal: int,
     blocks: Sequence[Block],
     times: Iterable[int],
@@ -36,13 +35,11 @@ def replay(
     by part. The blocks must fit in RAM together.
     """
     track, maps = likelihood.tracks[animal], likelihood.block_cache.require(blocks)
-    inputs = inputs._replace(habitat=inputs.habitat.only(np.zeros(len(inputs.habitat.bands), bool)))
-    memory = MemoryMaps(maps, blocks)
+    memory = MemoryMaps(maps, rules)
     memory.cover(maps, blocks)
-    memory.tile_habitat.level[0] = 0.0
-    for block, both in since.maps.items():
-        memory.fill(maps, inputs, block, both, since.time)
+    for block, chunk in since.maps.items():
+        memory.fill(maps, block, chunk, since.time)
     cells, start = np.array([track.rows, track.cols], np.int64), since.time + 1
     for time in times:
-        learn_along(maps, inputs, memory, cells, (start, start := time + 1))
-        yield memory.chunks(inputs, time)
+        learn(memory.arrays, rules, cells, start, start := time + 1)
+        yield memory.chunks(time)

@@ -1,7 +1,7 @@
 """Simulated tracks: an animal learns from each fix and draws its next cell."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,19 @@ import numpy as np
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.conditions import UNCHANGING, Conditions
 from rovedist.model.grid import MISSING, Block, Floats, Ints, Track
-from rovedist.model.kernels.habitat import Habitat
-from rovedist.model.kernels.inputs import tabulate
-from rovedist.model.kernels.movement import movement
-from rovedist.model.kernels.walk import Itinerary, Moves
+from rovedist.model.kernels.batch import Steps
+from rovedist.model.kernels.habitat import Terms, terms_of
+from rovedist.model.kernels.inputs import TOLERANCE, ErrorBudget
+from rovedist.model.kernels.memory import LearningRules
+from rovedist.model.kernels.movement import Movements
+from rovedist.model.kernels.sampler import Offsets
+from rovedist.model.kernels.walk import Ceilings, Itinerary, empty_envelope
 from rovedist.model.parameters import Parameters
+from rovedist.model.route import covariates_of
 from rovedist.model.spec import ModelSpec
 from rovedist.model.states import draw_states, stay_of
-from rovedist.model.varying import multipliers
+from rovedist.model.strata import Strata
 from rovedist.model.walker import Checkpoints, Tables, Walker
-
-TOLERANCE = 1e-8
-"""The relative error in a cell's weight from memory that is too faint to keep."""
 
 
 def _tabulate(
@@ -29,26 +30,20 @@ def _tabulate(
     parameters: Parameters,
     length: int,
     centre: tuple[float, float],
-    strata: tuple[int, ...],
+    firsts: tuple[int, ...],
 ) -> Tables:
-    each = [spec.parameters_at(parameters, spec.strata[stratum]) for stratum in strata]
-    habitats = [Habitat.of(spec, p, centre, not parameters.mean_maps) for p in each]
-    coefficients = np.array([habitat.coefficients for habitat in habitats])
-    changes = np.ptp(coefficients, axis=0) > 0
-    changes[: len(spec.terms)] |= np.array([spec.varies(t, each[0]) for t in spec.terms], bool)
-    inputs = tabulate(min(each, key=lambda p: p.baseline), spec, length, TOLERANCE)
-    table = cache(
-        partial(movement, max_step=float(spec.max_step), cell=float(spec.cell), gradient=False)
+    """For tracks in these strata. Their memory leaves out as little as the likelihood's does."""
+    strata = Strata.of(spec, parameters, firsts, 2 if stay_of(parameters) else 1)
+    terms = Terms.of(spec, [*terms_of(spec, parameters).values()], centre, not parameters.mean_maps)
+    rules = LearningRules.of(strata.finest, spec, length, ErrorBudget.of(TOLERANCE).learning)
+    movements = Movements.of(strata.distinct_kernels, float(spec.max_step), float(spec.cell))
+    common, changing = (
+        strata.steady[0] * (np.ptp(strata.steady, axis=0) == 0),
+        strata.coefficients.copy(),
     )
-    return Tables(
-        inputs._replace(habitat=habitats[0].only(~changes)),
-        Moves.of([(table(p.step_rate, p.step_shape), p) for p in each]),
-        habitats[0].only(changes),
-        np.flatnonzero(changes),
-        coefficients[:, changes],
-        {},
-        {},
-    )
+    changing[:, 0] -= common
+    room = Ceilings.of(common, changing), empty_envelope(movements.reach, len(rules.kinds))
+    return Tables(strata, terms, rules, movements, Offsets.of(movements), *room, [])
 
 
 class Simulator:
@@ -124,16 +119,16 @@ class Simulator:
         conditions: Conditions,
         checkpoints: Checkpoints | None = None,
     ) -> None:
-        """The plan's `moves` are its states as yet."""
         spec, length = self._spec, plan.track.shape[1]
         if length > self._length:
             raise ValueError("The track is longer than the length that the simulator was given.")
         firsts, index = np.unique(spec.strata_of(conditions, length), return_inverse=True)
-        states = 2 if self._stay else 1
-        tables = self._tables(tuple((firsts[:, None] + np.arange(states)).ravel().tolist()))
-        plan = plan._replace(moves=states * index[:, None] + plan.moves)
-        factors = multipliers(spec.terms, conditions, length)[:, tables.terms]
-        coefficients = np.ascontiguousarray(tables.coefficients[states * index] * factors)
-        walker = Walker(self._block_cache, spec, tables, plan, coefficients, rng, self._folder)
+        tables = self._tables(tuple(firsts.tolist()))
+        strata, unused = tables.strata, np.zeros(length, np.int64)
+        steps = Steps(
+            plan.track, index, unused, np.empty((0, 2)), covariates_of(spec, conditions, length),
+            strata.coefficients, strata.steady, strata.dated, unused, strata.kernels, strata.baselines,
+        )  # fmt: skip
+        walker = Walker(self._block_cache, spec, tables, steps, plan, rng, self._folder)
         dated = UNCHANGING if self._parameters.mean_maps else conditions
         walker.run(dated.stretches(length), memory, checkpoints)

@@ -32,12 +32,12 @@ def filtered(
 ) -> tuple[Floats, Floats, Floats]:
     """See `forward`."""
     out = np.empty(len(times)), np.empty(scores.shape[1:]), np.empty(len(times))
-    forward(logs, scores, _gaps(times), stay, columns, (*out, np.zeros(scores.shape[1])))
+    forward(logs, scores, _gaps(times), stay, columns, (*out, np.zeros(scores.shape[2])))
     return out
 
 
 def decoded(logs: Floats, times: Ints, stay: Stay) -> Decoded:
-    ahead = filtered(logs, np.empty((2, 0, len(times))), times, stay, (0, 0))[2]
+    ahead = filtered(logs, np.empty((2, len(times), 0)), times, stay, (0, 0))[2]
     chances, path = np.empty(len(times)), np.empty((len(times), 2), np.int8)
     decode(logs, _gaps(times), stay, ahead, chances, path)
     return Decoded(path[:, 0] + 1, chances, ahead)

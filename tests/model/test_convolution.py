@@ -9,16 +9,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 
-from rovedist.model import normaliser_fft
-from rovedist.model.convolution import (
-    COARSEST,
-    PLAIN,
-    SINGLE,
-    SPLITS,
-    Convolution,
-    DirectSums,
-    SplitKernel,
-)
+from rovedist.model import shared_sums
+from rovedist.model.convolution import COARSEST, SINGLE, SPLITS, Convolution, SplitKernel
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from tests.worlds import TYPICAL, world
@@ -42,7 +34,7 @@ def whole(quadrant):
     st.floats(1, 3000),
     st.sampled_from([0.1, 0.6, 1.0, 2.0, 5.0, 20.0]),
     st.integers(3, 150),
-    st.sampled_from(SPLITS[:-1]),
+    st.sampled_from(SPLITS),
     st.integers(0, 63),
 )
 def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split, phase):
@@ -52,40 +44,15 @@ def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split,
     kernel, field = SplitKernel(quadrant, split), np.zeros((SIDE, SIDE), np.float32)
     field[*source] = 1
     inner = np.indices((SIDE - 64, SIDE - 64)).reshape(2, -1) + 32
-    found = Convolution([kernel], field.shape, np.float32, inner)(field)[0]
+    found = Convolution([kernel], field.shape, np.float64, inner)(field)[0]
     exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*inner]
     for sign in (1, -1):  # the sum at u from x is the sum at x from u
         field[*inner] = sign * (found - exact) > 0
-        worst = Convolution([kernel], field.shape, np.float32, source[:, None])(field)[0, 0]
+        worst = Convolution([kernel], field.shape, np.float64, source[:, None])(field)[0, 0]
         true = np.sum(
             field[*(slice(it - reach, it + reach + 1) for it in source)] * whole(quadrant)
         )
-        assert (
-            abs(worst - true)
-            <= kernel.error() + kernel.rounding(np.float32) + SINGLE * true + 1e-30
-        )
-
-
-@given(st.floats(1, 3000), st.sampled_from([0.1, 1.0, 5.0]), st.integers(3, 150), st.integers(0, 8))
-def test_a_plain_fft_rounds_within_its_bound(scale, shape, reach, patches):
-    quadrant, noise = quadrant_of(scale, shape, reach), np.random.default_rng(reach).normal
-    kernel = SplitKernel(quadrant, PLAIN)
-    field = (gaussian_filter(noise(size=(SIDE, SIDE)), patches) > 0).astype(np.float32)
-    cells = np.indices(field.shape).reshape(2, -1)
-    found = Convolution([kernel], field.shape, np.float32, cells)(field)[0]
-    exact = fftconvolve(field.astype(float), whole(quadrant), "same").ravel()
-    assert (np.abs(found - exact) <= kernel.rounding(np.float32) + SINGLE * exact).all()
-
-
-@pytest.mark.parametrize("reach", [5, 70, 300])
-def test_direct_sums_stop_at_the_edges_of_the_field(reach):
-    rng, quadrant = np.random.default_rng(1), quadrant_of(60, 1.2, reach)
-    field, cells = (
-        rng.random((150, 192), np.float32),
-        np.array([[0, 149, 70, 3], [0, 191, 64, 130]]),
-    )
-    exact = fftconvolve(field.astype(float), whole(quadrant), "same")[*cells]
-    np.testing.assert_allclose(DirectSums([quadrant], cells)(field)[0], exact, rtol=1e-6)
+        assert abs(worst - true) <= kernel.error() + SINGLE * true + 1e-30
 
 
 @pytest.mark.parametrize("split", [COARSEST, *SPLITS])
@@ -96,11 +63,11 @@ def test_steps_and_their_derivatives_agree_with_the_twin_on_each_grid(split, mon
     )
     p, used = Parameters(0.004, 1.1, habitat={"height": 0.2, "height^2": -0.1, "forest": 0.3}), []
     tolerance = {8: 0.2, 4: 3e-3 if split.near == 16 else 2e-5}.get(split.spacing, 1e-5)
-    monkeypatch.setattr(normaliser_fft, "DIRECT", 0)
-    monkeypatch.setattr(normaliser_fft, "SPLITS", [split])
-    monkeypatch.setattr(normaliser_fft, "COARSEST", split)
+    monkeypatch.setattr(shared_sums, "CELLS_PER_STEP", 1e9)
+    monkeypatch.setattr(shared_sums, "SPLITS", [split])
+    monkeypatch.setattr(shared_sums, "COARSEST", split)
     monkeypatch.setattr(
-        normaliser_fft, "Convolution", lambda *it: used.append(it[0][0].spacing) or Convolution(*it)
+        shared_sums, "Convolution", lambda *it: used.append(it[0][0].spacing) or Convolution(*it)
     )
     found = land.likelihood().at(p, tolerance, gradient=True).animal(0)
     expected = land.twin(p).logliks(land.fixes[0])
@@ -124,7 +91,7 @@ def test_without_terms_the_sum_is_the_kernels_own_unless_land_is_missing(hole):
         land.layers[:, 95:100, 90:140] = np.nan
     p, land.spec = replace(TYPICAL, habitat={}), replace(land.spec, terms=())
     likelihood = land.likelihood()
-    assert (likelihood.region_terms(None, 0) is None) != hole
+    assert likelihood.region_is_open(0) != hole
     found = likelihood.at(p, gradient=True).animal(0)
     expected = land.twin(p).logliks(land.fixes[0])
     np.testing.assert_allclose(found.steps, expected, atol=1e-5)

@@ -1,5 +1,5 @@
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rovedist.inference.reduced import CENTRE_PULL
-from rovedist.model.kernels import movement
+from rovedist.model import likelihood as likelihood_module
+from rovedist.model import shared_sums
+from rovedist.model.kernels import memory, movement
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
@@ -16,13 +18,22 @@ from tests.reference import Twin
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
 
+@pytest.fixture(autouse=True, scope="module")
+def convolve_small_worlds():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shared_sums, "CELLS_PER_STEP", 1e9)
+        yield
+
+
 def assert_matches_twin(land, p, tolerance=1e-5):
-    full, plain = (land.likelihood().at(p, tolerance, gradient) for gradient in (True, False))
-    for animal, fixes in enumerate(land.fixes):
-        expected, found = land.twin(p).logliks(fixes), full.animal(animal)
-        assert np.isfinite(expected).all() and np.isfinite(found.information).all()
-        values = [found.steps, plain.animal(animal).steps]
-        np.testing.assert_allclose(values, [expected] * 2, rtol=1e-12, atol=tolerance)
+    """With and without derivatives, and with and without convolutions."""
+    ways = [land.likelihood().at(p, tolerance, *map(bool, it)) for it in np.ndindex(2, 2)]
+    expected = [land.twin(p).logliks(fixes) for fixes in land.fixes]
+    for evaluation in ways:
+        for animal, steps in enumerate(expected):
+            found = evaluation.animal(animal)
+            assert np.isfinite(steps).all() and np.isfinite(found.information).all()
+            np.testing.assert_allclose(found.steps, steps, rtol=1e-12, atol=tolerance)
 
 
 @settings(max_examples=150)
@@ -62,10 +73,10 @@ def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
         replace(TYPICAL, habitat={"height": 60.0, "height^2": 9.0, "forest": -80.0}),
     ],
 )
-@pytest.mark.parametrize("length", [30, 200])
-def test_derivatives_match_differences_of_the_twin(p, length):
+@pytest.mark.parametrize(("length", "shared"), [(30, False), (200, True)])
+def test_derivatives_match_differences_of_the_twin(p, length, shared):
     land = world(2, length=length, animals=1, max_step=600.0)
-    found, names = land.likelihood().at(p, gradient=True).animal(0), list(p.values())
+    found, names = land.likelihood().at(p, 1e-5, True, shared).animal(0), list(p.values())
     columns = [land.spec.names.index(name) for name in names]
 
     def moved(name, by):
@@ -91,6 +102,28 @@ def test_the_derivatives_of_a_faint_and_wide_memory_are_whole():
     scores = (moved.logliks(land.fixes[0]) - twin.logliks(land.fixes[0])) / 1e-3
     error = found.gradient[land.spec.names.index("reference_falloff")] - scores.sum()
     assert abs(error) < 0.01 * np.linalg.norm(scores)
+
+
+@dataclass(frozen=True)
+class WithThirdMemory(Parameters):
+    def memory(self, memory):
+        return (0.04, 0.0, 0.02) if memory == "third" else super().memory(memory)
+
+
+def test_the_kernels_take_a_third_memory_that_never_fades(monkeypatch):
+    for module in (memory, likelihood_module):
+        monkeypatch.setattr(module, "MEMORIES", ("reference", "working", "third"))
+    land, p = world(2, length=200, animals=1), WithThirdMemory(**vars(TYPICAL))
+    twin, expected = land.twin(p), []
+    third = land.twin(Parameters(0.01, 1.2, 1.0, *p.memory("third")))
+    for here, there in zip(land.fixes[0], land.fixes[0][1:], strict=False):
+        twin.learn(here)
+        third.learn(here)
+        both = land.twin(p)
+        both.maps = twin.maps | {"reference": twin.maps["reference"] + third.maps["reference"]}
+        expected += [both.log_probabilities(here)[there]] if here and there else []
+    found = land.likelihood().at(p, gradient=True).animal(0)
+    np.testing.assert_allclose(found.steps, expected, atol=1e-5)
 
 
 def test_a_step_of_exactly_max_step_counts_despite_rounding():
@@ -146,7 +179,7 @@ def test_distant_herds_get_regions_of_their_own():
 
 def test_a_map_of_several_regions_agrees_with_the_twin():
     land = world(6, size=330, length=25, animals=4, max_step=200.0)
-    assert len(land.likelihood().partition(None).regions) > 1
+    assert len(land.likelihood().partition.regions) > 1
     assert_matches_twin(land, TYPICAL)
 
 
@@ -196,5 +229,5 @@ def test_the_distance_of_a_stay_is_that_of_all_its_points(log_rate, shape):
     radii = np.sqrt(squares) / 2000
     logs = (shape - 1) * np.log(radii) - (math.exp(log_rate) * radii) ** shape
     density = counts * np.exp(logs - logs.max())
-    found, _ = movement._stay(math.exp(log_rate), shape, 1.0, False)
+    found, _ = movement.log_stay_distance(log_rate, shape, False)
     assert math.exp(found) == pytest.approx(density.sum() / (density / radii).sum(), rel=1e-8)

@@ -12,13 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from rovedist.model import block_cache
+from rovedist.model import block_cache, route
+from rovedist.model.conditions import Conditions
 from rovedist.model.habitat import coefficients_of, terms_at
+from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.simulator import Simulator
+from rovedist.model.spec import Term
 from rovedist.model.states import draw_states
 from tests.model.test_simulator import corner_world, fit_p_value
-from tests.reference import at_step
+from tests.reference import at_step, changing_logliks
 from tests.seasons import MEANS, OPTIONS, Seasons
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
@@ -58,7 +61,7 @@ def test_an_evaluation_and_a_simulator_are_freed_without_the_collector(options):
     evaluation.animal(1)
     simulator = Simulator(seasons.block_cache(), seasons.spec, point, 24)
     simulator.options(seasons.tracks()[1], 1, np.random.default_rng(1))
-    held = list(map(weakref.ref, [simulator, evaluation, *evaluation._scores.values()]))
+    held = list(map(weakref.ref, [simulator, evaluation]))
     gc.disable()
     try:
         del evaluation, simulator
@@ -69,7 +72,7 @@ def test_an_evaluation_and_a_simulator_are_freed_without_the_collector(options):
 
 @pytest.mark.parametrize("tolerance", [1e-5, 1e-3])
 @pytest.mark.parametrize("peak", [0, 6, 25, 400])
-def test_the_error_bound_holds_where_far_tiles_are_left_out(peak, tolerance):
+def test_the_error_bound_holds_where_boxes_are_at_work(peak, tolerance):
     land = world(1, size=170, length=25, animals=1, max_step=2400.0, stride=8)
     land.layers[:, :12, :12] = np.array([peak, 0])[:, None, None]
     seasons = Seasons(land, OPTIONS)
@@ -124,6 +127,38 @@ def test_values_do_not_depend_on_company_or_on_what_the_cache_has_dropped(monkey
     monkeypatch.setattr(block_cache, "DATED_BUDGET", 0)
     alone = seasons.likelihood().at(point, gradient=True).animal(1)
     assert all(np.array_equal(*both) for both in zip(last, alone, strict=True))
+
+
+def test_a_track_whose_dated_maps_do_not_fit_together_is_taken_in_legs(monkeypatch):
+    monkeypatch.setattr(route, "LEG_BLOCKS", 1)
+    monkeypatch.setattr(block_cache, "DATED_BUDGET", 0)
+    seasons = Seasons(world(6, length=90), OPTIONS)
+    assert len(seasons.likelihood().route(0, None, True).legs) > 5
+    assert_matches_twin(seasons, seasons.values())
+
+
+@pytest.mark.parametrize("size", [0.05, 0.5])
+def test_several_covariates_and_their_derivatives_agree_with_the_twin(size):
+    land = world(2, size=150, length=120, animals=1, max_step=2000.0)
+    (track,), rng = land.tracks(), np.random.default_rng(1)
+    covariates = {"warmth": rng.normal(size=120), "rain": rng.gamma(1, size=120)}
+    terms = Term("a", 0, covariate="warmth"), Term("b", 1, covariate="rain")
+    track = replace(track, conditions=Conditions({}, covariates))
+    likelihood = Likelihood(replace(land.spec, terms=terms), [track], land.block_cache())
+    p = replace(TYPICAL, step_rate=0.003, baseline=0.5, habitat={"a": size, "b": -size})
+
+    def twin(a, b):
+        def situation(time, _):
+            factors = a * covariates["warmth"][time], b * covariates["rain"][time]
+            return p, np.tensordot(factors, land.layers.astype(float), 1)
+
+        (logs,) = changing_logliks(land.twin(p), land.fixes[0], situation)
+        return logs[~np.isnan(logs)]
+
+    found, expected = likelihood.at(p, gradient=True).animal(0), twin(size, -size)
+    np.testing.assert_allclose(found.steps, expected, atol=1e-5)
+    scores = (twin(size + 1e-6, -size) - expected) / 1e-6
+    assert abs(found.gradient[-2] - scores.sum()) < 2e-3 * np.linalg.norm(scores)
 
 
 def test_beyond_an_open_edge_a_dated_layer_has_its_maps_mean():

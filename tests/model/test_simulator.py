@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from scipy import stats
 
-from rovedist.model.kernels.inputs import tabulate
 from rovedist.model.replay import replay
 from rovedist.model.simulator import Simulator
 from tests.worlds import TYPICAL, parameters, world
@@ -65,7 +64,7 @@ def test_draws_follow_the_twins_probabilities(p, far_peak):
 def test_a_track_goes_on_from_stored_memory_as_from_its_history():
     land = corner_world()
     (track,) = land.tracks()
-    inputs = tabulate(TYPICAL, land.spec, len(land.fixes[0]))
+    inputs = land.likelihood().at(TYPICAL).inputs(0)
     blocks = land.likelihood().track_blocks(0, land.spec.learning_reach)
     (memory,) = replay(land.likelihood(), inputs, 0, blocks, [len(track.rows) - 1])
     simulator, rng = (

@@ -1,67 +1,36 @@
-"""One point of the parameter space, in the form that kernels take."""
+"""The bound on the likelihood's error, and how its shortcuts share it."""
 
+import math
 from typing import NamedTuple
 
-from rovedist.model.kernels.habitat import Habitat, terms_of
-from rovedist.model.kernels.memory import LearningRule, rule
-from rovedist.model.kernels.movement import Movement, movement
-from rovedist.model.parameters import MEMORIES, TABLE, Parameters
-from rovedist.model.spec import ModelSpec
+from rovedist.model.kernels.memory import LearningRules
 
 TOLERANCE = 1e-5
-"""The bound on the error of a step's log-likelihood. The shortcuts share it as follows."""
-MEMORY_SHARE = 0.2
-"""For each of the two memories, whose errors have opposite signs."""
-HABITAT_SHARE, SKIPPING_SHARE, ROUNDING_SHARE = 0.65, 0.05, 0.1
-"""Of the habitat's part of the normaliser."""
-MASS_SKIPPING_SHARE, MASS_ROUNDING_SHARE = 0.3, 0.5
-"""Of its other part, the remembered mass."""
+"""The bound on the error of a step's log-likelihood, for every value that is reported."""
+GRADIENT_TOLERANCE = 5e-4
+"""The share of a sum that its derivatives may leave out, in the worst case."""
+
+KernelInputs = LearningRules
+"""What `replay` needs of a point of the parameter space."""
 
 
-_CORE = [name for name, row in TABLE.items() if not row.term and not row.needs]
-BASELINE, REFERENCE, WORKING = map(
-    _CORE.index, ("baseline", "reference_learning", "working_learning")
-)
-TERMS = len(_CORE)
-"""Where these start among the kernels' derivatives."""
+class ErrorBudget(NamedTuple):
+    """The relative error that each shortcut may cause; docs/likelihood.md adds them up.
 
+    `learning` is for memory that is never stored. `rounding` is for scores in single precision. The
+    sum of habitat may lose `interpolation` in its boxes, and leave out `habitat_omitted`. The sum of memory
+    may leave out `memory_omitted` of itself, and a fifth as much of the sum of habitat.
+    """
 
-def kernel_names(spec: ModelSpec, parameters: Parameters) -> list[str]:
-    """What the kernels' derivatives are by, in their order."""
-    return [*_CORE, *terms_of(spec, parameters), *["persistence"] * spec.turning]
+    learning: float
+    interpolation: float
+    rounding: float
+    habitat_omitted: float
+    memory_omitted: float
 
-
-class KernelInputs(NamedTuple):
-    movement: Movement
-    habitat: Habitat
-    reference: LearningRule
-    working: LearningRule
-    baseline: float
-    tolerance: float
-
-    @property
-    def with_gradient(self) -> bool:
-        return len(self.movement.gradient) > 0
-
-
-def tabulate(
-    parameters: Parameters,
-    spec: ModelSpec,
-    length: int,
-    tolerance: float = TOLERANCE,
-    gradient: bool = False,
-) -> KernelInputs:
-    """For tracks of up to `length` intervals."""
-    cell, limit = float(spec.cell), float(spec.max_learning_distance)
-    reference, working = (
-        rule(parameters, memory, limit, cell, length, MEMORY_SHARE * tolerance, gradient)
-        for memory in MEMORIES
-    )
-    return KernelInputs(
-        movement(parameters.step_rate, parameters.step_shape, float(spec.max_step), cell, gradient),
-        Habitat.of(spec, parameters),
-        reference,
-        working,
-        float(parameters.baseline),
-        tolerance,
-    )
+    @classmethod
+    def of(cls, tolerance: float) -> "ErrorBudget":
+        """What is left out errs the same way in every step, and would mislead a search. So it
+        grows only with the square root of a loose tolerance."""
+        omitted = min(math.sqrt(TOLERANCE * tolerance), tolerance)
+        return cls(0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, 0.5 * omitted)

@@ -1,5 +1,10 @@
-"""The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths."""
+"""The movement kernel k(d) = f(d) / d, where f is the Weibull density of step lengths.
 
+Distances are in cells here, and k is scaled so that it sums to 1 over the cells in reach.
+"""
+
+import math
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -7,114 +12,108 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rovedist.model.grid import BLOCK, ROUNDING, Floats, Ints, reach_of
-from rovedist.model.kernels.jit import kernel
-from rovedist.model.kernels.radial import NO_RADIAL, Radial, radial
-from rovedist.model.kernels.vector import LANES, exp, load, store
+from rovedist.model.grid import MISSING, Floats, Ints
+from rovedist.model.kernels.jit import inline_kernel
+from rovedist.model.kernels.radial import Radial, lower_half, radial_tile, rings
+from rovedist.model.kernels.vector import Vector, column_numbers, row_numbers
 
-HALVINGS = 400
-TINY = 1e-37
-"""About the least number in single precision that is not a slow subnormal."""
+LEAST_LOG_WEIGHT = -80.0
+"""Below this, k is 0 in single precision."""
+LOG_RATE, SHAPE, LOG_SCALE, PERSISTENCE = range(4)
+"""The columns of `Movements.formulas`."""
+
+
+class Movements(NamedTuple):
+    """The kernels that one animal moves by, each with a Radial table.
+
+    `logs` has log k, which is minus infinity beyond the distance `reach`, and `weights` has k in
+    single precision. `gradients` has two tables for each kernel if they were asked for: the
+    derivatives of log k by log step_rate and by log step_shape. `formulas` has each kernel's
+    constants, with LOG_SCALE added to log k. `inverses` has 1 / d, and 0 in the middle.
+    """
+
+    reach: float
+    logs: Radial
+    weights: Radial
+    gradients: Radial
+    formulas: Floats
+    inverses: Radial
+    single_inverses: Radial
+
+    @classmethod
+    def of(
+        cls,
+        kernels: Sequence[tuple[float, float, float]],
+        max_step: float,
+        cell: float,
+        gradient: bool = False,
+    ) -> "Movements":
+        """From each kernel's step_rate per metre, step_shape and persistence."""
+        layout, (log_distances, counts, inverses) = rings(max_step, cell), _geometry(max_step, cell)
+        logs, formulas = np.empty((len(kernels), len(counts))), np.empty((len(kernels), 4))
+        gradients = np.empty((len(kernels) * gradient, 2, len(counts)))
+        for index, (rate, shape, persistence) in enumerate(kernels):
+            log_rate, log_d = math.log(rate * cell) if rate else -1e6, log_distances.copy()
+            log_d[0], stay_gradient = log_stay_distance(log_rate, shape, gradient)
+            log_density, power = _log_density(log_rate, shape, log_d)
+            own = log_density - log_d
+            peak = own.max()
+            log_sum = math.log((counts * _exponential(own - peak)).sum())
+            logs[index] = own - peak - log_sum
+            formulas[index] = log_rate, shape, -peak - log_sum, persistence
+            if gradient:
+                gradients[index] = _log_density_gradient(log_rate, shape, log_d, power)
+                gradients[index, :, 0] += (shape - 2 - shape * power[0]) * stay_gradient
+        weights = _exponential(logs) * (logs > LEAST_LOG_WEIGHT)
+        return cls(
+            float(layout.distances[-1]),
+            layout.tabulate(logs, -np.inf, np.float64),
+            layout.tabulate(weights, 0, np.float32),
+            layout.tabulate(gradients.reshape(-1, len(counts)).clip(-1e30, 1e30), 0, np.float32),
+            formulas,
+            *inverses,
+        )
 
 
 class Movement(NamedTuple):
-    """The kernel around a cell, scaled to a peak of 1 and 0 beyond `reach` cells.
+    """One kernel as a plain table: `weights[abs(rows away), columns away + middle]`."""
 
-    Tables are indexed `[abs(rows away), columns away + middle]`, with a margin of two tiles.
-    `gradient` are the derivatives of log k by log step_rate and log step_shape, if asked for.
-    `by_tile` is laid out likewise, in tiles: it has the largest weight between any two cells of
-    tiles that far apart. It is NaN out of reach, with a margin of a block. Beyond `radii[n]` cells,
-    no weight is above 2 ** -n; the last is the reach. `single` is empty until `with_single`.
-    """
-
-    reach: int
     middle: int
-    logs: Floats
     weights: Floats
-    gradient: Floats
-    by_tile: Floats
-    single: Radial
-    radii: Floats
-
-    def with_single(self) -> "Movement":
-        """With the weights, and then any derivatives, in single precision."""
-        weights, gradient = self.weights[:, self.middle :], self.gradient[..., self.middle :]
-        normal = weights.astype(np.float32)
-        normal[normal < TINY] = 0
-        return self._replace(single=radial([normal, *gradient.clip(-1e30, 1e30)]))
 
     def mass_outside(self) -> Floats:
         """The sum of the weights at least n rows or columns away, for n from 0."""
-        lower = self.weights[:, self.middle :]
-        rings = 8 * np.einsum("ij,ij->i", lower, _triangle(len(lower)))
-        rings -= 4 * (lower[:, 0] + lower.diagonal())
-        rings[0] = lower[0, 0]
-        return np.cumsum(rings[::-1])[::-1]
-
-    def highest_outside(self) -> Floats:
-        """The largest log weight at least n rows or columns away, for n from 0."""
-        return np.maximum.accumulate(self.logs.max(axis=1)[::-1])[::-1].copy()
+        down, across = np.indices(self.weights.shape)
+        away, both_halves = np.maximum(down, abs(across - self.middle)), 1 + (down > 0)
+        by_ring = np.bincount(away.ravel(), (both_halves * self.weights).ravel())
+        return np.cumsum(by_ring[::-1])[::-1]
 
 
-_triangle = lru_cache(maxsize=4)(np.tri)
+def movement(rate: float, shape: float, max_step: float, cell: float, gradient: bool) -> Movement:
+    """`rate` is per metre, and `max_step` and `cell` are in metres."""
+    (logs,) = Movements.of([(rate, shape, 0.0)], max_step, cell, gradient).logs
+    return Movement(logs.shape[1] // 2, np.exp(lower_half(logs)))
 
 
 @lru_cache(maxsize=4)
-def distances(limit: float, cell: float) -> Floats:
-    """Metres to the cells of one quadrant, two tiles further than `limit`."""
-    offsets = np.arange(reach_of(limit, cell) + 2 * LANES + 1) * cell
-    return np.hypot(offsets[:, None], offsets)
+def _geometry(max_step: float, cell: float) -> tuple[Floats, Floats, list[Radial]]:
+    """The log of each ring's distance, its number of cells, and tables of inverse distances."""
+    layout = rings(max_step, cell)
+    half, size = layout.by_cell, len(layout.distances) + 1
+    counts = 2 * np.bincount(half.ravel()) - np.bincount(half[0], minlength=size)
+    distances = layout.distances.clip(1)
+    inverses = [
+        layout.tabulate((layout.distances / distances**2)[None], 0, it) for it in ("f8", "f4")
+    ]
+    return np.log(distances), counts[:-1].astype(float), inverses
 
 
-def exponentials(logs: Floats) -> Floats:
-    """`vector.exp` of an array, which is several times as fast as numpy's without AVX-512."""
-    padded = np.zeros(logs.size + LANES)
-    padded[: logs.size] = logs.ravel()
-    _exponentiate(padded)
-    return padded[: logs.size].reshape(logs.shape)
-
-
-@kernel
-def _exponentiate(values: Floats) -> None:
-    for first in range(0, len(values) - LANES, LANES):
-        store(values, (first,), exp(load(values, (first,))))
-
-
-def lagrange(nodes: NDArray[Any], at: NDArray[Any]) -> Floats:
+def lagrange(nodes: NDArray[Any], points: NDArray[Any]) -> Floats:
     """(node, point): the weights by which a polynomial through the nodes gives its values."""
-    weights = np.ones((len(nodes), len(at)))
+    weights = np.ones((len(nodes), len(points)))
     for i, j in permutations(range(len(nodes)), 2):
-        weights[i] *= (at - nodes[j]) / (nodes[i] - nodes[j])
+        weights[i] *= (points - nodes[j]) / (nodes[i] - nodes[j])
     return weights
-
-
-def mirrored(quadrant: NDArray[Any]) -> NDArray[Any]:
-    """The lower half of a table that is symmetric about its first column."""
-    return np.concatenate([quadrant[..., :0:-1], quadrant], axis=-1)
-
-
-class _Rings(NamedTuple):
-    """The logs of the distinct distances in reach, and each cell's place among or after them.
-
-    `by_tile` has the nearest cell's place for tiles so far apart, or -1 in Movement's margin.
-    """
-
-    log_distances: Floats
-    by_cell: Ints
-    by_tile: Ints
-
-
-@lru_cache(maxsize=4)
-def _rings(limit: float, cell: float) -> _Rings:
-    metres, reach = distances(limit, cell), reach_of(limit, cell)
-    squares = np.rint((metres / cell) ** 2).astype(np.int64)
-    inside = metres <= limit * ROUNDING
-    inside[reach + 1 :] = inside[:, reach + 1 :] = False
-    distinct = np.flatnonzero(np.bincount(squares[inside]))
-    by_cell = np.where(inside, np.searchsorted(distinct, squares), len(distinct))
-    gaps = tile_gaps(reach)
-    by_tile = np.pad(by_cell[np.ix_(gaps, gaps)], (0, BLOCK // LANES), constant_values=-1)
-    return _Rings(np.log(cell * np.sqrt(distinct.clip(1))), mirrored(by_cell), mirrored(by_tile))
 
 
 @cache
@@ -128,69 +127,63 @@ def _points_in_cell() -> tuple[Floats, Floats, Floats]:
     counts = np.bincount((odd[:, None] + odd).ravel())
     squares = np.flatnonzero(counts)
     logs, counts, exact, width = np.log(squares / 2000**2) / 2, counts[squares], 500, 0.02
-    rings, within = np.divmod((logs[exact:] - logs[exact]) / width, 1)
+    ring, within = np.divmod((logs[exact:] - logs[exact]) / width, 1)
     nodes = (1 + np.polynomial.chebyshev.chebpts1(8)) / 2
-    weights = [
-        np.bincount(rings.astype(int), it * counts[exact:]) for it in lagrange(nodes, within)
-    ]
+    weights = [np.bincount(ring.astype(int), it * counts[exact:]) for it in lagrange(nodes, within)]
     logs = np.append(logs[:exact], logs[exact] + width * (nodes[:, None] + range(len(weights[0]))))
     return np.exp(logs), logs, np.append(counts[:exact], weights)
 
 
-def _density(rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
+def _exponential(logs: Floats) -> Floats:
+    """`np.exp`, without its slow path for results that underflow."""
+    return np.exp(np.maximum(logs, -700))
+
+
+def _log_density(log_rate: float, shape: float, log_d: Floats) -> tuple[Floats, Floats]:
     """log f, and (rate * d) ** shape."""
-    power = exponentials(shape * (np.log(rate) + log_d)) if rate else np.zeros_like(log_d)
+    power = _exponential(shape * (log_rate + log_d))
     return (shape - 1) * log_d - power, power
 
 
-def _density_gradient(rate: float, shape: float, log_d: Floats, power: Floats) -> Floats:
+def _log_density_gradient(log_rate: float, shape: float, log_d: Floats, power: Floats) -> Floats:
     """The derivatives of log f by log rate and by log shape."""
-    log_scaled = np.log(rate) + log_d if rate else 0.0
-    return np.stack([-shape * power, shape * (log_d - power * log_scaled)])
+    return np.stack([-shape * power, shape * (log_d - power * (log_rate + log_d))])
 
 
-def _stay(rate: float, shape: float, cell: float, gradient: bool) -> tuple[float, Floats]:
+def log_stay_distance(log_rate: float, shape: float, gradient: bool) -> tuple[float, Floats]:
     """The log of the distance that stands for staying in the cell, and its two derivatives."""
-    radii, log_radii, counts = _points_in_cell()
-    log_d = log_radii + np.log(cell)
-    log_density, power = _density(rate, shape, log_d)
-    density = counts * exponentials(log_density - log_density.max())
-    inverse = density / radii
-    moved = np.zeros(2)
+    radii, log_d, counts = _points_in_cell()
+    log_density, power = _log_density(log_rate, shape, log_d)
+    density = counts * _exponential(log_density - log_density.max())
+    inverse, derivatives = density / radii, np.zeros(2)
     if gradient:
         shift = density / density.sum() - inverse / inverse.sum()
-        moved = (_density_gradient(rate, shape, log_d, power) * shift).sum(axis=1)
-    return np.log(cell * density.sum() / inverse.sum()), moved
+        derivatives = (_log_density_gradient(log_rate, shape, log_d, power) * shift).sum(axis=1)
+    return np.log(density.sum() / inverse.sum()), derivatives
 
 
-def movement(rate: float, shape: float, max_step: float, cell: float, gradient: bool) -> Movement:
-    """Tabulate the kernel; `rate` is per metre, `max_step` and `cell` are in metres."""
-    reach, rings = reach_of(max_step, cell), _rings(max_step, cell)
-    log_d = rings.log_distances.copy()
-    log_d[0], stay_moves = _stay(rate, shape, cell, gradient)
-    log_density, power = _density(rate, shape, log_d)
-    by_ring = np.zeros((2 + 2 * gradient, len(log_d) + 1))
-    by_ring[0] = np.append(log_density - log_d, -np.inf)
-    by_ring[0] -= by_ring[0].max()
-    by_ring[1] = exponentials(by_ring[0])
-    if gradient:
-        by_ring[2:, :-1] = _density_gradient(rate, shape, log_d, power)
-        by_ring[2:, 0] += (shape - 2 - shape * power[0]) * stay_moves
-    tables, middle = by_ring.take(rings.by_cell, axis=1, mode="clip"), len(rings.by_cell) - 1
-    logs = tables[0, :, middle:]
-    by_tile = np.append(np.maximum.accumulate(by_ring[1, ::-1])[::-1], np.nan)[rings.by_tile]
-    mode = 1 + int(logs[0, 1:].argmax())
-    halvings = -np.log(2) * np.append(np.arange(HALVINGS), np.inf)
-    radii = (mode + 1.0 + np.searchsorted(-logs[0, mode + 1 :], -halvings)).clip(max=reach + 1)
-    return Movement(reach, middle, tables[0], tables[1], tables[2:], by_tile, NO_RADIAL, radii)
+def headings_of(track: Ints) -> Floats:
+    """(time, row or column): the direction of the step that ends at each time, or else zeros."""
+    seen = track[0] != MISSING
+    moves = np.diff(track, prepend=track[:, :1]) * (seen & np.roll(seen, 1))
+    return np.ascontiguousarray((moves / np.hypot(*moves).clip(1)).T)
 
 
-def tile_gaps(reach: int) -> Ints:
-    """The fewest rows between cells of tiles that are 0, 1, 2 and more apart."""
-    return np.maximum(np.arange(-(-reach // LANES) + 1) * LANES - LANES + 1, 0)
+def kernel_values(formula: Floats, log_d: Floats, gradient: bool) -> Floats:
+    """k at these log distances, then any derivatives by log step_rate and log step_shape."""
+    log_density, power = _log_density(formula[LOG_RATE], formula[SHAPE], log_d)
+    values = _exponential(log_density - log_d + formula[LOG_SCALE])[None]
+    if not gradient:
+        return values
+    slopes = _log_density_gradient(formula[LOG_RATE], formula[SHAPE], log_d, power)
+    return np.concatenate([values, values * slopes])
 
 
-def largest_beyond(quadrant: Floats) -> Floats:
-    """The largest entry at or beyond each row and column."""
-    flipped = np.maximum.accumulate(np.maximum.accumulate(quadrant[::-1, ::-1]), axis=1)
-    return flipped[::-1, ::-1].copy()
+@inline_kernel
+def turn_cosines(
+    inverses: Radial, heading: tuple[float, float], down: int, across: int, template: Vector
+) -> Vector:
+    """The cosine of the turn to each cell of a tile that starts so far away; 0 for staying."""
+    ahead = heading[0] * row_numbers(template) + heading[1] * column_numbers(template)
+    ahead += heading[0] * down + heading[1] * across
+    return ahead * radial_tile(inverses, 0, down, across, template)

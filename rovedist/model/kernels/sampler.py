@@ -1,203 +1,308 @@
 """Exact draws of the next cell, without visiting every cell in reach.
 
-A step's weight `k Q (baseline + reference - working)` lies under an envelope that is easy to draw
-from: `baseline * k * (the best Q in reach)`, plus, for each tile, `Q * reference * (the largest k
-in the tile)`. A draw from the envelope is accepted in proportion to the true weight. After too
-many refusals the cells are enumerated instead, which is just as exact. Q here is the part of the
-habitat that never changes; what does, and turning, has a bound and one more chance of refusal.
+A step's weight `k Q (baseline + memory)` lies under an envelope that is easy to draw from:
+`baseline * k * (the best Q in reach)`, plus, for each tile of each memory that attracts, a bound on
+its sum of `k * memory` times its best Q. A draw from the envelope is accepted in proportion to the
+true weight. After too many refusals the tiles are enumerated instead, which is just as exact.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rovedist.model.grid import MISSING, Floats
-from rovedist.model.kernels.habitat import Habitat, HabitatBlocks, score_at, term_at
-from rovedist.model.kernels.inputs import KernelInputs
+from rovedist.model.grid import MISSING, Floats, Ints
+from rovedist.model.kernels.batch import ONE, Steps
+from rovedist.model.kernels.habitat import Landscape, place_of
 from rovedist.model.kernels.jit import inline_kernel
-from rovedist.model.kernels.memory import (
-    HIGHEST,
-    TILE,
-    Memory,
-    TileHabitat,
-    fade,
-    gap,
-    recall,
-    tile_at,
+from rovedist.model.kernels.memory import LOG_KEPT, SIGN, LearningRules, Memory, recall, tile_at
+from rovedist.model.kernels.memory_sums import FORGOTTEN
+from rovedist.model.kernels.movement import (
+    LOG_RATE,
+    PERSISTENCE,
+    SHAPE,
+    Movements,
+    kernel_values,
+    turn_cosines,
 )
-from rovedist.model.kernels.movement import Movement, largest_beyond
-from rovedist.model.kernels.step_weights import Heading, cosine_at
-from rovedist.model.kernels.tile_search import TileList, list_tiles, place_of
+from rovedist.model.kernels.radial import Radial, lower_half, radial_tile
+from rovedist.model.kernels.step_ends import step_scores
+from rovedist.model.kernels.vector import (
+    LANES,
+    TILE,
+    Vector,
+    convert,
+    double_tile,
+    exp,
+    exp_above,
+    first_lane,
+    lanes_above,
+    largest,
+    load,
+    load_tile,
+    maximum,
+    one_cell,
+    single_tile,
+    store,
+    total,
+    where,
+)
 
-NEGLIGIBLE = -90.0
-"""Cells whose log of k Q is this far below the animal's own cell's are not enumerated."""
+NEGLIGIBLE = -70.0
+"""Tiles whose log of k Q stays this far below the animal's own cell's are not enumerated."""
+FIRST_TRIALS = 64
+"""After these, a step gets as many more as would take the time of an enumeration."""
+MEMORY, ROW, COL, SHEET = range(4)
+"""The columns of `Envelope.quadrants`."""
 
 
 class Offsets(NamedTuple):
-    """The kernel in the forms that drawing needs.
+    """The kernels in the forms that drawing needs.
 
-    `running` is the running sum of its table, `falls` how far log k has fallen beyond each radius,
-    and `beyond[i, j]` the largest weight at least i rows and j columns away.
+    `running` has the running sum of the lower half of each one's table. `by_tile` bounds log k
+    between tiles so many tiles apart, and is 0 for neighbours.
     """
 
     running: Floats
-    falls: Floats
-    beyond: Floats
+    by_tile: Radial
 
     @classmethod
-    def of(cls, movement: Movement) -> "Offsets":
-        both_sides = 2 * movement.weights
-        both_sides[0] /= 2
-        beyond = largest_beyond(movement.weights[:, movement.middle :])
-        return cls(np.cumsum(both_sides), -movement.highest_outside()[1:], beyond)
+    def of(cls, movements: Movements) -> "Offsets":
+        halves = np.array([lower_half(it) for it in movements.weights], float)
+        halves[:, 1:] *= 2
+        size = int(movements.reach) // TILE + 5 * TILE
+        gaps = (TILE * abs(np.arange(-size, size + 1)) - TILE + 1).clip(0)
+        gaps, by_tile = np.hypot(gaps[:, None], gaps), []
+        for formula in movements.formulas:
+            shape, log_d = formula[SHAPE], np.log(gaps.clip(1))
+            if shape > 2:  # k rises up to its mode
+                mode = math.log(1 - 2 / shape) / shape - formula[LOG_RATE]
+                log_d = log_d.clip(min(mode, math.log(movements.reach + 1)))
+            by_tile.append(np.log(kernel_values(formula, log_d, False)[0]) * (gaps > 2))
+        by_tile = np.where(gaps > movements.reach, -np.inf, by_tile).astype(np.float32)
+        return cls(halves.reshape(len(halves), -1).cumsum(axis=1), by_tile)
 
 
-class Changing(NamedTuple):
-    """The habitat terms that change with time: their (time, term) `coefficients`, and the most that
-    they add to a score at each time."""
+class Envelope(NamedTuple):
+    """Room for the quadrants, of 8 by 8 tiles, that are in reach of the animal's block.
 
-    dated: HabitatBlocks
-    habitat: Habitat
-    coefficients: Floats
-    ceilings: Floats
+    Each of `quadrants` has its memory, first row and column, and sheet. `bests` has each tile's
+    best Q over the best in reach, `weights` its part of the envelope, and `running` the running sum
+    of those by quadrant. `cells` is room for one tile.
+    """
+
+    quadrants: Ints
+    bests: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    running: Floats
+    cells: Floats
 
 
 class Situation(NamedTuple):
-    """An animal in its cell at `time`; `ceiling` is at least the best score in reach."""
+    """An animal in its cell at `time`, which moves by this `kernel` and `baseline`.
 
-    maps: HabitatBlocks
-    inputs: KernelInputs
-    tile_habitat: TileHabitat
-    memories: tuple[Memory, Memory]
+    `ceiling` is at least the best score in reach, with turning.
+    """
+
     row: int
     col: int
     time: int
+    kernel: int
+    baseline: float
+    heading: tuple[float, float]
     ceiling: float
-    changing: Changing
-    heading: Heading
-    persistence: float
 
 
-@inline_kernel
-def _own_part(now: Situation, row: int, col: int) -> float:
-    """What this step adds to the log weight of a cell with data, less the most that it can."""
-    dated, habitat, coefficients, ceilings = now.changing
-    log = now.persistence * cosine_at(now.heading, row, col) - abs(now.persistence)
-    for term in range(coefficients.shape[1]):
-        log += coefficients[now.time, term] * term_at(now.maps, dated, habitat, term, row, col)
-    return log - ceilings[now.time]
+class World(NamedTuple):
+    """All that a draw looks up."""
+
+    land: Landscape
+    steps: Steps
+    movements: Movements
+    offsets: Offsets
+    memory: Memory
+    rules: LearningRules
 
 
 @inline_kernel
 def _first_above(running: Floats, count: int, value: float) -> int:
     low, high = 0, count - 1
     while low < high:
-        middle = (low + high) // 2
-        if running[middle] > value:
-            high = middle
-        else:
-            low = middle + 1
+        middle = (low + high) >> 1
+        low, high = (low, middle) if running[middle] > value else (middle + 1, high)
     return low
 
 
 @inline_kernel
-def _memories_at(now: Situation, row: int, col: int) -> tuple[float, float]:
-    tile = tile_at(now.maps, now.tile_habitat, row, col)
-    reference = recall(
-        now.tile_habitat, now.memories[0], now.inputs.reference, tile, row, col, now.time
-    )
-    return reference, recall(
-        now.tile_habitat, now.memories[1], now.inputs.working, tile, row, col, now.time
-    )
+def _pick(weights: NDArray[np.floating], value: float) -> int:
+    """The lane of a tile in which the running sum passes a value; -1 if rounding leaves none."""
+    for lane in range(LANES):
+        value -= weights[lane]
+        if value < 0:
+            return lane
+    return -1
 
 
 @inline_kernel
-def _try_anywhere(now: Situation, offsets: Offsets, rng: np.random.Generator) -> tuple[int, int]:
-    movement, running = now.inputs.movement, offsets.running
-    index = _first_above(running, len(running), rng.random() * running[-1])
-    down, across = divmod(index, movement.weights.shape[1])
-    row, col = now.row + (down if rng.random() < 0.5 else -down), now.col + across - movement.middle
-    chance = math.exp(score_at(now.maps, now.inputs.habitat, row, col) - now.ceiling)
-    return (row, col) if rng.random() < chance else (MISSING, MISSING)
+def _remembered(world: World, now: Situation, which: int, top: int, left: int) -> Vector:
+    """k times one memory, in a tile."""
+    down, across = top - now.row, left - now.col
+    if max(down, across, -TILE + 1 - min(down, across)) > world.movements.reach:
+        return double_tile()
+    values = recall(
+        world.memory, world.rules, which, tile_at(world.memory, which, top, left), now.time
+    )
+    return values * radial_tile(world.movements.weights, now.kernel, down, across, values)
 
 
 @inline_kernel
-def _try_tile(
-    now: Situation, offsets: Offsets, listed: TileList, index: int, rng: np.random.Generator
+def _log_preferences(world: World, now: Situation, row: int, col: int, template: Vector) -> Vector:
+    """The score of a tile or a cell, with turning, less the ceiling."""
+    if place_of(world.land, 0, row, col)[0] < 0:
+        return template - np.inf
+    logs = step_scores(world.land, world.steps, now.time, row, col, template) - now.ceiling
+    persistence = world.movements.formulas[now.kernel, PERSISTENCE]
+    if persistence:
+        down, across = row - now.row, col - now.col
+        logs += persistence * turn_cosines(
+            world.movements.inverses, now.heading, down, across, logs
+        )
+    return logs
+
+
+@inline_kernel
+def _memories(world: World, now: Situation, top: int, left: int) -> tuple[Vector, Vector]:
+    """In a tile, the sum of the memories that attract, and what is left of that after the others."""
+    attracting = net = double_tile()
+    for which in range(world.memory.memories):
+        tile, sign = tile_at(world.memory, which, top, left), world.rules.rates[which, SIGN]
+        values = recall(world.memory, world.rules, which, tile, now.time)
+        attracting, net = attracting + max(sign, 0.0) * values, net + sign * values
+    return attracting, maximum(net, 0.0)
+
+
+@inline_kernel
+def _fill_envelope(world: World, now: Situation, envelope: Envelope, count: int) -> float:
+    """Weigh the tiles of so many quadrants, and return their sum."""
+    whole, zero, quadrants = 0.0, single_tile(), envelope.quadrants
+    for index in range(count):
+        which, top, left = quadrants[index, MEMORY], quadrants[index, ROW], quadrants[index, COL]
+        at = quadrants[index, SHEET], top // TILE % (2 * TILE), left // TILE % (2 * TILE)
+        log_masses = load_tile(world.memory.log_masses, at, double_tile())
+        faded = now.time * world.rules.rates[which, LOG_KEPT]
+        if lanes_above(log_masses, FORGOTTEN - faded):
+            down, across = top // TILE - now.row // TILE, left // TILE - now.col // TILE
+            logs = radial_tile(world.offsets.by_tile, now.kernel, down, across, zero)
+            bests = load(envelope.bests, (index, 0), zero)
+            weights = exp_above(logs + convert(log_masses + faded, zero)) * bests
+            store(envelope.weights, (index, 0), weights)
+            near, nearest = lanes_above(logs, -1e-30), 0.0
+            others = total(where(near, zero, weights))
+            while near:  # where k varies too much for its bound to be of use
+                lane, near = first_lane(near), near & (near - ONE)
+                values = _remembered(
+                    world, now, which, top + lane // TILE * TILE, left + lane % TILE * TILE
+                )
+                envelope.weights[index, lane] = total(values) * envelope.bests[index, lane]
+                nearest += envelope.weights[index, lane]
+            whole += others + nearest
+        envelope.running[index] = whole
+    return whole
+
+
+@inline_kernel
+def _propose(
+    world: World,
+    now: Situation,
+    envelope: Envelope,
+    count: int,
+    choice: float,
+    rng: np.random.Generator,
+) -> tuple[int, int, float]:
+    """The cell that a choice under the envelope leads to, and the chance of keeping it over its Q."""
+    if choice < now.baseline or not count:
+        running, width = world.offsets.running[now.kernel], world.movements.weights.shape[2]
+        down, across = divmod(
+            _first_above(running, len(running), rng.random() * running[-1]), width
+        )
+        return now.row + (down if rng.random() < 0.5 else -down), now.col + across - width // 2, 1.0
+    choice -= now.baseline
+    index = _first_above(envelope.running, count, choice)
+    before = envelope.running[index - 1] if index else 0.0
+    lane = (
+        _pick(envelope.weights[index], choice - before) if envelope.running[index] > before else -1
+    )
+    if lane < 0:
+        return MISSING, MISSING, 0.0
+    top = envelope.quadrants[index, ROW] + lane // TILE * TILE
+    left = envelope.quadrants[index, COL] + lane % TILE * TILE
+    values = _remembered(world, now, envelope.quadrants[index, MEMORY], top, left)
+    best = envelope.bests[index, lane]
+    share = rng.random() * envelope.weights[index, lane] / best
+    if share >= total(values):
+        return MISSING, MISSING, 0.0
+    store(envelope.cells, (0,), values)
+    cell = _pick(envelope.cells, share)
+    attracting, net = _memories(world, now, top, left)
+    store(envelope.cells, (0,), net / attracting)
+    return top + cell // TILE, left + cell % TILE, envelope.cells[cell] / best if cell >= 0 else 0.0
+
+
+@inline_kernel
+def _enumerate(
+    world: World, now: Situation, least: float, cells: Floats, rng: np.random.Generator, dry: bool
 ) -> tuple[int, int]:
-    memory, movement = now.memories[0], now.inputs.movement
-    tile, down, right = place_of(listed, index)
-    left = rng.random() * memory.masses[tile]
-    for cell in range(TILE * TILE):
-        i, j = divmod(cell, TILE)
-        left -= memory.values[tile, cell]
-        if left < 0:
-            nearest = offsets.beyond[gap(down), gap(right)]
-            weight = movement.weights[abs(down + i), movement.middle + right + j]
-            row, col = now.row + down + i, now.col + right + j
-            reference, working = _memories_at(now, row, col)
-            if rng.random() * nearest * reference < weight * (reference - working):
-                return row, col
-            break
-    return MISSING, MISSING
-
-
-@inline_kernel
-def _enumerate(now: Situation, radius: int, rng: np.random.Generator) -> tuple[int, int]:
-    """One pass in logarithms: each cell takes over with its share of the weight so far."""
-    movement = now.inputs.movement
-    chosen, peak, mass = (now.row, now.col), -np.inf, 0.0
-    for row in range(now.row - radius, now.row + radius + 1):
-        for col in range(now.col - radius, now.col + radius + 1):
-            log = movement.logs[abs(row - now.row), movement.middle + col - now.col]
-            log += score_at(now.maps, now.inputs.habitat, row, col)
-            if log <= peak + NEGLIGIBLE:
+    """Go through the tiles whose log k may exceed `least`. Each takes over with its share of the
+    weight so far. A `dry` run returns their number instead."""
+    by_tile, reach = world.offsets.by_tile[now.kernel], int(world.movements.reach)
+    chosen, peak, mass, count, middle = (now.row, now.col), -np.inf, 0.0, 0, len(by_tile) // 2
+    for i in range((now.row - reach) // TILE, (now.row + reach) // TILE + 1):
+        for j in range((now.col - reach) // TILE, (now.col + reach) // TILE + 1):
+            if by_tile[middle + i - now.row // TILE, middle + j - now.col // TILE] <= least:
                 continue
-            log += _own_part(now, row, col)
-            if log > peak:
-                mass, peak = mass * math.exp(peak - log), log
-            reference, working = _memories_at(now, row, col)
-            weight = math.exp(log - peak) * (now.inputs.baseline + max(reference - working, 0.0))
-            mass += weight
-            if rng.random() * mass < weight:
-                chosen = row, col
-    return chosen
+            count, top, left = count + 1, i * TILE, j * TILE
+            if dry:
+                continue
+            logs = _log_preferences(world, now, top, left, double_tile())
+            logs += radial_tile(
+                world.movements.logs, now.kernel, top - now.row, left - now.col, logs
+            )
+            highest = largest(logs)
+            if highest > peak:
+                mass, peak = mass * math.exp(peak - highest), highest
+            if highest > peak + NEGLIGIBLE:
+                weights = exp(logs - peak) * (now.baseline + _memories(world, now, top, left)[1])
+                mass += total(weights)
+                share = rng.random() * mass
+                if share < total(weights):
+                    store(cells, (0,), weights)
+                    cell = _pick(cells, share)
+                    chosen = (top + cell // TILE, left + cell % TILE) if cell >= 0 else chosen
+    return (count, 0) if dry else chosen
 
 
 @inline_kernel
 def draw(
-    now: Situation, offsets: Offsets, listed: TileList, running: Floats, rng: np.random.Generator
+    world: World, now: Situation, envelope: Envelope, count: int, rng: np.random.Generator
 ) -> tuple[int, int]:
-    """The next cell, once the maps have learnt from this one. The two arrays are scratch."""
-    maps, inputs, tile_habitat, memories, row, col, time, ceiling = now[:8]
-    changes = now.persistence != 0 or now.changing.coefficients.shape[1] > 0
-    movement = inputs.movement
-    own = movement.logs[0, movement.middle] + score_at(maps, inputs.habitat, row, col)
-    own += _own_part(now, row, col)
-    radius = _first_above(offsets.falls, movement.reach + 1, ceiling - own - NEGLIGIBLE)
-
-    count, level = 0, ceiling
-    if inputs.reference.learning > 0:
-        level, rule = tile_habitat.level[0], inputs.reference
-        count = list_tiles(
-            maps, movement, tile_habitat, memories[0], rule, (row, col, time), listed
-        )
-    if abs(ceiling - level) <= HIGHEST and tile_habitat.level[1] <= level + HIGHEST:
-        anywhere = whole = inputs.baseline * offsets.running[-1] * math.exp(ceiling - level)
-        for index in range(count):
-            tile, down, right = place_of(listed, index)
-            mass = memories[0].masses[tile] * fade(memories[0], inputs.reference, tile, time)[0]
-            whole += mass * offsets.beyond[gap(down), gap(right)]
-            running[index] = whole
-        for _ in range((2 * radius + 1) ** 2):
-            choice = rng.random() * whole
-            if choice < anywhere or count == 0:
-                cell = _try_anywhere(now, offsets, rng)
-            else:
-                cell = _try_tile(now, offsets, listed, _first_above(running, count, choice), rng)
-            if cell[0] != MISSING and (
-                not changes or rng.random() < math.exp(_own_part(now, cell[0], cell[1]))
-            ):
-                return cell
-    return _enumerate(now, radius, rng)
+    """The next cell, once the maps have learnt from this one. The envelope has `count` quadrants."""
+    whole, trials, least = (
+        now.baseline + _fill_envelope(world, now, envelope, count),
+        FIRST_TRIALS,
+        0.0,
+    )
+    for attempt in range(2):
+        for _ in range(trials):
+            row, col, chance = _propose(world, now, envelope, count, rng.random() * whole, rng)
+            if chance:
+                log = total(_log_preferences(world, now, row, col, one_cell()))
+                if rng.random() < chance * math.exp(log):
+                    return row, col
+        if not attempt:
+            own = _log_preferences(world, now, now.row, now.col, one_cell())
+            least = (
+                total(own + radial_tile(world.movements.logs, now.kernel, 0, 0, own)) + NEGLIGIBLE
+            )
+        trials, col = _enumerate(world, now, least, envelope.cells, rng, attempt == 0)
+    return trials, col

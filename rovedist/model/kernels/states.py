@@ -43,7 +43,7 @@ def forward(
     out: tuple[Floats, Floats, Floats, Floats],
 ) -> None:
     """Fill in each step's log-likelihood given those before it, its derivatives, and the chance of
-    the second state before it is seen. `scores` is (state, parameter, step), among which `columns`
+    the second state before it is seen. `scores` is (state, step, parameter), among which `columns`
     are the two of `stay`. The last of `out` is zeros, one for each parameter."""
     (steps, gradients, ahead, change), chance = out, 0.0
     for step in range(len(steps)):
@@ -56,9 +56,9 @@ def forward(
         chance = math.exp(second - steps[step])
         for i in range(len(change)):
             prior = kept * change[i] + by_first * (i == columns[0]) + by_second * (i == columns[1])
-            own = (1 - chance) * scores[0, i, step] + chance * scores[1, i, step]
-            gradients[i, step] = own + (two - one) * prior
-            change[i] = chance * (scores[1, i, step] - gradients[i, step]) + two * prior
+            own = (1 - chance) * scores[0, step, i] + chance * scores[1, step, i]
+            gradients[step, i] = own + (two - one) * prior
+            change[i] = chance * (scores[1, step, i] - gradients[step, i]) + two * prior
 
 
 @kernel
