@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,6 +16,30 @@ LINE_EVERY = 10.0
 
 Listener = Callable[[str, int, int], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_announcer: ContextVar[Callable[[], None] | None] = ContextVar("announcer", default=None)
+
+COMPILING = "Compiling for this computer. That can take a minute; later runs reuse the result."
+
+
+@contextmanager
+def announcing_compilation(say: Callable[[str], None]) -> Iterator[Callable[[], None]]:
+    """Report the first compilation within this through `say`, unless an outer one reports it.
+
+    Yields the function that reports it, for compilation outside this thread.
+    """
+    outer = _announcer.get()
+    announce = outer or cache(lambda: say(COMPILING))
+    _announcer.set(announce)
+    try:
+        yield announce
+    finally:
+        _announcer.set(outer)
+
+
+def announce_compilation() -> None:
+    """Tell the user, if anyone listens, that this thread is about to compile a kernel."""
+    if announce := _announcer.get():
+        announce()
 
 
 @contextmanager
@@ -29,13 +54,16 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 class Progress:
-    """Shows nothing. The functions of the Python API use this unless they are given another."""
+    """Receives a command's progress, and shows nothing. Its subclasses show it.
+
+    The functions of the Python API use this unless they are given another.
+    """
 
     def say(self, text: str) -> None:
-        """A message that stays."""
+        """Show a message that stays on the screen."""
 
     def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
-        """`done` rounds of about `expected` in this stage, and the best log-likelihood so far."""
+        """Show that `done` of about `expected` rounds are done, and the best log-likelihood."""
         if listener := _listener.get():
             listener(stage, done, expected)
 
@@ -45,6 +73,8 @@ def _best(best: float | None) -> str:
 
 
 class Lines(Progress):
+    """Prints progress as plain lines, for a log."""
+
     def __init__(self) -> None:
         self._start = self._last = time.monotonic()
         self._stage = ""
@@ -63,6 +93,8 @@ class Lines(Progress):
 
 
 class _Bar(Progress):
+    """Shows progress as a bar, for a terminal."""
+
     def __init__(self, display: "bars.Progress"):
         self._display, self._stage = display, ""
         self._task = display.add_task("starting", total=None, best="")

@@ -11,7 +11,6 @@ import click
 
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.garbage import SELDOM, collecting
-from rovedist.cluster.processes import standing_by
 from rovedist.errors import InputError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -27,9 +26,6 @@ _OPTIONS = (
     click.option("--tls-key", type=_FILE, help="Your private key, for --scheduler."),
 )
 _FIELDS = ("workers", "cluster", "scheduler", "tls_ca_file", "tls_cert", "tls_key")
-_PRELOAD, _MEANWHILE = "rovedist.fitting.preload.likelihood", "rovedist.fitting.preload.terms"
-_ALSO_PRELOADED = {"simulate": ["rovedist.simulation.study_animals"]}
-"""By command: the modules of its first tasks, if those are not evaluations."""
 
 
 def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,11 +45,7 @@ def compute_options(command: Callable[..., Any]) -> Callable[..., Any]:
             if dry_run:
                 return click.echo(script)
         atexit.register(gc.freeze)  # or Python's exit would search all that has been imported
-        also = _ALSO_PRELOADED.get(str(click.get_current_context().command.name), [])
-        with (
-            standing_by(compute, [_PRELOAD, *also], [_MEANWHILE, *also]),
-            collecting(SELDOM),
-        ):
+        with collecting(SELDOM):
             return command(*args, compute=compute, **options)
 
     for option in reversed(_OPTIONS):

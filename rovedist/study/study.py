@@ -1,7 +1,7 @@
 """A study, prepared: everything that a fit needs, on one grid."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -172,6 +172,31 @@ class Study:
         return replace(
             self, tracks=tuple(t.with_burn_in(count, self.interval) for t, count in tracks)
         )
+
+    def loaded_from(self, inputs: "Inputs") -> "Study":
+        """A copy that has these `inputs`. Any further copy lacks them, since it may differ."""
+        study = replace(self)
+        object.__setattr__(study, "inputs", inputs)
+        return study
+
+    def with_series(self, series: Sequence[Series]) -> "Study":
+        """With the same maps under other numbers, as when an earlier one has been added."""
+        shifts = [new.first - old.first for new, old in zip(series, self.series, strict=True)]
+
+        def renumbered(track: Track) -> Track:
+            maps = [own + it for own, it in zip(track.conditions.maps, shifts, strict=True)]
+            return replace(track, conditions=replace(track.conditions, maps=maps))
+
+        tracks = tuple(map(renumbered, self.tracks)) if any(shifts) else self.tracks
+        return replace(self, tracks=tracks, series=tuple(series))
+
+    def without_blocks(self, dropped: Collection[Block]) -> "Study":
+        """Without the values of these blocks, which must then be read from the layers' files."""
+        kept = [block for block in self.blocks if block not in dropped]
+        series = (
+            replace(it, maps=[LazyBlocks(kept, one.read) for one in it.maps]) for it in self.series
+        )
+        return replace(self, blocks=LazyBlocks(kept, self.read_blocks), series=tuple(series))
 
     def as_given(self) -> "Study":
         """Without the burn-in that a fit has chosen."""

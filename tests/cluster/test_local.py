@@ -10,12 +10,13 @@ from dask.utils import key_split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rovedist.cluster import local, processes, watchdog
+from rovedist.cluster import local, watchdog
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.run_status import saved_snapshot
 from rovedist.cluster.stopping import Stopped
 from rovedist.errors import InputError, RovedistError
+from rovedist.progress import COMPILING
 from tests.cluster import safety, toys
 from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
@@ -151,80 +152,14 @@ def test_later_workers_start_only_if_the_work_can_use_them_and_warm_up_first(run
     assert {path.read_text() for path in run.glob("*.signed")} == {"work ", "warm-up work "}
 
 
-def workers_of_this_process():
-    children = psutil.Process().children()
-    return {it.pid for it in children if "rovedist.cluster.worker" in it.cmdline()}
-
-
-@pytest.mark.parametrize("taken", [0, 1, 2])
-def test_workers_that_stand_by_do_the_work_or_are_ended(run, monkeypatch, taken):
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with processes.standing_by(Compute(workers=2), ["rovedist.fitting.preload.likelihood"]):
-        early = wait_for(lambda: len(found := workers_of_this_process()) == 2 and found)
-        if taken:
-            with connect(Compute(workers=taken), run, print) as pool:
-                pids = set(results(pool, toys.meet, [(run, taken)] * taken))
-                assert pids <= early and workers_of_this_process() == pids
-            assert "Start worker" in (run / "cluster/logs/worker-1.log").read_text()
-    assert not any(map(psutil.pid_exists, early))
-
-
-def test_no_task_is_sent_until_the_first_worker_has_its_kernels(run, tmp_path, monkeypatch):
-    (tmp_path / "slow_kernels.py").write_text(
-        "import pathlib, time\ntime.sleep(4)\npathlib.Path(__file__).with_name('loaded').touch()"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with (
-        processes.standing_by(
-            Compute(workers=2), ["slow_kernels"], ["rovedist.fitting.preload.terms"]
-        ),
-        connect(Compute(workers=2), run, print) as pool,
-    ):
-        assert (tmp_path / "loaded").exists()
-        early = workers_of_this_process()
-        assert set(results(pool, toys.meet, [(run, 2)] * 2)) == early
-
-
-def test_a_signal_ends_the_wait_for_kernels(run, tmp_path, monkeypatch):
-    (tmp_path / "endless_kernels.py").write_text("import time\ntime.sleep(600)")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-
-    def interrupted(check):
-        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
-        processes.wait_for_kernels(check)
-
-    monkeypatch.setattr("rovedist.cluster.connect.wait_for_kernels", interrupted)
-    with (
-        pytest.raises(Stopped),
-        processes.standing_by(Compute(workers=1), ["endless_kernels"]),
-        connect(Compute(workers=1), run, print),
-    ):
-        pytest.fail("The wait went on.")
-    assert not workers_of_this_process()
-
-
-def test_a_worker_that_died_standing_by_is_replaced(run, monkeypatch):
-    monkeypatch.setattr(processes, "_usable_cores", lambda: 2)
-    with (
-        processes.standing_by(Compute(workers=1), ["no_such_module"]),
-        connect(Compute(workers=1), run, print) as pool,
-    ):
-        assert results(pool, toys.square, [3]) == [9]
-
-
-@pytest.mark.parametrize("start", ["load()", "ThreadPoolExecutor().submit(load).result()"])
-def test_dask_jobqueue_leaves_ctrl_c_alone_and_loads_in_any_thread(spawn, start):
-    code = f"""
-import signal
-from concurrent.futures import ThreadPoolExecutor
-signal.signal(signal.SIGINT, signal.default_int_handler)
-def load(): import rovedist.cluster.connect
-{start}
-print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
-"""
-    assert spawn("-c", code).communicate()[0] == "True\n"
+def test_the_driver_says_once_that_workers_compile(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    for expected in (1, 0):
+        said = []
+        with connect(Compute(workers=1), run, said.append) as pool:
+            assert results(pool, toys.compile_and_call, [1, 0.5]) == [-1, -0.5]
+        assert said.count(COMPILING) == expected
 
 
 def test_a_script_needs_no_main_guard(run, spawn):

@@ -17,21 +17,21 @@ from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
-from rovedist.commands.report import report, reporting
 from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
-from rovedist.inference.reduced import FULL
-from rovedist.report.figures.files import files_of
 from rovedist.report.figures.gallery import FIGURES
 from rovedist.report.figures.responses import habitat_curve
-from rovedist.report.manifest import MANIFEST
 from rovedist.report.numbers import rounded
-from rovedist.report.validation import HINDCAST_FILES, VALIDATION_FILES
+from rovedist.report.run_files import HINDCAST_TABLES, VALIDATION_TABLES
+from rovedist.report.writing import reporting
 from rovedist.results.contents import contents_of
-from rovedist.store.holding import hold
+from rovedist.stages.publish import publish
+from rovedist.store.groups import FIRST_FIT
+from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
+from tests.runs import drop, replace_fit
 
 NAMES = ("<b>x</b>", "=1+1", "../a", "$a^$")
 LAYERS = {"slope": "slope.tif", "cover": {"file": "cover.tif", "kind": "categorical"}}
@@ -48,7 +48,7 @@ def whole(tmp_path_factory):
     model = {"habitat": ["cover", "slope"], "standardize": True, "memories": ["reference"]}
     study = tiny_study(folder, NAMES, 500, layers=LAYERS, learning="linear", **model)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rovedist.commands.report.start_report", lambda *_: tuple)
+        patch.setattr("rovedist.report.writing.start_report", lambda *_: tuple)
         fit(study, folder / "run", compute=InProcess())
         validate(folder / "run", InProcess())
     simulate(folder / "run", 3, compute=InProcess())
@@ -157,15 +157,16 @@ def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(w
 
 def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whole, tmp_path):
     folder = shutil.copytree(whole, tmp_path / "run")
-    with hold(folder) as run:
-        old = run.fit()
-        bare = {
-            name: found if found.status == "fixed" else Estimate(found.estimate)
-            for name, found in old.estimates.items()
-        }
-        run.save_fit(FULL, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
-        with reporting(contents_of(run), InProcess()):
-            pass
+    old = Run(folder).fit()
+    bare = {
+        name: found if found.status == "fixed" else Estimate(found.estimate)
+        for name, found in old.estimates.items()
+    }
+    replace_fit(folder, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
+    with open_for_writing(folder) as run:
+        publish(run, InProcess())
+    assert not (folder / "run.zarr/simulations").exists()
+    assert [path.name for path in (folder / "maps").iterdir()] == ["habitat-preference.tif"]
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}
     assert "NOT converged" in page and "Main findings" not in page
@@ -176,60 +177,14 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
         "simulated-memory.csv",
         "simulated-fixed-centre.csv",
         "simulated-resource-only.csv",
-        *VALIDATION_FILES,
-        *HINDCAST_FILES,
+        *VALIDATION_TABLES,
+        *HINDCAST_TABLES,
     }
 
 
 def pictures(folder):
     paths = (path for name in ("figures", "maps") for path in (folder / name).iterdir())
     return {f"{path.parent.name}/{path.name}": path.read_bytes() for path in paths}
-
-
-def written_by_a_report(folder, pool):
-    """The names of the figures' and maps' files that are new."""
-    before = {name: (folder / name).stat().st_ino for name in pictures(folder)}
-    with reporting(contents_of(Run(folder)), pool):
-        pass
-    return {name for name in pictures(folder) if (folder / name).stat().st_ino != before.get(name)}
-
-
-def test_only_files_that_are_missing_changed_or_out_of_date_are_made_again(whole, tmp_path):
-    folder = shutil.copytree(whole, tmp_path / "run")
-    assert written_by_a_report(folder, InProcess()) == set()
-    memory = min(name for name in pictures(folder) if "reference-memory" in name)
-    (folder / "figures/steps.pdf").unlink()
-    (folder / "figures/revisits.png").write_bytes(b"edited")
-    (folder / memory).write_bytes(b"edited")
-    assert written_by_a_report(folder, InProcess()) == {
-        memory,
-        *files_of("steps"),
-        *files_of("revisits"),
-    }
-    assert pictures(folder) == pictures(whole)
-
-    with hold(folder) as run:
-        old = run.fit()
-        slope = old.estimates["habitat.slope"]
-        estimates = old.estimates | {"habitat.slope": replace(slope, estimate=slope.upper)}
-        run.save_fit(FULL, replace(old, estimates=estimates))
-    written = written_by_a_report(folder, InProcess())
-    assert {"maps/habitat-preference.tif", "figures/tracks.png", "figures/responses.pdf"} <= written
-    assert "figures/steps.png" not in written
-    kept = pictures(folder)
-    report(folder)
-    assert kept == pictures(folder)
-
-
-@pytest.mark.parametrize("manifest", ["[", "[1]", None])
-def test_another_version_or_a_bad_manifest_keeps_nothing(whole, tmp_path, monkeypatch, manifest):
-    folder = shutil.copytree(whole, tmp_path / "run")
-    monkeypatch.setattr("rovedist.report.figures.files.render", lambda _: (b"png", b"pdf"))
-    if manifest:
-        (folder / MANIFEST).write_text(manifest)
-    else:
-        monkeypatch.setattr("rovedist.report.manifest.code_version", lambda: "another")
-    assert written_by_a_report(folder, InProcess()) == set(pictures(whole))
 
 
 def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_path):
@@ -244,13 +199,13 @@ def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_p
     assert pool.status.tasks_done > len(FIGURES) - 1
     assert pictures(tmp_path) == pictures(whole)
     assert not any((tmp_path / name).stat().st_mode & 0o077 for name in pictures(tmp_path))
-    assert {path.name for path in tmp_path.glob(".*")} == {MANIFEST}
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_live_unfinished_run_is_reported_and_left_as_it_is(whole, tmp_path):
     store = shutil.copytree(whole / "run.zarr", tmp_path / "run.zarr")
-    with hold(tmp_path) as run:
-        run.note("models/full", fit=None, refinement=[])
+    drop(tmp_path, FIRST_FIT)
+    with open_for_writing(tmp_path):
         before = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
         assert CliRunner().invoke(main, ["report", str(tmp_path)]).exit_code == 0
     assert before == {path: path.stat().st_mtime_ns for path in store.rglob("*")}

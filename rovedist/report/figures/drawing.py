@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rovedist.cluster.garbage import SELDOM, collecting
 from rovedist.cluster.pool import IMPORTING
-from rovedist.store.posted import Posted
+from rovedist.store.pickled_file import PickledFile
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,8 +16,11 @@ FORMATS = ("png", "pdf")
 
 @dataclass(frozen=True)
 class Drawing:
-    """`function` is such as "maps.tracks_figure". Its `arguments` are plain values, and are all
-    that the figure depends on."""
+    """A call that draws a figure, which can be sent to a worker.
+
+    `function` names a module of this package and a function in it, such as "maps.tracks_figure".
+    Its `arguments` are plain values.
+    """
 
     function: str
     arguments: tuple[Any, ...]
@@ -30,14 +33,7 @@ class Drawing:
             return getattr(import_module(f"{__package__}.{module}"), name)(*self.arguments)
 
 
-def load(_: object) -> None:
-    """A worker's task: import what drawing needs."""
-    with IMPORTING, collecting(SELDOM):
-        for module in (f"{__package__}.style", "matplotlib.backends.backend_pdf"):
-            import_module(module)
-
-
-def render(drawing: Posted) -> tuple[bytes, ...]:
+def render(drawing: PickledFile) -> tuple[bytes, ...]:
     """A worker's task: the figure in each of the FORMATS, or nothing if it has nothing to show."""
     with IMPORTING, collecting(SELDOM):
         from rovedist.report.figures.style import rendered
