@@ -168,6 +168,7 @@ class Evaluation:
             self._movements = lru_cache(maxsize=4)(partial(_movements, self._spec))
         self._tables: dict[Hashable, tuple[Strata, LearningRules]] = {}
         self._sums: dict[Hashable, tuple[Floats, Floats]] = {}
+        self._kernel_terms: dict[tuple[float, float], Terms] = {}
         self._share = shared * shared_share(self._spec, parameters)
         self._token, self._needs_centre = object(), needs_centre(self._spec, parameters)
         self.shared_seconds = 0.0
@@ -215,10 +216,9 @@ class Evaluation:
             self._parts(animal, route, strata, rules, *tables),
             route.stratum_at[times],
         )
-        steps, same_as = (it * states + np.arange(states)[:, None] for it in (times, route.same_as))
-        baselines = strata.baselines[stratum_at].T
-        logs, gradients = parts.combined(steps.ravel(), same_as.ravel(), baselines.ravel())
-        logs, gradients = logs.reshape(steps.shape), gradients.reshape(*steps.shape, -1)
+        baselines = strata.baselines.take(stratum_at, axis=0).T.ravel()
+        logs, gradients = parts.combined(*route.numbers(states), baselines)
+        logs, gradients = logs.reshape(states, -1), gradients.reshape(states, len(times), -1)
         if not self._gradient:
             return logs, gradients, np.empty(0, np.int64)
         for index, term in enumerate(self._terms.values()):
@@ -253,7 +253,11 @@ class Evaluation:
         work = _workspace(*strata.coefficients.shape[1:], len(rules.kinds), self._gradient)
         work.serve(self._token)
         centre = likelihood.tracks[animal].centre if self._needs_centre else (0.0, 0.0)
-        terms = Terms.of(spec, list(self._terms.values()), centre, self._dated)
+        if centre not in self._kernel_terms:
+            self._kernel_terms = {
+                centre: Terms.of(spec, [*self._terms.values()], centre, self._dated)
+            }
+        terms = self._kernel_terms[centre]
         steps = Steps(
             route.cells, route.stratum_at, route.date_at, route.headings, route.covariates,
             strata.coefficients, strata.steady, strata.dated,

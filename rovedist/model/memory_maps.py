@@ -28,7 +28,7 @@ derivatives."""
 
 
 class MemoryMaps:
-    """The memories of some `rules`, empty at first, with pages for `blocks` within the maps' extent.
+    """The memories of some `rules`, empty at first, with pages for `blocks` of the maps.
 
     `blocks` become those whose pages are in RAM, in the pages' order. The others are kept under
     `folder`, or else among the temporary files. `spent` maps for rules of the same shape give up
@@ -50,8 +50,10 @@ class MemoryMaps:
         pages = np.full(maps.slots.shape, -1, np.int32)
         arrays = spent.arrays[4:] if spent else self._empty(MOST_PAGES)
         self.arrays: Memory = Memory(maps.top, maps.left, len(rules.kinds), pages, *arrays)
-        if len(blocks) <= MOST_PAGES:
-            self.cover(maps, blocks)
+        if len(blocks) <= MOST_PAGES and len(rules.kinds):
+            self._add_empty(
+                [(i, j) for i, j in blocks if maps.slots[i - maps.top, j - maps.left] >= 0]
+            )
 
     def _empty(self, pages: int) -> tuple[NDArray[Any], ...]:
         """The arrays of a Memory. They take up RAM only where they are written to."""
@@ -192,8 +194,8 @@ class MemoryMaps:
         sheets = slice(first * arrays.memories, stop * arrays.memories)
         self.arrays.times[sheets.start * TILES : sheets.stop * TILES] = NEVER
         self.arrays.log_masses[sheets] = -np.inf
-        for page, block in enumerate(blocks, first):
-            arrays.pages[self._place(block)] = page
+        for page, (i, j) in enumerate(blocks, first):
+            arrays.pages[i - arrays.top, j - arrays.left] = page
         self.blocks += blocks
 
     def _add(self, block: Block, values: Floats) -> None:

@@ -68,7 +68,7 @@ class Workspace:
         strata, dates = steps.strata[times], steps.dates[times]
         changes = (np.diff(strata) | np.diff(dates) != 0) | np.diff(centres, axis=0).any(axis=1)
         starts = np.append(0, np.flatnonzero(changes) + 1)
-        scores = [(it.tobytes(), land.terms.centre) for it in steps.coefficients]
+        scores = [(it.tobytes(), land.terms.centres.tobytes()) for it in steps.coefficients]
         runs = zip(strata[starts].tolist(), dates[starts].tolist(), centres[starts], strict=True)
         keys = [self.key(scores[s], leg.dates[d][0], centre.tobytes()) for s, d, centre in runs]
         run_of = np.append(0, np.cumsum(changes))
@@ -132,15 +132,20 @@ class Parts(NamedTuple):
         """
         memory = self.memory
         # Memory only adds weight, whatever the rounding.
-        pull, whole = (baselines + it[steps].clip(0) for it in (memory.chosen, memory.sums))
+        pull = baselines + np.maximum(memory.chosen[steps], 0)
+        whole = baselines + np.maximum(memory.sums[steps], 0)
         logs = self.chosen[steps] - self.habitat[same_as] + np.log(pull / whole)
         if not self.chosen_gradients.shape[1]:
-            return logs, self.chosen_gradients[steps]
-        habitat, expected = self.habitat_gradients[same_as], memory.sum_gradients[steps]
+            return logs, np.empty((len(steps), 0))
+        gradients, chosen_memory, expected = (
+            it.take(steps, axis=0)
+            for it in (self.chosen_gradients, memory.chosen_gradients, memory.sum_gradients)
+        )
+        habitat = self.habitat_gradients.take(same_as, axis=0)
         # Normalise by the tiles that were differentiated, or the gradient is biased.
-        whole = baselines + expected[:, WEIGHT].clip(0)
-        expected += habitat * (baselines / habitat[:, WEIGHT])[:, None]
-        gradients = self.chosen_gradients[steps] + memory.chosen_gradients[steps] / pull[:, None]
-        gradients -= expected / whole[:, None]
+        whole = baselines + np.maximum(expected[:, WEIGHT], 0)
+        gradients += chosen_memory * (1 / pull)[:, None]
+        gradients -= expected * (1 / whole)[:, None]
+        gradients -= habitat * (baselines / whole / habitat[:, WEIGHT])[:, None]
         gradients[:, WEIGHT] = baselines / pull - baselines / whole
         return logs, gradients

@@ -72,6 +72,14 @@ class Route(NamedTuple):
         by_time = stratum_at, date_at, headings, covariates
         return cls(cells, times, strata.tolist(), *by_time, same_as[times], legs, blocks)
 
+    def numbers(self, states: int) -> tuple[Ints, Ints]:
+        """The numbers of the steps, and of those with the same sums of habitat, state by state."""
+        if states == 1:
+            return self.times, self.same_as
+        return np.append(2 * self.times, 2 * self.times + 1), np.append(
+            2 * self.same_as, 2 * self.same_as + 1
+        )
+
 
 def covariate_names(spec: ModelSpec) -> list[str]:
     """The covariates that habitat terms are crossed with."""

@@ -30,7 +30,7 @@ that follows the grid of nodes; on others they are off by a hundredth of that.""
 
 
 class Habitat(NamedTuple):
-    """A score that does not change: its `coefficients`, and their `key` among the `steady` blocks."""
+    """A score that does not change: its `coefficients`, and their `key` among the steady blocks."""
 
     land: Landscape
     steady: Steady
@@ -68,7 +68,7 @@ def shared_sums(
     ceiling = math.exp(min(highest_score(land, coefficients, np.array(blocks)) - usual, 300))
     # The kernel's weight at least so many rows or columns away, and what has underflowed.
     tails = 4 * np.cumsum(lower_half(movements.weights[kernel]).sum(axis=1)[::-1])[::-1] + 1e-28
-    tail = min(budget.interpolation / 12 / max(ceiling, 0.5), 1e-5 if gradient else 1)
+    tail = min(budget.interpolation / 6 / max(ceiling, 0.5), 1e-5 if gradient else 1)
     radius = min(int(np.count_nonzero(tails[1:] > max(tail, 1e-16))), int(movements.reach))
     window, shape = _window(land, cells, radius, blocks, usual)
     least = math.prod(shape) / CELLS_PER_STEP / share

@@ -127,7 +127,8 @@ class Simulator:
         strata, unused = tables.strata, np.zeros(length, np.int64)
         steps = Steps(
             plan.track, index, unused, np.empty((0, 2)), covariates_of(spec, conditions, length),
-            strata.coefficients, strata.steady, strata.dated, unused, strata.kernels, strata.baselines,
+            strata.coefficients, strata.steady, strata.dated, unused, strata.kernels,
+            strata.baselines,
         )  # fmt: skip
         walker = Walker(self._block_cache, spec, tables, steps, plan, rng, self._folder)
         dated = UNCHANGING if self._parameters.mean_maps else conditions

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,18 +12,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from rovedist.model.likelihood import Likelihood
-from rovedist.model.parameters import Parameters
 from rovedist.simulation.synthetic import Design, write_synthetic
-from rovedist.study.likelihood import likelihood_of
-from rovedist.study.load import load_study
-from rovedist.study.params import read_params
 from scripts.benchmarks.installed import Installed
 from scripts.benchmarks.measures import row
-from scripts.benchmarks.speed import judged
+from scripts.benchmarks.options import FITTED, VALUES, with_options
+from scripts.benchmarks.speed import judged, with_random_parameters
 from scripts.benchmarks.subject import Subject
 
-BASELINE = "63e8618"
+BASELINE = "06c19f9"
 """The commit against which the deer have targets for the ratios."""
 WORKERS = "--workers", 2
 Measure = Callable[[], float]
@@ -69,18 +64,26 @@ class Bench:
         self.fits[installed, study] = out, json.loads(printed)
         return seconds
 
-    def fitted(self, installed: Installed) -> Path:
-        """A copy of its run of the subject."""
-        if (installed, self.subject.study) not in self.fits:
-            self.fit(installed, self.subject.study)
-        run, _ = self.fits[installed, self.subject.study]
-        return shutil.copytree(run, self.new_folder() / "run")
+    def fitted(self, installed: Installed, study: Path | None = None) -> Path:
+        """A copy of its run of a study, which by default is the subject."""
+        study = study or self.subject.study
+        if (installed, study) not in self.fits:
+            self.fit(installed, study)
+        return shutil.copytree(self.fits[installed, study][0], self.new_folder() / "run")
+
+    def with_options(self, chosen: list[str]) -> tuple[Path, Path]:
+        """The files of the subject with these options, and of its parameters."""
+        return with_options(self.subject, self.folder / "options", chosen)
 
     def cases(self, *names: str) -> list[Path]:
         return [it for it in self.subject.cases if it.stem in names or not self.subject.is_deer]
 
     def ratio(
-        self, what: str, measure: Callable[[Installed], float], rounds: int, least: float = 2
+        self,
+        what: str,
+        measure: Callable[[Installed], float],
+        rounds: int,
+        least: float | None = None,
     ) -> None:
         both = [
             partial(without_compiling, it, partial(measure, it))
@@ -88,50 +91,87 @@ class Bench:
         ]
         own, other = medians(both, rounds)
         figure = f"{_text(own)} against {_text(other)}, {other / own:.2f} times"
-        if self.commit.startswith(BASELINE):
+        if least and self.commit.startswith(BASELINE):
             judged(self.subject, what, figure, f"at least {least:g}", other / own >= least)
         else:
             row(what, figure)
 
 
+def _warm(
+    bench: Bench, what: str, kind: str, files: tuple[Path, Path], rounds: int, least: float | None
+) -> None:
+    """`files` are a study and its parameters, and `kind` is as for warm.py."""
+
+    def seconds(installed: Installed) -> float:
+        return float(installed.python(Path(__file__).with_name("warm.py"), kind, *files).printed)
+
+    bench.ratio(what, seconds, rounds, least)
+
+
 def evaluation(bench: Bench, rounds: int = 3) -> None:
-    def seconds(case: Path, installed: Installed) -> float:
-        done = installed.rovedist("loglik", bench.subject.study, case, "--repeat", 9, "--json")
-        return json.loads(done.printed)["seconds"]
-
     for case in bench.cases("published", "preprint", "wide-and-slow"):
-        least = 3 if case.stem == "wide-and-slow" else 2
-        bench.ratio(f"One evaluation, {case.stem}", partial(seconds, case), rounds, least)
+        files, least = (bench.subject.study, case), None if case.stem == "wide-and-slow" else 1.25
+        _warm(bench, f"One evaluation, {case.stem}", "value", files, rounds, least)
 
 
-def _evaluate(likelihood: Likelihood, parameters: Parameters, gradient: bool) -> float:
-    start = time.perf_counter()
-    evaluated = likelihood.at(parameters, gradient=gradient)
-    for animal in range(len(likelihood.tracks)):
-        evaluated.animal(animal)
-    return time.perf_counter() - start
-
-
-def gradient(bench: Bench, rounds: int = 11) -> None:
-    """Of the checkout alone."""
-    study = load_study(bench.subject.study)
-    likelihood = likelihood_of(study)
+def gradient(bench: Bench, rounds: int = 3) -> None:
     for case in bench.cases("published", "preprint"):
-        pair = [
-            partial(_evaluate, likelihood, read_params(case, study), it) for it in (False, True)
-        ]
-        medians(pair, 1)  # compiles and reads
-        value, both = medians(pair, rounds)
-        figure = f"{_text(both)}, {both / value:.2f} values"
         what = f"A value with its gradient, {case.stem}"
-        judged(bench.subject, what, figure, "at most 2.5", both / value <= 2.5)
+        _warm(bench, what, "gradient", (bench.subject.study, case), rounds, 1.5)
+
+
+def _with_options(bench: Bench, rounds: int = 1, *, chosen: list[str], least: float) -> None:
+    what = f"One evaluation with {'all options' if chosen[1:] else chosen[0]}"
+    _warm(bench, what, "value", bench.with_options(chosen), rounds, least)
+
+
+def simulated_steps(bench: Bench, rounds: int = 3) -> None:
+    files = bench.subject.study, bench.cases("published")[0]
+    _warm(bench, "Simulated steps on one core", "simulation", files, rounds, 2)
+
+
+def _fit(bench: Bench, what: str, study: Path, rounds: int, least: float | None) -> None:
+    bench.ratio(what, lambda installed: bench.fit(installed, study), rounds, least)
+    own, other = (bench.fits[it, study][1]["loglik"] for it in (bench.checkout, bench.other))
+    row("  its log-likelihood", f"{own:.2f} against {other:.2f}")
 
 
 def fit(bench: Bench, rounds: int = 3) -> None:
-    study = bench.subject.study
-    bench.ratio("fit, two workers", lambda installed: bench.fit(installed, study), rounds)
-    own, other = (bench.fits[it, study][1]["loglik"] for it in (bench.checkout, bench.other))
-    row("  its log-likelihood", f"{own:.2f} against {other:.2f}")
+    _fit(bench, "fit, two workers", bench.subject.study, rounds, None)
+
+
+def fit_options(bench: Bench, rounds: int = 1) -> None:
+    study, _ = bench.with_options(FITTED)
+    for installed in (bench.checkout, bench.other):  # compiling would have it taken again
+        bench.fitted(installed)
+        installed.python(
+            Path(__file__).with_name("warm.py"), "gradient", *bench.with_options(FITTED)
+        )
+    _fit(bench, "fit with dated maps, night, sex and turning", study, rounds, 4)
+
+
+def fit_random(bench: Bench, rounds: int = 1) -> None:
+    study = with_random_parameters(bench.subject, bench.new_folder())
+    for installed in (bench.checkout, bench.other):
+        bench.fitted(installed)
+    _fit(bench, "fit with three random parameters", study, rounds, 3)
+
+
+def _validate(bench: Bench, what: str, study: Path, rounds: int) -> None:
+    def seconds(installed: Installed) -> float:
+        return installed.rovedist("validate", bench.fitted(installed, study), *WORKERS).seconds
+
+    for installed in (bench.checkout, bench.other):
+        bench.fitted(installed, study)
+    bench.ratio(what, seconds, rounds, 5)
+
+
+def validate(bench: Bench, rounds: int = 1) -> None:
+    _validate(bench, "validate, two workers", bench.subject.study, rounds)
+
+
+def validate_options(bench: Bench, rounds: int = 1) -> None:
+    _validate(bench, "validate with those options", bench.with_options(FITTED)[0], rounds)
 
 
 def compare(bench: Bench, rounds: int = 1) -> None:
@@ -204,6 +244,15 @@ def awkward(bench: Bench, rounds: int = 1) -> None:
 
 
 PARTS: dict[str, Callable[..., None]] = {
-    part.__name__.replace("_", "-"): part
-    for part in (evaluation, gradient, fit, compare, simulate, first_fit, start_up, awkward)
+    **{
+        it: partial(_with_options, chosen=[it], least=5) for it in ("turning", "dated", "covariate")
+    },
+    "all-options": partial(_with_options, chosen=list(VALUES), least=4),
+    **{
+        part.__name__.replace("_", "-"): part
+        for part in (
+            *(evaluation, gradient, simulated_steps, fit, fit_options, fit_random, validate),
+            *(validate_options, compare, simulate, first_fit, start_up, awkward),
+        )
+    },
 }

@@ -34,6 +34,8 @@ VALUES = {
     },
 }
 """What each option adds to the subject's parameters. The states are those of the roe deer."""
+FITTED = ["dated", "night", "sex", "turning"]
+"""The options of the study that is fitted."""
 
 
 def _write_files(subject: Subject, folder: Path) -> None:
@@ -86,28 +88,30 @@ def _study(subject: Subject, folder: Path, options: list[str]) -> Path:
     return path
 
 
+def with_options(subject: Subject, folder: Path, chosen: list[str]) -> tuple[Path, Path]:
+    """Write a study with these options and its parameters, and any data that the folder lacks."""
+    if not folder.exists():
+        _write_files(subject, folder)
+    case = next((it for it in subject.cases if it.stem == "published"), subject.cases[0])
+    plain, study = read_params(case, load_study(subject.study)), _study(subject, folder, chosen)
+    values = plain.values() | {name: it for one in chosen for name, it in VALUES[one].items()}
+    params = study.with_suffix(".params.toml")
+    params.write_text(tomli_w.dumps(values | {"learning": plain.learning}))
+    return study, params
+
+
 def options(subject: Subject, folder: Path) -> None:
     folder /= "options"
-    _write_files(subject, folder)
-    case = next((it for it in subject.cases if it.stem == "published"), subject.cases[0])
-    plain = read_params(case, load_study(subject.study))
     for chosen in [*([option] for option in VALUES), list(VALUES)]:
-        values = plain.values() | {
-            name: it for option in chosen for name, it in VALUES[option].items()
-        }
-        (params := folder / "params.toml").write_text(
-            tomli_w.dumps(values | {"learning": plain.learning})
-        )
-        seconds = rovedist(
-            "loglik", _study(subject, folder, chosen), params, "--repeat", 5
-        ).printed["seconds"]
+        files = with_options(subject, folder, chosen)
+        seconds = rovedist("loglik", *files, "--repeat", 5).printed["seconds"]
         ratio = subject.yardstick / seconds
         name, least = ("all options", 3) if chosen[1:] else (chosen[0], 10)
         figure = f"{1000 * seconds:.0f} ms, {ratio:.1f} times faster"
         judged(subject, f"One evaluation with {name}", figure, f"at least {least}", ratio >= least)
-    study = _study(subject, folder, ["dated", "night", "sex"])
+    study = _study(subject, folder, FITTED)
     fitted = rovedist("fit", study, "--out", folder / "run", "--workers", 2)
-    timed(subject, f"fit with {MAPS} maps, night and sex, two workers", fitted.seconds, 60)
+    timed(subject, f"fit with {MAPS} maps, night, sex and turning", fitted.seconds, 60)
     row("  converged", str(fitted.printed["converged"]))
     most = fitted.worker_megabytes
-    judged(subject, "  peak memory of a worker", f"{most:.0f} MB", "at most 1500", most <= 1500)
+    judged(subject, "  peak memory of a worker", f"{most:.0f} MB", "at most 1000", most <= 1000)

@@ -52,14 +52,20 @@ def _search_seconds(subject: Subject, folder: Path, workers: int) -> float:
     return watch.seconds
 
 
-def populations(subject: Subject, folder: Path) -> None:
-    rovedist("fit", "--example", "--out", folder / "warm")  # compiles the kernels
+def with_random_parameters(subject: Subject, folder: Path) -> Path:
+    """Write the subject's study with three parameters that vary between animals."""
     keys = read_toml(subject.study)
     keys["tracks"]["files"] = [str(subject.study.parent / it) for it in keys["tracks"]["files"]]
     keys["layers"] = {name: str(subject.study.parent / it) for name, it in keys["layers"].items()}
     keys["model"]["random"] = ["step_rate", "reference_decay", "reference_falloff"]
     (folder / "random.toml").write_text(tomli_w.dumps(keys))
-    for name, study in ("pooled", subject.study), ("random", folder / "random.toml"):
+    return folder / "random.toml"
+
+
+def populations(subject: Subject, folder: Path) -> None:
+    rovedist("fit", "--example", "--out", folder / "warm")  # compiles the kernels
+    studies = {"pooled": subject.study, "random": with_random_parameters(subject, folder)}
+    for name, study in studies.items():
         fitted = rovedist("fit", study, "--out", folder / name, "--workers", 2)
         if name == "random":
             timed(subject, "fit, three random parameters, two workers", fitted.seconds, 40)

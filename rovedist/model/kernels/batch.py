@@ -86,8 +86,8 @@ class Steps(NamedTuple):
 
     `coefficients` is (stratum, part, term): a step's score is that of part 0, plus each covariate
     times that of its own part. Part 0 is the sum of `steady` and `dated`, and `keys` name each
-    stratum's steady coefficients. `kernels` is (stratum, state), and indexes the Movements. A step in
-    a state has the number `time * states + state`.
+    stratum's steady coefficients. `kernels` is (stratum, state), and indexes the Movements. A step
+    in a state has the number `time * states + state`.
     """
 
     track: Ints
@@ -106,8 +106,8 @@ class Steps(NamedTuple):
 class Batch(NamedTuple):
     """Room for the work on 64 steps. `numbers`, `singles` and `integers` have a column for each.
 
-    A step's sums are in units of exp(LEVEL), and UNIT turns `quality` into those. MODE is the squared
-    distance beyond which its kernel only falls. `singles` is `numbers` in single precision.
+    A step's sums are in units of exp(LEVEL), and UNIT turns `quality` into those. MODE is the
+    squared distance beyond which its kernel only falls. `singles` is `numbers` in single precision.
 
     Steps of one stratum and date form a group. For the tile in hand, each group has its `terms`,
     and the parts of its score: in `scores`, or where single precision serves in `quality`, which

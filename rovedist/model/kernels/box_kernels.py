@@ -39,9 +39,9 @@ HOPELESS = 10.0
 class BoxKernels(NamedTuple):
     """By kernel, a box's level, and the whole cells of the gap between it and the step.
 
-    `polynomials` give k, and then any derivatives, from the scaled distance of `kernel_at`. `errors`
-    bound the root of the sum of squared errors in k, with turning, over the cells of a box at that
-    gap or beyond. Boxes nearer than `least_gaps` are not worth trying.
+    `polynomials` give k, and then any derivatives, from the scaled distance of `distances_to`.
+    `errors` bound the root of the sum of squared errors in k, with turning, over the cells of a box
+    at that gap or beyond. Boxes nearer than `least_gaps` are not worth trying.
     """
 
     polynomials: NDArray[np.float32]

@@ -56,14 +56,14 @@ class Terms(NamedTuple):
     """A row of `bands` has a term's first band, its power, and a band to multiply by or NO_BAND.
 
     Where there is no data a term takes its value in `fills`, and the score gains `outside`: minus
-    infinity at a barrier, and 0 at an open edge. `centre` is the animal's row and column, and the
-    kilometres in a cell.
+    infinity at a barrier, and 0 at an open edge. A row of `centres` has the row and column that
+    a term of distance is measured from, and the kilometres in a cell.
     """
 
     bands: Ints
     fills: Floats
     outside: float
-    centre: tuple[float, float, float]
+    centres: Floats
 
     @classmethod
     def of(
@@ -80,7 +80,7 @@ class Terms(NamedTuple):
             np.array(rows, np.int64).reshape(-1, 3),
             np.array([term.mean * (spec.edge == "open") for term in terms], np.float64),
             0.0 if spec.edge == "open" else -np.inf,
-            (*centre, spec.cell / 1000),
+            np.tile([*centre, spec.cell / 1000], (len(terms), 1)),
         )
 
 
@@ -122,14 +122,14 @@ def place_of(land: Landscape, date: int, row: int, col: int) -> Place:
 def term_values(land: Landscape, term: int, place: Place, template: Vector) -> Vector:
     """A term in the tile, or the one cell, that starts at a place."""
     slot, dated_slot, row, col = place
-    bands, (centre_row, centre_col, kilometres) = land.terms.bands, land.terms.centre
+    bands, centres = land.terms.bands, land.terms.centres
     band, other, i, j = bands[term, 0], bands[term, 2], row % BLOCK, col % BLOCK
     if band >= 0:
         value = load_tile(land.maps.values, (slot, band, i, j), template)
     elif band == TO_CENTRE:
-        down = row_numbers(template) + (row - centre_row)
-        across = column_numbers(template) + (col - centre_col)
-        value = kilometres * sqrt(down * down + across * across)
+        down = row_numbers(template) + (row - centres[term, 0])
+        across = column_numbers(template) + (col - centres[term, 1])
+        value = centres[term, 2] * sqrt(down * down + across * across)
     else:
         value = load_tile(land.dated.values, (dated_slot, DATED - band, i, j), template)
     product, power = value, bands[term, 1]
@@ -160,12 +160,12 @@ def add_terms(land: Landscape, coefficients: Floats, place: Place, score: Vector
 
 
 @inline_kernel
-def _band_range(land: Landscape, band: int, place: Place) -> tuple[float, float]:
+def _band_range(land: Landscape, term: int, band: int, place: Place) -> tuple[float, float]:
     slot, dated_slot, row, col = place
     if band == NO_BAND:
         return 1.0, 1.0
     if band == TO_CENTRE:
-        centre_row, centre_col, kilometres = land.terms.centre
+        centre_row, centre_col, kilometres = land.terms.centres[term]
         down = row // BLOCK * BLOCK + BLOCK / 2 - centre_row
         middle = math.hypot(down, col // BLOCK * BLOCK + BLOCK / 2 - centre_col)
         return kilometres * max(middle - 0.71 * BLOCK, 0), kilometres * (middle + 0.71 * BLOCK)
@@ -183,8 +183,8 @@ def score_range(land: Landscape, coefficients: Floats, place: Place) -> tuple[fl
         if coefficients[term]:
             band, power, other = land.terms.bands[term]
             (first, last), (least, most) = (
-                _band_range(land, band, place),
-                _band_range(land, other, place),
+                _band_range(land, term, band, place),
+                _band_range(land, term, other, place),
             )
             ends = first**power, last**power, min(max(first, 0.0), last) ** power
             low, high, fill = min(ends), max(ends), land.terms.fills[term]

@@ -113,8 +113,8 @@ class Tree(NamedTuple):
 
     `parts` and `offsets` are as for `make_box`. `monomials` has each step's weights for a box's
     planes, and `factors` its unit for them, as a logarithm and as it is, and then the
-    highest log weight that was seen above WIDEST_SPAN. `geometry` has each step's scaled distances to the nodes,
-    and its cosines.
+    highest log weight that was seen above WIDEST_SPAN. `geometry` has each step's scaled distances
+    to the nodes, and its cosines.
     """
 
     boxes: Boxes

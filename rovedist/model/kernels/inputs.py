@@ -7,8 +7,6 @@ from rovedist.model.kernels.memory import LearningRules
 
 TOLERANCE = 1e-5
 """The bound on the error of a step's log-likelihood, for every value that is reported."""
-GRADIENT_TOLERANCE = 5e-4
-"""The share of a sum that its derivatives may leave out, in the worst case."""
 
 KernelInputs = LearningRules
 """What `replay` needs of a point of the parameter space."""
@@ -17,9 +15,10 @@ KernelInputs = LearningRules
 class ErrorBudget(NamedTuple):
     """The relative error that each shortcut may cause; docs/likelihood.md adds them up.
 
-    `learning` is for memory that is never stored. `rounding` is for scores in single precision. The
-    sum of habitat may lose `interpolation` in its boxes, and leave out `habitat_omitted`. The sum of memory
-    may leave out `memory_omitted` of itself, and a fifth as much of the sum of habitat.
+    `learning` is for memory that is never stored, and `rounding` for scores in single precision.
+    The sum of habitat may lose `interpolation` in its boxes, and leave out `habitat_omitted`. The
+    sum of memory may leave out `memory_omitted` of itself, and a fifth as much of the sum of
+    habitat. Its derivatives may leave out the share `gradient` of it.
     """
 
     learning: float
@@ -27,10 +26,12 @@ class ErrorBudget(NamedTuple):
     rounding: float
     habitat_omitted: float
     memory_omitted: float
+    gradient: float
 
     @classmethod
     def of(cls, tolerance: float) -> "ErrorBudget":
         """What is left out errs the same way in every step, and would mislead a search. So it
         grows only with the square root of a loose tolerance."""
         omitted = min(math.sqrt(TOLERANCE * tolerance), tolerance)
-        return cls(0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, 0.5 * omitted)
+        shares = 0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, 0.5 * omitted
+        return cls(*shares, min(max(tolerance / 10, 4e-4), 1e-3))

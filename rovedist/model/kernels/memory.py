@@ -49,6 +49,7 @@ class LearningRules(NamedTuple):
     `gains` has a table of `a * learning` for each memory. `gradients` has two if asked for: `a` in
     single precision, and its derivative by log falloff. `fades[memory, age]` is
     (1 - decay) ** age, but 0 beyond the LIFETIME at which it still matters.
+    `repelling_lifetime` is the longest of a memory that repels, or -1.
     """
 
     kinds: Ints
@@ -56,6 +57,7 @@ class LearningRules(NamedTuple):
     gains: Radial
     gradients: Radial
     fades: Floats
+    repelling_lifetime: float
 
     @classmethod
     def of(
@@ -94,6 +96,7 @@ class LearningRules(NamedTuple):
             layout.tabulate(nearness * rates[:, LEARNING, None], 0, np.float64),
             layout.tabulate(gradients + NEARNESS_FLOOR, NEARNESS_FLOOR, np.float32),
             fades,
+            float(rates[rates[:, SIGN] < 0, LIFETIME].max(initial=-1)),
         )
 
 
@@ -157,7 +160,7 @@ def tile_at(memory: Memory, which: int, row: int, col: int) -> int:
 
 @inline_kernel
 def learnt(values: Vector, kept: float, gains: Vector, decay: float, relief: float) -> Vector:
-    """Memory after a fix that has these `gains`. Before it, the share `kept` of `values` was left."""
+    """Memory after a fix with these `gains`. Before it, the share `kept` of `values` was left."""
     return values * (kept * (1.0 - decay) + gains * (kept * relief)) + gains
 
 

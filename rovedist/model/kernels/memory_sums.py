@@ -42,7 +42,7 @@ from rovedist.model.kernels.batch import (
     tile_weights,
 )
 from rovedist.model.kernels.habitat import Landscape, look_up
-from rovedist.model.kernels.inputs import GRADIENT_TOLERANCE, ErrorBudget
+from rovedist.model.kernels.inputs import ErrorBudget
 from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.memory import (
     ACROSS,
@@ -117,12 +117,11 @@ class MemorySums(NamedTuple):
 
 class Room(NamedTuple):
     """Room for one batch's way through memory. `tiles` lists those that come next, each with its
-    memory, row and column. `values` and `gradients` hold one tile."""
+    memory, row and column. `values` holds one tile."""
 
     singles: NDArray[np.float32]
     tiles: Ints
     values: Floats
-    gradients: NDArray[np.float32]
 
     @classmethod
     def empty(cls, memories: int) -> "Room":
@@ -130,31 +129,31 @@ class Room(NamedTuple):
             aligned((5, LANES), np.float32),
             np.empty(((LANES + 1) * memories + LANES, 3), np.int64),
             aligned((LANES,)),
-            aligned((3, LANES), np.float32),
         )
 
 
 @inline_kernel
-def _learnt_gradients(
+def _learn_gradients(
     rules: LearningRules,
     which: int,
     offset: tuple[int, int],
     values: Vector,
-    gradients: tuple[Vector, Vector, Vector],
+    gradients: NDArray[np.float32],
     age: int,
-) -> tuple[Vector, Vector, Vector]:
-    """The derivatives of `learnt`, from a tile's values and their derivatives `age` ago."""
-    (by_learning, by_decay, by_falloff), own = gradients, rules.rates[which]
-    learning, relief, saturation = own[LEARNING], own[DECAY] - own[SATURATION], own[SATURATION]
+) -> None:
+    """Update a tile's derivatives as `learnt` does its values, which are of `age` ago."""
+    own = rules.rates[which]
+    learning, spared, saturation = own[LEARNING], own[DECAY] - own[SATURATION], own[SATURATION]
     kept, kept_by_decay = rules.fades[which, age], -age * rules.fades[which, max(age - 1, 0)]
     near = radial_tile(rules.gradients, 2 * which, offset[0], offset[1], values)
     near_by_falloff = radial_tile(rules.gradients, 2 * which + 1, offset[0], offset[1], values)
-    old, keep = kept * values, (1.0 - own[DECAY]) + near * relief
-    return (
-        by_learning * (kept * keep) + near * (learning - saturation * old),
-        (kept * by_decay + kept_by_decay * values) * keep - (1.0 - near) * old,
-        by_falloff * (kept * keep) + near_by_falloff * (learning + relief * old),
-    )
+    old, keep = kept * values, (1.0 - own[DECAY]) + near * spared
+    by_learning = load(gradients, (0, 0), values) * (kept * keep)
+    store(gradients, (0, 0), by_learning + near * (learning - saturation * old))
+    by_decay = kept * load(gradients, (1, 0), values) + kept_by_decay * values
+    store(gradients, (1, 0), by_decay * keep - (1.0 - near) * old)
+    by_falloff = load(gradients, (2, 0), values) * (kept * keep)
+    store(gradients, (2, 0), by_falloff + near_by_falloff * (learning + spared * old))
 
 
 @inline_kernel
@@ -164,6 +163,7 @@ def _add_run(
     corner: tuple[int, int],
     lanes: Lanes,
     values: Vector,
+    sign: float,
     fades: Floats,
     timing: tuple[int, int],
 ) -> None:
@@ -181,7 +181,7 @@ def _add_run(
         while own:
             lane, own = first_lane(own), own & (own - ONE)
             weights = load_flat_tile(movements.weights, origins[lane] + offset, values)
-            factor = units[lane] * fades[np.uint64(age + (lane >> shift))]
+            factor = sign * units[lane] * fades[np.uint64(age + (lane >> shift))]
             add_sum(batch.sums, lane, factor, weights * weighted)
 
 
@@ -210,15 +210,12 @@ def _follow_tile(
         batch.gradients.shape[1] > 0,
         BY_TERMS + batch.terms.shape[1] + 3 * which,
     )
-    values, gradients, stamp = double_tile(), (zero, zero, zero), start - 1
+    values, gradients, stamp = double_tile(), memory.gradients[tile], start - 1
     if memory.times[tile] != NEVER:
         values, stamp = load(memory.values, (tile, 0), values), memory.times[tile]
-        if with_gradients and (learns | ends | differentiated):
-            gradients = (
-                load(memory.gradients, (tile, 0, 0), zero),
-                load(memory.gradients, (tile, 1, 0), zero),
-                load(memory.gradients, (tile, 2, 0), zero),
-            )
+    else:
+        for trait in range(len(gradients)):
+            store(gradients, (trait, 0), zero)
     pending = learns | ends | summed
     plain = summed & single & ~(learns | ends | differentiated)
     if turning or batch.quality.shape[1] > 1:
@@ -227,9 +224,13 @@ def _follow_tile(
         others = pending & ~plain
         run = pending & (others - ONE) & ~others  # those before the first of the others
         if run:
-            _add_run(
-                batch, movements, (top, left), run, sign * values, fades, (start - stamp, shift)
-            )
+            ages = start - stamp, shift
+            if ages[0] + (first_lane(run) >> shift) > rules.repelling_lifetime:  # nothing cancels
+                _add_run(
+                    batch, movements, (top, left), run, convert(values, zero), sign, fades, ages
+                )
+            else:
+                _add_run(batch, movements, (top, left), run, values, sign, fades, ages)
         pending &= ~run
         if not pending:
             break
@@ -240,7 +241,7 @@ def _follow_tile(
             age = time - 1 - stamp
             if with_gradients:
                 before = convert(values, zero)
-                gradients = _learnt_gradients(rules, which, (down, across), before, gradients, age)
+                _learn_gradients(rules, which, (down, across), before, gradients, age)
             gains = radial_tile(rules.gains, which, down, across, values)
             values, stamp = learnt(values, fades[np.uint64(age)], gains, decay, relief), time
         age = time - stamp
@@ -252,11 +253,8 @@ def _follow_tile(
             store(room.values, (0,), values)
             out.chosen[step] += kept * room.values[cell]
             if with_gradients:
-                store(room.gradients, (0, 0), gradients[0])
-                store(room.gradients, (1, 0), gradients[1])
-                store(room.gradients, (2, 0), gradients[2])
                 for trait in range(3):
-                    out.chosen_gradients[step, column + trait] = kept * room.gradients[trait, cell]
+                    out.chosen_gradients[step, column + trait] = kept * gradients[trait, cell]
                 kept_by_decay = -sign * age * fades[max(age - 1, 0)]
                 out.chosen_gradients[step, column + 1] += kept_by_decay * room.values[cell]
         if summed & this:
@@ -266,17 +264,15 @@ def _follow_tile(
                 weights *= unit
                 faded, whole = kept * weights, weights * convert(values, zero)
                 kept_by_decay = -sign * age * fades[max(age - 1, 0)]
-                by_decay = faded * gradients[1] + kept_by_decay * whole
-                add_gradient(batch.gradients, lane, column, faded * gradients[0])
+                by_decay = faded * load(gradients, (1, 0), zero) + kept_by_decay * whole
+                add_gradient(batch.gradients, lane, column, faded * load(gradients, (0, 0), zero))
                 add_gradient(batch.gradients, lane, column + 1, by_decay)
-                add_gradient(batch.gradients, lane, column + 2, faded * gradients[2])
+                add_gradient(
+                    batch.gradients, lane, column + 2, faded * load(gradients, (2, 0), zero)
+                )
                 add_tile_gradients(batch, movements, lane, down, across, turning, kept * whole)
     if learns:
         save_tile(memory, tile, values, stamp, own[LOG_KEPT])
-        if with_gradients:
-            store(memory.gradients, (tile, 0, 0), gradients[0])
-            store(memory.gradients, (tile, 1, 0), gradients[1])
-            store(memory.gradients, (tile, 2, 0), gradients[2])
 
 
 @inline_kernel
@@ -310,7 +306,7 @@ def _list_quadrant(
     """List the tiles that may learn, or matter to these lanes, and return the end of the list.
 
     `quadrant` is a memory, a row and a column, and `around` the bounding box of the fixes.
-    `so_far` has the first time, and the number of visited tiles, which stay at the head of the list.
+    `so_far` has the first time, and the number of visited tiles, which head the list.
     """
     (which, top, left), (start, count), zero = quadrant, so_far, single_tile()
     rows, cols = top + TILE * row_numbers(zero), left + TILE * column_numbers(zero)
@@ -355,8 +351,8 @@ def _set_allowances(
         allowed = budget.memory_omitted * (baseline / 10 + known)
         if batch.gradients.shape[1]:
             faint = OWN_CELL * min(rules.rates[0, LEARNING], baseline)
-            room.singles[UNDIFFERENTIATED, lane] = GRADIENT_TOLERANCE * (faint + known)
-            allowed = min(allowed, GRADIENT_TOLERANCE * (faint + known))
+            room.singles[UNDIFFERENTIATED, lane] = budget.gradient * (faint + known)
+            allowed = min(allowed, budget.gradient * (faint + known))
         room.singles[OMITTED, lane] = max(allowed, 1e-30)
 
 
@@ -406,7 +402,7 @@ def sum_memory(
         fixes = ~lanes_above(load(batch.singles, (ROW, 0), zero), NOWHERE / 2)
         if not fixes:
             continue
-        around = bounding_box(batch, fixes)
+        around, timing = bounding_box(batch, fixes), (start, states - 1, turning)
         first_i, first_j, height, width = blocks_in_reach(around, farthest)
         per_block, in_hand = 4 * memory.memories, (first_i - 1, 0)
         stage, visited, stages, single = -1, 0, height * width * per_block, ONE - ONE
@@ -474,11 +470,18 @@ def sum_memory(
                     if batch.gradients.shape[1]:
                         differentiated = leave_out(room.singles, UNDIFFERENTIATED, most, summed)
                 if learns | ends | summed:
+                    sets = learns, ends, summed, differentiated, single
                     _follow_tile(
-                        batch, room, memory, rules, movements, (tile, which, top, left),
-                        (learns, ends, summed, differentiated, single), (start, states - 1, turning),
+                        batch,
+                        room,
+                        memory,
+                        rules,
+                        movements,
+                        (tile, which, top, left),
+                        sets,
+                        timing,
                         out,
-                    )  # fmt: skip
+                    )
             stage += 1
         while scored:
             lane, scored = first_lane(scored), scored & (scored - ONE)

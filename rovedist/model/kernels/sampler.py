@@ -173,7 +173,7 @@ def _log_preferences(world: World, now: Situation, row: int, col: int, template:
 
 @inline_kernel
 def _memories(world: World, now: Situation, top: int, left: int) -> tuple[Vector, Vector]:
-    """In a tile, the sum of the memories that attract, and what is left of that after the others."""
+    """In a tile, the sum of the memories that attract, and that less those that repel."""
     attracting = net = double_tile()
     for which in range(world.memory.memories):
         tile, sign = tile_at(world.memory, which, top, left), world.rules.rates[which, SIGN]
@@ -220,7 +220,7 @@ def _propose(
     choice: float,
     rng: np.random.Generator,
 ) -> tuple[int, int, float]:
-    """The cell that a choice under the envelope leads to, and the chance of keeping it over its Q."""
+    """The cell that a choice under the envelope leads to, and its chance of being kept over Q."""
     if choice < now.baseline or not count:
         running, width = world.offsets.running[now.kernel], world.movements.weights.shape[2]
         down, across = divmod(
@@ -286,7 +286,7 @@ def _enumerate(
 def draw(
     world: World, now: Situation, envelope: Envelope, count: int, rng: np.random.Generator
 ) -> tuple[int, int]:
-    """The next cell, once the maps have learnt from this one. The envelope has `count` quadrants."""
+    """The next cell, once the maps have learnt from this one, from so many quadrants."""
     whole, trials, least = (
         now.baseline + _fill_envelope(world, now, envelope, count),
         FIRST_TRIALS,
