@@ -17,13 +17,7 @@ from scipy import fft
 
 from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.movement import lagrange
-from rovedist.model.kernels.two_grids import (
-    NODES,
-    Interpolation,
-    add_far,
-    add_near,
-    spread,
-)
+from rovedist.model.kernels.two_grids import NODES, Interpolation, add_far, add_near, spread
 from rovedist.model.kernels.vector import LANES
 
 
@@ -137,11 +131,7 @@ class Convolution:
     """
 
     def __init__(
-        self,
-        kernels: Sequence[SplitKernel],
-        shape: Sequence[int],
-        precision: Any,
-        cells: Ints,
+        self, kernels: Sequence[SplitKernel], shape: Sequence[int], precision: Any, cells: Ints
     ):
         self._precision, spacing = precision, kernels[0].spacing
         self._spacing, self._cells, margin = spacing, cells, NODES - 1

@@ -31,20 +31,13 @@ def scores_in(
     terms, values = terms_of(spec, parameters), parameters.values()
     land = Landscape(block_cache.require(blocks), UNDATED, Terms.of(spec, list(terms.values())))
     coefficients, found = np.array([values.get(name, 0.0) for name in terms], float), {}
-    for block in filter(block_cache.spans, blocks):
-        scores = tile_scores(land, coefficients, block).reshape(ACROSS, ACROSS, TILE, TILE)
-        if scores.max() > -np.inf:
-            scores = scores.swapaxes(1, 2).reshape(BLOCK, BLOCK)
-            found[block] = np.where(scores > -np.inf, scores, np.nan)
+    tiles = np.empty((ACROSS, ACROSS, LANES))
+    for i, j in filter(block_cache.spans, blocks):
+        if land.maps.slots[i - land.maps.top, j - land.maps.left] >= 0:
+            score_block(land, coefficients, i * BLOCK, j * BLOCK, tiles)
+            scores = tiles.reshape(ACROSS, ACROSS, TILE, TILE).swapaxes(1, 2).reshape(BLOCK, BLOCK)
+            found[i, j] = np.where(scores > -np.inf, scores, np.nan)
     return found
-
-
-def tile_scores(land: Landscape, coefficients: Floats, block: Block) -> Floats:
-    """(tile's row, tile's column, cell) scores in a block within the maps' extent."""
-    scores = np.full((ACROSS, ACROSS, LANES), -np.inf)
-    if land.maps.slots[block[0] - land.maps.top, block[1] - land.maps.left] >= 0:
-        score_block(land, coefficients, block[0] * BLOCK, block[1] * BLOCK, scores)
-    return scores
 
 
 def habitat_names(spec: ModelSpec) -> list[str]:
@@ -98,7 +91,7 @@ def terms_at(
     found = np.empty((len(spec.terms), len(rows)))
     for start, stop, maps in conditions.stretches(len(rows)):
         cells = np.array([rows[start:stop], cols[start:stop]], np.int64)
-        blocks, some = list(blocks_of(*cells)), np.empty((len(found), stop - start))
+        blocks, some = list(blocks_of(*cells)), np.full((len(found), stop - start), np.nan)
         if blocks:
             dated = block_cache.require_dated([(maps, blocks)])
             terms_at_cells(Landscape(block_cache.require(blocks), dated, own), cells, some)

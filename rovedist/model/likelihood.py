@@ -161,7 +161,9 @@ class Evaluation:
     ):
         self._likelihood, self._spec, self._parameters = likelihood, likelihood.spec, parameters
         self._tolerance, self._gradient, self._stay = tolerance, gradient, stay_of(parameters)
-        self._budget, self._terms = ErrorBudget.of(tolerance), terms_of(self._spec, parameters)
+        # With two states, a step's error also carries into the chances of the states after it.
+        self._budget = ErrorBudget.of(tolerance / 2 if self._stay else tolerance)
+        self._terms = terms_of(self._spec, parameters)
         self._states, self._dated = 2 if self._stay else 1, not parameters.mean_maps
         self._movements = likelihood.movements
         if shared:
@@ -212,10 +214,8 @@ class Evaluation:
         strata, rules = self._tables_for(tuple(route.strata))
         tables = self._movements(strata.distinct_kernels, self._gradient, self._budget)
         self.shared_seconds += time.perf_counter() - start
-        parts, stratum_at = (
-            self._parts(animal, route, strata, rules, *tables),
-            route.stratum_at[times],
-        )
+        parts = self._parts(animal, route, strata, rules, *tables)
+        stratum_at = route.stratum_at[times]
         baselines = strata.baselines.take(stratum_at, axis=0).T.ravel()
         logs, gradients = parts.combined(*route.numbers(states), baselines)
         logs, gradients = logs.reshape(states, -1), gradients.reshape(states, len(times), -1)
@@ -309,7 +309,8 @@ class Evaluation:
                     logs, gradients = self._region_sums(region, habitat, movements, kernel)
                     own, cells, logs = times, places, logs[places]
                     if np.isnan(logs.sum()):
-                        own, cells, logs = (it[~np.isnan(logs)] for it in (times, places, logs))
+                        good = ~np.isnan(logs)
+                        own, cells, logs = times[good], places[good], logs[good]
                     parts.habitat[state::states][own] = logs
                     found[own] += 1
                     if self._gradient:

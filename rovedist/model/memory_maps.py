@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from zarr.storage import StoreLike
 
 from rovedist.model.grid import BLOCK, MISSING, Block, Floats, Ints, blocks_near
 from rovedist.model.kernels.habitat import HabitatBlocks
@@ -83,7 +82,7 @@ class MemoryMaps:
         left = self._make_room(len(lacking), wanted)
         self._add_empty([block for block in lacking if block not in self._away])
         for block in self._away.intersection(lacking):
-            self._add(block, self._page_of(block))
+            self._fetch(block)
         return left
 
     def along(
@@ -139,21 +138,6 @@ class MemoryMaps:
                 by_tile[self._rules.kinds[which], tiles // ACROSS, :, tiles % ACROSS] = faded
         return chunks
 
-    def save(self, store: StoreLike) -> None:
-        """Write a checkpoint, from which `load` goes on exactly."""
-        blocks = [*filter(self._holds_memory, self.blocks), *sorted(self._away)]
-        pages = StoredPages.create(store, self._shape(), blocks=blocks)
-        for block in blocks:
-            pages.write(self._place(block), self._page_of(block))
-
-    def load(self, store: StoreLike) -> None:
-        """Read a checkpoint into maps that have no pages yet."""
-        pages = StoredPages.open(store)
-        attrs: dict[str, Any] = dict(pages.array.attrs)
-        for block in map(tuple, attrs["blocks"]):
-            self._make_room(1, [block])
-            self._add(block, pages.read(self._place(block)))
-
     def _place(self, block: Block) -> Place:
         return block[0] - self.arrays.top, block[1] - self.arrays.left
 
@@ -169,16 +153,8 @@ class MemoryMaps:
             log_masses[sheets].ravel(),
         ]
 
-    def _shape(self) -> tuple[int, ...]:
-        return *self.arrays.pages.shape, max(sum(map(len, self._parts(0))), 1)
-
-    def _holds_memory(self, block: Block) -> bool:
-        return bool((self._parts(self.arrays.pages[self._place(block)])[2] != NEVER).any())
-
     def _page_of(self, block: Block) -> Floats:
         """A page's parts in a row, with 0 where nothing has been written."""
-        if self._stored and block in self._away:
-            return self._stored.read(self._place(block))
         parts = values, gradients, times, _ = self._parts(self.arrays.pages[self._place(block)])
         for part in (values, gradients):
             part.reshape(len(times), part.size // len(times))[times == NEVER] = 0
@@ -189,7 +165,8 @@ class MemoryMaps:
         arrays, first, stop = self.arrays, len(self.blocks), len(self.blocks) + len(blocks)
         if stop * arrays.memories > len(arrays.log_masses):
             self.arrays = Memory(*arrays[:4], *self._empty(stop + stop // 4))
-            for old, new in zip(arrays[4:], self.arrays[4:], strict=True):
+            both: Any = arrays[4:], self.arrays[4:]
+            for old, new in zip(*both, strict=True):
                 new[: len(old)] = old
         sheets = slice(first * arrays.memories, stop * arrays.memories)
         self.arrays.times[sheets.start * TILES : sheets.stop * TILES] = NEVER
@@ -198,10 +175,11 @@ class MemoryMaps:
             arrays.pages[i - arrays.top, j - arrays.left] = page
         self.blocks += blocks
 
-    def _add(self, block: Block, values: Floats) -> None:
-        """Give a block the next page, with the values that `_page_of` gave."""
+    def _fetch(self, block: Block) -> None:
+        """Bring back a page that was put away."""
+        assert self._stored
         self._add_empty([block])
-        parts = self._parts(len(self.blocks) - 1)
+        values, parts = self._stored.read(self._place(block)), self._parts(len(self.blocks) - 1)
         ends = np.cumsum([len(part) for part in parts])
         for part, own in zip(parts, np.split(values, ends[:-1]), strict=True):
             part[:] = own
@@ -221,9 +199,10 @@ class MemoryMaps:
     def _put_away(self, block: Block) -> None:
         """Store a block's page if it holds anything, and move the last page to its place."""
         pages, place = self.arrays.pages, self._place(block)
-        if self._holds_memory(block):
-            self._stored = self._stored or StoredPages.scratch(self._folder, self._shape())
-            self._stored.write(place, self._page_of(block))
+        if (self._parts(pages[place])[2] != NEVER).any():
+            values = self._page_of(block)
+            self._stored = self._stored or StoredPages(self._folder, (*pages.shape, len(values)))
+            self._stored.write(place, values)
             self._away.add(block)
         page, last = pages[place], len(self.blocks) - 1
         for freed, moved in zip(self._parts(page), self._parts(last), strict=True):

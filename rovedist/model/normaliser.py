@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from rovedist.model.memory_maps import MemoryMaps
 from rovedist.model.route import Leg
 
 MOST_KEYS = 2**19
-SCORING_COST, BLENDING_COST = 4.0, 0.01
+SCORING_COST, BLENDING_COST = 8.0, 0.005
 """Of scoring the cells of a set of boxes, and of one step's use of one of their planes. The unit
 is the time in which one plane of them is made."""
 
@@ -37,10 +36,8 @@ class Workspace:
         self.memory_batch = Batch.empty(self.steady, parts, terms, self.columns)
         self.memory: MemoryMaps | None = None
         self._boxes = Boxes.empty(parts - 1, terms * gradient)
-        self._series, self._tree_room = (
-            series_in(parts - 1, terms * gradient),
-            Tree.room(parts, terms),
-        )
+        self._series = series_in(parts - 1, terms * gradient)
+        self._tree_room = Tree.room(parts, terms)
         self._keys: dict[Hashable, int] = {}
         self._owner: object = None
 
@@ -90,18 +87,20 @@ def _centres(steps: Steps, land: Landscape, times: Ints, tolerance: float) -> Fl
     ranges, blocks = np.zeros(values.shape[1]), steps.track.take(times, axis=1) // BLOCK
     widest_ranges(land, steps.coefficients, steps.strata[times], steps.dates[times], blocks, ranges)
     groups = len(np.unique(steps.strata[times] + len(steps.coefficients) * steps.dates[times]))
-    counts, spans, best = series_in(len(ranges)).counts, np.ptp(values, axis=0), (math.inf, ranges)
+    counts, best = series_in(len(ranges)).counts, (math.inf, ranges)
+    ends = np.array([values.min(axis=0), values.max(axis=0)])
     for exponent in (2.0, 1.0, 0.5, 0.25, 0.125, 1e-9):
-        orders = _orders_for(exponent, 100 * tolerance)
+        widths = 2 ** np.round(np.log2(4 * exponent / len(ranges) / ranges.clip(1e-9)))
+        first, last = np.round(ends / widths)
+        shifts = np.where(first == last, abs(ends - first * widths).max(axis=0), widths / 2)
+        orders = _orders_for(float(shifts @ ranges) / 2, 100 * tolerance)
         if orders < len(counts):
-            widths = 2 ** np.round(np.log2(4 * exponent / len(ranges) / ranges.clip(1e-9)))
-            sets = min(len(times), groups * np.prod(1 + spans / widths))
+            sets = min(len(times), groups * np.prod(1 + last - first))
             cost = sets * SCORING_COST + counts[orders] * (sets + len(times) * BLENDING_COST)
             best = min(best, (cost, widths), key=lambda it: it[0])
     return np.round(values / best[1]) * best[1] + 0.0
 
 
-@cache
 def _orders_for(exponent: float, error: float) -> int:
     """Of the series of exp(x), for x up to this exponent."""
     return next(n for n in range(1, 99) if exponent**n / math.factorial(n) < error)

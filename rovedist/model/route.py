@@ -68,7 +68,7 @@ class Route(NamedTuple):
             is_new = np.append(True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0))
             same_as[own[order]] = own[order[is_new]][np.cumsum(is_new) - 1]
             legs.append(Leg((start, stop), dates, own[order[is_new]]))
-        blocks = blocks_near(*cells[:, times], spec.step_reach)
+        blocks = blocks_near(cells[0, times], cells[1, times], spec.step_reach)
         by_time = stratum_at, date_at, headings, covariates
         return cls(cells, times, strata.tolist(), *by_time, same_as[times], legs, blocks)
 
@@ -102,7 +102,7 @@ def _legs(
         own = times[slice(*np.searchsorted(times, [start, stop]))]
         if not len(own):
             continue
-        blocks = blocks_near(*cells[:, own], spec.step_reach) if maps else []
+        blocks = blocks_near(cells[0, own], cells[1, own], spec.step_reach) if maps else []
         held += len(blocks) * len(maps)
         if not legs or held > LEG_BLOCKS:
             first, held = legs[-1][0][1] if legs else 0, len(blocks) * len(maps)

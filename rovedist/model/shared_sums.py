@@ -68,7 +68,7 @@ def shared_sums(
     ceiling = math.exp(min(highest_score(land, coefficients, np.array(blocks)) - usual, 300))
     # The kernel's weight at least so many rows or columns away, and what has underflowed.
     tails = 4 * np.cumsum(lower_half(movements.weights[kernel]).sum(axis=1)[::-1])[::-1] + 1e-28
-    tail = min(budget.interpolation / 6 / max(ceiling, 0.5), 1e-5 if gradient else 1)
+    tail = min(budget.interpolation / 12 / max(ceiling, 0.5), 1e-5 if gradient else 1)
     radius = min(int(np.count_nonzero(tails[1:] > max(tail, 1e-16))), int(movements.reach))
     window, shape = _window(land, cells, radius, blocks, usual)
     least = math.prod(shape) / CELLS_PER_STEP / share
@@ -98,10 +98,8 @@ def shared_sums(
         slopes = [
             lower_half(it)[square][:, : radius + 1] for it in movements.gradients[2 * kernel :][:2]
         ]
-        quadrants, poorest = (
-            [weights, *(weights * it for it in slopes)],
-            np.nanquantile(logs, 0.005),
-        )
+        quadrants = [weights, *(weights * it for it in slopes)]
+        poorest = np.nanquantile(logs, 0.005)
         for split in (COARSEST, *SPLITS):
             error = (SplitKernel(weights, split).error() + 1e-6) * most + beyond
             if error < GRADIENT_ERROR * math.exp(poorest - usual):

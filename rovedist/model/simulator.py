@@ -22,7 +22,7 @@ from rovedist.model.route import covariates_of
 from rovedist.model.spec import ModelSpec
 from rovedist.model.states import draw_states, stay_of
 from rovedist.model.strata import Strata
-from rovedist.model.walker import Checkpoints, Tables, Walker
+from rovedist.model.walker import Tables, Walker
 
 
 def _tabulate(
@@ -37,10 +37,8 @@ def _tabulate(
     terms = Terms.of(spec, [*terms_of(spec, parameters).values()], centre, not parameters.mean_maps)
     rules = LearningRules.of(strata.finest, spec, length, ErrorBudget.of(TOLERANCE).learning)
     movements = Movements.of(strata.distinct_kernels, float(spec.max_step), float(spec.cell))
-    common, changing = (
-        strata.steady[0] * (np.ptp(strata.steady, axis=0) == 0),
-        strata.coefficients.copy(),
-    )
+    common = strata.steady[0] * (np.ptp(strata.steady, axis=0) == 0)
+    changing = strata.coefficients.copy()
     changing[:, 0] -= common
     room = Ceilings.of(common, changing), empty_envelope(movements.reach, len(rules.kinds))
     return Tables(strata, terms, rules, movements, Offsets.of(movements), *room, [])
@@ -76,14 +74,12 @@ class Simulator:
         memory: Mapping[Block, Any] | None = None,
         conditions: Conditions = UNCHANGING,
         chance: float | None = None,
-        checkpoints: Checkpoints | None = None,
     ) -> tuple[Ints, Ints]:
         """A track of `length` fixes that starts with the given ones, of which the last is observed.
 
         `memory` holds the maps at that fix, with it learnt, as `MemoryMaps.chunks` gives them.
         Without it the animal starts naive. The given cells must have data. `chance` is that of the
-        second state in the first step that is drawn, if it is known. A call that repeats an earlier
-        one goes on from that one's `checkpoints`, to the same track.
+        second state in the first step that is drawn, if it is known.
         """
         track, states = np.full((2, length), MISSING, np.int64), np.zeros((length, 1), np.int64)
         track[:, : len(rows)] = rows, cols
@@ -93,7 +89,7 @@ class Simulator:
             )
         no_options, learnt = np.empty((length, 0, 2), np.int64), len(rows) * (memory is not None)
         plan = Itinerary(track, len(rows), learnt, no_options, states)
-        self._run(plan, rng, memory or {}, conditions, checkpoints)
+        self._run(plan, rng, memory or {}, conditions)
         return track[0], track[1]
 
     def options(
@@ -117,7 +113,6 @@ class Simulator:
         rng: np.random.Generator,
         memory: Mapping[Block, Any],
         conditions: Conditions,
-        checkpoints: Checkpoints | None = None,
     ) -> None:
         spec, length = self._spec, plan.track.shape[1]
         if length > self._length:
@@ -132,4 +127,4 @@ class Simulator:
         )  # fmt: skip
         walker = Walker(self._block_cache, spec, tables, steps, plan, rng, self._folder)
         dated = UNCHANGING if self._parameters.mean_maps else conditions
-        walker.run(dated.stretches(length), memory, checkpoints)
+        walker.run(dated.stretches(length), memory)

@@ -1,15 +1,11 @@
-"""One simulated animal on its way, with its memory maps and its checkpoints."""
+"""One simulated animal on its way, with its memory maps."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-import zarr
-from zarr.abc.store import Store
 
 from rovedist.model.block_cache import BlockCache, Dates
 from rovedist.model.conditions import Maps
@@ -23,19 +19,6 @@ from rovedist.model.kernels.walk import Ceilings, Itinerary, blocks_across, walk
 from rovedist.model.memory_maps import MemoryMaps
 from rovedist.model.spec import ModelSpec
 from rovedist.model.strata import Strata
-
-STEPS = 5000
-"""The most that are taken before asking whether a checkpoint is due."""
-
-
-class Checkpoints(Protocol):
-    """Where one track's latest checkpoint is kept."""
-
-    def is_due(self) -> bool: ...
-
-    def writing(self) -> AbstractContextManager[Store]: ...
-
-    def reading(self) -> AbstractContextManager[Store | None]: ...
 
 
 class Tables(NamedTuple):
@@ -72,45 +55,16 @@ class Walker:
         self._opened: list[Block] = []
         self._time = max(plan.learn_from - 1, 0)
 
-    def run(
-        self,
-        stretches: Sequence[tuple[int, int, Maps]],
-        memory: Mapping[Block, Any],
-        checkpoints: Checkpoints | None,
-    ) -> None:
-        """From the last checkpoint, or else from the start with this memory."""
-        with checkpoints.reading() if checkpoints else nullcontext() as store:
-            if store:
-                self._load(store)
-            else:
-                for block, chunk in memory.items():
-                    self._memory.fill(self._block_cache.require([block]), block, chunk, self._time)
+    def run(self, stretches: Sequence[tuple[int, int, Maps]], memory: Mapping[Block, Any]) -> None:
+        """Walk through each stretch of times, with this memory at the start."""
+        for block, chunk in memory.items():
+            self._memory.fill(self._block_cache.require([block]), block, chunk, self._time)
         for _, stop, dates in stretches:
-            self._walk(stop, dates, checkpoints)
+            self._walk(stop, dates)
         self._memory.discard_stored()
         self._tables.spent.append(self._memory)
 
-    def _save(self, store: Store) -> None:
-        zarr.create_array(
-            store,
-            name="track",
-            data=self._plan.track[:, : self._time + 1],
-            dimension_names=["row_col", "fix"],
-            attributes={
-                "time": self._time,
-                "random_state": json.dumps(self._rng.bit_generator.state),
-            },
-        )
-        self._memory.save(store)
-
-    def _load(self, store: Store) -> None:
-        track = zarr.open_array(store, path="track", mode="r")
-        attrs: dict[str, Any] = dict(track.attrs)
-        self._time, self._rng.bit_generator.state = attrs["time"], json.loads(attrs["random_state"])
-        self._plan.track[:, : self._time + 1] = track[...]
-        self._memory.load(store)
-
-    def _walk(self, stop: int, dates: Maps, checkpoints: Checkpoints | None) -> None:
+    def _walk(self, stop: int, dates: Maps) -> None:
         """Up to the end of a stretch of times with one set of dated maps."""
         tables, reach = self._tables, self._spec.step_reach
         if dates:
@@ -132,10 +86,7 @@ class Walker:
                 tables.rules,
             )
             given = world, tables.ceilings, tables.envelope, self._ready, self._plan
-            self._time = walk(*given, (self._time, min(self._time + STEPS, stop)), self._rng)
-            if checkpoints and checkpoints.is_due():
-                with checkpoints.writing() as store:
-                    self._save(store)
+            self._time = walk(*given, (self._time, stop), self._rng)
 
     def _open(self, block: Block) -> None:
         """Have in RAM all that steps from a block need."""

@@ -1,4 +1,4 @@
-"""No result depends on which pages were in RAM, or on having gone on from a checkpoint."""
+"""No result depends on which pages were in RAM."""
 
 import shutil
 from dataclasses import replace
@@ -7,14 +7,12 @@ import numpy as np
 import pytest
 
 from rovedist.errors import RovedistError
-from rovedist.model import memory_maps, walker
+from rovedist.model import memory_maps
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters
 from rovedist.model.replay import replay
 from rovedist.model.simulator import Simulator
 from rovedist.model.stored_pages import StoredPages
-from rovedist.store import track_checkpoint
-from rovedist.store.track_checkpoint import TrackCheckpoint
 from tests.seasons import OPTIONS, Seasons
 from tests.worlds import TYPICAL, world
 
@@ -61,31 +59,15 @@ def test_the_likelihood_is_the_same_with_few_pages_in_ram(options, land, few_pag
     assert len(read) > 4 and np.isfinite(whole.steps).all() and not list(tmp_path.iterdir())
 
 
-def walk(seasons, checkpoint=None, memory=None, seed=1):
+def walk(seasons, memory=None):
     (track,) = seasons.tracks()
     simulator = Simulator(seasons.block_cache(), seasons.spec, point_of(seasons), 2 * LENGTH)
-    start, rng = (track.rows[-1:], track.cols[-1:]), np.random.default_rng(seed)
-    return simulator.track(*start, LENGTH, rng, memory, track.conditions, None, checkpoint)
-
-
-class Dying(TrackCheckpoint):
-    """Lets so many checkpoints be written."""
-
-    def __init__(self, path, lives):
-        super().__init__(path)
-        self.lives = lives
-
-    def is_due(self):
-        self.lives -= 1
-        if self.lives < 0:
-            raise InterruptedError
-        return self.lives == 0
+    start, rng = (track.rows[-1:], track.cols[-1:]), np.random.default_rng(1)
+    return simulator.track(*start, LENGTH, rng, memory, track.conditions)
 
 
 @pytest.mark.parametrize("options", [(), OPTIONS], ids=["plain", "options"])
-def test_a_track_goes_on_exactly_from_checkpoints_and_with_few_pages_in_ram(
-    options, land, few_pages, tmp_path, monkeypatch
-):
+def test_a_track_is_the_same_with_few_pages_in_ram(options, land, few_pages):
     seasons = Seasons(land, options)
     likelihood = seasons.likelihood()
     inputs, blocks = likelihood.at(point_of(seasons)).inputs(0), likelihood.track_blocks(0, 7)
@@ -94,35 +76,10 @@ def test_a_track_goes_on_exactly_from_checkpoints_and_with_few_pages_in_ram(
     np.testing.assert_equal(walk(seasons, memory=memory), whole)
     assert read and not np.array_equal(walk(seasons), whole)
 
-    monkeypatch.setattr(walker, "STEPS", 3)
-    for attempt in range(20):
-        try:
-            resumed = walk(seasons, Dying(tmp_path / "track.zip", 40), memory)
-            break
-        except InterruptedError:
-            assert attempt < 10
-    np.testing.assert_equal(resumed, whole)
-    assert attempt >= 2
-
-
-def test_a_damaged_checkpoint_is_passed_over(land, tmp_path, monkeypatch):
-    monkeypatch.setattr(walker, "STEPS", 3)
-    seasons, path, rng = Seasons(land, ()), tmp_path / "track.zip", np.random.default_rng(0)
-    with pytest.raises(InterruptedError):
-        walk(seasons, Dying(path, 5), seed=2)
-    content, afresh = path.read_bytes(), walk(seasons)
-    monkeypatch.setattr(track_checkpoint, "SECONDS", np.inf)
-    assert not np.array_equal(walk(seasons, TrackCheckpoint(path)), afresh)
-    assert path.stat().st_mode & 0o077 == 0
-    for at in [0, *rng.integers(len(content), size=4)]:
-        for rest in (b"", bytes([content[at] ^ 1]) + content[at + 1 :]):
-            path.write_bytes(content[:at] + rest)
-            np.testing.assert_equal(walk(seasons, TrackCheckpoint(path)), afresh)
-
 
 @pytest.mark.parametrize("kind", ["purged", "flipped"])
 def test_a_page_that_was_damaged_while_away_is_not_read(kind, tmp_path):
-    pages = StoredPages.scratch(tmp_path, (2, 2, 500))
+    pages = StoredPages(tmp_path, (2, 2, 500))
     pages.write((1, 0), np.random.default_rng(0).random(500))
     (file,) = tmp_path.rglob("c.1.0.0")
     content = bytearray(file.read_bytes())

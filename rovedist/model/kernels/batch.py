@@ -56,7 +56,7 @@ from rovedist.model.kernels.vector import (
     where,
 )
 
-ONE = np.uint64(1)
+NO_LANES, ONE = np.uint64(0), np.uint64(1)
 BY_RATE, BY_SHAPE, BY_PERSISTENCE, WEIGHT, BY_TERMS = range(5)
 """The columns of derivatives. WEIGHT is the sum that they were taken over. The terms are followed
 by three columns for each memory."""
@@ -158,13 +158,11 @@ def fill_batch(
 
     `levels` goes by step. Returns the lanes of those that are to be scored.
     """
-    numbers, integers, groups, found, scored = (
-        batch.numbers,
-        batch.integers,
-        batch.groups,
-        0,
-        ONE - ONE,
-    )
+    numbers = batch.numbers
+    integers = batch.integers
+    groups = batch.groups
+    found = 0
+    scored = NO_LANES
     shift = steps.kernels.shape[1] - 1  # there are one or two states
     for lane in range(LANES):
         numbers[ROW, lane] = numbers[COL, lane] = NOWHERE
@@ -217,13 +215,17 @@ def squared_gaps(singles: NDArray[np.float32], top: int, left: int, side: int) -
 
 
 @inline_kernel
+def within(squares: Vector, distance: float) -> np.uint64:
+    """The lanes whose squared distances, which are whole numbers, are within a distance."""
+    return ~lanes_above(squares, math.floor(distance * distance + 1e-6) + 0.5)
+
+
+@inline_kernel
 def log_kernel_bounds(singles: NDArray[np.float32], squares: Vector) -> Vector:
     """For each step, the most that log k and turning give at these squared distances or beyond."""
     log_d = 0.5 * log_below(maximum(squares, load(singles, (MODE, 0), squares)))
-    shape, persistence = (
-        load(singles, (FORMULA + SHAPE, 0), squares),
-        load(singles, (FORMULA + PERSISTENCE, 0), squares),
-    )
+    shape = load(singles, (FORMULA + SHAPE, 0), squares)
+    persistence = load(singles, (FORMULA + PERSISTENCE, 0), squares)
     power = exp_above(shape * (log_d + load(singles, (FORMULA + LOG_RATE, 0), squares)) - ROUGHNESS)
     logs = (shape - 2.0) * log_d + load(singles, (FORMULA + LOG_SCALE, 0), squares)
     logs = where(lanes_above(squares, 0.0), logs + ROUGHNESS / 2 * shape - power, single_tile())
@@ -243,10 +245,8 @@ def leave_out(allowances: NDArray[np.float32], row: int, logs: Vector, lanes: La
 @inline_kernel
 def bounding_box(batch: Batch, lanes: Lanes) -> tuple[int, int, int, int]:
     """The first and last row, and the first and last column, of these lanes' cells."""
-    rows, cols = (
-        load(batch.singles, (ROW, 0), single_tile()),
-        load(batch.singles, (COL, 0), single_tile()),
-    )
+    rows = load(batch.singles, (ROW, 0), single_tile())
+    cols = load(batch.singles, (COL, 0), single_tile())
     none = single_tile() - NOWHERE
     return (
         -int(largest(where(lanes, 0.0 - rows, none))),
@@ -274,7 +274,7 @@ def enter_block(
 
     Returns the lanes whose weights there are within `rounding` in single precision.
     """
-    zero, group, single, cache = double_tile(), 0, ONE - ONE, batch.steady.cache
+    zero, group, single, cache = double_tile(), 0, NO_LANES, batch.steady.cache
     bounds = units = zero
     make_room(cache, LANES * TILES)
     while batch.groups[MEMBERS, group]:
@@ -293,10 +293,8 @@ def enter_block(
                 factor = load(batch.numbers, (COVARIATES + part - 1, 0), zero) if part else zero + 1
                 own += maximum(factor * low, factor * high)
                 sizes += size * maximum(factor, 0.0 - factor)
-            bounds, units = (
-                where(members, own + EPSILON * sizes, bounds),
-                where(members, steady, units),
-            )
+            bounds = where(members, own + EPSILON * sizes, bounds)
+            units = where(members, steady, units)
             most = min(rounding / EPSILON - 4, WIDEST_SPAN)
             if not members & (lanes_above(steady, WIDEST_SPAN) | lanes_above(sizes, most)):
                 single |= members
@@ -331,10 +329,8 @@ def score_tile(
     while batch.groups[MEMBERS, group]:
         members, stratum = np.uint64(batch.groups[MEMBERS, group]), batch.groups[STRATUM, group]
         if members & lanes:
-            place, parts = (
-                place_of(land, batch.groups[DATE, group], top, left),
-                steps.coefficients[stratum],
-            )
+            place = place_of(land, batch.groups[DATE, group], top, left)
+            parts = steps.coefficients[stratum]
             if members & single:
                 tile = batch.groups[START, group] + tile_in_block(top, left)
                 quality = load(batch.steady.cache.tiles, (tile, 0), zero)

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -69,7 +69,7 @@ def _fitting(gaps: int) -> tuple[Floats, Floats, Floats]:
     values there to a Chebyshev series, and that to powers."""
     points = chebyshev.chebpts1(COEFFICIENTS + 2)
     spans = np.multiply.outer(SIDES, DIAGONAL * (points + 1) / 2)
-    to_series = np.linalg.inv(chebyshev.chebvander(points, len(points) - 1)).T
+    to_series = np.linalg.inv(chebyshev.chebvander(points, len(points) - 1)).T.astype(float)
     to_powers = np.zeros((COEFFICIENTS, COEFFICIENTS))
     for degree, unit in enumerate(np.eye(COEFFICIENTS)):
         to_powers[degree, : degree + 1] = chebyshev.cheb2poly(unit)
@@ -77,7 +77,7 @@ def _fitting(gaps: int) -> tuple[Floats, Floats, Floats]:
 
 
 @inline_kernel
-def polynomial_at(polynomials: NDArray[np.float32], gap: int, row: int, x: Vector) -> Vector:
+def polynomial_at(polynomials: NDArray[np.float32], gap: Any, row: int, x: Vector) -> Vector:
     """One of a gap's polynomials, with its even and odd powers side by side for speed."""
     own, square = polynomials[gap, row], x * x
     even, odd = own[8] * square + own[6], own[9] * square + own[7]
@@ -87,7 +87,7 @@ def polynomial_at(polynomials: NDArray[np.float32], gap: int, row: int, x: Vecto
 
 
 @inline_kernel
-def distances_to(downs: Vector, acrosses: Vector, side: int, gap: int) -> tuple[Vector, Vector]:
+def distances_to(downs: Vector, acrosses: Vector, side: int, gap: Any) -> tuple[Vector, Vector]:
     """The distances to points of a box, and the same from -1 to 1, as its polynomials take them."""
     distances, scale = sqrt(downs * downs + acrosses * acrosses), 2 / (DIAGONAL * side)
     return distances, distances * scale - (gap * scale + 1)
@@ -108,11 +108,9 @@ def _test_boxes(
     zero, places = single_tile(), nodes.places
     for table in range(len(formulas) * len(SIDES)):
         index, level = divmod(table, len(SIDES))
-        shape, persistence, side = (
-            formulas[index, SHAPE],
-            formulas[index, PERSISTENCE],
-            SIDES[level],
-        )
+        shape = formulas[index, SHAPE]
+        persistence = formulas[index, PERSISTENCE]
+        side = SIDES[level]
         width, worst, previous, own = side - 1, 0.0, errors.shape[2], polynomials[index, level]
         headings = 8 + 4 * int(math.sqrt(abs(persistence))) if persistence else 0
         least = math.ceil(side * max(0.25, shape / 6, math.sqrt(abs(persistence)) / 3))

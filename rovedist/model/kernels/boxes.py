@@ -34,11 +34,11 @@ from rovedist.model.kernels.vector import (
 
 SIDES = 16, 32, 64, BLOCK
 """By a box's level."""
-CACHE_BYTES, ENTRIES = 160 * 2**20, 2**17
+CACHE_BYTES, ENTRIES = 160 * 2**20, 2**19
 """The cache starts afresh when its boxes fill this much, or half of its entries."""
 MOST_MONOMIALS, MOST_ORDERS, GRADIENT_ORDERS = 64, 16, 5
 """Of the series in the covariates, and the orders of it that derivatives take."""
-BAND = 32
+BAND = 16
 """The rows of a box that are scored before they are shared out."""
 LEAST_SQUARE = 1e-37
 """Covers a square of Q that underflows in single precision."""
@@ -169,18 +169,6 @@ def mix_rows(
     return even + odd
 
 
-@inline_kernel
-def _read_ahead(land: Landscape, steady: NDArray[np.float32], place: Place, column: int) -> None:
-    """Ask for the cells below a tile, which are seldom in the processor's cache."""
-    row, col = (place[2] + TILE) % BLOCK, place[3] % BLOCK
-    for line in range(TILE // 2):
-        prefetch(steady, (tile_in_block(row, col), 16 * line))
-        for band in range(land.dated.values.shape[1]):  # two tiles share each line
-            prefetch(
-                land.dated.values, (place[1], band, row + column % 2 * (TILE // 2) + line, col)
-            )
-
-
 @kernel
 def make_box(
     boxes: Boxes,
@@ -189,25 +177,26 @@ def make_box(
     corner: Place,
     land: Landscape,
     steady: NDArray[np.float32],
-    parts: Floats,
-    offsets: Floats,
+    score: tuple[Floats, Floats],
     series: Series,
     weights: NDArray[np.float32],
 ) -> None:
     """Fill in the planes of a box whose `shape` is its side, monomials and habitat terms.
 
-    Q is its block's `steady` one times the exponential of the first of the score's `parts`. The
-    others are the variables of the series. Each is less its entry in `offsets`.
+    Q is its block's `steady` one times the exponential of the first part of the `score`. Its
+    other parts are the variables of the series. Each is less its offset, which comes second.
     """
     (side, monomials, terms), (slot, dated_slot, top, left) = shape, corner
+    parts, offsets = score
     bands, columns, factors, zero = boxes.bands, boxes.columns, boxes.factors, single_tile()
     planes, height, squares = plane_of(series, monomials, terms), min(side, BAND), zero
     changes = len(parts) > 1 or len(land.dated.slots) > 0
+    for line in range(4 * planes):  # where the result goes, which is not in the processor's cache
+        prefetch(boxes.cache.tiles, (start + line // 4, line % 4 * 16))
     for band in range(0, side, height):
         for row in range(0, height, TILE):
             for column in range(side // TILE):
                 place, at = (slot, dated_slot, top + band + row, left + column * TILE), row * TILE
-                _read_ahead(land, steady, place, column)
                 quality = load(steady, (tile_in_block(place[2], place[3]), 0), zero)
                 if changes:
                     quality *= exp(add_terms(land, parts[0], place, zero - offsets[0]))

@@ -18,8 +18,9 @@ STEADY_BLOCKS = 1024
 class TileCache(NamedTuple):
     """Runs of `tiles` in single precision, found by a hash table.
 
-    Each of the `entries` has a key, the start of its run, and its size, which is 0 if it is free.
-    `logs[start]` is a number that goes with a run. `used` counts the tiles and the entries.
+    Each of the `entries` has a key, the start of its run, its size, and the generation it is of.
+    `logs[start]` is a number that goes with a run. `used` counts the tiles and the entries, and
+    has the present generation. Entries of any other are free.
     """
 
     entries: Ints
@@ -31,36 +32,37 @@ class TileCache(NamedTuple):
     def empty(cls, entries: int, tiles: int) -> "TileCache":
         """The number of `entries` is a power of 2."""
         values = aligned((tiles, LANES), np.float32)
-        return cls(np.zeros((entries, 3), np.int64), values, np.empty(tiles), np.zeros(2, np.int64))
+        return cls(np.zeros((entries, 4), np.int64), values, np.empty(tiles), np.array([0, 0, 1]))
 
     def clear(self) -> None:
-        if self.used.any():
-            self.entries[:] = self.used[:] = 0
+        self.used[:] = 0, 0, self.used[2] + 1
 
 
 @inline_kernel
 def make_room(cache: TileCache, tiles: int) -> None:
     """Start afresh, unless so many more tiles fit and the table is under half full."""
     if cache.used[0] + tiles > len(cache.tiles) or 2 * cache.used[1] > len(cache.entries):
-        cache.used[0] = cache.used[1] = 0
-        for entry in range(len(cache.entries)):
-            cache.entries[entry, 2] = 0
+        cache.used[0], cache.used[1], cache.used[2] = 0, 0, cache.used[2] + 1
 
 
 @inline_kernel
-def find_run(cache: TileCache, name: tuple[int, int, int], tiles: int) -> tuple[int, bool]:
-    """Where a run of at least so many tiles starts, and whether it has yet to be filled in.
+def find_run(
+    cache: TileCache, name: tuple[int, int, int], least: int, tiles: int
+) -> tuple[int, bool]:
+    """Where a run of at `least` so many tiles starts, and whether it is a new one of `tiles`.
 
     It is named by a number below 2 ** 23, and a row and a column of squares.
     """
     (entries, _, _, used), last = cache, len(cache.entries) - 1
     key = name[0] << 40 | name[1] % 2**20 << 20 | name[2] % 2**20
-    entry = key * 0x1E3779B97F4A7C15 >> 44 & last
-    while entries[entry, 2] and entries[entry, 0] != key:
+    # Squares in a row get entries in a row, which the processor then has at hand.
+    entry = ((key >> 20) * 0x1E3779B97F4A7C15 >> 40) + name[2] & last
+    while entries[entry, 3] == used[2] and entries[entry, 0] != key:
         entry = entry + 1 & last
-    is_new = entries[entry, 2] < tiles
+    is_new = entries[entry, 3] != used[2] or entries[entry, 2] < least
     if is_new:
         entries[entry, 0], entries[entry, 1], entries[entry, 2] = key, used[0], tiles
+        entries[entry, 3] = used[2]
         used[0], used[1] = used[0] + tiles, used[1] + 1
     return entries[entry, 1], is_new
 
@@ -87,7 +89,7 @@ def steady_block(
 ) -> int:
     """The start of the run for the block that holds a cell. `key` names the coefficients."""
     cache, i, j = steady.cache, row // BLOCK, col // BLOCK
-    start, is_new = find_run(cache, (key, i, j), TILES)
+    start, is_new = find_run(cache, (key, i, j), TILES, TILES)
     if is_new:
         best = max(score_block(land, coefficients, i * BLOCK, j * BLOCK, steady.scores), -1e300)
         cache.logs[start] = best

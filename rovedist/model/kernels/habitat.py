@@ -18,6 +18,7 @@ from rovedist.model.kernels.vector import (
     load_tile,
     maximum,
     one_cell,
+    prefetch,
     row_numbers,
     sqrt,
     store,
@@ -119,6 +120,15 @@ def place_of(land: Landscape, date: int, row: int, col: int) -> Place:
 
 
 @inline_kernel
+def read_ahead(values: NDArray[np.float32], slot: int, row: int, col: int) -> None:
+    """Ask for the bands below a tile. It shares their cache lines with the tile beside it."""
+    first = (row + TILE) % BLOCK + col // TILE % 2 * (TILE // 2)
+    for band in range(values.shape[1]):
+        for line in range(TILE // 2):
+            prefetch(values, (slot, band, first + line, col % BLOCK))
+
+
+@inline_kernel
 def term_values(land: Landscape, term: int, place: Place, template: Vector) -> Vector:
     """A term in the tile, or the one cell, that starts at a place."""
     slot, dated_slot, row, col = place
@@ -169,9 +179,8 @@ def _band_range(land: Landscape, term: int, band: int, place: Place) -> tuple[fl
         down = row // BLOCK * BLOCK + BLOCK / 2 - centre_row
         middle = math.hypot(down, col // BLOCK * BLOCK + BLOCK / 2 - centre_col)
         return kilometres * max(middle - 0.71 * BLOCK, 0), kilometres * (middle + 0.71 * BLOCK)
-    ends = (
-        land.maps.ranges[slot, band] if band >= 0 else land.dated.ranges[dated_slot, DATED - band]
-    )
+    maps, dated = land.maps.ranges, land.dated.ranges
+    ends = maps[slot, band] if band >= 0 else dated[dated_slot, DATED - band]
     return np.float64(ends[0]), np.float64(ends[1])
 
 
@@ -182,10 +191,8 @@ def score_range(land: Landscape, coefficients: Floats, place: Place) -> tuple[fl
     for term in range(len(coefficients)):
         if coefficients[term]:
             band, power, other = land.terms.bands[term]
-            (first, last), (least, most) = (
-                _band_range(land, term, band, place),
-                _band_range(land, term, other, place),
-            )
+            first, last = _band_range(land, term, band, place)
+            least, most = _band_range(land, term, other, place)
             ends = first**power, last**power, min(max(first, 0.0), last) ** power
             low, high, fill = min(ends), max(ends), land.terms.fills[term]
             corners = low * least, low * most, high * least, high * most
@@ -222,6 +229,7 @@ def score_block(land: Landscape, coefficients: Floats, top: int, left: int, out:
     for i in range(BLOCK // TILE):
         for j in range(BLOCK // TILE):
             place = slot, dated_slot, top + i * TILE, left + j * TILE
+            read_ahead(land.maps.values, slot, place[2], place[3])
             scores = score_values(land, coefficients, place, best)
             store(out, (i, j, 0), scores)
             best = maximum(scores, best)
@@ -230,12 +238,10 @@ def score_block(land: Landscape, coefficients: Floats, top: int, left: int, out:
 
 @kernel
 def terms_at_cells(land: Landscape, cells: Ints, out: Floats) -> None:
-    """Fill in (term, cell) values; NaN in the cells that an animal cannot enter."""
+    """Fill in (term, cell) values, in the cells that an animal can enter."""
     for cell in range(cells.shape[1]):
         place = slot, _, row, col = place_of(land, 0, cells[0, cell], cells[1, cell])
         empty = slot < 0 or np.isnan(land.maps.values[slot, 0, row % BLOCK, col % BLOCK])
         barred = slot < 0 or (empty and land.terms.outside < 0)
-        for term in range(len(out)):
-            out[term, cell] = (
-                np.nan if barred else total(term_values(land, term, place, one_cell()))
-            )
+        for term in range(0 if barred else len(out)):
+            out[term, cell] = total(term_values(land, term, place, one_cell()))

@@ -6,7 +6,7 @@ it is quartered, down to tiles, which are summed cell by cell.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,9 @@ from rovedist.model.kernels.batch import (
     take_gradients,
     tile_log_weights,
     tile_weights,
+    within,
 )
-from rovedist.model.kernels.box_kernels import BoxKernels, distances_to, polynomial_at
+from rovedist.model.kernels.box_kernels import HOPELESS, BoxKernels, distances_to, polynomial_at
 from rovedist.model.kernels.boxes import (
     MOST_MONOMIALS,
     SIDES,
@@ -89,11 +90,14 @@ from rovedist.model.kernels.vector import (
 )
 
 LOG_SIDES = tuple(math.log(side) for side in (TILE, *SIDES))
+EDGE_SHARE = 1 / 200
+"""The most of an allowance that a box may take for its cells beyond max_step: there are many."""
 GUESS = 0.7
 """A step's allowance is for a sum of this many times exp(its level), until that proves too high."""
-OMITTED, INTERPOLATED, CEILING, SPREAD, GAP, ERROR = range(6)
+OMITTED, INTERPOLATED, CEILING, SPREAD, GAP, ERROR, EDGE = range(7)
 """The rows of `Tree.singles`: what is left of the two allowances, the bounds on the score and on
-the exponent of the series in the block, and the gap and error of the box in hand."""
+the exponent of the series in the block, the gap and error of the box in hand, and the bound on
+log k beyond the reach."""
 
 
 class Plan(NamedTuple):
@@ -130,10 +134,10 @@ class Tree(NamedTuple):
     stack: Ints
 
     @staticmethod
-    def room(parts: int, terms: int) -> tuple[NDArray[np.generic], ...]:
+    def room(parts: int, terms: int) -> tuple[Any, ...]:
         """The fields from `singles` on."""
         return (
-            aligned((6, LANES), np.float32),
+            aligned((7, LANES), np.float32),
             np.empty((parts, terms)),
             np.empty(parts),
             aligned((MOST_MONOMIALS, LANES), np.float32),
@@ -238,6 +242,15 @@ def _try_box(
     allowed = load(singles, (INTERPOLATED, 0), zero)
     spreads, limits = load(singles, (SPREAD, 0), zero), allowed * SHARE_AT_ONCE
 
+    # A box that lies across the edge at max_step counts its cells beyond that too.
+    farthest = squared_gaps(batch.singles, top + side - 1, left + side - 1, 2 - side)
+    across = lanes_above(farthest, movements.reach**2 - 0.5)
+    log_edges = load(singles, (EDGE, 0), zero) + LOG_SIDES[level + 1]
+    roughly = exp_above(log_edges + load(singles, (CEILING, 0), zero)) * (side / HOPELESS)
+    hopeless = lanes & across & lanes_above(roughly, allowed * EDGE_SHARE)
+    if hopeless == lanes:
+        return lanes
+
     orders, remainders = 1, spreads  # of the series, relative to its largest value
     if len(series.counts) > 2:
         most = exp_above(log_bounds + load(singles, (CEILING, 0), zero)) * (side * side / 2)
@@ -245,34 +258,24 @@ def _try_box(
             orders += 1
             remainders *= spreads * (1 / orders)
     monomials, terms = series.counts[orders], batch.terms.shape[1]
-    planes, name = plane_of(series, monomials, terms), (key * 4 + level, top >> 4, left >> 4)
+    # A box that is made gets a spare order, since making it again costs more than that.
+    made = series.counts[min(orders + 1, len(series.counts) - 1)]
+    planes = plane_of(series, made, terms)
+    name = key * 4 + level, top >> 4 + level, left >> 4 + level
     make_room(tree.boxes.cache, planes)
-    start, is_new = find_run(tree.boxes.cache, name, planes)
+    start, is_new = find_run(tree.boxes.cache, name, plane_of(series, monomials, terms), planes)
     if is_new:
-        corner, shape = place_of(land, batch.groups[DATE, 0], top, left), (side, monomials, terms)
-        weights, steady = (
-            tree.nodes.to_nodes[level],
-            batch.steady.cache.tiles[batch.groups[START, 0] :],
-        )
-        make_box(
-            tree.boxes,
-            start,
-            shape,
-            corner,
-            land,
-            steady,
-            tree.parts,
-            tree.offsets,
-            series,
-            weights,
-        )
+        score = tree.parts, tree.offsets
+        corner, shape = place_of(land, batch.groups[DATE, 0], top, left), (side, made, terms)
+        weights = tree.nodes.to_nodes[level]
+        steady = batch.steady.cache.tiles[batch.groups[START, 0] :]
+        make_box(tree.boxes, start, shape, corner, land, steady, score, series, weights)
 
     log_norms = load(tree.factors, (0, 0), zero) + spreads + tree.boxes.cache.logs[start]
     most = log_bounds + log_norms + LOG_SIDES[level + 1]
     lanes = leave_out(singles, OMITTED, most, lanes)
 
-    farthest = squared_gaps(batch.singles, top + side - 1, left + side - 1, 2 - side)
-    inside = rest = lanes & ~lanes_above(farthest, movements.reach**2 - 0.5)
+    rest = lanes
     store(singles, (GAP, 0), sqrt(squares))
     errors = tree.kernels.errors[batch.integers[KERNEL, 0], level]
     while rest:
@@ -280,8 +283,10 @@ def _try_box(
         singles[ERROR, lane] = errors[np.uint32(singles[GAP, lane])]
     error = load(singles, (ERROR, 0), zero) * exp_above(log_norms)
     error += exp_above(most) * (remainders + EPSILON * spreads + rounding)
-    summed = inside & lanes_above(limits, error)
-    store(singles, (INTERPOLATED, 0), where(summed, allowed - error, allowed))
+    beyond = where(across, exp_above(log_edges + log_norms), zero)
+    summed = lanes & ~hopeless & lanes_above(limits, error)
+    summed &= lanes_above(allowed * EDGE_SHARE, beyond)
+    store(singles, (INTERPOLATED, 0), where(summed, allowed - error - beyond, allowed))
     _add_box(batch, tree, (top, left, level), (start, monomials), turning, summed)
     return lanes & ~summed
 
@@ -320,14 +325,15 @@ def _sum_batch(
     whether the model has turning."""
     (key, centre), (free_rounding, turning), stack = boxes_of, options, tree.stack
     least_gaps, ceilings = tree.kernels.least_gaps[batch.integers[KERNEL, 0]], tree.singles[CEILING]
-    first_i, first_j, height, width = blocks_in_reach(
-        bounding_box(batch, everyone), movements.reach
-    )
+    edges = log_kernel_bounds(batch.singles, single_tile() + max(movements.reach**2, 1.0))
+    store(tree.singles, (EDGE, 0), edges)
+    # Boxes that last for one date serve too few steps to pay for a level that saves so little.
+    top_level = len(SIDES) - 1 - (len(land.dated.slots) > 0)
+    around = bounding_box(batch, everyone)
+    first_i, first_j, height, width = blocks_in_reach(around, movements.reach)
     for block in range(height * width):
         top, left = (first_i + block // width) * BLOCK, (first_j + block % width) * BLOCK
-        lanes = everyone & ~lanes_above(
-            squared_gaps(batch.singles, top, left, BLOCK), movements.reach**2 + 0.5
-        )
+        lanes = everyone & within(squared_gaps(batch.singles, top, left, BLOCK), movements.reach)
         if not lanes or place_of(land, batch.groups[DATE, 0], top, left)[0] < 0:
             continue
         single = enter_block(batch, steps, land, (top, left), lanes, free_rounding, ceilings)
@@ -338,7 +344,7 @@ def _sum_batch(
             level, top, left = stack[depth, 0], stack[depth, 1], stack[depth, 2]
             side, lanes = TILE << level + 1, np.uint64(stack[depth, 3])
             squares = squared_gaps(batch.singles, top, left, side)
-            lanes &= ~lanes_above(squares, movements.reach**2 + 0.5)
+            lanes &= within(squares, movements.reach)
             log_bounds = log_kernel_bounds(batch.singles, squares)
             log_cells = 2 * LOG_SIDES[level + 1]
             most = log_bounds + load(tree.singles, (CEILING, 0), squares) + log_cells
@@ -351,11 +357,10 @@ def _sum_batch(
                 _add_tile(batch, movements, top, left, turning, lanes, single, peaks)
                 continue
             far = lanes & lanes_above(squares, least_gaps[level] ** 2 - 0.5)
-            if far:
+            if far and level <= top_level:
                 box, bounds = (level, top, left, key), (squares, log_bounds, rounding)
-                lanes = lanes & ~far | _try_box(
-                    batch, tree, land, movements, box, bounds, turning, far
-                )
+                rest = _try_box(batch, tree, land, movements, box, bounds, turning, far)
+                lanes = lanes & ~far | rest
             for quarter in range(4 if lanes else 0):
                 stack[depth, 0], stack[depth, 3] = level - 1, lanes
                 stack[depth, 1] = top + quarter // 2 * (side // 2)
@@ -400,12 +405,9 @@ def sum_habitat(
                     tree.parts[part, term] = parts[part, term]
             store(tree.monomials, (0, 0), single_tile() + 1.0)
             for monomial in range(1, len(series.parents)):
-                variable = series.variables[monomial]
-                own = (
-                    load(batch.numbers, (COVARIATES + variable, 0), double_tile())
-                    - centre[variable]
-                )
-                own *= load(tree.monomials, (series.parents[monomial], 0), own)
+                variable, parent = series.variables[monomial], series.parents[monomial]
+                own = load(batch.numbers, (COVARIATES + variable, 0), double_tile())
+                own = (own - centre[variable]) * load(tree.monomials, (parent, 0), own)
                 store(tree.monomials, (monomial, 0), own / series.divisors[monomial])
             store(tree.singles, (OMITTED, 0), single_tile() + guess * budget.habitat_omitted)
             store(tree.singles, (INTERPOLATED, 0), single_tile() + guess * budget.interpolation)
@@ -415,13 +417,10 @@ def sum_habitat(
 
             allowed, again = budget.habitat_omitted + budget.interpolation, 0
             for lane in range(count):
-                step, found = (
-                    batch.integers[STEP, lane],
-                    total(load(batch.sums, (lane, 0), double_line())),
-                )
-                spent = (
-                    guess * allowed - tree.singles[OMITTED, lane] - tree.singles[INTERPOLATED, lane]
-                )
+                step = batch.integers[STEP, lane]
+                found = total(load(batch.sums, (lane, 0), double_line()))
+                spent = guess * allowed - tree.singles[OMITTED, lane]
+                spent -= tree.singles[INTERPOLATED, lane]
                 is_too_low = peaks[lane] > 0
                 levels[step] += peaks[lane] if is_too_low else math.log(max(found, 1e-20))
                 if is_too_low or not 1e-3 < found < 1e12 or spent > allowed * (found - spent):

@@ -171,9 +171,8 @@ def save_tile(memory: Memory, tile: int, values: Vector, time: int, log_kept: fl
     memory.times[tile] = time
     # A number's bits, read as an integer, are its binary logarithm to within 0.087.
     log_mass = (np.float64(total(values)).view(np.int64) * 2.0**-52 - 1022.913) * math.log(2)
-    memory.log_masses[tile // TILES, tile // ACROSS % ACROSS, tile % ACROSS] = (
-        log_mass - time * log_kept
-    )
+    sheet, row, col = tile // TILES, tile // ACROSS % ACROSS, tile % ACROSS
+    memory.log_masses[sheet, row, col] = log_mass - time * log_kept
 
 
 @inline_kernel

@@ -18,6 +18,7 @@ from rovedist.model.kernels.batch import (
     COL,
     GROUP,
     MEMBERS,
+    NO_LANES,
     NOWHERE,
     ONE,
     ORIGIN,
@@ -40,6 +41,7 @@ from rovedist.model.kernels.batch import (
     squared_gaps,
     take_gradients,
     tile_weights,
+    within,
 )
 from rovedist.model.kernels.habitat import Landscape, look_up
 from rovedist.model.kernels.inputs import ErrorBudget
@@ -96,6 +98,8 @@ QUADRANT = TILE * TILE
 """The side, in cells, of 8 by 8 tiles whose masses are looked through together."""
 FORGOTTEN = -100.0
 """The log of a tile's mass that is nothing beside the least baseline."""
+REPELLING_WEIGHT = 10.0
+"""A memory that repels is a small part of the sum, so its derivatives may leave out less."""
 OWN_CELL = 0.01
 """About the least share of the sum of habitat that lies in the animal's own cell."""
 OMITTED, UNDIFFERENTIATED, CEILING = range(2, 5)
@@ -206,10 +210,8 @@ def _follow_tile(
     (tile, which, top, left), (learns, ends, summed, differentiated, single) = tile_place, lanes
     (start, shift, turning), own, zero = timing, rules.rates[which], single_tile()
     decay, relief, sign, fades = own[DECAY], own[RELIEF], own[SIGN], rules.fades[which]
-    with_gradients, column = (
-        batch.gradients.shape[1] > 0,
-        BY_TERMS + batch.terms.shape[1] + 3 * which,
-    )
+    with_gradients = batch.gradients.shape[1] > 0
+    column = BY_TERMS + batch.terms.shape[1] + 3 * which
     values, gradients, stamp = double_tile(), memory.gradients[tile], start - 1
     if memory.times[tile] != NEVER:
         values, stamp = load(memory.values, (tile, 0), values), memory.times[tile]
@@ -219,7 +221,7 @@ def _follow_tile(
     pending = learns | ends | summed
     plain = summed & single & ~(learns | ends | differentiated)
     if turning or batch.quality.shape[1] > 1:
-        plain = ONE - ONE
+        plain = NO_LANES
     while pending:
         others = pending & ~plain
         run = pending & (others - ONE) & ~others  # those before the first of the others
@@ -312,7 +314,7 @@ def _list_quadrant(
     rows, cols = top + TILE * row_numbers(zero), left + TILE * column_numbers(zero)
     rows = maximum(maximum(rows - around[1], (around[0] - TILE + 1) - rows), 0.0)
     cols = maximum(maximum(cols - around[3], (around[2] - TILE + 1) - cols), 0.0)
-    wanted = ~lanes_above(rows * rows + cols * cols, rules.rates[which, RADIUS] ** 2)
+    wanted = within(rows * rows + cols * cols, rules.rates[which, RADIUS])
 
     index = tile_at(memory, which, top, left) // TILES, top % BLOCK // TILE, left % BLOCK // TILE
     log_masses = load_tile(memory.log_masses, index, double_tile())
@@ -327,8 +329,8 @@ def _list_quadrant(
         wanted |= lanes_above(log_masses, math.log(least) if least > 1e-20 else FORGOTTEN)
         omitted = total(where(wanted, zero, exp_above(convert(log_masses, zero))))
         store(room.singles, (OMITTED, 0), allowed - most * omitted)
-    for index in range(which, count if wanted else 0, memory.memories):
-        down, across = (room.tiles[index, 1] - top) // TILE, (room.tiles[index, 2] - left) // TILE
+    for entry in range(which, count if wanted else 0, memory.memories):
+        down, across = (room.tiles[entry, 1] - top) // TILE, (room.tiles[entry, 2] - left) // TILE
         if 0 <= down < TILE and 0 <= across < TILE:
             wanted &= ~lane_set(down * TILE + across)
     while wanted:
@@ -358,7 +360,7 @@ def _set_allowances(
 
 @inline_kernel
 def _after(lanes: Lanes, count: int) -> np.uint64:
-    """The lanes that are fewer than `count` after any of these."""
+    """The lanes that are fewer than `count` after any of these, and perhaps as many more."""
     covered = 1
     while covered < min(count, LANES):
         lanes, covered = lanes | lanes << np.uint64(covered), 2 * covered
@@ -386,9 +388,9 @@ def sum_memory(
     since their sum tells how much of the rest can be left out.
     """
     states, zero, reach = steps.kernels.shape[1], single_tile(), movements.reach
-    first_states = np.uint64(0x5555555555555555) if states > 1 else ~(ONE - ONE)
+    first_states = np.uint64(0x5555555555555555) if states > 1 else ~NO_LANES
     elapsed = (TILE * row_numbers(zero) + column_numbers(zero) - (states - 1)) / states
-    farthest, ceilings = reach, room.singles[CEILING]
+    farthest, rounding, bounds = reach, budget.rounding, room.singles[CEILING]
     for which in range(memory.memories):
         farthest = max(farthest, rules.rates[which, RADIUS])
     for start in range(span[0], span[1], LANES // states):
@@ -405,30 +407,26 @@ def sum_memory(
         around, timing = bounding_box(batch, fixes), (start, states - 1, turning)
         first_i, first_j, height, width = blocks_in_reach(around, farthest)
         per_block, in_hand = 4 * memory.memories, (first_i - 1, 0)
-        stage, visited, stages, single = -1, 0, height * width * per_block, ONE - ONE
+        stage, visited, stages, single = -1, 0, height * width * per_block, NO_LANES
         while stage < stages:
             if stage <= 0:
                 _set_allowances(batch, room, rules, budget, scored)
             if stage < 0:
                 listed = visited = _list_visited(batch, room, memory.memories)
             else:
-                block, within = divmod(stage, per_block)
+                block, part = divmod(stage, per_block)
                 i, j = first_i + block // width, first_j + block % width
                 if look_up(memory.pages, i - memory.top, j - memory.left) < 0:
                     stage += per_block
                     continue
-                top, left = (
-                    i * BLOCK + within // 2 % 2 * QUADRANT,
-                    j * BLOCK + within % 2 * QUADRANT,
-                )
+                top = i * BLOCK + part // 2 % 2 * QUADRANT
+                left = j * BLOCK + part % 2 * QUADRANT
                 squares = squared_gaps(batch.singles, i * BLOCK, j * BLOCK, BLOCK)
-                lanes = scored & ~lanes_above(squares, reach**2 + 0.5)
+                lanes = scored & within(squares, reach)
                 if lanes and (i, j) != in_hand:
                     in_hand = i, j
-                    single = enter_block(
-                        batch, steps, land, (top, left), scored, budget.rounding, ceilings
-                    )
-                quadrant, so_far = (within // 4, top, left), (start, visited)
+                    single = enter_block(batch, steps, land, (top, left), scored, rounding, bounds)
+                quadrant, so_far = (part // 4, top, left), (start, visited)
                 listed = _list_quadrant(batch, room, memory, rules, quadrant, around, so_far, lanes)
             for index in range(0 if stage < 0 else visited, listed):
                 which, top, left = room.tiles[index, 0], room.tiles[index, 1], room.tiles[index, 2]
@@ -436,52 +434,39 @@ def sum_memory(
                 if tile < 0:
                     continue
                 squares = squared_gaps(batch.singles, top, left, TILE)
-                ends = (
-                    ~lanes_above(squared_gaps(room.singles, top, left, TILE), 0.0)
-                    if stage < 0
-                    else ONE - ONE
-                )
+                ends = NO_LANES
+                if stage < 0:
+                    ends = within(squared_gaps(room.singles, top, left, TILE), 0.0)
                 if (top // BLOCK, left // BLOCK) != in_hand:
                     in_hand = top // BLOCK, left // BLOCK
-                    single = enter_block(
-                        batch, steps, land, (top, left), scored, budget.rounding, ceilings
-                    )
-                learns = first_states & ~lanes_above(squares, own[RADIUS] ** 2)
+                    single = enter_block(batch, steps, land, (top, left), scored, rounding, bounds)
+                learns = first_states & within(squares, own[RADIUS])
                 log_mass = memory.log_masses[tile // TILES, tile // ACROSS % ACROSS, tile % ACROSS]
                 log_mass += start * own[LOG_KEPT]
                 if not learns and log_mass < FORGOTTEN:
                     continue
-                summed = scored & ~lanes_above(squares, reach**2 + 0.5)
+                summed = scored & within(squares, reach)
                 log_masses = log_mass + own[LOG_KEPT] * elapsed
-                if learns:  # for a while after that it may hold more
+                if learns:  # after that it may hold more, until it has faded again
                     nearness = total(where(learns, exp_above(-own[FALLOFF] * sqrt(squares)), zero))
                     log_mass = math.log(math.exp(log_mass) + own[TILE_GAIN] * nearness)
-                    log_masses = where(
-                        _after(learns, (int(own[LIFETIME]) + 1) * states),
-                        zero + log_mass,
-                        log_masses,
-                    )
+                    ages = int(own[LIFETIME]) // 2 + 1
+                    later = zero + (log_mass + ages * own[LOG_KEPT])
+                    log_masses = where(_after(learns, LANES), later, log_masses)
+                    log_masses = where(_after(learns, ages * states), zero + log_mass, log_masses)
                 log_bounds = log_kernel_bounds(batch.singles, squares) + log_masses
-                most, differentiated = log_bounds + load(ceilings, (0,), zero), ONE - ONE
+                most, differentiated = log_bounds + load(bounds, (0,), zero), NO_LANES
                 summed = leave_out(room.singles, OMITTED, most, summed)
                 if summed:
                     most = log_bounds + score_tile(batch, steps, land, top, left, summed, single)
                     summed = leave_out(room.singles, OMITTED, most, summed)
                     if batch.gradients.shape[1]:
+                        most += math.log(REPELLING_WEIGHT) * (own[SIGN] < 0)
                         differentiated = leave_out(room.singles, UNDIFFERENTIATED, most, summed)
                 if learns | ends | summed:
                     sets = learns, ends, summed, differentiated, single
-                    _follow_tile(
-                        batch,
-                        room,
-                        memory,
-                        rules,
-                        movements,
-                        (tile, which, top, left),
-                        sets,
-                        timing,
-                        out,
-                    )
+                    place = tile, which, top, left
+                    _follow_tile(batch, room, memory, rules, movements, place, sets, timing, out)
             stage += 1
         while scored:
             lane, scored = first_lane(scored), scored & (scored - ONE)

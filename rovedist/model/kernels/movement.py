@@ -86,7 +86,7 @@ class Movement(NamedTuple):
         down, across = np.indices(self.weights.shape)
         away, both_halves = np.maximum(down, abs(across - self.middle)), 1 + (down > 0)
         by_ring = np.bincount(away.ravel(), (both_halves * self.weights).ravel())
-        return np.cumsum(by_ring[::-1])[::-1]
+        return np.cumsum(by_ring[::-1], dtype=float)[::-1]
 
 
 def movement(rate: float, shape: float, max_step: float, cell: float, gradient: bool) -> Movement:

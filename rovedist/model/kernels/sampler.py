@@ -80,8 +80,8 @@ class Offsets(NamedTuple):
                 mode = math.log(1 - 2 / shape) / shape - formula[LOG_RATE]
                 log_d = log_d.clip(min(mode, math.log(movements.reach + 1)))
             by_tile.append(np.log(kernel_values(formula, log_d, False)[0]) * (gaps > 2))
-        by_tile = np.where(gaps > movements.reach, -np.inf, by_tile).astype(np.float32)
-        return cls(halves.reshape(len(halves), -1).cumsum(axis=1), by_tile)
+        in_reach = np.where(gaps > movements.reach, -np.inf, by_tile).astype(np.float32)
+        return cls(halves.reshape(len(halves), -1).cumsum(axis=1), in_reach)
 
 
 class Envelope(NamedTuple):
@@ -230,10 +230,8 @@ def _propose(
     choice -= now.baseline
     index = _first_above(envelope.running, count, choice)
     before = envelope.running[index - 1] if index else 0.0
-    lane = (
-        _pick(envelope.weights[index], choice - before) if envelope.running[index] > before else -1
-    )
-    if lane < 0:
+    lane = _pick(envelope.weights[index], choice - before)
+    if lane < 0 or envelope.running[index] == before:
         return MISSING, MISSING, 0.0
     top = envelope.quadrants[index, ROW] + lane // TILE * TILE
     left = envelope.quadrants[index, COL] + lane % TILE * TILE
@@ -287,11 +285,9 @@ def draw(
     world: World, now: Situation, envelope: Envelope, count: int, rng: np.random.Generator
 ) -> tuple[int, int]:
     """The next cell, once the maps have learnt from this one, from so many quadrants."""
-    whole, trials, least = (
-        now.baseline + _fill_envelope(world, now, envelope, count),
-        FIRST_TRIALS,
-        0.0,
-    )
+    whole = now.baseline + _fill_envelope(world, now, envelope, count)
+    trials = FIRST_TRIALS
+    least = 0.0
     for attempt in range(2):
         for _ in range(trials):
             row, col, chance = _propose(world, now, envelope, count, rng.random() * whole, rng)
@@ -301,8 +297,7 @@ def draw(
                     return row, col
         if not attempt:
             own = _log_preferences(world, now, now.row, now.col, one_cell())
-            least = (
-                total(own + radial_tile(world.movements.logs, now.kernel, 0, 0, own)) + NEGLIGIBLE
-            )
+            own += radial_tile(world.movements.logs, now.kernel, 0, 0, own)
+            least = total(own) + NEGLIGIBLE
         trials, col = _enumerate(world, now, least, envelope.cells, rng, attempt == 0)
     return trials, col

@@ -2,7 +2,7 @@
 
 from rovedist.model.grid import Floats
 from rovedist.model.kernels.batch import BY_PERSISTENCE, BY_RATE, BY_TERMS, Steps
-from rovedist.model.kernels.habitat import Landscape, place_of, score_values, term_values
+from rovedist.model.kernels.habitat import Landscape, add_terms, place_of, score_values, term_values
 from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.movement import PERSISTENCE, Movements, turn_cosines
 from rovedist.model.kernels.radial import radial_tile
@@ -14,14 +14,11 @@ def step_scores(
     land: Landscape, steps: Steps, time: int, row: int, col: int, template: Vector
 ) -> Vector:
     """The habitat score that the step at `time` gives a tile or a cell, in a block with data."""
-    place, parts = (
-        place_of(land, steps.dates[time], row, col),
-        steps.coefficients[steps.strata[time]],
-    )
-    scores = template
-    for part in range(len(parts)):
-        factor = steps.covariates[time, part - 1] if part else 1.0
-        scores += factor * score_values(land, parts[part], place, template)
+    place = place_of(land, steps.dates[time], row, col)
+    parts = steps.coefficients[steps.strata[time]]
+    scores = score_values(land, parts[0], place, template)
+    for part in range(1, len(parts)):
+        scores += steps.covariates[time, part - 1] * add_terms(land, parts[part], place, template)
     return scores
 
 

@@ -96,10 +96,8 @@ def add_near(field: Singles, near: Singles, cells: Ints, out: Floats) -> None:
 def add_far(nodes: Singles, by: Interpolation, cells: Ints, out: Floats) -> None:
     zero = single_tile()
     for cell in range(len(out)):
-        (n, down), (m, across) = (
-            divmod(cells[0, cell], by.spacing),
-            divmod(cells[1, cell], by.spacing),
-        )
+        n, down = divmod(cells[0, cell], by.spacing)
+        m, across = divmod(cells[1, cell], by.spacing)
         weights = load(by.weights, (down, across, 0), zero)
         out[cell] += total(weights * load_tile(nodes, (n, m), zero))
 

@@ -70,8 +70,9 @@ def blocks_across(reach: float) -> int:
 def empty_envelope(reach: float, memories: int) -> Envelope:
     """For steps of up to `reach` cells."""
     count = 4 * blocks_across(reach) ** 2 * max(memories, 1)
-    tiles = (aligned((count, LANES), np.float32) for _ in range(2))
-    return Envelope(np.empty((count, 4), np.int64), *tiles, np.empty(count), aligned((LANES,)))
+    bests, weights = aligned((2, count, LANES), np.float32)
+    quadrants = np.empty((count, 4), np.int64)
+    return Envelope(quadrants, bests, weights, np.empty(count), aligned((LANES,)))
 
 
 @kernel
@@ -79,7 +80,7 @@ def _tile_bests(land: Landscape, ceilings: Ceilings, i: int, j: int) -> int:
     """The start of a block's run among the `bests`."""
     cache = ceilings.bests
     make_room(cache, 4)
-    start, is_new = find_run(cache, (0, i, j), 4)
+    start, is_new = find_run(cache, (0, i, j), 4, 4)
     if is_new:
         best = max(
             score_block(land, ceilings.common, i * BLOCK, j * BLOCK, ceilings.scores), -1e300
@@ -111,14 +112,10 @@ def _survey(
                 which, quadrant = divmod(entry, 4)
                 if world.rules.rates[which, SIGN] > 0:
                     own = envelope.quadrants[count]
-                    own[ROW], own[COL] = (
-                        i * BLOCK + quadrant // 2 * QUADRANT,
-                        j * BLOCK + quadrant % 2 * QUADRANT,
-                    )
-                    own[MEMORY], own[SHEET] = (
-                        which,
-                        tile_at(memory, which, own[ROW], own[COL]) // TILES,
-                    )
+                    own[ROW] = i * BLOCK + quadrant // 2 * QUADRANT
+                    own[COL] = j * BLOCK + quadrant % 2 * QUADRANT
+                    own[MEMORY] = which
+                    own[SHEET] = tile_at(memory, which, own[ROW], own[COL]) // TILES
                     logs = load(ceilings.bests.tiles, (start + quadrant, 0), single_tile())
                     store(
                         envelope.bests,
@@ -135,22 +132,18 @@ def _survey(
 def _changing_ceiling(world: World, ceilings: Ceilings, block: tuple[int, int], time: int) -> float:
     """The most that the changing parts add to the score in reach of the block surveyed."""
     ring, stratum, most = -(-int(world.movements.reach) // BLOCK), world.steps.strata[time], 0.0
-    ranges = ceilings.ranges[stratum]
+    ranges, parts = ceilings.ranges[stratum], ceilings.changing[stratum]
     is_new = np.isnan(ranges[0, 0])
     for part in range(len(ranges)):
         if is_new:
-            ranges[part, 0], ranges[part, 1] = np.inf, -np.inf
+            lowest, highest = np.inf, -np.inf
             for i in range(block[0] - ring, block[0] + ring + 1):
                 for j in range(block[1] - ring, block[1] + ring + 1):
                     place = place_of(world.land, 0, i * BLOCK, j * BLOCK)
                     if place[0] >= 0:
-                        low, high, _ = score_range(
-                            world.land, ceilings.changing[stratum, part], place
-                        )
-                        ranges[part, 0], ranges[part, 1] = (
-                            min(ranges[part, 0], low),
-                            max(ranges[part, 1], high),
-                        )
+                        low, high, _ = score_range(world.land, parts[part], place)
+                        lowest, highest = min(lowest, low), max(highest, high)
+            ranges[part, 0], ranges[part, 1] = lowest, highest
         factor = world.steps.covariates[time, part - 1] if part else 1.0
         most += max(factor * ranges[part, 0], factor * ranges[part, 1])
     return most
