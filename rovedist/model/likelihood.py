@@ -161,8 +161,7 @@ class Evaluation:
     ):
         self._likelihood, self._spec, self._parameters = likelihood, likelihood.spec, parameters
         self._tolerance, self._gradient, self._stay = tolerance, gradient, stay_of(parameters)
-        # With two states, a step's error also carries into the chances of the states after it.
-        self._budget = ErrorBudget.of(tolerance / 2 if self._stay else tolerance)
+        self._budget = ErrorBudget.of(tolerance, 2 if self._stay else 1)
         self._terms = terms_of(self._spec, parameters)
         self._states, self._dated = 2 if self._stay else 1, not parameters.mean_maps
         self._movements = likelihood.movements

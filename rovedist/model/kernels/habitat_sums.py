@@ -90,7 +90,7 @@ from rovedist.model.kernels.vector import (
 )
 
 LOG_SIDES = tuple(math.log(side) for side in (TILE, *SIDES))
-EDGE_SHARE = 1 / 200
+EDGE_SHARE = 1 / 48
 """The most of an allowance that a box may take for its cells beyond max_step: there are many."""
 GUESS = 0.7
 """A step's allowance is for a sum of this many times exp(its level), until that proves too high."""
@@ -252,8 +252,8 @@ def _try_box(
         return lanes
 
     orders, remainders = 1, spreads  # of the series, relative to its largest value
-    if len(series.counts) > 2:
-        most = exp_above(log_bounds + load(singles, (CEILING, 0), zero)) * (side * side / 2)
+    if len(series.counts) > 2:  # by a guess at the box's weight, which is checked below
+        most = exp_above(log_bounds + load(singles, (CEILING, 0), zero)) * (side * side / 30)
         while orders + 1 < len(series.counts) and lanes & lanes_above(most * remainders, limits):
             orders += 1
             remainders *= spreads * (1 / orders)

@@ -29,9 +29,10 @@ class ErrorBudget(NamedTuple):
     gradient: float
 
     @classmethod
-    def of(cls, tolerance: float) -> "ErrorBudget":
+    def of(cls, tolerance: float, states: int = 1) -> "ErrorBudget":
         """What is left out errs the same way in every step, and would mislead a search. So it
-        grows only with the square root of a loose tolerance."""
-        omitted = min(math.sqrt(TOLERANCE * tolerance), tolerance)
+        grows only with the square root of a loose tolerance, and is halved for two states, where
+        it also carries into the chances of the states after the step."""
+        omitted = min(math.sqrt(TOLERANCE * tolerance), tolerance) / states
         shares = 0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, 0.5 * omitted
         return cls(*shares, min(max(tolerance / 10, 4e-4), 1e-3))
