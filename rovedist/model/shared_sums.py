@@ -87,12 +87,12 @@ def shared_sums(
     expected = math.exp(np.log(field[*cells[:, ::8]].clip(1e-30)).mean()) / 1.5
     for split in SPLITS:
         own = SplitKernel(weights, split)
-        if len(left) >= least and (error := own.error() * most + beyond) < allowed * expected:
+        if (error := own.error() * most + beyond) < allowed * expected:
             (sums,) = Convolution([own], shape, np.float64, cells.take(left, axis=1))(field)
             good = (sums - error) * allowed >= error
             logs[left[good]], left = np.log(sums[good]) + usual, left[~good]
             expected = float(np.median(sums[~good])) if len(left) else 0.0
-        if len(left) < least:
+        if len(left) < least / 8:  # a few cells here and there need as many boxes as all
             break
     if gradient and len(left) < len(logs):
         slopes = [

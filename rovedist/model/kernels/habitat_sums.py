@@ -253,7 +253,7 @@ def _try_box(
 
     orders, remainders = 1, spreads  # of the series, relative to its largest value
     if len(series.counts) > 2:  # by a guess at the box's weight, which is checked below
-        most = exp_above(log_bounds + load(singles, (CEILING, 0), zero)) * (side * side / 30)
+        most = exp_above(log_bounds + load(singles, (CEILING, 0), zero)) * (2 * side * side)
         while orders + 1 < len(series.counts) and lanes & lanes_above(most * remainders, limits):
             orders += 1
             remainders *= spreads * (1 / orders)
