@@ -327,8 +327,10 @@ def _sum_batch(
     least_gaps, ceilings = tree.kernels.least_gaps[batch.integers[KERNEL, 0]], tree.singles[CEILING]
     edges = log_kernel_bounds(batch.singles, single_tile() + max(movements.reach**2, 1.0))
     store(tree.singles, (EDGE, 0), edges)
-    # Boxes that last for one date serve too few steps to pay for a level that saves so little.
-    top_level = len(SIDES) - 1 - (len(land.dated.slots) > 0)
+    # Boxes that last for one date serve too few steps to pay for the largest level, or for the
+    # smallest if it needs the planes of a series.
+    is_dated = len(land.dated.slots) > 0
+    lowest, highest = int(is_dated and len(tree.parts) > 1), len(SIDES) - 1 - is_dated
     around = bounding_box(batch, everyone)
     first_i, first_j, height, width = blocks_in_reach(around, movements.reach)
     for block in range(height * width):
@@ -357,7 +359,7 @@ def _sum_batch(
                 _add_tile(batch, movements, top, left, turning, lanes, single, peaks)
                 continue
             far = lanes & lanes_above(squares, least_gaps[level] ** 2 - 0.5)
-            if far and level <= top_level:
+            if far and lowest <= level <= highest:
                 box, bounds = (level, top, left, key), (squares, log_bounds, rounding)
                 rest = _try_box(batch, tree, land, movements, box, bounds, turning, far)
                 lanes = lanes & ~far | rest
