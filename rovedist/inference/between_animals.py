@@ -15,12 +15,11 @@ from scipy.linalg import eigh
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from rovedist.inference.curvature import VAGUE_SD
 from rovedist.inference.estimate import FINE
 from rovedist.inference.outcome import BetweenAnimals, Estimate, Fit, status_of
 from rovedist.inference.profile import Z95
 from rovedist.inference.search import Search
-from rovedist.inference.space import Axis, Space
+from rovedist.inference.space import VAGUE_SD, Axis, Space
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import levels_of
 

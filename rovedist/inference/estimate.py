@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from rovedist.inference.curvature import VAGUE_SD, Curvature, measure
+from rovedist.inference.curvature import Curvature, measure
+from rovedist.inference.levels import LevelSpace, small_levels
 from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.outcome import Estimate, Fit, Status, status_of
 from rovedist.inference.profile import Z95, Limit, limit
 from rovedist.inference.search import Search, together
-from rovedist.inference.space import Space
+from rovedist.inference.space import VAGUE_SD, Axis, Space
 from rovedist.inference.state_order import in_order
 from rovedist.model.grid import Floats
 from rovedist.model.parameters import TABLE, base_of, row_of
@@ -38,7 +40,8 @@ def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
         optimum = yield from maximise(space, x, stopping, lambda best: watch("refinement", best))
         if optimum.predicted_gain == np.inf:
             return Curvature(optimum, VAGUE_SD**2 * np.eye(len(x)))
-        measured = yield from measure(space, optimum, stopping)
+        levels = yield from small_levels(space, optimum.x, stopping)
+        measured = yield from measure(space, optimum, stopping, levels)
         if measured.optimum.predicted_gain <= CONVERGED:
             break
         x = optimum.x
@@ -74,17 +77,27 @@ class _BetterOptimum(Exception):
         self.x = x
 
 
+def _level_limit(own: LevelSpace, optimum: Optimum, index: int, side: int) -> Search[Limit]:
+    """`limit` within a level. The index, and the points found, are of the whole space."""
+    end = yield from limit(own, optimum, own.kept.tolist().index(index), side)
+    furthest, better = (None if x is None else own.whole(x) for x in (end.furthest, end.better))
+    return replace(end, furthest=furthest, better=better)
+
+
 def _profiles(
-    space: Space, optimum: Optimum, indices: Sequence[int], watch: Watch, restart: bool
+    space: Space, measured: Curvature, indices: Sequence[int], watch: Watch, restart: bool
 ) -> Search[Limits]:
     """Both profile limits of each of these parameters."""
 
     def beats(end: Limit) -> bool:
         return restart and end.better is not None
 
-    searches = together(
-        [limit(space, optimum, i, side) for i in indices for side in (-1, 1)], beats
-    )
+    optimum, levels = measured.optimum, measured.levels
+    finders = dict.fromkeys(indices, partial(limit, space, optimum))
+    for level in (level for level in levels if finders.keys() & level.axes.tolist()):
+        finder = partial(_level_limit, *LevelSpace.of(space, optimum, level, levels))
+        finders |= dict.fromkeys(level.axes.tolist(), finder)
+    searches = together([finders[i](i, side) for i in indices for side in (-1, 1)], beats)
     found = yield from _with_callback(searches, lambda: watch("intervals", optimum.loglik))
     if found and restart and found[0].better is not None:
         raise _BetterOptimum(found[0].better)
@@ -102,7 +115,7 @@ def _limits(
     """
     optimum, normal = measured.optimum, _normal_limits(space, measured)
     others = [i for i in range(len(optimum.x)) if i not in normal]
-    profiled = yield from _profiles(space, optimum, others, watch, restart)
+    profiled = yield from _profiles(space, measured, others, watch, restart)
     half, held = Z95 * np.sqrt(np.diag(measured.covariance)), space.widened().on_bound(optimum.x)
     carried = np.zeros(len(half), bool)
     for i, ends in profiled.items():
@@ -110,7 +123,7 @@ def _limits(
             if end.furthest is not None:
                 carried |= np.abs(end.furthest - optimum.x) > (0.5 if held[i] else 1.2) * half
     profiled |= yield from _profiles(
-        space, optimum, [i for i in normal if carried[i]], watch, restart
+        space, measured, [i for i in normal if carried[i]], watch, restart
     )
     return {i: ends for i, ends in normal.items() if not carried[i]}, profiled
 
@@ -135,13 +148,11 @@ def _within_profiles(measured: Curvature, profiled: Limits) -> Floats:
     return covariance
 
 
-def _estimate(space: Space, x: Floats, index: int, limits: Sequence[Limit]) -> Estimate:
-    axis = space.axes[index]
+def _estimate(axis: Axis, value: float, bound: str | None, limits: Sequence[Limit]) -> Estimate:
     lower, upper = (
         None if end.coordinate is None or end.at_bound and arbitrary else axis.value(end.coordinate)
         for end, arbitrary in zip(limits, axis.arbitrary, strict=True)
     )
-    value, bound = space.parameters(x).values()[axis.name], space.bounds_at(x)[index]
     status = status_of(axis, lower, upper, bound)
     return Estimate(value, lower, upper, status, "profile", lower, upper, bound)
 
@@ -154,10 +165,12 @@ def estimate(
     They treat each step as independent, which `cluster_robust_intervals` then mends. A
     profile that rises above the optimum leads to a `restart` from there, or else gives no limit.
     """
-    optima = yield from together(
-        [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
-    )
-    x = max(optima, key=lambda optimum: optimum.loglik).x
+    x = starts[0]
+    if len(starts) > 1:
+        optima = yield from together(
+            [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
+        )
+        x = max(optima, key=lambda optimum: optimum.loglik).x
     for _ in range(MAX_RESTARTS):
         measured = yield from _polish(space, in_order(space, x), watch)
         if (x := in_order(space, measured.optimum.x)) is not measured.optimum.x:
@@ -173,14 +186,13 @@ def estimate(
         except _BetterOptimum as better:
             x, converged = better.x, False
 
-    values = space.parameters(optimum.x).values()
+    values, bounds = space.parameters(optimum.x).values(), space.bounds_at(optimum.x)
     estimates = {name: Estimate(value, status="fixed") for name, value in space.fixed.items()}
-    for i, name in enumerate(space.names):
+    for i, (name, bound) in enumerate(zip(space.names, bounds, strict=True)):
         if converged and intervals:
-            found = _estimate(space, optimum.x, i, (normal | profiled)[i])
+            found = _estimate(space.axes[i], values[name], bound, (normal | profiled)[i])
             estimates[name] = replace(found, method="normal") if i in normal else found
         else:
-            bound = space.bounds_at(optimum.x)[i]
             status: Status = "at_bound" if bound else "not_assessed"
             estimates[name] = Estimate(values[name], status=status, bound=bound)
     if not space.parameters(optimum.x).has_memory:

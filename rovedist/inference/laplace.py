@@ -43,8 +43,8 @@ class Quadratics(NamedTuple):
     def without(self, animal: int) -> "Quadratics":
         return Quadratics(*(np.delete(rows, animal, axis=0) for rows in self))
 
-    def only(self, animal: int) -> "Quadratics":
-        return Quadratics(*(rows[[animal]] for rows in self))
+    def only(self, *animals: int) -> "Quadratics":
+        return Quadratics(*(rows[[*animals]] for rows in self))
 
     def marginal(self, x: Floats, effects: RandomEffects) -> Marginal:
         """The integrals over the deviations around the mean x. A spread may be 0."""

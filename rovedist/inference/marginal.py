@@ -103,13 +103,15 @@ class MarginalSpace(Space):
 
     Each animal is evaluated around where its quadratic puts its likeliest deviations, and a Newton
     step allows for the rest of the way. The mean of two `sides`, a standard error away in every
-    direction, shows to first order how the integral's volume changes. Without that the search would
-    drift to where the likelihood has sharp peaks of no volume, as when the memories nearly cancel.
+    direction with the animal's own `signs`, shows to first order how the integral's volume changes.
+    Without that the search would drift to where the likelihood has sharp peaks of no volume, as
+    when the memories nearly cancel.
     """
 
     effects: RandomEffects = field(kw_only=True)
     quadratics: Quadratics = field(kw_only=True)
     sides: tuple[int, ...] = field(kw_only=True)
+    signs: Floats = field(kw_only=True)
 
     @classmethod
     def of(
@@ -123,7 +125,15 @@ class MarginalSpace(Space):
             effects=wider,
             quadratics=quadratics,
             sides=sides,
+            signs=np.random.default_rng(0).choice(
+                [-1, 1], (len(quadratics.points), len(effects.names))
+            ),
         )
+
+    def of_animals(self, places: Sequence[int]) -> "MarginalSpace":
+        quadratics, signs = self.quadratics.only(*places), self.signs[[*places]]
+        animals = super().of_animals(places).animals
+        return replace(self, animals=animals, quadratics=quadratics, signs=signs)
 
     def loglik(self, x: Floats) -> Search[float]:
         return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
@@ -132,11 +142,13 @@ class MarginalSpace(Space):
         self, points: Floats, covariances: Floats, tolerance: float, label: str
     ) -> Search[Value]:
         eigenvalues, eigenvectors = np.linalg.eigh(covariances)
-        signs = np.random.default_rng(0).choice([-1, 1], eigenvalues.shape)
         roots = eigenvectors * np.sqrt(eigenvalues.clip(0))[:, None] @ eigenvectors.mT
-        offsets = np.einsum("ij,ajk,ak->ai", self.effects.design, roots, signs)
+        offsets = np.einsum("ij,ajk,ak->ai", self.effects.design, roots, self.signs)
         values = yield from together(
-            [self.effects.derivatives(points + it * offsets, tolerance, label) for it in self.sides]
+            [
+                self.effects.derivatives(points + it * offsets, tolerance, label, self.animals)
+                for it in self.sides
+            ]
         )
         expected_drop = np.einsum("ai,aij,aj->a", offsets, self.quadratics.curvatures, offsets) / 2
         with np.errstate(over="ignore", invalid="ignore"):

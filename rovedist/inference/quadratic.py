@@ -1,5 +1,7 @@
 """The best step of a quadratic model within linear constraints."""
 
+from functools import reduce
+
 import numpy as np
 
 from rovedist.model.grid import Floats
@@ -8,18 +10,16 @@ ADDED_CURVATURE = 1e-7
 """Added curvature, so that a direction without information still has one best step."""
 
 
-def _null_space(constraints: Floats) -> Floats:
-    """Columns that span the directions along all these constraints.
+def _along(free: Floats, constraint: Floats) -> Floats:
+    """Columns that span those of the `free` directions that lie along a constraint.
 
-    Elimination touches only the coordinates that a constraint has. A rotated basis would mix
+    Elimination touches only the coordinates that the constraint has. A rotated basis would mix
     curvatures that can lie forty orders of magnitude apart.
     """
-    free = np.eye(constraints.shape[1])
-    for constraint in constraints:
-        across = constraint @ free
-        pivot = int(np.abs(across).argmax())
-        free = np.delete(free - np.outer(free[:, pivot], across / across[pivot]), pivot, axis=1)
-    return free
+    across = constraint @ free
+    pivot = np.abs(across).argmax()
+    others = np.arange(len(across)) != pivot
+    return free[:, others] - free[:, pivot, None] * (across[others] / across[pivot])
 
 
 def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: Floats) -> Floats:
@@ -29,25 +29,31 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
     reached, and let go of any that no longer holds the step back.
     """
     size = len(gradient)
-    curvature = curvature + np.diag(ADDED_CURVATURE + 1e-12 * np.diag(curvature))
-    step = np.zeros(size)
-    active: list[int] = []
+    curvature = curvature + np.diag(ADDED_CURVATURE + 1e-12 * curvature.diagonal())
+    step, free, active = np.zeros(size), np.eye(size), list[int]()
+    for pressed in np.flatnonzero((slack <= 0) & (constraints @ gradient > 0)):
+        if (constraints[pressed] @ free).any():
+            free, active = _along(free, constraints[pressed]), [*active, pressed]
     for _ in range(10 * size + 1):
-        free = _null_space(constraints[active])
         slope = gradient - curvature @ step
-        move = free @ np.linalg.solve(free.T @ curvature @ free, free.T @ slope)
+        move = free @ np.linalg.solve(free.T @ curvature @ free, slope @ free)
         speeds = constraints @ move
-        nearing = np.flatnonzero(speeds > 1e-9 * (1 + np.abs(move).max(initial=0)))
+        (nearing,) = (speeds > 1e-9 * (1 + np.abs(move).max(initial=0))).nonzero()
         shares = np.maximum(slack - constraints @ step, 0)[nearing] / speeds[nearing]
         if shares.min(initial=1) < 1:
-            step += shares.min() * move
-            active.append(int(nearing[shares.argmin()]))
+            first = shares.argmin()
+            step += shares[first] * move
+            free, active = _along(free, constraints[nearing[first]]), [*active, nearing[first]]
             continue
         step += move
-        multipliers = np.linalg.lstsq(constraints[active].T, gradient - curvature @ step)[0]
-        if multipliers.min(initial=0) >= -1e-9:
+        if not active:
+            break
+        rows = constraints[active]
+        multipliers = np.linalg.solve(rows @ rows.T, rows @ (gradient - curvature @ step))
+        if multipliers.min() >= -1e-9:
             break
         del active[multipliers.argmin()]
+        free = reduce(_along, constraints[active], np.eye(size))
     return step
 
 

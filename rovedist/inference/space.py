@@ -1,7 +1,7 @@
 """The free parameters on the scales of the search, where all constraints are linear."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.inference.search import Request, Search, Value
-from rovedist.model.grid import Floats
+from rovedist.model.grid import Floats, Ints
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import (
     Learning,
@@ -25,6 +25,8 @@ from rovedist.model.route import Span
 
 TOUCHING = 1e-7
 """A point this close to a constraint is on it."""
+VAGUE_SD = 10.0
+"""The standard deviation, about the width of the bounds, of a direction without information."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,16 @@ class Axis:
             return math.log(value / (1 - value))
         return value * self.unit if self.linear else math.log(value + self.unit)
 
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The coordinates of the bounds."""
+        return self.coordinate(self.low), self.coordinate(self.high)
+
     def value(self, coordinate: float) -> float:
         """A coordinate in the parameter's own units, clipped to the bounds."""
-        if coordinate <= self.coordinate(self.low) + 1e-12:
+        if coordinate <= self.ends[0] + 1e-12:
             return self.low
-        if coordinate >= self.coordinate(self.high) - 1e-12:
+        if coordinate >= self.ends[1] - 1e-12:
             return self.high
         if self.scale == "logit":
             return 1 / (1 + math.exp(-coordinate))
@@ -98,17 +105,17 @@ class Space:
 
     @cached_property
     def lower(self) -> Floats:
-        return np.array([axis.coordinate(axis.low) for axis in self.axes])
+        return np.array([axis.ends[0] for axis in self.axes])
 
     @cached_property
     def upper(self) -> Floats:
-        return np.array([axis.coordinate(axis.high) for axis in self.axes])
+        return np.array([axis.ends[1] for axis in self.axes])
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         """The indices of the (smaller, larger) axes that must keep their order."""
-        free = self.names
-        return [(free.index(a), free.index(b)) for a, b in ordered_pairs(free)]
+        index = {name: i for i, name in enumerate(self.names)}
+        return [(index[a], index[b]) for a, b in ordered_pairs(index)]
 
     @cached_property
     def constraints(self) -> Floats:
@@ -125,12 +132,12 @@ class Space:
         """The constraints that x is on."""
         return self.constraints[self.slack(x) <= TOUCHING]
 
-    def free_directions(self, x: Floats) -> Floats:
-        """An orthonormal basis, a column each, of the moves along the constraints that x is on."""
+    def free_directions(self, x: Floats, axes: Ints | slice = slice(None)) -> Floats:
+        """An orthonormal basis of the moves of these axes along the constraints that x is on."""
         from scipy.linalg import null_space  # slow to import, and few commands come here
 
-        active = self.active(x)
-        return null_space(active) if len(active) else np.eye(len(x))
+        active, moves = self.active(x), np.eye(len(x))[:, axes]
+        return moves @ null_space(active @ moves) if len(active) else moves
 
     def on_bound(self, x: Floats) -> NDArray[np.bool_]:
         return np.abs(self.active(x)).sum(axis=0) > 0
@@ -209,6 +216,13 @@ class Space:
         chain = np.array([axis.chain(at) for axis, at in zip(self.axes, x, strict=True)])
         informations = informations[:, columns][:, :, columns] * np.outer(chain, chain)
         return Value(value.logliks, gradients[:, columns] * chain, informations)
+
+    def of_animals(self, places: Sequence[int]) -> "Space":
+        """The same coordinates, for only the animals at these places among its own."""
+        animals = tuple(self.animals[it] for it in places) if self.animals else tuple(places)
+        return replace(
+            self, animals=animals, spans=self.spans and tuple(self.spans[it] for it in places)
+        )
 
     def widened(self) -> "Space":
         """The same coordinates, with a little room beyond the bounds that have no meaning."""

@@ -71,7 +71,9 @@ class TrustRegion:
             step = best_step(gradient, damped, self._constraints, self._slack)
             if not (length := self.length(step)) > radius:
                 return step
-            damping = max(1e-5, damping) * max(2.0, length / radius)
+            # A tenth of what would do it if the curvature were the same in all directions.
+            needed = gradient @ step / length**2 * (length / radius - 1) / 10
+            damping = max(max(1e-5, damping) * max(2.0, length / radius), damping + needed)
 
     def after(self, step: Floats, held: int | None = None) -> Reached:
         """Where a step leads. The coordinate `held`, and any that reach a bound, move straight."""

@@ -1,9 +1,10 @@
 """The table of the model's parameters, and one point of it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
 from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -310,10 +311,23 @@ def agree(levels: Mapping[str, str], others: Mapping[str, str]) -> bool:
     return all(others.get(factor, level) == level for factor, level in levels.items())
 
 
+@lru_cache(maxsize=4096)
+def _names_at(names: tuple[str, ...], levels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    agreeing = [name for name in names if agree(levels_of(name), dict(levels))]
+    by_detail = sorted(agreeing, key=lambda name: -len(levels_of(name)))
+    return {base_of(name): name for name in reversed(by_detail)}
+
+
+def values_at(values: Mapping[str, Held], levels: Mapping[str, str]) -> dict[str, Held]:
+    """Each parameter's value at these levels: that under the name which shares most of them."""
+    names = _names_at(tuple(values), tuple(levels.items()))
+    return {base: values[name] for base, name in names.items()}
+
+
 def value_at(values: Mapping[str, Held], base: str, levels: Mapping[str, str]) -> Held | None:
-    """A parameter's value at these levels: that under the name which shares most of them."""
-    names = [n for n in values if base_of(n) == base and agree(levels_of(n), levels)]
-    return values[max(names, key=lambda name: len(levels_of(name)))] if names else None
+    """One parameter's value among `values_at`, if it has one."""
+    name = _names_at(tuple(values), tuple(levels.items())).get(base)
+    return None if name is None else values[name]
 
 
 def log_mean_step(p: Parameters) -> float:
@@ -339,13 +353,16 @@ def contrast(values: Iterable[tuple[str, float]]) -> float:
     return max(rates, default=0.0) / min(value for row, value in rows if row.is_baseline)
 
 
-def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
+def ordered_pairs(names: Iterable[str]) -> Sequence[tuple[str, str]]:
     """The (smaller, larger) pairs among these names, within each level."""
-    names = list(names)
-    return [
+    return _ordered_pairs(tuple(names))
+
+
+@lru_cache(maxsize=256)
+def _ordered_pairs(names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple(
         (a, b)
         for pair in ORDERED
-        for a in names
-        for b in names
-        if (base_of(a), base_of(b)) == pair and agree(levels_of(a), levels_of(b))
-    ]
+        for a, b in product(*([it for it in names if base_of(it) == base] for base in pair))
+        if agree(levels_of(a), levels_of(b))
+    )

@@ -24,7 +24,7 @@ from rovedist.model.parameters import (
     domain,
     levels_of,
     row_of,
-    value_at,
+    values_at,
     with_levels,
 )
 
@@ -149,10 +149,9 @@ class ModelSpec:
         """The values that hold for the steps of a stratum, with nothing left that varies."""
         if not self.factors:
             return parameters
-        values = parameters.values()
+        values = values_at(parameters.values(), stratum)
         bases = [*TABLE, *(HABITAT + term.name for term in self.terms_at(stratum))]
-        found = {base: value_at(values, base, stratum) for base in bases}
-        given = {base: value for base, value in found.items() if value is not None}
+        given = {base: values[base] for base in bases if base in values}
         return Parameters.from_values(given, parameters.learning)
 
     def varies(self, term: Term, parameters: Parameters) -> bool:
