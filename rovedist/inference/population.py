@@ -12,7 +12,7 @@ from rovedist.inference.estimate import Watch, estimate
 from rovedist.inference.laplace import Quadratics
 from rovedist.inference.marginal import MarginalSpace, alternate
 from rovedist.inference.outcome import Estimate, Fit, status_of
-from rovedist.inference.profile import Z95
+from rovedist.inference.profile import LOGLIK_DROP, Z95
 from rovedist.inference.random_effects import SPREAD, RandomEffects
 from rovedist.inference.search import Search
 from rovedist.inference.shift import shifted
@@ -106,30 +106,47 @@ class Population:
 
 def _corrected(fit: Fit, pooled: Fit) -> Fit:
     """The fit corrected for missed fixes, by as much as the pooled fit was."""
-    if not (pooled.uncorrected and fit.converged):
+    if not pooled.uncorrected:
         return fit
     space = pooled.space
     return shifted(fit, space.point(pooled.values) - space.point(pooled.at_maximum.values()))
 
 
+def _with_pooled_intervals(pooled: Fit, x: Floats) -> Fit:
+    """The pooled fit, with its intervals, moved so that its maximum is at x."""
+    space = pooled.space
+    moved = shifted(pooled, x - space.point(pooled.at_maximum.values()))
+    return replace(moved, uncorrected=pooled.uncorrected and space.parameters(x).values())
+
+
 def fit_population(
     pooled: Fit, names: Sequence[str], steps: Floats, watch: Watch
 ) -> Search[Population]:
-    """Fit the random parameters `names`, from the pooled fit. `steps` has each animal's number."""
+    """Fit the random parameters `names`, from the pooled fit. `steps` has each animal's number.
+
+    Where the spreads gain next to nothing, the two likelihoods are alike and the means keep the
+    pooled intervals, which count animals too. That spares the smallest studies, whose profiles are
+    the longest, from finding them all again.
+    """
     start = pooled.space.point(pooled.at_maximum.values())
     found, settled = yield from alternate(pooled.space, names, start, len(steps), MAX_ROUNDS, watch)
     space = MarginalSpace.of(found.effects, found.quadratics)
+    marginal = found.quadratics.marginal(found.x, found.effects)
+    gained = (marginal.peaks + marginal.volumes).sum() - pooled.loglik
+    is_alike = pooled.between is not None and gained < LOGLIK_DROP
     # The volumes were measured here, so a profile that rises far away is no better optimum.
-    fit = yield from estimate(space, [found.x], settled, watch, restart=False)
-    fit = yield from cluster_robust_intervals(
-        space, replace(fit, converged=fit.converged and settled), steps
-    )
-    spreads = {
-        name: Estimate(float(it)) for name, it in zip(names, found.effects.spreads, strict=True)
-    }
-    if fit.converged:
-        spreads = found.intervals()
-    return Population(_corrected(fit, pooled), spreads, found.quadratics)
+    fit = yield from estimate(space, [found.x], settled and not is_alike, watch, restart=False)
+    if not (fit.converged and settled):
+        spreads = {
+            n: Estimate(float(it)) for n, it in zip(names, found.effects.spreads, strict=True)
+        }
+        return Population(replace(fit, converged=False), spreads, found.quadratics)
+    if is_alike:
+        moved = _with_pooled_intervals(pooled, space.point(fit.values))
+        fit = replace(moved, loglik=fit.loglik, predicted_gain=fit.predicted_gain)
+    else:
+        fit = _corrected((yield from cluster_robust_intervals(space, fit, steps)), pooled)
+    return Population(fit, found.intervals(), found.quadratics)
 
 
 def rough_population(
@@ -141,6 +158,6 @@ def rough_population(
     """
     start = space.point(pooled.at_maximum.values())
     found, _ = yield from alternate(space, names, start, animals, ROUGH_ROUNDS, lambda *_: None)
-    fit = replace(shifted(pooled, found.x - start), uncorrected=space.parameters(found.x).values())
+    fit = _with_pooled_intervals(pooled, found.x)
     best = Restricted(found.quadratics, found.x, replace(found.effects, spreads=found.best()))
     return Population(fit, best.intervals(), found.quadratics)
