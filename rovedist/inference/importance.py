@@ -15,6 +15,13 @@ T_DEGREES = 30
 """The degrees of freedom of each component's Student's t."""
 MAX_TRIES = 200
 """The most draws for each point that is wanted within the bounds."""
+KNOTS = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
+"""The quantiles of each coordinate at which a screen's regression can bend."""
+LOG_RANGE, SHRINKAGE = 4.0, 3.0
+"""That regression sees the log weights clipped to this far from their median, with this ridge
+penalty."""
+ALWAYS_KEPT, MIN_CHANCE = 0.03, 0.03
+"""The share of the points that a screen is sure to keep, and the least chance of any other."""
 
 
 class Component(NamedTuple):
@@ -34,44 +41,100 @@ class Component(NamedTuple):
         return np.log(np.diag(self.root)).sum() - power * np.log1p(squares / T_DEGREES)
 
 
+class Screen(NamedTuple):
+    """The chance that a drawn point is kept, to be evaluated.
+
+    It follows a regression of the log weights on each coordinate, which is linear between `knots`
+    and flat beyond them. So the points that are kept have more equal weights, and a poor regression
+    costs only efficiency. `effects` has its values at the knots.
+    """
+
+    knots: Floats
+    effects: Floats
+
+    @classmethod
+    def fitted(cls, points: Floats, log_weights: Floats) -> "Screen":
+        knots = np.quantile(points, KNOTS, axis=0).T
+        design = np.array(
+            [
+                np.interp(column, own, unit)
+                for column, own in zip(points.T, knots, strict=True)
+                for unit in np.eye(len(KNOTS))
+            ]
+        )
+        usual = np.median(log_weights[np.isfinite(log_weights)])
+        response = (log_weights - usual).clip(-LOG_RANGE, LOG_RANGE)
+        precision = design @ design.T + SHRINKAGE * np.eye(len(design))
+        effects = np.linalg.solve(precision, design @ (response - response.mean()))
+        effects -= np.quantile(effects @ design, 1 - ALWAYS_KEPT) / len(knots)
+        return cls(knots, effects.reshape(knots.shape))
+
+    def log_chance(self, points: Floats) -> Floats:
+        predicted = sum(map(np.interp, points.T, self.knots, self.effects), np.zeros(len(points)))
+        return predicted.clip(np.log(MIN_CHANCE), 0)
+
+
+KEEP_ALL = Screen(np.empty((0, 1)), np.empty((0, 1)))
+
+
+class _Batch(NamedTuple):
+    """So many points were drawn from `each` of the components, and screened."""
+
+    components: Sequence[Component]
+    each: int
+    screen: Screen
+
+    def log_density(self, points: Floats) -> Floats:
+        drawn = np.log(self.each) + log_density(self.components, points)
+        return drawn + self.screen.log_chance(points)
+
+
 class Mixture:
     """The proposal so far, and its points.
 
-    Every point is weighed against all the components so far (Cornuet et al. 2012).
+    Every point is weighed against all the batches so far (Cornuet et al. 2012).
     """
 
     def __init__(self, size: int):
         self.points, self._proposal = np.empty((0, size)), np.empty(0)
-        self._counted: list[tuple[Component, int]] = []
+        self._batches: list[_Batch] = []
 
     def grow(
         self,
         components: Sequence[Component],
+        screen: Screen,
         count: int,
         allowed: Callable[[Floats], NDArray[np.bool_]],
         rng: np.random.Generator,
-    ) -> Floats:
-        """Draw about `count` more points. Those out of bounds count as drawn, with no weight."""
-        kept, each = list[Floats](), -(-count // (8 * len(components)))
+    ) -> tuple[Floats, Ints]:
+        """About `count` more points, and the index of each one's component.
+
+        Those out of bounds count as drawn, with no weight.
+        """
+        kept, sources, each = list[Floats](), list[Ints](), -(-count // (8 * len(components)))
         while sum(map(len, kept)) < count and len(kept) < 8 * MAX_TRIES:
             drawn = np.vstack([it.draw(each, rng) for it in components])
-            kept.append(drawn[allowed(drawn)])
-        new, points = [(it, each * len(kept)) for it in components], np.vstack(kept)
-        self._counted += new
-        earlier = np.logaddexp(self._proposal, _log_density(new, self.points))
-        self._proposal = np.append(earlier, _log_density(self._counted, points))
-        self.points = np.vstack([self.points, points])
-        return points
+            passed = np.flatnonzero(np.log(rng.random(len(drawn))) < screen.log_chance(drawn))
+            passed = passed[allowed(drawn[passed])]
+            kept.append(drawn[passed])
+            sources.append(passed // each)
+        batch, points = _Batch(components, each * len(kept), screen), np.vstack(kept)
+        self._batches.append(batch)
+        earlier = np.logaddexp(self._proposal, batch.log_density(self.points))
+        new = np.logaddexp.reduce([it.log_density(points) for it in self._batches])
+        self.points, self._proposal = np.vstack([self.points, points]), np.append(earlier, new)
+        return points, np.concatenate(sources)
 
     def weights(self, log_target: Floats) -> Floats:
         logs = log_target - self._proposal
         return np.exp(logs - logsumexp(logs))
 
 
-def _log_density(counted: Sequence[tuple[Component, int]], points: Floats) -> Floats:
+def log_density(components: Sequence[Component], points: Floats) -> Floats:
+    """The log of the sum of the components' densities at each point."""
     total = np.full(len(points), -np.inf)
-    for component, count in counted:
-        total = np.logaddexp(total, np.log(count) + component.log_density(points))
+    for component in components:
+        total = np.logaddexp(total, component.log_density(points))
     return total
 
 

@@ -4,7 +4,7 @@ In each round some points are picked by their weights, and the gradient and info
 a local normal approximation. Their mixture follows a curved ridge, and proposes the next batch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from rovedist.inference.curvature import measure
 from rovedist.inference.estimate import FINE
-from rovedist.inference.importance import Component, Mixture, effective_size, resample, smoothed
+from rovedist.inference.importance import (
+    KEEP_ALL,
+    Component,
+    Mixture,
+    Screen,
+    effective_size,
+    log_density,
+    resample,
+    smoothed,
+)
 from rovedist.inference.maximise import Optimum, Stopping, maximise
 from rovedist.inference.priors import Priors
 from rovedist.inference.quadratic import best_step
@@ -23,7 +32,9 @@ from rovedist.inference.state_order import in_order
 from rovedist.inference.targets import LABEL, STEP_TOLERANCE, Target
 from rovedist.model.grid import Floats
 
-CENTRES, FIRST_BATCH = 32, 256
+CENTRES, MIN_BATCH = 32, 256
+GROWTH = 0.25, 0.5
+"""The least and the most that a batch adds, as shares of the points so far."""
 REACHES = (0.5, 0.5, 1.5)
 """How far, on the search's scales, each of a centre's components may reach where the likelihood is
 flat. A ridge bends over about 1."""
@@ -69,10 +80,6 @@ def _allowed(target: Target, points: Floats) -> NDArray[np.bool_]:
         pooled = target.fit.space
         found[found] = [in_order(pooled, x) is x for x in points[found, : target.fit.df]]
     return found
-
-
-def _derivatives(target: Target, point: Floats) -> Search[Value]:
-    return target.space_at(point).derivatives(point[: target.fit.df], STEP_TOLERANCE, LABEL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,11 +155,14 @@ class _Proposer:
             point + step, np.linalg.cholesky(curvature + active.T * (multipliers / 2) ** 2 @ active)
         )
 
-    def components(self, points: Floats, spreads: Floats) -> Search[list[Component]]:
-        found = yield from together([_derivatives(self.target, point) for point in points])
+    def components(
+        self, centres: Floats, targets: Sequence[Target], spreads: Floats
+    ) -> Search[list[tuple[Component, Target]]]:
+        """Those around the centres, each with the target that holds near it."""
+        found = yield from together([*map(Target.around, targets, centres)])
         return [
-            self.component(point, value, spreads, reach)
-            for point, value in zip(points, found, strict=True)
+            (self.component(point, value, spreads, reach), near)
+            for point, (near, value) in zip(centres, found, strict=True)
             if np.isfinite(value.informations).all()
             for reach in REACHES
         ]
@@ -160,7 +170,9 @@ class _Proposer:
 
 def _start(target: Target, priors: Priors, point: Floats) -> Search[tuple[_Proposer, Component]]:
     """The proposer, and the normal approximation at this point."""
-    value = yield from _derivatives(target, point)
+    value = yield from target.space_at(point).derivatives(
+        point[: target.fit.df], STEP_TOLERANCE, LABEL
+    )
     gradient, information = value.gradient, value.information
     optimum = Optimum(point[: target.fit.df], 0.0, gradient, information, 0.0)
     measured = yield from measure(target.space_at(point), optimum, FINE)
@@ -191,11 +203,20 @@ def sample_posterior(
     target = yield from target.tuned(best, rng)
     proposer, first = yield from _start(target, priors, best)
     centres = np.array([*map(space.project, first.draw(CENTRES, rng))])
-    mixture, logs, count = Mixture(len(best)), np.empty(0), FIRST_BATCH
+    mixture, logs, count = Mixture(len(best)), np.empty(0), MIN_BATCH
+    at_centres, at_points = [target] * CENTRES, list[Target]()
     while True:
-        components = yield from proposer.components(centres, spreads)
-        new = mixture.grow(components or [first], count, partial(_allowed, target), rng)
-        logs = np.append(logs, (yield from target.logliks(new, rng)) + priors.log_density(new))
+        local = (yield from proposer.components(centres, at_centres, spreads)) or [(first, target)]
+        components, screen, old = [it for it, _ in local], KEEP_ALL, mixture.points
+        if len(old):
+            wanted_density = logs + np.log(_emphasis(old, mixture.weights(logs)))
+            screen = Screen.fitted(old, wanted_density - log_density(components, old))
+        new, sources = mixture.grow(components, screen, count, partial(_allowed, target), rng)
+        at_new = [local[it][1] for it in sources]
+        logliks = yield from together(
+            [it.loglik(x, rng) for it, x in zip(at_new, new, strict=True)]
+        )
+        logs, at_points = np.append(logs, logliks + priors.log_density(new)), at_points + at_new
         points, weights = mixture.points, mixture.weights(logs)
         steady, shape = smoothed(weights)
         chosen = resample(steady, draws, rng)
@@ -204,17 +225,27 @@ def sample_posterior(
         watch(min(ess, wanted), wanted)
         if found.sound or len(points) >= MAX_POINTS_PER_ESS * max(wanted, WANTED_ESS):
             return found
-        count = int(len(points) * np.clip(1.1 * wanted / ess - 1, 0.25, 1.0))
-        centres, spreads = _centres(points, weights, size, rng)
+        count = max(int(len(points) * np.clip(1.1 * wanted / ess - 1, *GROWTH)), MIN_BATCH)
+        flat = _flattened(weights)
+        usual = flat @ points[:, size:]
+        spreads = np.array([usual, np.sqrt(flat @ (points[:, size:] - usual) ** 2).clip(1e-4)])
+        picked = resample(_flattened(weights * _emphasis(points, weights)), CENTRES, rng)
+        centres, at_centres = points[picked], [at_points[it] for it in picked]
 
 
-def _centres(
-    points: Floats, weights: Floats, size: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The next centres and the spreads' moments, by weights that are flattened until enough
-    count."""
+def _flattened(weights: Floats) -> Floats:
+    """The weights raised to a power under 1, until enough points count to pick centres from."""
+    weights = weights / weights.sum()
     while weights @ weights > 1 / CENTRES and np.count_nonzero(weights) > 2 * CENTRES:
         weights = weights**0.8 / (weights**0.8).sum()
-    usual = weights @ points[:, size:]
-    widths = np.sqrt(weights @ (points[:, size:] - usual) ** 2).clip(1e-4)
-    return points[resample(weights, CENTRES, rng)], np.array([usual, widths])
+    return weights
+
+
+def _emphasis(points: Floats, weights: Floats) -> Floats:
+    """How much more often than by its density each point should be drawn.
+
+    A mean is best estimated from draws in proportion to the density times the distance from it.
+    """
+    flat = _flattened(weights)
+    squares = (points - flat @ points) ** 2
+    return np.sqrt(1 + (squares / (flat @ squares).clip(1e-300)).max(axis=1))

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
+from rovedist.inference.laplace import Quadratics
 from rovedist.inference.marginal import MarginalSpace, quadratics_near
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population
 from rovedist.inference.profile import Z95
 from rovedist.inference.random_effects import SPREAD, RandomEffects
-from rovedist.inference.search import Request, Search, together
+from rovedist.inference.search import Request, Search, Value
 from rovedist.inference.space import Axis, Space
 from rovedist.inference.spreads import MAX_SPREAD
 from rovedist.model.grid import Floats
@@ -57,13 +57,16 @@ class Target:
         """Where the likelihood is highest."""
         return np.append(self.population.x, self.population.effects.spreads)
 
+    @property
+    def _quadratics(self) -> Quadratics:
+        return self.population.quadratics
+
     @cached_property
     def _pooled(self) -> Space:
         return self.fit.space
 
     def space_at(self, point: Floats) -> Space:
-        """That of the fit's coordinates, with this point's spreads. It only guides the
-        proposals."""
+        """The space of the means at this point's spreads. It only guides the proposals."""
         if not self.population.spreads:
             return self._pooled
         return MarginalSpace.of(self._effects(point), self.population.quadratics, sides=(0,))
@@ -71,12 +74,10 @@ class Target:
     def _effects(self, point: Floats) -> RandomEffects:
         return replace(self.population.effects, spreads=point[self.fit.df :])
 
-    def _ratios(
-        self, population: Population, point: Floats, pairs: int, rng: np.random.Generator
-    ) -> Search[Floats]:
-        """(pair, animal): the logs of estimates of each animal's marginal likelihood."""
-        effects, x = self._effects(point), point[: self.fit.df]
-        found = population.quadratics.marginal(x, effects)
+    def _ratios(self, point: Floats, pairs: int, rng: np.random.Generator) -> Search[Floats]:
+        """The logs of estimates of each animal's marginal likelihood, by (pair, animal)."""
+        effects, x, quadratics = self._effects(point), point[: self.fit.df], self._quadratics
+        found = quadratics.marginal(x, effects)
         variances, eigenvectors = np.linalg.eigh(found.covariances)
         normal = rng.normal(size=(pairs, *variances.shape)) * np.sqrt(variances.clip(0))
         offsets = np.einsum("aij,paj->pai", eigenvectors, normal)
@@ -87,7 +88,7 @@ class Target:
         ]
         errors = np.array(
             [
-                value.logliks - population.quadratics.moved(it).logliks
+                value.logliks - quadratics.moved(it).logliks
                 for it, value in zip(points, values, strict=True)
             ]
         )
@@ -95,24 +96,42 @@ class Target:
             found.peaks + found.volumes + np.logaddexp(errors[:pairs], errors[pairs:]) - np.log(2)
         )
 
+    def _with(self, quadratics: Quadratics) -> "Target":
+        return replace(self, population=replace(self.population, quadratics=quadratics))
+
     def tuned(self, point: Floats, rng: np.random.Generator) -> Search["Target"]:
-        """The target with quadratics that hold near this point, and enough pairs for the noise
-        there.
-        """
+        """The target with curvatures measured at this point, and enough pairs for its noise."""
         if not self.population.spreads:
             return self
         effects, x = self._effects(point), point[: self.fit.df]
-        starts = self.population.quadratics.marginal(x, effects).deviations
-        near = replace(self.population, quadratics=(yield from quadratics_near(effects, x, starts)))
-        logs = yield from self._ratios(near, point, TRIAL_PAIRS, rng)
+        starts = self._quadratics.marginal(x, effects).deviations
+        near = self._with((yield from quadratics_near(effects, x, starts)))
+        logs = yield from near._ratios(point, TRIAL_PAIRS, rng)
         pairs = np.clip(np.ceil(logs.var(axis=0, ddof=1).sum() / MAX_NOISE), 1, MAX_PAIRS)
-        return replace(self, population=near, pairs=int(pairs))
+        return replace(near, pairs=int(pairs))
 
-    def logliks(self, points: Floats, rng: np.random.Generator) -> Search[Floats]:
+    def around(self, point: Floats) -> Search[tuple["Target", Value]]:
+        """The target for points near this one, and the derivatives by the fit's coordinates here.
+
+        Its quadratics have the animals' gradients here. Carried far along a curved ridge, those of
+        the optimum would put each animal in the wrong place, and give a few points huge weights.
+        """
+        x = point[: self.fit.df]
         if not self.population.spreads:
-            values = yield [self._pooled.request(x, STEP_TOLERANCE, False, LABEL) for x in points]
-            return np.array([value.loglik for value in values])
-        found = yield from together(
-            [self._ratios(self.population, it, self.pairs, rng) for it in points]
-        )
-        return (logsumexp(found, axis=1) - np.log(self.pairs)).sum(axis=1)
+            return self, (yield from self._pooled.derivatives(x, STEP_TOLERANCE, LABEL))
+        effects = self._effects(point)
+        points = x + self._quadratics.marginal(x, effects).deviations @ effects.design.T
+        value = yield from effects.derivatives(points, STEP_TOLERANCE, LABEL)
+        if not np.isfinite(value.informations).all():
+            return self, value
+        found = Quadratics(points, *value).marginal(x, effects)
+        near = Quadratics(points, value.logliks, value.gradients, self._quadratics.curvatures)
+        return self._with(near), Value(found.peaks, found.gradients, found.informations)
+
+    def loglik(self, point: Floats, rng: np.random.Generator) -> Search[float]:
+        """The log-likelihood at a point, or the log of an unbiased estimate of the likelihood."""
+        if not self.population.spreads:
+            (value,) = yield [self._pooled.request(point, STEP_TOLERANCE, False, LABEL)]
+            return value.loglik
+        logs = yield from self._ratios(point, self.pairs, rng)
+        return float((np.logaddexp.reduce(logs) - np.log(self.pairs)).sum())
