@@ -25,6 +25,8 @@ MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
 DAMPED_FROM = 4
 SETTLED = 0.05
 """The gain in a round, from the spreads and the means, at which the turns end."""
+STALE_GAIN = 0.1
+"""The gain for each animal after which the curvatures are measured again."""
 SETBACK, MAX_SETBACKS = 1.0, 3
 """A round that loses this much is taken back by half. After so many, the best round stands."""
 TRUSTED_GAIN, NEWTON_STEPS = 0.5, 2
@@ -55,7 +57,7 @@ class _Deviations(Space):
 
 
 def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
-    """An animal's deviations, from those to `start` at."""
+    """An animal's likeliest deviations, searched from `start`."""
     axes = tuple(
         Axis(str(i), i, "linear", -MAX_DEVIATION, MAX_DEVIATION, 0.0, 1.0, 1.0)
         for i in range(len(start))
@@ -68,7 +70,7 @@ def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) ->
 
 
 def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search[Quadratics]:
-    """At each animal's likeliest deviations, along which the curvature is measured.
+    """Each animal's quadratic at its likeliest deviations, with the curvature measured along them.
 
     The steps' information alone is the curvature only if the model is true.
     """
@@ -95,6 +97,20 @@ def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search
         for animal, information in enumerate(value.informations)
     ]
     return Quadratics(points, value.logliks, value.gradients, np.array(curvatures))
+
+
+def recentred(
+    quadratics: Quadratics, effects: RandomEffects, x: Floats
+) -> Search[tuple[Quadratics, Floats]]:
+    """The same curvatures, with new values where they put the animals around the mean x.
+
+    The second result has the animals' informations there.
+    """
+    points = x + quadratics.marginal(x, effects).deviations @ effects.design.T
+    value = yield from effects.derivatives(points, ONE_ANIMAL.tolerance, ONE_ANIMAL.label)
+    return Quadratics(
+        points, value.logliks, value.gradients, quadratics.curvatures
+    ), value.informations
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,17 +198,22 @@ def alternate(
     effects = RandomEffects(space, names, np.zeros(len(names)))
     usual = np.array([axis.spread for axis in space.axes])
     effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
-    deviations, setbacks = np.zeros((animals, len(names))), 0
-    best, highest = None, -np.inf
+    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(names))))
+    setbacks = 0
+    best, highest, since_measured = None, -np.inf, 0.0
     for done in range(rounds):
-        quadratics = yield from quadratics_near(effects, x, deviations)
+        if since_measured > STALE_GAIN * animals:
+            deviations = quadratics.marginal(x, effects).deviations
+            quadratics, since_measured = (yield from quadratics_near(effects, x, deviations)), 0.0
+        elif done:
+            quadratics, _ = yield from recentred(quadratics, effects, x)
         here = Restricted(quadratics, x, effects)
         loglik = here.at(effects.spreads)[0]
         if best and not loglik > highest - SETBACK:  # the quadratics misled, as they can at a bound
             if (setbacks := setbacks + 1) == MAX_SETBACKS or done == rounds - 1:
                 return best, True
             effects = replace(effects, spreads=(effects.spreads + best.effects.spreads) / 2)
-            x, deviations = best.x, best.quadratics.marginal(best.x, effects).deviations
+            x, quadratics, since_measured = best.x, best.quadratics, np.inf
             continue
         if loglik > highest:
             best, highest = here, loglik
@@ -203,7 +224,8 @@ def alternate(
         effects, reached = replace(effects, spreads=spreads), list[float]()
         x = (yield from maximise(MarginalSpace.of(effects, quadratics), x, MEANS, reached.append)).x
         watch("animals", max(reached, default=-np.inf))
-        if reached and gained + np.ptp(reached) <= SETTLED:
+        gained += np.ptp(reached) if reached else np.inf
+        since_measured += gained
+        if gained <= SETTLED:
             return Restricted(quadratics, x, effects), True
-        deviations = quadratics.marginal(x, effects).deviations
     return Restricted(quadratics, x, effects), False

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rovedist.inference.laplace import Quadratics
-from rovedist.inference.marginal import MarginalSpace, quadratics_near
+from rovedist.inference.marginal import MarginalSpace, quadratics_near, recentred
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population
 from rovedist.inference.profile import Z95
@@ -120,12 +120,10 @@ class Target:
         if not self.population.spreads:
             return self, (yield from self._pooled.derivatives(x, STEP_TOLERANCE, LABEL))
         effects = self._effects(point)
-        points = x + self._quadratics.marginal(x, effects).deviations @ effects.design.T
-        value = yield from effects.derivatives(points, STEP_TOLERANCE, LABEL)
-        if not np.isfinite(value.informations).all():
-            return self, value
-        found = Quadratics(points, *value).marginal(x, effects)
-        near = Quadratics(points, value.logliks, value.gradients, self._quadratics.curvatures)
+        near, informations = yield from recentred(self._quadratics, effects, x)
+        if not np.isfinite(informations).all():
+            return self, Value(near.logliks, near.gradients, informations)
+        found = near._replace(curvatures=informations).marginal(x, effects)
         return self._with(near), Value(found.peaks, found.gradients, found.informations)
 
     def loglik(self, point: Floats, rng: np.random.Generator) -> Search[float]:
