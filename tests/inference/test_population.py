@@ -1,5 +1,7 @@
 """Random effects and posteriors on surfaces whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,17 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from rovedist.errors import InputError
+from rovedist.inference.between_animals import cluster_robust_intervals
 from rovedist.inference.estimate import estimate
-from rovedist.inference.importance import effective_size, smoothed
+from rovedist.inference.importance import (
+    KEEP_ALL,
+    Component,
+    Mixture,
+    Screen,
+    effective_size,
+    log_density,
+    smoothed,
+)
 from rovedist.inference.population import Population, fit_population
 from rovedist.inference.posterior import sample_posterior
 from rovedist.inference.priors import priors_of
@@ -85,6 +96,23 @@ def test_animals_that_differ_less_than_by_chance_have_a_spread_of_zero():
     assert {it["habitat.0"].estimate for it in found.animals()} == {found.fit.values["habitat.0"]}
     mean, own = found.fit.estimates["habitat.0"], found.animals()[0]["habitat.0"]
     assert own.lower < mean.lower and mean.upper < own.upper
+
+
+@pytest.mark.parametrize(("width", "keeps"), [(0.55, True), (1.0, False)])
+def test_the_means_keep_the_pooled_intervals_only_if_the_spreads_gain_little(width, keeps):
+    means = np.linspace(-width, width, 8)
+    space, steps, evaluate = plane((-9, 9)), np.ones(8), measured(means, 0.3)
+    pooled = solve(estimate(space, [space.typical()], True, quiet), evaluate)
+    pooled = solve(cluster_robust_intervals(space, pooled, steps), evaluate)
+    found, anew = (
+        solve(fit_population(it, ["habitat.0"], steps, quiet), evaluate)
+        for it in (pooled, replace(pooled, between=None))
+    )
+    assert found.fit.converged and found.spreads["habitat.0"].estimate > 0.1
+    assert (found.fit.covariance == pooled.covariance) == keeps
+    assert found.fit.loglik == anew.fit.loglik and found.fit.uncorrected is None
+    mean, half = found.estimates["habitat.0"], stats.t.ppf(0.975, 7) * stats.sem(means)
+    assert (mean.lower, mean.upper) == pytest.approx((-half, half), rel=0.12)
 
 
 def test_a_narrow_prior_on_a_spread_holds_it():
@@ -184,6 +212,23 @@ def test_a_sample_that_cannot_find_its_posterior_is_not_sound(monkeypatch):
         rough,
     )
     assert not found.sound and found.ess < 50
+
+
+def test_a_screen_evens_the_weights_and_leaves_the_answer_even_if_it_is_wrong():
+    rng, components = np.random.default_rng(1), [Component(np.zeros(2), np.eye(2) / 1.5)]
+
+    def log_target(points):
+        return -((points - 1) ** 2).sum(axis=1) / 2
+
+    trial = components[0].draw(500, rng)
+    log_weights, sizes = log_target(trial) - log_density(components, trial), []
+    for screen in (Screen.fitted(trial, -log_weights), KEEP_ALL, Screen.fitted(trial, log_weights)):
+        mixture = Mixture(2)
+        points, _ = mixture.grow(components, screen, 4000, lambda x: np.ones(len(x), bool), rng)
+        weights = mixture.weights(log_target(points))
+        sizes.append((size := effective_size(points, weights)) / len(points))
+        assert weights @ points == pytest.approx([1, 1], abs=4 / np.sqrt(size))
+    assert sizes[0] < sizes[1] < sizes[2] / 1.5
 
 
 def test_the_effective_size_sees_a_tail_that_rests_on_few_points():
