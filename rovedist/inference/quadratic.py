@@ -31,7 +31,7 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
     size = len(gradient)
     curvature = curvature + np.diag(ADDED_CURVATURE + 1e-12 * curvature.diagonal())
     step, free, active = np.zeros(size), np.eye(size), list[int]()
-    for pressed in np.flatnonzero((slack <= 0) & (constraints @ gradient > 0)):
+    for pressed in np.flatnonzero((slack <= 0) & (constraints @ gradient > 0)).tolist():
         if (constraints[pressed] @ free).any():
             free, active = _along(free, constraints[pressed]), [*active, pressed]
     for _ in range(10 * size + 1):

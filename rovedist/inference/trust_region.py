@@ -72,7 +72,7 @@ class TrustRegion:
             if not (length := self.length(step)) > radius:
                 return step
             # A tenth of what would do it if the curvature were the same in all directions.
-            needed = gradient @ step / length**2 * (length / radius - 1) / 10
+            needed = float(gradient @ step) / length**2 * (length / radius - 1) / 10
             damping = max(max(1e-5, damping) * max(2.0, length / radius), damping + needed)
 
     def after(self, step: Floats, held: int | None = None) -> Reached:

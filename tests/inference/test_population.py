@@ -10,17 +10,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from rovedist.errors import InputError
+from rovedist.inference import importance
 from rovedist.inference.between_animals import cluster_robust_intervals
 from rovedist.inference.estimate import estimate
-from rovedist.inference.importance import (
-    KEEP_ALL,
-    Component,
-    Mixture,
-    Screen,
-    effective_size,
-    log_density,
-    smoothed,
-)
+from rovedist.inference.importance import Component, Mixture, Screen, effective_size, smoothed
 from rovedist.inference.population import Population, fit_population
 from rovedist.inference.posterior import sample_posterior
 from rovedist.inference.priors import priors_of
@@ -111,8 +104,9 @@ def test_the_means_keep_the_pooled_intervals_only_if_the_spreads_gain_little(wid
     assert found.fit.converged and found.spreads["habitat.0"].estimate > 0.1
     assert (found.fit.covariance == pooled.covariance) == keeps
     assert found.fit.loglik == anew.fit.loglik and found.fit.uncorrected is None
-    mean, half = found.estimates["habitat.0"], stats.t.ppf(0.975, 7) * stats.sem(means)
-    assert (mean.lower, mean.upper) == pytest.approx((-half, half), rel=0.12)
+    mean, student = found.estimates["habitat.0"], stats.t.ppf(0.975, 7) * stats.sem(means)
+    half = student if keeps else anew.estimates["habitat.0"].upper
+    assert (mean.lower, mean.upper) == pytest.approx((-half, half), rel=0.1)
 
 
 def test_a_narrow_prior_on_a_spread_holds_it():
@@ -221,8 +215,12 @@ def test_a_screen_evens_the_weights_and_leaves_the_answer_even_if_it_is_wrong():
         return -((points - 1) ** 2).sum(axis=1) / 2
 
     trial = components[0].draw(500, rng)
-    log_weights, sizes = log_target(trial) - log_density(components, trial), []
-    for screen in (Screen.fitted(trial, -log_weights), KEEP_ALL, Screen.fitted(trial, log_weights)):
+    log_weights, sizes = log_target(trial) - importance.log_density(components, trial), []
+    for screen in (
+        Screen.fitted(trial, -log_weights),
+        importance.KEEP_ALL,
+        Screen.fitted(trial, log_weights),
+    ):
         mixture = Mixture(2)
         points, _ = mixture.grow(components, screen, 4000, lambda x: np.ones(len(x), bool), rng)
         weights = mixture.weights(log_target(points))
