@@ -32,7 +32,7 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
     curvature = curvature + np.diag(ADDED_CURVATURE + 1e-12 * curvature.diagonal())
     step, free, active = np.zeros(size), np.eye(size), list[int]()
     for pressed in np.flatnonzero((slack <= 0) & (constraints @ gradient > 0)).tolist():
-        if (constraints[pressed] @ free).any():
+        if np.abs(constraints[pressed] @ free).max(initial=0) > 1e-3:  # or the others imply it
             free, active = _along(free, constraints[pressed]), [*active, pressed]
     for _ in range(10 * size + 1):
         slope = gradient - curvature @ step
@@ -48,8 +48,7 @@ def best_step(gradient: Floats, curvature: Floats, constraints: Floats, slack: F
         step += move
         if not active:
             break
-        rows = constraints[active]
-        multipliers = np.linalg.solve(rows @ rows.T, rows @ (gradient - curvature @ step))
+        multipliers = np.linalg.lstsq(constraints[active].T, gradient - curvature @ step)[0]
         if multipliers.min() >= -1e-9:
             break
         del active[multipliers.argmin()]

@@ -43,6 +43,15 @@ def test_a_step_is_found_with_held_coordinates_and_next_to_no_curvature(seed):
     assert scores.sum(axis=0) @ step - ((scores @ step) ** 2).sum() / 2 >= -1e-9
 
 
+@given(st.integers(0, 9999))
+def test_constraints_that_the_others_imply_leave_the_step_as_it_is(seed):
+    rng = np.random.default_rng(seed)
+    constraints, gradient = rng.normal(size=(2, 4)), rng.normal(size=4)
+    implied = np.vstack([constraints, rng.random((3, 2)) @ constraints])
+    expected = best_step(gradient, np.eye(4), constraints, np.zeros(2))
+    assert best_step(gradient, np.eye(4), implied, np.zeros(5)) == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.parametrize("misjudged", [0.3, 1.0, 4.0])
 def test_intervals_come_from_the_true_curvature(misjudged):
     surface = least_squares(lambda x: [10 * (x[0] + x[1] - 3), 20 * (x[1] - 1)], misjudged)
