@@ -25,6 +25,8 @@ MEANS = Stopping(enough=0.02, tolerance=1e-3, rounds=10)
 DAMPED_FROM = 4
 SETTLED = 0.05
 """The gain in a round, from the spreads and the means, at which the turns end."""
+STALE_GAIN = 0.1
+"""The gain for each animal after which the curvatures are measured again."""
 SETBACK, MAX_SETBACKS = 1.0, 3
 """A round that loses this much is taken back by half. After so many, the best round stands."""
 TRUSTED_GAIN, NEWTON_STEPS = 0.5, 2
@@ -55,7 +57,7 @@ class _Deviations(Space):
 
 
 def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) -> Search[Floats]:
-    """An animal's deviations, from those to `start` at."""
+    """An animal's likeliest deviations, searched from `start`."""
     axes = tuple(
         Axis(str(i), i, "linear", -MAX_DEVIATION, MAX_DEVIATION, 0.0, 1.0, 1.0)
         for i in range(len(start))
@@ -68,7 +70,7 @@ def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) ->
 
 
 def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search[Quadratics]:
-    """At each animal's likeliest deviations, along which the curvature is measured.
+    """Each animal's quadratic at its likeliest deviations, with the curvature measured along them.
 
     The steps' information alone is the curvature only if the model is true.
     """
@@ -97,19 +99,35 @@ def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search
     return Quadratics(points, value.logliks, value.gradients, np.array(curvatures))
 
 
+def recentred(
+    quadratics: Quadratics, effects: RandomEffects, x: Floats
+) -> Search[tuple[Quadratics, Floats]]:
+    """The same curvatures, with new values where they put the animals around the mean x.
+
+    The second result has the animals' informations there.
+    """
+    points = x + quadratics.marginal(x, effects).deviations @ effects.design.T
+    value = yield from effects.derivatives(points, ONE_ANIMAL.tolerance, ONE_ANIMAL.label)
+    return Quadratics(
+        points, value.logliks, value.gradients, quadratics.curvatures
+    ), value.informations
+
+
 @dataclass(frozen=True, eq=False)
 class MarginalSpace(Space):
     """The population's means, with the spreads held.
 
     Each animal is evaluated around where its quadratic puts its likeliest deviations, and a Newton
     step allows for the rest of the way. The mean of two `sides`, a standard error away in every
-    direction, shows to first order how the integral's volume changes. Without that the search would
-    drift to where the likelihood has sharp peaks of no volume, as when the memories nearly cancel.
+    direction with the animal's own `signs`, shows to first order how the integral's volume changes.
+    Without that the search would drift to where the likelihood has sharp peaks of no volume, as
+    when the memories nearly cancel.
     """
 
     effects: RandomEffects = field(kw_only=True)
     quadratics: Quadratics = field(kw_only=True)
     sides: tuple[int, ...] = field(kw_only=True)
+    signs: Floats = field(kw_only=True)
 
     @classmethod
     def of(
@@ -123,7 +141,15 @@ class MarginalSpace(Space):
             effects=wider,
             quadratics=quadratics,
             sides=sides,
+            signs=np.random.default_rng(0).choice(
+                [-1, 1], (len(quadratics.points), len(effects.names))
+            ),
         )
+
+    def of_animals(self, places: Sequence[int]) -> "MarginalSpace":
+        quadratics, signs = self.quadratics.only(*places), self.signs[[*places]]
+        animals = super().of_animals(places).animals
+        return replace(self, animals=animals, quadratics=quadratics, signs=signs)
 
     def loglik(self, x: Floats) -> Search[float]:
         return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
@@ -132,11 +158,13 @@ class MarginalSpace(Space):
         self, points: Floats, covariances: Floats, tolerance: float, label: str
     ) -> Search[Value]:
         eigenvalues, eigenvectors = np.linalg.eigh(covariances)
-        signs = np.random.default_rng(0).choice([-1, 1], eigenvalues.shape)
         roots = eigenvectors * np.sqrt(eigenvalues.clip(0))[:, None] @ eigenvectors.mT
-        offsets = np.einsum("ij,ajk,ak->ai", self.effects.design, roots, signs)
+        offsets = np.einsum("ij,ajk,ak->ai", self.effects.design, roots, self.signs)
         values = yield from together(
-            [self.effects.derivatives(points + it * offsets, tolerance, label) for it in self.sides]
+            [
+                self.effects.derivatives(points + it * offsets, tolerance, label, self.animals)
+                for it in self.sides
+            ]
         )
         expected_drop = np.einsum("ai,aij,aj->a", offsets, self.quadratics.curvatures, offsets) / 2
         with np.errstate(over="ignore", invalid="ignore"):
@@ -170,17 +198,22 @@ def alternate(
     effects = RandomEffects(space, names, np.zeros(len(names)))
     usual = np.array([axis.spread for axis in space.axes])
     effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
-    deviations, setbacks = np.zeros((animals, len(names))), 0
-    best, highest = None, -np.inf
+    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(names))))
+    setbacks = 0
+    best, highest, since_measured = None, -np.inf, 0.0
     for done in range(rounds):
-        quadratics = yield from quadratics_near(effects, x, deviations)
+        if since_measured > STALE_GAIN * animals:
+            deviations = quadratics.marginal(x, effects).deviations
+            quadratics, since_measured = (yield from quadratics_near(effects, x, deviations)), 0.0
+        elif done:
+            quadratics, _ = yield from recentred(quadratics, effects, x)
         here = Restricted(quadratics, x, effects)
         loglik = here.at(effects.spreads)[0]
         if best and not loglik > highest - SETBACK:  # the quadratics misled, as they can at a bound
             if (setbacks := setbacks + 1) == MAX_SETBACKS or done == rounds - 1:
                 return best, True
             effects = replace(effects, spreads=(effects.spreads + best.effects.spreads) / 2)
-            x, deviations = best.x, best.quadratics.marginal(best.x, effects).deviations
+            x, quadratics, since_measured = best.x, best.quadratics, np.inf
             continue
         if loglik > highest:
             best, highest = here, loglik
@@ -191,7 +224,8 @@ def alternate(
         effects, reached = replace(effects, spreads=spreads), list[float]()
         x = (yield from maximise(MarginalSpace.of(effects, quadratics), x, MEANS, reached.append)).x
         watch("animals", max(reached, default=-np.inf))
-        if reached and gained + np.ptp(reached) <= SETTLED:
+        gained += np.ptp(reached) if reached else np.inf
+        since_measured += gained
+        if gained <= SETTLED:
             return Restricted(quadratics, x, effects), True
-        deviations = quadratics.marginal(x, effects).deviations
     return Restricted(quadratics, x, effects), False
