@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -69,7 +69,7 @@ class Start:
 
     It is naive before its history. `centre` is for a model with a pull to it. `conditions` cover
     all its times, and `chance` is that of the second state in its first own step, if known. Its
-    own `draws` take the place of the plan's.
+    own `draws` and `summarise` take the place of the plan's.
     """
 
     history: Ints
@@ -79,6 +79,7 @@ class Start:
     conditions: Conditions = UNCHANGING
     chance: float | None = None
     draws: Sequence[Parameters] = ()
+    summarise: Callable[[Terrain, Ints, Sequence[Conditions]], Any] | None = None
 
     @property
     def length(self) -> int:
@@ -120,6 +121,11 @@ class Plan(Generic[Summary]):
     draws: Sequence[Parameters] = ()
     groups: Sequence[Mapping[str, int]] = ({},)
     watch_edge: bool = True
+
+    @cached_property
+    def longest(self) -> int:
+        """The most fixes in a track."""
+        return max(start.length for start in self.starts)
 
     def extent(self, study: Study, start: int) -> Extent:
         return extent_around(study, self.layers.grid, *self.starts[start].history[:, -1].tolist())
@@ -178,7 +184,7 @@ def _simulator(
     """Replicates that follow one another with the same `values` of the parameters share one."""
     plan = _plan(file)
     parameters = Parameters.from_values(dict(values), plan.estimates.learning)
-    length, scratch = max(start.length for start in plan.starts), file.address.scratch
+    length, scratch = plan.longest, file.address.scratch
     return Simulator(terrain.block_cache, terrain.spec, parameters, length, centre, scratch)
 
 
@@ -197,7 +203,7 @@ def _simulate(task: _Task) -> Simulated[Any]:
         tracks.append(replicate(simulator, replace(start, conditions=own), rng))
     cells, end = np.stack(tracks, axis=1), _end_of_data(file, terrain)
     return Simulated(
-        [plan.summarise(terrain, cells, conditions)],
+        [(start.summarise or plan.summarise)(terrain, cells, conditions)],
         [plan.watch_edge and end.reached(*track) for track in tracks],
         terrain.unseen(cells[0].ravel(), cells[1].ravel()),
     )
