@@ -9,9 +9,11 @@ from rovedist.cluster.packing import Herd, pack, useful_cores
 from rovedist.cluster.pool import Pool
 from rovedist.fitting import tasks
 from rovedist.fitting.costs import guess, with_writing
+from rovedist.fitting.counter import EvaluationCounter
 from rovedist.inference.search import Found, Request, Search, Value, solve
 from rovedist.model.kernels.inputs import TOLERANCE
 from rovedist.model.parameters import Parameters
+from rovedist.progress import Progress
 from rovedist.store.address import Address
 from rovedist.store.run import Run
 from rovedist.study.likelihood import likelihood_of
@@ -44,8 +46,11 @@ class Evaluator:
     Values do not depend on how the work is packed.
     """
 
-    def __init__(self, run: Run, pool: Pool, evaluations: int = 0):
+    def __init__(
+        self, run: Run, pool: Pool, evaluations: int = 0, counter: EvaluationCounter | None = None
+    ):
         self.run, self.pool, self.evaluations = run, pool, evaluations
+        self.counter = counter or EvaluationCounter(Progress(), len(run.study.tracks))
         self.address, self._likelihood = Address.of(run), likelihood_of(run.study)
         self._costs: dict[Hashable, list[Herd]] = {}
 
@@ -84,6 +89,7 @@ class Evaluator:
         missing = [sum(len(herd.animals) for herd in herds) for herds in costs]
         arrived: dict[int, list[Piece]] = defaultdict(list)
         for task, results in self.pool.map(label, tasks.evaluate, jobs):
+            self.counter.add(sum(len(places) for _, places in packed[task]))
             for (point, places), result in zip(packed[task], results, strict=True):
                 arrived[point].append((places, result))
                 missing[point] -= len(places)

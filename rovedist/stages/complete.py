@@ -4,6 +4,7 @@ import json
 from collections.abc import Generator, Mapping, Sequence
 
 from rovedist.cluster.start import Workers
+from rovedist.fitting.counter import EvaluationCounter
 from rovedist.fitting.evaluator import Evaluator
 from rovedist.fitting.work import Work
 from rovedist.inference.search import Request, Search, Value, solve, together
@@ -27,6 +28,7 @@ class Stages:
         self._run, self._workers, self._progress = run, workers, progress
         self._table = stages_of(run)
         self._evaluator: Evaluator | None = None
+        self.counter = EvaluationCounter(progress, len(run.study.tracks))
 
     def complete(self, command: str, wanted: Wanted | None = None) -> None:
         """Complete the fit, and then a command's own stages and any that it names as `wanted`.
@@ -64,7 +66,8 @@ class Stages:
         """For the run's study as it is now, which a chosen burn-in changes."""
         last = self._evaluator
         if last is None or last.address != Address.of(self._run):
-            last = Evaluator(self._run, self._workers.pool(), last.evaluations if last else 0)
+            evaluations = last.evaluations if last else 0
+            last = Evaluator(self._run, self._workers.pool(), evaluations, self.counter)
         self._evaluator = last
         return last
 
@@ -97,6 +100,8 @@ class Stages:
             attributes = {"loglik": run.finished_fit().loglik, **attributes}
         write_attributes(folder, attributes)
         store_result(run, stage.name, folder, made_from, options, stage.command)
+        if stage.written_at_once:
+            stage.write(run, run.folder)
         self._count(stage, beside)
 
     def _count(self, stage: Stage, beside: Sequence[Stage]) -> None:

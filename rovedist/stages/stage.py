@@ -31,5 +31,7 @@ class Stage:
     """The names of the files that it may have in the run's folder."""
     write: Callable[[Run, Path], None] = lambda run, folder: None
     """Writes those files from the store into a folder."""
+    written_at_once: bool = False
+    """Whether its files are written as soon as it is stored, and not only with the report."""
     counted_as: str = ""
     """What the progress bar calls stages that are made side by side with this one."""
