@@ -15,9 +15,12 @@ from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 from rovedist.study.layers.unchanged import ChangedLayer
 
+RIVAL_EVALUATIONS = 50
+"""About what the rivals' fits take, which come first. It only scales the progress bar."""
+
 
 def _hindcast(run: Run, stages: Stages, progress: Progress) -> None:
-    """Its animals take draws from the fit's uncertainty, and roam beyond the stored land."""
+    """Make the hindcast, which needs a converged fit and the layers' files, or say why not."""
     if not is_converged(run):
         progress.say("There is no hindcast, since the fit did not converge.")
         return
@@ -30,7 +33,10 @@ def _hindcast(run: Run, stages: Stages, progress: Progress) -> None:
 def validate(
     run: Path | str, compute: Compute | Pool | None = None, progress: Progress | None = None
 ) -> Validation:
-    """Fit each animal alone and all but each animal, and hindcast them; write tables and report."""
+    """Predict each animal by a fit to others, fit it alone, and hindcast it.
+
+    Each table is written as soon as it is ready, and the report last.
+    """
     progress = progress or Progress()
     with (
         open_for_writing(run, progress.say) as opened,
@@ -38,7 +44,9 @@ def validate(
     ):
         opened.refuse_if_unfinished()
         stages = Stages(opened, workers, progress)
-        stages.complete("validate")
+        stages.complete("fit")
+        with stages.counter.showing("fitting the rivals", RIVAL_EVALUATIONS):
+            stages.complete("validate")
         _hindcast(opened, stages, progress)
         publish(opened, workers.at_hand())
         found = validation_of(opened)

@@ -1,6 +1,7 @@
 """Steps that the model draws one step ahead, from each fix and given the track so far."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,7 +36,7 @@ class Predicted(NamedTuple):
 class _Task:
     address: Address
     parameters: Parameters
-    animals: range
+    animals: tuple[int, ...]
     draws: int
 
 
@@ -58,14 +59,31 @@ def _predict(job: _Task) -> list[Predicted]:
 
 
 def predict(
-    evaluator: "Evaluator", parameters: Sequence[Parameters], draws: int
+    evaluator: "Evaluator",
+    parameters: Sequence[Parameters],
+    draws: int,
+    watch: Callable[[int, int], None] = lambda done, tasks: None,
 ) -> list[Predicted]:
-    """`parameters` has a set for each animal."""
-    tracks, jobs, first, fixes = evaluator.run.study.tracks, [], 0, 0
-    for stop, (track, own) in enumerate(zip(tracks, parameters, strict=True), 1):
-        fixes += len(track.rows)
-        if stop == len(tracks) or fixes >= TASK_FIXES or parameters[stop] != own:
-            jobs.append(_Task(evaluator.address, own, range(first, stop), draws))
-            first, fixes = stop, 0
-    found = results_of(evaluator.run, evaluator.pool, "prediction", _predict, jobs)
-    return [one for some in found for one in some]
+    """So many `draws` for each scored step of each animal, under its own set of `parameters`.
+
+    Animals with equal parameters go in the same tasks, where they share a simulator. `watch`
+    is as for `results_of`.
+    """
+    tracks, alike, jobs = evaluator.run.study.tracks, defaultdict(list), []
+    for animal, own in enumerate(parameters):
+        alike[tuple(own.values().items())].append(animal)
+    for animals in alike.values():
+        first, fixes = 0, 0
+        for stop, animal in enumerate(animals, 1):
+            fixes += len(tracks[animal].rows)
+            if stop == len(animals) or fixes >= TASK_FIXES:
+                some = tuple(animals[first:stop])
+                jobs.append(_Task(evaluator.address, parameters[animal], some, draws))
+                first, fixes = stop, 0
+    results = results_of(evaluator.run, evaluator.pool, "prediction", _predict, jobs, watch)
+    found = {
+        animal: predicted
+        for job, some in zip(jobs, results, strict=True)
+        for animal, predicted in zip(job.animals, some, strict=True)
+    }
+    return [found[animal] for animal in range(len(tracks))]

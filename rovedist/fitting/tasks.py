@@ -17,14 +17,24 @@ from rovedist.store.run import Run
 
 
 def results_of(
-    run: Run, pool: Pool, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+    run: Run,
+    pool: Pool,
+    label: str,
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    watch: Callable[[int, int], None] = lambda done, tasks: None,
 ) -> list[Result]:
-    """`function` of each job, in their order: from the run's journal, or else from the pool."""
+    """`function` of each job, in their order: from the run's journal, or else from the pool.
+
+    `watch` is told how many of the pool's tasks have ended, and how many there are.
+    """
     found = [run.journal.get((function, job)) for job in jobs]
     fresh = [index for index, result in enumerate(found) if result is None]
-    for index, result in pool.map(label, function, [jobs[i] for i in fresh]) if fresh else ():
+    results = pool.map(label, function, [jobs[i] for i in fresh]) if fresh else ()
+    for done, (index, result) in enumerate(results, 1):
         found[fresh[index]] = result
         run.journal.add((function, jobs[fresh[index]]), result)
+        watch(done, len(fresh))
     return found
 
 

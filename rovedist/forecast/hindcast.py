@@ -1,14 +1,13 @@
 """Forecasts of the study's own animals, from fits that have not seen what they went on to do."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice, starmap
+from typing import Any, cast
 
 import numpy as np
 
-from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.validation import refits_of
 from rovedist.fitting.work import Attributes, Work
 from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import distance_and_area, settled
@@ -17,50 +16,68 @@ from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
 from rovedist.forecast.widening import widened_ranges, widened_releases
 from rovedist.inference.draws import SPARE, Draws
 from rovedist.inference.estimate import FINE
+from rovedist.inference.interval_draws import spreads_within_intervals
+from rovedist.inference.jackknife import Fold
 from rovedist.inference.maximise import maximise
 from rovedist.inference.population import Population, rough_population
+from rovedist.inference.reduced import FULL
 from rovedist.inference.space import Space
+from rovedist.model.conditions import Conditions
 from rovedist.model.grid import BLOCK, DAY, Blocks, Floats, Ints, Track, blocks_of
 from rovedist.model.habitat import averaged
-from rovedist.model.parameters import Parameters, base_of
+from rovedist.model.parameters import base_of
 from rovedist.progress import Progress
 from rovedist.results.hindcast import CHOSEN, LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
 from rovedist.results.population import population_of, write_population
-from rovedist.simulation.pipeline import Layers, Plan, Simulated, Start, simulate_plan
+from rovedist.results.validation import refits_of
+from rovedist.simulation.pipeline import Layers, Plan, Start, remembered_since, simulate_plan
 from rovedist.simulation.range_area import FEWEST
 from rovedist.simulation.terrain import Terrain, extent_around
 
 REPLICATES = 100
 HORIZONS = (7, 14, 30, 60, 90, 180, 270, 360, 540, 720)
-"""Days."""
+"""The days after an animal's first fix at which it is compared with its forecast."""
+QUANTILES = ((1 - LEVEL) / 2, (1 + LEVEL) / 2, 0.5)
+"""Of the replicates: the lower limit, the upper limit and the median."""
 LATER, LATER_SHARE = 60 * DAY, 0.25
 """What is held out at the end of a track: at most this long, and this share of its steps."""
 VARYING = ("step_rate", "baseline", "reference_decay", "reference_falloff")
 """What may differ between a forecast's animals, unless the study has `random` parameters."""
 FEWEST_VARYING = 5
-"""Animals, from which that is tried."""
+"""The number of animals from which that is tried."""
+PLAN_ANIMALS = 100
+"""The most animals that are simulated in one plan."""
+
+
+@dataclass(frozen=True)
+class _Part(Progress):
+    """Shows a part of a `stage` that has `total` to do, of which so much was done `before`."""
+
+    whole: Progress
+    stage: str
+    before: int
+    total: int
+
+    def update(self, stage: str, done: int, expected: int, best: float | None = None) -> None:
+        self.whole.update(self.stage, self.before + done, self.total)
 
 
 def hindcast(work: Work) -> Attributes:
     """The record of the hindcasts, with the population that they chose for released animals."""
-    run, evaluator, progress = work.run, work.evaluator, work.progress
-    fit, cell = run.finished_fit(), run.study.grid.cell
-    progress.update("drawing parameters", 0, 1)
-    population = population_of(run)
-    draws = _draws(evaluator, population)
-    later, blur = _later(evaluator, draws, progress)
+    run, fit, cell = work.run, work.run.finished_fit(), work.run.study.grid.cell
+    population, refits = population_of(run), refits_of(run)
+    draws = _draws(work, population)
+    later, blur = _later(work, draws)
+    releases: list[Horizon] = []
     if population.spreads:
-        releases = _releases(evaluator, _without_each(draws), progress)
-    else:
-        refits = next(iter(refits_of(run).values()), [])
-        releases = _releases(
-            evaluator, [draws.moved(it.x - population.x) for it in refits], progress
-        )
-        names = _varying(fit.space)
+        releases = _releases(work, refits.folds, _without_each(draws, refits.folds))
+    elif refits.points:
+        by_fold = [draws.moved(x - population.x) for x in refits.points[FULL]]
+        releases, names = _releases(work, refits.folds, by_fold), _varying(fit.space)
         if names and len({it.animal for it in releases}) >= FEWEST_VARYING:
-            tried = _population(evaluator, fit.space, names, progress)
-            varying = _releases(evaluator, _without_each(_draws(evaluator, tried)), progress)
-            releases, varies = chosen(releases, varying, cell)
+            tried = _population(work, fit.space, names)
+            by_fold = _without_each(_with_spreads(draws, tried, run.seed), refits.folds)
+            releases, varies = chosen(releases, _releases(work, refits.folds, by_fold), cell)
             if varies:
                 population, group = tried, work.group.create_group(CHOSEN)
                 group.update_attributes(write_population(group, tried))
@@ -68,40 +85,54 @@ def hindcast(work: Work) -> Attributes:
     return Hindcast(releases, later, [*population.spreads], widening, blur).to_json()
 
 
-def _draws(evaluator: Evaluator, population: Population) -> Draws:
-    run = evaluator.run
-    candidates = Draws.within_intervals(population, SPARE * REPLICATES, run.seed)
-    return evaluator.solve(candidates.plausible(run.finished_fit(), REPLICATES))
+def _draws(work: Work, population: Population) -> Draws:
+    """A draw from the population's intervals for each replicate, checked by the likelihood."""
+    candidates = Draws.within_intervals(population, SPARE * REPLICATES, work.run.seed)
+    with work.evaluator.counter.showing("drawing parameters", REPLICATES + 1):
+        return work.evaluator.solve(candidates.plausible(work.run.finished_fit(), REPLICATES))
 
 
-def _without_each(draws: Draws) -> list[Draws]:
-    return [*map(draws.without, range(len(draws.population.quadratics.points)))]
+def _with_spreads(pooled: Draws, population: Population, seed: int) -> Draws:
+    """The pooled draws, moved to a population that keeps the pooled intervals, with its spreads."""
+    before, after = (Draws.at_estimates(it, 1).means[0] for it in (pooled.population, population))
+    spreads = spreads_within_intervals(population.spreads, REPLICATES, seed)
+    return Draws(population, pooled.means, spreads).moved(after - before)
+
+
+def _without_each(draws: Draws, folds: Sequence[Fold]) -> list[Draws]:
+    """For each fold, the draws of the population without its animals."""
+    return [draws.without(cast(int, fold)) for fold in folds]  # numpy deletes several as one
 
 
 def _varying(space: Space) -> list[str]:
-    """Under linear learning the learning rate takes the part of the baseline."""
+    """The free ones of VARYING. Under linear learning the learning rate replaces the baseline."""
     linear = space.learning == "linear"
     names = ("reference_learning" if linear and it == "baseline" else it for it in VARYING)
     return [name for name in names if name in map(base_of, space.names)]
 
 
-def _population(
-    evaluator: Evaluator, space: Space, names: Sequence[str], progress: Progress
-) -> Population:
-    progress.update("how the animals differ", 0, 1)
-    run = evaluator.run
-    return evaluator.solve(
-        rough_population(run.finished_fit(), space, names, len(run.study.tracks))
-    )
+def _population(work: Work, space: Space, names: Sequence[str]) -> Population:
+    """A rough fit, to the steps of `space`, of animals that differ in these parameters."""
+    search = rough_population(work.run.finished_fit(), space, names, len(work.run.study.tracks))
+    with work.evaluator.counter.showing("how the animals differ", 10 * len(names)):
+        return work.evaluator.solve(search)
 
 
 def _simulated(
-    evaluator: Evaluator, starts: list[Start], summarise: Any, progress: Progress
-) -> Iterator[tuple[int, Simulated[Any]]]:
-    run = evaluator.run
+    work: Work, stage: str, starts: Iterable[Start], count: int
+) -> Iterator[tuple[int, list[Any]]]:
+    """The index and the summaries of each of `count` starts, as soon as it is done.
+
+    Every worker holds a plan with all its starts' draws, so a large study takes several plans.
+    """
+    run, starts = work.run, iter(starts)
     layers, estimates = Layers.of_study(run), run.finished_fit().parameters
-    plan = Plan(layers, starts, estimates, REPLICATES, run.seed, summarise, watch_edge=False)
-    return simulate_plan(run, plan, evaluator.pool, "hindcast", progress)
+    for first in range(0, count, PLAN_ANIMALS):
+        some = [*islice(starts, PLAN_ANIMALS)]
+        plan = Plan(layers, some, estimates, REPLICATES, run.seed, _visits, watch_edge=False)
+        progress = _Part(work.progress, stage, first * REPLICATES, count * REPLICATES)
+        for index, found in simulate_plan(run, plan, work.evaluator.pool, "hindcast", progress):
+            yield first + index, found.summaries
 
 
 def _measures(times: Sequence[Ints], cell: float, cells: Ints) -> Floats:
@@ -113,46 +144,58 @@ def _summarise(times: Sequence[Ints], terrain: Terrain, cells: Ints, conditions:
     return _measures(times, terrain.spec.cell, cells)
 
 
-def _releases(evaluator: Evaluator, draws: Sequence[Draws], progress: Progress) -> list[Horizon]:
-    """`draws` has each animal's, from the others."""
-    found: list[Horizon] = []
-    for animal, own in enumerate(draws):
-        progress.update("hindcasts", animal, len(draws))
-        found += _release(evaluator, animal, own.new_animals([evaluator.run.seed, animal]))
-    return found
-
-
-def _release(evaluator: Evaluator, animal: int, drawn: Sequence[Parameters]) -> Iterator[Horizon]:
-    """Simulated animals are looked at only where the collar gave a fix."""
-    run, track = evaluator.run, evaluator.run.study.tracks[animal]
+def _horizons(track: Track, interval: float) -> dict[int, Ints]:
+    """By the days of each horizon that has enough fixes: the times of those, from the first fix."""
     first, last = np.flatnonzero(track.observed)[[0, -1]]
-    seen, cells, times = track.observed[first:], np.array([track.rows, track.cols])[:, first:], {}
+    seen, times = track.observed[first:], {}
     for days in HORIZONS:
-        steps = np.arange(round(days * DAY / run.study.interval) + 1)
+        steps = np.arange(round(days * DAY / interval) + 1)
         steps = steps[settled(len(steps))]
         if len(steps) and steps[-1] <= last - first and seen[steps].sum() >= FEWEST:
             times[days] = steps[seen[steps]]
-    if not times:
-        return
-    length = int(times[max(times)][-1])
-    start = Start(
-        cells[:, :1],
-        length,
-        (0, animal),
-        conditions=track.conditions[first : first + length + 1],
-        draws=drawn,
-    )
-    ((_, found),) = _simulated(
-        evaluator, [start], partial(_summarise, [*times.values()]), Progress()
-    )
-    # With these positions a further replicate lies between the limits just as often as it should.
-    tails = [(1 - LEVEL) / 2, (1 + LEVEL) / 2, 0.5]
-    limits = np.quantile(np.concatenate(found.summaries, axis=2), tails, axis=2, method="weibull")
-    values = np.dstack([_measures([*times.values()], run.study.grid.cell, cells[:, None]), *limits])
-    for days, both in zip(times, values.tolist(), strict=True):
-        yield from (
-            Horizon(track.animal, days, name, *it) for name, it in zip(MEASURES, both, strict=True)
+    return times
+
+
+def _releases(work: Work, folds: Sequence[Fold], draws: Sequence[Draws]) -> list[Horizon]:
+    """Each animal's record as a release, under the `draws` that go with its fold.
+
+    Simulated animals are looked at only when the collar gave a fix.
+    """
+    study, seed = work.run.study, work.run.seed
+    horizons = [_horizons(track, study.interval) for track in study.tracks]
+    pairs = zip(folds, draws, strict=True)
+    tested = [(animal, own) for fold, own in pairs for animal in fold if horizons[animal]]
+
+    def observed(animal: int) -> tuple[Ints, Conditions]:
+        track = study.tracks[animal]
+        first = int(track.observed.argmax())
+        return np.array([track.rows, track.cols])[:, first:], track.conditions[first:]
+
+    def start(animal: int, own: Draws) -> Start:
+        (cells, conditions), times = observed(animal), [*horizons[animal].values()]
+        steps = int(times[-1][-1])
+        return Start(
+            cells[:, :1],
+            steps,
+            (0, animal),
+            conditions=conditions[: steps + 1],
+            draws=own.new_animals([seed, animal]),
+            summarise=partial(_summarise, times),
         )
+
+    rows: list[list[Horizon]] = [[] for _ in study.tracks]
+    for index, summaries in _simulated(work, "releases", starmap(start, tested), len(tested)):
+        animal = tested[index][0]
+        times, name = horizons[animal], study.tracks[animal].animal
+        seen = _measures([*times.values()], study.grid.cell, observed(animal)[0][:, None])
+        # With these positions a further replicate lies between the limits as often as it should.
+        limits = np.quantile(np.concatenate(summaries, axis=2), QUANTILES, axis=2, method="weibull")
+        for days, both in zip(times, np.dstack([seen, *limits]).tolist(), strict=True):
+            rows[animal] += [
+                Horizon(name, days, measure, *it)
+                for measure, it in zip(MEASURES, both, strict=True)
+            ]
+    return [row for own in rows for row in own]
 
 
 def _cut(track: Track, interval: float) -> int | None:
@@ -167,44 +210,49 @@ def _visits(terrain: Terrain, cells: Ints, conditions: object) -> Visits:
     return Visits.of(cells)
 
 
-def _later(
-    evaluator: Evaluator, draws: Draws, progress: Progress
-) -> tuple[list[LaterFixes], float]:
-    run, study, fit = evaluator.run, evaluator.run.study, evaluator.run.finished_fit()
+def _without_last_fixes(
+    work: Work, draws: Draws, cuts: Sequence[int | None]
+) -> tuple[Floats, Draws]:
+    """The optimum and the draws of a fit to the steps before each track's cut."""
+    study, fit = work.run.study, work.run.finished_fit()
+    spans = tuple((0, cut or len(it.rows)) for it, cut in zip(study.tracks, cuts, strict=True))
+    best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
+    if study.model.random:
+        population = _population(work, earlier, study.model.random)
+        return population.x, _draws(work, population)
+    with work.evaluator.counter.showing("leaving out the last fixes", 7):
+        x = work.evaluator.solve(maximise(earlier, best, FINE)).x
+    return x, draws.moved(x - best)
+
+
+def _later(work: Work, draws: Draws) -> tuple[list[LaterFixes], float]:
+    """Each animal's record as a tracked one, and the blur that forecasts of those need."""
+    study = work.run.study
     cuts = [_cut(track, study.interval) for track in study.tracks]
     tested = [(animal, study.tracks[animal], cut) for animal, cut in enumerate(cuts) if cut]
     if not tested:
         return [], 0.0
-    progress.update("leaving out the last fixes", 0, 1)
-    spans = tuple((0, cut or len(it.rows)) for it, cut in zip(study.tracks, cuts, strict=True))
-    best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
-    if study.model.random:
-        population = _population(evaluator, earlier, study.model.random, progress)
-        x, draws = population.x, _draws(evaluator, population)
-    else:
-        x = evaluator.solve(maximise(earlier, best, FINE)).x
-        draws = draws.moved(x - best)
-    starts = [
-        Start(
-            np.array([it.rows, it.cols])[:, : cut + 1],
-            len(it.rows) - 1 - cut,
-            (1, key),
-            conditions=it.conditions,
-            draws=draws.tracked_animal(animal, [run.seed]),
-        )
-        for key, (animal, it, cut) in enumerate(tested)
-    ]
-    extent = extent_around(study, study.grid, *starts[0].history[:, -1].tolist())
-    terrain = Layers.of_study(run).terrain(study, extent)
-    visits = {
-        i: Visits.total(it.summaries) for i, it in _simulated(evaluator, starts, _visits, progress)
-    }
+    x, draws = _without_last_fixes(work, draws, cuts)
+    estimates, visits = work.run.finished_fit().space.parameters(x), dict[int, Visits]()
+    _, first, cut = tested[0]
+    extent = extent_around(study, study.grid, int(first.rows[cut]), int(first.cols[cut]))
+    terrain = Layers.of_study(work.run).terrain(study, extent)
 
-    def inside(index: int, blur: float) -> LaterFixes:
-        _, track, cut = tested[index]
-        usual = averaged(
-            study.model, fit.space.parameters(x), [(track.conditions[cut:], len(track.rows) - cut)]
+    def start(index: int) -> Start:
+        animal, track, cut = tested[index]
+        own = draws.tracked_animal(animal, [work.run.seed])
+        since = remembered_since(study, cut, own)
+        history, steps = np.array([track.rows, track.cols])[:, since : cut + 1], len(track.rows) - 1
+        return Start(
+            history, steps - cut, (1, index), conditions=track.conditions[since:], draws=own
         )
+
+    @cache
+    def inside(index: int, blur: float) -> LaterFixes:
+        if blur:
+            work.progress.update(f"smoothing the maps by {blur}", index, len(tested))
+        _, track, cut = tested[index]
+        usual = averaged(study.model, estimates, [(track.conditions[cut:], len(track.rows) - cut)])
         here = int(track.rows[cut]), int(track.cols[cut])
         use = utilisation_of(visits[index], here, REPLICATES, partial(terrain.scores, usual), blur)
         at = cut + 1 + np.flatnonzero(track.observed[cut + 1 :])
@@ -216,10 +264,15 @@ def _later(
             track.animal, float(at[-1] - cut) * study.interval / DAY, len(at), *shares
         )
 
+    starts = map(start, range(len(tested)))
+    for index, summaries in _simulated(work, "tracked animals", starts, len(tested)):
+        visits[index] = Visits.total(summaries)
+        inside(index, 0.0)  # while the workers go on
     return widened_ranges(inside, len(tested))
 
 
 def _values_at(blocks: Blocks, rows: Ints, cols: Ints) -> Floats:
+    """A map's values in these cells, which are 0 outside its blocks."""
     values = np.zeros(len(rows))
     for block, members in blocks_of(rows, cols).items():
         if block in blocks:

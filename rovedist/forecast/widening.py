@@ -8,12 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rovedist.inference.between_animals import FEWEST
+from rovedist.model.grid import Floats
 from rovedist.results.hindcast import (
     HOLDS,
     HOLDS_50,
@@ -22,14 +21,15 @@ from rovedist.results.hindcast import (
     MEASURES,
     Horizon,
     LaterFixes,
-    Measure,
     least_of,
 )
 
-MOST_FACTOR = 5.0
+MAX_FACTOR = 5.0
+"""The most that an interval is widened, on the log scale."""
 BLURS = (0.0, 0.25, 0.5, 1.0, 2.0)
 """Added smoothing of a map, over the root mean squared distance of its fixes from their centre."""
 ENOUGH_50, ENOUGH_95 = 0.45, 0.92
+"""The mean shares of the later fixes that smoothed 50% and 95% ranges must hold."""
 
 
 def stretched(limit: float, median: float, factor: float, least: float) -> float:
@@ -46,53 +46,75 @@ def _needed(row: Horizon, least: float) -> float:
         math.log(max(it, least)) for it in (row.observed, row.median, row.lower, row.upper)
     )
     side = (upper if observed > median else lower) - median
-    return min((observed - median) / side, MOST_FACTOR) if side else MOST_FACTOR * (not row.held)
+    return min((observed - median) / side, MAX_FACTOR) if side else MAX_FACTOR * (not row.held)
+
+
+def _quantile_without(ascending: Sequence[float], left_out: Sequence[int]) -> float:
+    """The LEVEL quantile, at Weibull's positions, without the values at these ascending places."""
+
+    def value(rank: int) -> float:
+        for place in left_out:
+            rank += place <= rank
+        return ascending[rank]
+
+    count = len(ascending) - len(left_out)
+    position = min(LEVEL * (count + 1), count) - 1
+    below, above = value(math.floor(position)), value(math.ceil(position))
+    return below + (position % 1) * (above - below)
+
+
+def _factors(rows: Sequence[Horizon], least: float) -> dict[str | None, float]:
+    """The factor that one measure's rows call for: without each animal, and under None with all."""
+    rows = sorted(rows, key=lambda row: _needed(row, least))
+    needed, held = [_needed(row, least) for row in rows], sum(row.held for row in rows)
+    places: dict[str | None, list[int]] = {None: []}
+    for place, row in enumerate(rows):
+        places.setdefault(row.animal, []).append(place)
+    factors = {}
+    for animal, own in places.items():
+        share = (held - sum(rows[place].held for place in own)) / (len(rows) - len(own))
+        factors[animal] = 1.0 if share >= HOLDS else max(_quantile_without(needed, own), 1.0)
+    return factors
 
 
 def widened_releases(
     rows: Sequence[Horizon], cell: float
 ) -> tuple[list[Horizon], dict[str, float]]:
     """The record, and by measure the factor for forecasts, where that is more than 1."""
-
-    @cache
-    def columns(measure: Measure) -> tuple[NDArray[Any], ...]:
-        own, least = [it for it in rows if it.measure == measure], least_of(measure, cell)
-        each = ((it.animal, it.held, _needed(it, least)) for it in own)
-        return tuple(map(np.array, zip(*each, strict=True)))
-
-    @cache
-    def factor(measure: Measure, without: str | None) -> float:
-        animals, held, needed = columns(measure)
-        kept = slice(None) if without is None else animals != without
-        if held[kept].mean() >= HOLDS:
-            return 1.0
-        return max(float(np.quantile(needed[kept], LEVEL, method="weibull")), 1.0)
+    if len({it.animal for it in rows}) < FEWEST:
+        return [*rows], {}
+    factors = {
+        measure: _factors([it for it in rows if it.measure == measure], least_of(measure, cell))
+        for measure in MEASURES
+    }
 
     def widened(row: Horizon) -> Horizon:
         assert row.median is not None
-        how = row.median, factor(row.measure, row.animal), least_of(row.measure, cell)
+        how = row.median, factors[row.measure][row.animal], least_of(row.measure, cell)
         return replace(row, lower=stretched(row.lower, *how), upper=stretched(row.upper, *how))
 
-    if len({it.animal for it in rows}) < FEWEST:
-        return [*rows], {}
-    factors: dict[str, float] = {it: factor(it, None) for it in MEASURES if factor(it, None) > 1}
-    return [*map(widened, rows)], factors
+    return [*map(widened, rows)], {name: it[None] for name, it in factors.items() if it[None] > 1}
 
 
 def widened_ranges(
     inside: Callable[[int, float], LaterFixes], count: int
 ) -> tuple[list[LaterFixes], float]:
     """The record, and the blur for forecasts. `inside` gives an animal's record under a blur."""
-    record = cache(inside)
 
-    def blur(without: int | None) -> float:
-        for tried in BLURS:
-            others = [record(it, tried) for it in range(count) if it != without]
-            shares = np.mean([(it.inside_50, it.inside_95) for it in others], axis=0)
-            if (shares >= ((ENOUGH_50, ENOUGH_95) if tried else (HOLDS_50, HOLDS_95))).all():
+    @cache
+    def under(blur: float) -> tuple[list[LaterFixes], Floats, Floats]:
+        records = [inside(animal, blur) for animal in range(count)]
+        shares = np.array([(it.inside_50, it.inside_95) for it in records])
+        return records, shares, shares.sum(axis=0)
+
+    def least_blur(left_out: list[int]) -> float:
+        for blur in BLURS:
+            _, shares, total = under(blur)
+            means = (total - shares[left_out].sum(axis=0)) / (count - len(left_out))
+            if (means >= ((ENOUGH_50, ENOUGH_95) if blur else (HOLDS_50, HOLDS_95))).all():
                 break
-        return tried
+        return blur
 
     if count < FEWEST:
-        return [record(it, 0.0) for it in range(count)], 0.0
-    return [record(it, blur(it)) for it in range(count)], blur(None)
+        return [inside(animal, 0.0) for animal in range(count)], 0.0
+    return [under(least_blur([animal]))[0][animal] for animal in range(count)], least_blur([])

@@ -1,31 +1,59 @@
-"""Intervals that take the animal as the independent unit, from the fits that leave one out."""
+"""Intervals that take the animal as the independent unit, from fits that each leave out a fold."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.outcome import Estimate, Fit, Status
 from rovedist.inference.space import Space
-from rovedist.model.grid import Floats, Ints
+from rovedist.model.grid import Floats
+
+MAX_FOLDS = 20
+
+Fold = Sequence[int]
+"""The indices of animals that are left out together."""
+Informs = NDArray[np.bool_]
+"""(parameter, animal): whether the animal has steps at the parameter's levels."""
 
 
-def between_animals(fit: Fit, space: Space, left_out: Floats, counts: Ints) -> dict[str, Estimate]:
-    """The jackknife with Student's t, on the search's scales; `left_out` has a row per animal.
+def split_into_folds(informs: Informs, seed: int) -> list[list[int]]:
+    """A fold for each animal, or else MAX_FOLDS random ones whose sizes differ by one at most.
 
-    A parameter gets none if the pooled data do not determine it, or if it moves onto a bound
-    when an animal is left out: the spread of the refits then understates its uncertainty. `counts`
-    has the animals that each parameter rests on.
+    The animals of a rare level are dealt out in a row, so that they do not go missing together.
     """
-    count, x = len(left_out), space.point(fit.values)
-    if count < FEWEST:
+    count = informs.shape[1]
+    if count <= MAX_FOLDS:
+        return [[animal] for animal in range(count)]
+    sizes = informs.sum(axis=1)
+    rarest_last = [informs[i] for i in np.argsort(-sizes, kind="stable") if sizes[i] <= MAX_FOLDS]
+    order = np.lexsort([np.random.default_rng(seed).permutation(count), *rarest_last]).tolist()
+    return [sorted(order[first::MAX_FOLDS]) for first in range(MAX_FOLDS)]
+
+
+def between_animals(
+    fit: Fit, space: Space, refits: Floats, folds: Sequence[Fold], informs: Informs
+) -> dict[str, Estimate]:
+    """The jackknife's 95% intervals. `refits` has the point without each fold, as a row.
+
+    With n animals in K folds, of which fold k has m, the variance on the search's scales is the
+    mean over the folds of (n / m - 1) (refit k - estimate)^2. Student's t has one degree of freedom
+    less than there are folds that inform the parameter.
+
+    A parameter gets no interval if the pooled data do not determine it, or if it moves onto a bound
+    in a refit: the spread of the refits then understates its uncertainty.
+    """
+    if len(folds) < FEWEST:
         return {}
-    errors = np.sqrt(
-        (count - 1) / count * ((left_out - space.point(fit.at_maximum.values())) ** 2).sum(axis=0)
-    )
+    x, sizes = space.point(fit.values), np.array([len(fold) for fold in folds])
+    moves = refits - space.point(fit.at_maximum.values())
+    errors = np.sqrt((sizes.sum() / sizes - 1) @ moves**2 / len(folds))
+    counts = np.sum([informs[:, fold].any(axis=1) for fold in folds], axis=0)
     halves = stdtrit(np.maximum(counts, FEWEST) - 1, 0.975) * errors
-    bounded = np.any([space.on_bound(point) for point in left_out], axis=0)
+    bounded = np.any([space.on_bound(point) for point in refits], axis=0)
     found = {}
     for i, axis in enumerate(space.axes):
         pooled = fit.estimates[axis.name]

@@ -2,19 +2,22 @@
 
 from functools import partial
 
-from rovedist.fitting import burn_in, search, validation
+from rovedist.fitting import burn_in, search
 from rovedist.fitting.diagnostics import diagnose_fit
 from rovedist.fitting.memory_test import run_memory_test
 from rovedist.fitting.optimum import follow_animals
 from rovedist.fitting.population import fit_random_effects
 from rovedist.fitting.reduced_models import best_fit, better_models, fit_reduced
+from rovedist.fitting.refits import cross_validate
 from rovedist.fitting.sampling import draw_posterior
 from rovedist.fitting.scale import compare_scales
-from rovedist.fitting.validation import REFITS
+from rovedist.fitting.validation import check_animals
 from rovedist.forecast.hindcast import hindcast
 from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_MEMORY
 from rovedist.report import run_files
+from rovedist.report.validation import write_refits
 from rovedist.results.scale import SCALE
+from rovedist.results.validation import REFITS
 from rovedist.simulation.study_animals import check_layers, simulate_animals
 from rovedist.stages.stage import Stage
 from rovedist.store.groups import (
@@ -114,15 +117,24 @@ STAGES = (
         files=run_files.SIMULATION_FILES,
         write=run_files.write_simulations,
     ),
-    Stage(REFITS, (FIT, *RIVALS), validation.refit_without_each, "validate", on_demand=True),
+    Stage(  # Its files are among the validation's, since earlier formats stored only that.
+        REFITS,
+        (FIT, INTERVALS, *RIVALS),
+        cross_validate,
+        "validate",
+        on_demand=True,
+        write=write_refits,
+        written_at_once=True,
+    ),
     Stage(
         VALIDATION,
         (FIT, INTERVALS, *RIVALS, REFITS),
-        validation.cross_validate,
+        check_animals,
         "validate",
         options=_compared,
         files=(*run_files.VALIDATION_TABLES,),
         write=run_files.write_validation,
+        written_at_once=True,
     ),
     Stage(
         HINDCAST,
@@ -132,6 +144,7 @@ STAGES = (
         on_demand=True,
         files=(*run_files.HINDCAST_TABLES,),
         write=run_files.write_hindcast,
+        written_at_once=True,
     ),
     Stage(
         POSTERIOR,
