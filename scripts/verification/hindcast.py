@@ -15,25 +15,21 @@ import numpy as np
 import tomli_w
 
 from rovedist.cluster.pool import InProcess
-from rovedist.fitting.evaluator import Evaluator
-from rovedist.fitting.search import fit_model
-from rovedist.fitting.validation import held_out
-from rovedist.forecast.hindcast import hindcast
-from rovedist.inference.reduced import FULL
-from rovedist.inference.search import together
+from rovedist.cluster.start import Workers
 from rovedist.progress import Progress
-from rovedist.results.hindcast import MEASURES
+from rovedist.results.hindcast import MEASURES, hindcast_of
 from rovedist.simulation.seasonal import write_seasonal
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
-from rovedist.store.holding import claim
+from rovedist.stages.complete import Stages
+from rovedist.store.groups import HINDCAST
+from rovedist.store.opening import create_or_open
 from rovedist.study.load import load_study
-from rovedist.study.models import spaces_of
 from rovedist.tomlfile import read_toml
 from scripts.verification.scenarios import RELEASE, varied
 from scripts.verification.tables import markdown
 
 KINDS = ("alike", "differ", "bouts")
-"""The last have two states and turning, and are fitted without."""
+"""The kinds of synthetic animals. The last have two states and turning, and are fitted without."""
 COVERAGE = 0.85, 0.95
 
 
@@ -48,19 +44,19 @@ def _written(kind: str, folder: Path, design: Design, seed: int) -> Path:
 
 
 def _study(kind: str, seed: int) -> dict[str, Any]:
+    """Simulate, fit and hindcast one study, and return its record."""
     rng = np.random.default_rng([KINDS.index(kind), seed])
     design = replace(RELEASE, animals=10, fixes=400)
     if kind == "differ":
         design = replace(design, truth=tuple(varied(TRUTH, rng) for _ in range(design.animals)))
     with tempfile.TemporaryDirectory() as folder:
         path = _written(kind, Path(folder), design, int(rng.integers(2**32)))
-        with claim(path.with_name("run"), load_study(path), seed) as run:
-            evaluator, space = Evaluator(run, InProcess()), spaces_of(run.study)[FULL]
-            fit = evaluator.solve(fit_model(evaluator, FULL, space, run.seed, Progress()))
-            refits = evaluator.solve(
-                together([held_out(run.study, space, fit, it) for it in range(design.animals)])
-            )
-            found, _ = hindcast(evaluator, [it.optimum.x for it in refits], Progress())
+        with (
+            create_or_open(path.with_name("run"), load_study(path), seed) as run,
+            Workers(InProcess(), run.folder, print) as workers,
+        ):
+            Stages(run, workers, Progress()).make({HINDCAST: {}}, "hindcast")
+            found = hindcast_of(run)
     return {
         "kind": kind,
         "seed": seed,
