@@ -14,7 +14,13 @@ from scipy.linalg import eigh
 
 from rovedist.fitting.work import Attributes, Work
 from rovedist.inference.estimate import FINE
-from rovedist.inference.jackknife import Fold, Informs, between_animals, split_into_folds
+from rovedist.inference.jackknife import (
+    Fold,
+    Informs,
+    between_animals,
+    informing_folds,
+    split_into_folds,
+)
 from rovedist.inference.maximise import maximise
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
@@ -187,6 +193,10 @@ def cross_validate(work: Work) -> Attributes:
     points = {models[name]: [it.x.tolist() for it in each] for name, each in refits.items()}
     between = {}
     if points and all(it.converged for it in animals):
-        own = np.array(points[FULL])
-        between = between_animals(run.finished_fit(), spaces[FULL], own, folds, informs)
+        own, counts, sizes = (
+            np.array(points[FULL]),
+            informing_folds(informs, folds),
+            [*map(len, folds)],
+        )
+        between = between_animals(run.finished_fit(), spaces[FULL], own, counts, sizes)
     return Refits(animals, between, folds, points).to_json()

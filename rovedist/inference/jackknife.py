@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.outcome import Estimate, Fit, Status
 from rovedist.inference.space import Space
-from rovedist.model.grid import Floats
+from rovedist.model.grid import Floats, Ints
 
 MAX_FOLDS = 20
 
@@ -34,24 +34,28 @@ def split_into_folds(informs: Informs, seed: int) -> list[list[int]]:
     return [sorted(order[first::MAX_FOLDS]) for first in range(MAX_FOLDS)]
 
 
+def informing_folds(informs: Informs, folds: Sequence[Fold]) -> Ints:
+    """For each parameter, the number of folds that have steps at its levels."""
+    return np.sum([informs[:, fold].any(axis=1) for fold in folds], axis=0)
+
+
 def between_animals(
-    fit: Fit, space: Space, refits: Floats, folds: Sequence[Fold], informs: Informs
+    fit: Fit, space: Space, refits: Floats, counts: Ints, sizes: Sequence[int] | int = 1
 ) -> dict[str, Estimate]:
     """The jackknife's 95% intervals. `refits` has the point without each fold, as a row.
 
-    With n animals in K folds, of which fold k has m, the variance on the search's scales is the
-    mean over the folds of (n / m - 1) (refit k - estimate)^2. Student's t has one degree of freedom
-    less than there are folds that inform the parameter.
+    The folds have these `sizes`. With n animals, of which fold k has m, the variance on the
+    search's scales is the mean over the folds of (n / m - 1) (refit k - estimate)^2. Student's t
+    has one degree of freedom less than the `counts` of folds that inform each parameter.
 
     A parameter gets no interval if the pooled data do not determine it, or if it moves onto a bound
     in a refit: the spread of the refits then understates its uncertainty.
     """
-    if len(folds) < FEWEST:
+    if len(refits) < FEWEST:
         return {}
-    x, sizes = space.point(fit.values), np.array([len(fold) for fold in folds])
+    x, animals = space.point(fit.values), np.broadcast_to(sizes, len(refits))
     moves = refits - space.point(fit.at_maximum.values())
-    errors = np.sqrt((sizes.sum() / sizes - 1) @ moves**2 / len(folds))
-    counts = np.sum([informs[:, fold].any(axis=1) for fold in folds], axis=0)
+    errors = np.sqrt((animals.sum() / animals - 1) @ moves**2 / len(refits))
     halves = stdtrit(np.maximum(counts, FEWEST) - 1, 0.975) * errors
     bounded = np.any([space.on_bound(point) for point in refits], axis=0)
     found = {}

@@ -12,9 +12,11 @@ from rovedist.commands.fit import fit
 from rovedist.commands.forecast import forecast
 from rovedist.commands.loglik import loglik
 from rovedist.commands.validate import validate
+from rovedist.progress import Progress
+from rovedist.report.validation import validation_text
 from rovedist.results.hindcast import record_of
-from rovedist.results.validation import validation_of
-from rovedist.store import optimum
+from rovedist.results.validation import refits_of, validation_of
+from rovedist.simulation.synthetic import Design, write_synthetic
 from rovedist.store.run import Run
 from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
@@ -42,7 +44,50 @@ def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path
     table = pd.read_csv(run.folder / "held-out.csv")
     assert table.memory[0] == pytest.approx(expected, abs=0.5)
     assert (table.memory > table[["resource_only", "fixed_centre"]].max(axis=1)).all()
-    assert (table.memory < optimum.animal_logliks(run)).all()
+    pooled = [loglik(part(study, [it]), run.fit().parameters).loglik for it in range(3)]
+    assert (table.memory < pooled).all()
+
+
+def test_tables_are_written_when_ready_and_a_stopped_command_goes_on(run, small_run, tmp_path):
+    folder, tables = shutil.copytree(small_run, tmp_path / "run"), {}
+
+    class StopsInTheHindcast(Progress):
+        def update(self, stage, done, expected, best=None):
+            assert done <= expected
+            tables[stage] = {it.name for it in folder.glob("*.csv")}
+            if stage == "releases" and done:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        validate(folder, InProcess(), StopsInTheHindcast())
+    first = tables["fitting the rivals"]
+    assert tables["each animal alone"] - first == {"held-out.csv", "between-animals.csv"}
+    assert tables["releases"] - tables["each animal alone"] == {"by-animal.csv"}
+    validate(folder, InProcess())
+    for name in ("held-out.csv", "by-animal.csv", "hindcast.csv", "later-fixes.csv"):
+        assert (folder / name).read_text() == (run.folder / name).read_text()
+
+
+def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_report):
+    monkeypatch.setattr("rovedist.forecast.hindcast.PLAN_ANIMALS", 10)
+    monkeypatch.setattr("rovedist.forecast.hindcast.REPLICATES", 20)
+    design = Design(23, 45, blocks=2, max_step=1200.0, model={"memories": []})
+    study = load_study(write_synthetic(tmp_path / "study", design, seed=1))
+    pooled = fit(study, tmp_path / "run", compute=InProcess()).fit
+    found = validate(tmp_path / "run", InProcess())
+    assert found.folds == 20 and "other 19 of 20 folds" in validation_text(found).replace("\n ", "")
+    pair = next(it for it in refits_of(Run(tmp_path / "run")).folds if len(it) == 2)
+    others = part(study, [it for it in range(23) if it not in pair])
+    parameters = fit(others, tmp_path / "others", compute=InProcess()).fit.parameters
+    for animal in pair:
+        expected = loglik(part(study, [animal]), parameters).loglik
+        assert found.animals[animal].resource_only == pytest.approx(expected, abs=0.05)
+    by_refits, first_order = found.between_animals["step_rate"], pooled.estimates["step_rate"]
+    width = first_order.upper - first_order.lower
+    assert by_refits.upper - by_refits.lower == pytest.approx(width, rel=0.3)
+    names = [track.animal for track in study.tracks]
+    assert [it.animal for it in found.hindcast.releases[::2]] == names
+    assert [it.animal for it in found.hindcast.later] == names
 
 
 def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rovedist.forecast.choice import chosen
 from rovedist.forecast.metrics import Metrics
@@ -43,6 +45,28 @@ def test_intervals_that_are_too_sure_are_widened_until_they_hold(too_sure):
 def test_an_animal_is_not_widened_by_its_own_miss():
     record, factors = widened_releases(horizons((50, 200), (100, 100, 100, 800)), 1.0)
     assert factors["distance"] == pytest.approx(3) and not record[-1].held
+
+
+@given(st.integers(3, 12), st.integers(0, 1000))
+def test_each_animal_gets_the_choice_and_widening_of_a_record_without_it(animals, seed):
+    rng = np.random.default_rng(seed)
+    seen = [
+        (f"{animal}", days, measure, 100 * rng.lognormal(0, 0.7))
+        for animal in range(animals + 1)
+        for days in range(rng.integers(1, 5))
+        for measure in MEASURES
+    ]
+    alike, varying = (
+        [Horizon(*it, 100 / factor, 100 * factor, median=100) for it in seen] for factor in (2, 3)
+    )
+    choices, widened = chosen(alike, varying, 1.0)[0], widened_releases(alike, 1.0)[0]
+    for choice, row in zip(choices, widened, strict=True):
+        others = [[it for it in rows if it.animal != row.animal] for rows in (alike, varying)]
+        assert choice.upper == (300 if chosen(*others, 1.0)[1] else 200)
+        needed = [abs(np.log2(it.observed / 100)) for it in others[0] if it.measure == row.measure]
+        factor = np.quantile(needed, 0.9, method="weibull")
+        is_poor = coverage(others[0], row.measure) < 0.8
+        assert row.upper == pytest.approx(100 * 2 ** (min(factor, 5) if is_poor else 1))
 
 
 def test_a_sites_limits_are_widened_about_its_median():
