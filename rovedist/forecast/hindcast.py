@@ -136,11 +136,12 @@ def _simulated(
 
 
 def _measures(times: Sequence[Ints], cell: float, cells: Ints) -> Floats:
-    """(horizon, measure, replicate), from the fixes at each horizon's `times`."""
+    """(horizon, measure, replicate) distances and areas of the fixes at each horizon's `times`."""
     return np.array([distance_and_area(*(cells[..., at] - cells[..., :1]) * cell) for at in times])
 
 
 def _summarise(times: Sequence[Ints], terrain: Terrain, cells: Ints, conditions: object) -> Floats:
+    """On a worker: what the driver needs of simulated releases."""
     return _measures(times, terrain.spec.cell, cells)
 
 
@@ -207,6 +208,7 @@ def _cut(track: Track, interval: float) -> int | None:
 
 
 def _visits(terrain: Terrain, cells: Ints, conditions: object) -> Visits:
+    """On a worker: what the driver needs of the simulations of a tracked animal."""
     return Visits.of(cells)
 
 

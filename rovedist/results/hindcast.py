@@ -14,6 +14,7 @@ from rovedist.store.run import Run
 CHOSEN = "population"
 """The subgroup with the population that a hindcast chose, if the study has no `random` ones."""
 LEVEL = 0.9
+"""The share of the replicates that lie within a forecast's interval."""
 HOLDS = 0.8
 """The least share of the 90% intervals that must hold what the animals did."""
 HOLDS_50, HOLDS_95 = 0.4, 0.88
@@ -24,7 +25,7 @@ MEASURES: tuple[Measure, Measure] = "distance", "area"
 
 
 def least_of(measure: Measure, cell: float) -> float:
-    """One cell: the smallest value on a log scale."""
+    """The smallest value of a measure that counts on a log scale: a cell's side or area."""
     return cell if measure == "distance" else cell**2 / 1e6
 
 
@@ -45,11 +46,11 @@ class Horizon:
 
     @property
     def held(self) -> bool:
+        """Whether the observed value lies in the interval."""
         return self.lower <= self.observed <= self.upper
 
     def score(self, cell: float) -> float:
-        """The interval score on the log scale (Gneiting and Raftery 2007): its width, and a
-        penalty for a miss."""
+        """The interval score (Gneiting and Raftery 2007) on the log scale. Lower is better."""
         least = least_of(self.measure, cell)
         observed, lower, upper = (
             math.log(max(it, least)) for it in (self.observed, self.lower, self.upper)
@@ -58,13 +59,13 @@ class Horizon:
 
 
 def coverage(releases: Sequence[Horizon], measure: Measure) -> float:
+    """The share of a measure's intervals that held."""
     return fmean(it.held for it in releases if it.measure == measure)
 
 
 @dataclass(frozen=True)
 class LaterFixes:
-    """The shares of an animal's last `fixes` that lay in the ranges forecast `days` before its
-    end."""
+    """The shares of an animal's last `fixes` that lay in the ranges forecast `days` earlier."""
 
     animal: str
     days: float
@@ -75,11 +76,12 @@ class LaterFixes:
 
 @dataclass(frozen=True)
 class Hindcast:
-    """`releases` is empty for a lone animal, and either list for tracks that are too short.
+    """The record of forecasts of the study's animals: as `releases`, and of their `later` fixes.
 
-    `random` has the parameters in which the released animals of a forecast differ. Where the
-    record was poor, `widening` has the factor for their limits of a measure, and `blur` the added
-    smoothing of tracked animals' maps.
+    `releases` is empty for a lone animal, and either list for tracks that are too short. `random`
+    has the parameters in which the released animals of a forecast differ. Where the record was
+    poor, `widening` has the factor for their limits of a measure, and `blur` the added smoothing of
+    tracked animals' maps.
     """
 
     releases: list[Horizon]
@@ -100,8 +102,7 @@ class Hindcast:
 
 
 def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
-    """What a forecast for released animals, or for tracked ones, says of itself; and whether it
-    stood the test."""
+    """The record of forecasts for released or for tracked animals in words, and if it is good."""
     untested = "This kind of forecast has NOT been tested against the tracked animals"
     if found is None:
         return f"{untested}. `rovedist validate RUN` does that.", False
@@ -133,7 +134,7 @@ def record_of(found: Hindcast | None, released: bool) -> tuple[str, bool]:
 
 
 def hindcast_of(run: Run) -> Hindcast | None:
-    """The run's, if it has been made."""
+    """The run's hindcast, if it has been made."""
     if not (stored := run.attributes(HINDCAST)):
         return None
     return Hindcast(
