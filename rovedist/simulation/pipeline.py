@@ -7,10 +7,11 @@ that was stopped goes on with the replicates that it lacks.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -109,7 +110,8 @@ class Plan(Generic[Summary]):
     On the worker, `summarise` turns the tracks of a task, (row or column, replicate, time), and the
     conditions of their steps into what the driver needs of them. The replicates take their levels
     from each of `groups` in turn. With `watch_edge`, the movement kernel of the `estimates` shows
-    which of them meet the end of the data.
+    which of them meet the end of the data. A task has up to `together` starts with the same draws,
+    for which it makes each draw's tables once.
     """
 
     layers: Layers
@@ -121,6 +123,7 @@ class Plan(Generic[Summary]):
     draws: Sequence[Parameters] = ()
     groups: Sequence[Mapping[str, int]] = ({},)
     watch_edge: bool = True
+    together: int = 1
 
     @cached_property
     def longest(self) -> int:
@@ -155,7 +158,7 @@ class _PlanFile:
 @dataclass(frozen=True)
 class _Task:
     file: _PlanFile
-    start: int
+    starts: tuple[int, ...]
     numbers: range
 
 
@@ -188,25 +191,32 @@ def _simulator(
     return Simulator(terrain.block_cache, terrain.spec, parameters, length, centre, scratch)
 
 
-def _simulate(task: _Task) -> Simulated[Any]:
+def _simulate(task: _Task) -> list[Simulated[Any]]:
     file, plan = task.file, _plan(task.file)
-    start, extent = plan.starts[task.start], plan.extent(open_at(file.address).study, task.start)
-    terrain = _terrain(file.address, plan.layers, extent)
-    tracks, conditions = [], []
-    for number in task.numbers:
+    extent = plan.extent(open_at(file.address).study, task.starts[0])
+    terrain, starts = (
+        _terrain(file.address, plan.layers, extent),
+        [plan.starts[i] for i in task.starts],
+    )
+    tracks, conditions = defaultdict(list), defaultdict(list)
+    for number, start in product(task.numbers, starts):
         values = (start.draws or plan.draws)[number].values()
         simulator = _simulator(file, terrain, tuple(values.items()), start.centre)
         seed = np.random.SeedSequence(plan.seed, spawn_key=(*start.key, number))
         own = start.conditions.in_group(plan.groups[number % len(plan.groups)], start.length)
-        conditions.append(own[start.history.shape[1] - 1 : -1])
+        conditions[start].append(own[start.history.shape[1] - 1 : -1])
         rng = np.random.default_rng(seed)
-        tracks.append(replicate(simulator, replace(start, conditions=own), rng))
-    cells, end = np.stack(tracks, axis=1), _end_of_data(file, terrain)
-    return Simulated(
-        [(start.summarise or plan.summarise)(terrain, cells, conditions)],
-        [plan.watch_edge and end.reached(*track) for track in tracks],
-        terrain.unseen(cells[0].ravel(), cells[1].ravel()),
-    )
+        tracks[start].append(replicate(simulator, replace(start, conditions=own), rng))
+
+    def summarised(start: Start) -> Simulated[Any]:
+        cells, end = np.stack(tracks[start], axis=1), _end_of_data(file, terrain)
+        return Simulated(
+            [(start.summarise or plan.summarise)(terrain, cells, conditions[start])],
+            [plan.watch_edge and end.reached(*track) for track in tracks[start]],
+            terrain.unseen(cells[0].ravel(), cells[1].ravel()),
+        )
+
+    return [*map(summarised, starts)]
 
 
 def _saved(journal: Journal, key: tuple[str, int], replicates: int) -> dict[int, int]:
@@ -228,10 +238,20 @@ def _tasks(
     order = sorted(
         (plan.extent(run.study, i), -start.length, i) for i, start in enumerate(plan.starts)
     )
-    for *_, start in order:
-        size = int(np.clip(most // plan.starts[start].length, 1, TASK_REPLICATES))
-        for gap in map(range, [0, *saved[start].values()], [*saved[start], plan.replicates]):
-            tasks += [_Task(file, start, gap[at : at + size]) for at in range(0, len(gap), size)]
+    groups, last = list[list[int]](), dict[Hashable, list[int]]()
+    for extent, _, start in order:
+        kind = extent, id(plan.starts[start].draws), *saved[start].items()
+        if kind not in last or len(last[kind]) == plan.together:
+            last[kind] = []
+            groups.append(last[kind])
+        last[kind].append(start)
+    for group in groups:
+        length, done = sum(plan.starts[start].length for start in group), saved[group[0]]
+        size = int(np.clip(most // length, 1, TASK_REPLICATES))
+        for gap in map(range, [0, *done.values()], [*done, plan.replicates]):
+            tasks += [
+                _Task(file, (*group,), gap[at : at + size]) for at in range(0, len(gap), size)
+            ]
     return tasks
 
 
@@ -264,8 +284,8 @@ def simulate_plan(
     with _plan_file(run, plan) as file:
         saved = [_saved(journal, (file.identity, start), plan.replicates) for start in starts]
         tasks = _tasks(run, plan, file, saved, pool.cores())
-        left = Counter(task.start for task in tasks)
-        done = total - sum(len(task.numbers) for task in tasks)
+        left = Counter(start for task in tasks for start in task.starts)
+        done = total - sum(len(task.numbers) * len(task.starts) for task in tasks)
         waiting: dict[int, dict[int, Simulated[Summary]]] = defaultdict(dict)
 
         def whole(start: int) -> tuple[int, Simulated[Summary]]:
@@ -276,15 +296,15 @@ def simulate_plan(
 
         progress.update("simulated tracks", done, total)
         finished = [start for start in starts if not left[start]]
-        for index, found in pool.map(label, _simulate, tasks) if tasks else ():
-            start, numbers = tasks[index].start, tasks[index].numbers
-            journal.add((file.identity, start, numbers.start, numbers.stop), found)
-            journal.add((file.identity, start, numbers.start), numbers.stop)
-            waiting[start][numbers.start], done = found, done + len(numbers)
+        for index, results in pool.map(label, _simulate, tasks) if tasks else ():
+            numbers = tasks[index].numbers
+            for start, found in zip(tasks[index].starts, results, strict=True):
+                journal.add((file.identity, start, numbers.start, numbers.stop), found)
+                journal.add((file.identity, start, numbers.start), numbers.stop)
+                waiting[start][numbers.start], done = found, done + len(numbers)
+                left[start] -= 1
             progress.update("simulated tracks", done, total)
-            left[start] -= 1
-            if not left[start]:
-                yield whole(start)
+            yield from (whole(start) for start in tasks[index].starts if not left[start])
         yield from map(whole, finished)  # last, so that they keep no worker waiting
 
 
