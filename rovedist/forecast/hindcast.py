@@ -45,8 +45,8 @@ VARYING = ("step_rate", "baseline", "reference_decay", "reference_falloff")
 """What may differ between a forecast's animals, unless the study has `random` parameters."""
 FEWEST_VARYING = 5
 """The number of animals from which that is tried."""
-PLAN_ANIMALS = 100
-"""The most animals that are simulated in one plan."""
+PLAN_ANIMALS, TASK_ANIMALS = 100, 6
+"""The most animals that are simulated in one plan, and in one task."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,16 @@ def _simulated(
     layers, estimates = Layers.of_study(run), run.finished_fit().parameters
     for first in range(0, count, PLAN_ANIMALS):
         some = [*islice(starts, PLAN_ANIMALS)]
-        plan = Plan(layers, some, estimates, REPLICATES, run.seed, _visits, watch_edge=False)
+        plan = Plan(
+            layers,
+            some,
+            estimates,
+            REPLICATES,
+            run.seed,
+            _visits,
+            watch_edge=False,
+            together=TASK_ANIMALS,
+        )
         progress = _Part(work.progress, stage, first * REPLICATES, count * REPLICATES)
         for index, found in simulate_plan(run, plan, work.evaluator.pool, "hindcast", progress):
             yield first + index, found.summaries
