@@ -148,7 +148,7 @@ def test_command_on_two_workers_gives_the_same_bytes(quick, run, sites_file, tmp
         assert (tmp_path / "dask" / name).stat().st_mode & 0o077 == 0
 
     last = pool.jobs[-1]
-    assert vars(last).keys() == {"file", "start", "numbers"} and last.numbers.stop == 30
+    assert vars(last).keys() == {"file", "starts", "numbers"} and last.numbers.stop == 30
     assert b"middle" not in pickle.dumps(pool.jobs) and not list(tmp_path.rglob("*-plan"))
 
 
