@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 TASK_COST = 0.001
 """Seconds that a task costs the driver, which handles one at a time."""
-WORTHWHILE = 0.05
+EFFICIENT_SECONDS = 0.05
 """Seconds of work beside which a task's overhead, a few milliseconds, matters little."""
-SMALLEST = 0.005
+MIN_SECONDS = 0.005
 """Seconds of work below which a task is not split further."""
-LONGEST = 15.0
-"""Seconds of work in a task at most, unless a split is costly. A worker's loss loses that."""
-_CHEAP = 0.1
+MAX_SECONDS = 4.0
+"""Seconds of work in a task at most, unless a split is costly. Progress moves when a task ends."""
+_REPEATED_SHARE = 0.1
 """The share of a task that may go into doing a herd's shared work once more."""
 
 Piece = tuple[int, tuple[int, ...]]
@@ -50,6 +50,8 @@ class Herd:
 
 @dataclass
 class _Task:
+    """A task that is being filled, with `room` for so many seconds. `pieces` go by point."""
+
     room: float
     seconds: float = 0.0
     pieces: dict[int, list[int]] = field(default_factory=dict)
@@ -71,8 +73,8 @@ def _filled(
     tasks = [_Task(room_of(left))]
     for point, herd in herds:
         task, whole = tasks[-1], herd.seconds
-        dear = whole <= task.room or herd.shared > _CHEAP * task.room
-        if task.seconds + whole <= task.room or (dear and not exact):
+        keep_whole = whole <= task.room or herd.shared > _REPEATED_SHARE * task.room
+        if task.seconds + whole <= task.room or (keep_whole and not exact):
             if task.pieces and task.seconds + whole / 2 > task.room:
                 tasks.append(_Task(room_of(left)))
             tasks[-1].add(point, herd.animals, whole)
@@ -103,28 +105,29 @@ def useful_cores(points: Sequence[Sequence[Herd]]) -> int:
     herds = [herd for own in points for herd in own]
     own = sum(sum(herd.animals.values()) for herd in herds)
     longest = max(max(herd.animals.values()) for herd in herds)
-    return math.ceil(max(1, min(0.7 * math.sqrt(own / TASK_COST), own / max(longest, SMALLEST))))
+    return math.ceil(max(1, min(0.7 * math.sqrt(own / TASK_COST), own / max(longest, MIN_SECONDS))))
 
 
 def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
-    """Tasks that hold each animal of each point once; longest first. Only `useful_cores` count.
+    """Tasks that hold each animal of each point once, the longest first, for the `useful_cores`.
 
-    With plenty of work, tasks start large and shrink to WORTHWHILE, so that cores end together
-    although the costs are rough. Otherwise each core gets at most one task, all as short as can be.
+    With plenty of work, tasks start large and shrink to EFFICIENT_SECONDS, so that cores end
+    together although the costs are rough. Otherwise each core gets at most one task, and all are
+    as short as can be.
     """
     cores = min(cores, useful_cores(points))
     herds = [(point, herd) for point, own in enumerate(points) for herd in own]
     fair = sum(herd.seconds for _, herd in herds) / cores
     longest = max(herd.shared + max(herd.animals.values()) for _, herd in herds)
-    cheap_piece = max(min(herd.seconds, herd.shared / _CHEAP) for _, herd in herds)
-    least = max(WORTHWHILE, cores * TASK_COST)
-    if fair > max(4 * WORTHWHILE, least) and max(longest, cheap_piece) <= 0.6 * fair:
-        most = max(LONGEST, 1.01 * cheap_piece)
+    cheap_piece = max(min(herd.seconds, herd.shared / _REPEATED_SHARE) for _, herd in herds)
+    least = max(EFFICIENT_SECONDS, cores * TASK_COST)
+    if fair > max(4 * EFFICIENT_SECONDS, least) and max(longest, cheap_piece) <= 0.6 * fair:
+        most = max(MAX_SECONDS, 1.01 * cheap_piece)
         tasks = _filled(herds, lambda left: min(max(left / (2 * cores), least), most), exact=False)
     else:
-        room = max(fair, SMALLEST, longest)
+        room = max(fair, MIN_SECONDS, longest)
         while len(tasks := _filled(herds, lambda _: room, exact=True)) > cores:  # noqa: B023
             room *= 1.03
     # Full tasks keep their order, so that a point's pieces end together and it can be saved.
-    tasks.sort(key=lambda task: -min(task.seconds, LONGEST / 2))
+    tasks.sort(key=lambda task: -min(task.seconds, MAX_SECONDS / 2))
     return [[(point, tuple(animals)) for point, animals in task.pieces.items()] for task in tasks]

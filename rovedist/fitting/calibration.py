@@ -11,8 +11,9 @@ from rovedist.progress import Progress
 from rovedist.results.validation import Calibration
 
 DRAWS = 19
-"""An observed step then has one of twenty ranks, all equally likely if the model is right."""
+"""Draws for each step. It then has one of twenty ranks, all equally likely if the model is right."""
 LEVELS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99]
+"""The quantiles at which observed and predicted step lengths are compared."""
 
 
 def calibrate(

@@ -23,6 +23,7 @@ Piece = tuple[tuple[int, ...], tasks.Evaluated]
 
 
 def _joined(pieces: Sequence[Piece]) -> Value:
+    """A point's value by animal, in an order that does not depend on the packing."""
     order = np.argsort([place for places, _ in pieces for place in places])
     fields = zip(*(result.value for _, result in pieces), strict=True)
     return Value(*(np.concatenate(rows)[order] for rows in fields))
@@ -55,9 +56,11 @@ class Evaluator:
         self._costs: dict[Hashable, list[Herd]] = {}
 
     def solve(self, search: Search[Found]) -> Found:
+        """Run a search to its end."""
         return solve(search, self.evaluate)
 
     def evaluate(self, requests: Sequence[Request]) -> list[Value]:
+        """The requests' values: from the run's journal, or else from the pool."""
         journal, study = self.run.journal, self.address.digest
         known = {i: value for i, r in enumerate(requests) if (value := journal.get((study, r)))}
         fresh = [i for i in range(len(requests)) if i not in known]
@@ -68,7 +71,7 @@ class Evaluator:
         return [known[i] for i in range(len(requests))]
 
     def _herds(self, request: Request) -> list[Herd]:
-        """Points with the same fixed values, or without the same memory, cost about the same."""
+        """A request's costs, as measured on others of the same steps, accuracy and parameters."""
         common = request.parameters
         size = len(common.values()) if isinstance(common, Parameters) else 0
         shared = tasks.shares_regions(request, self._likelihood.spec)
@@ -78,6 +81,7 @@ class Evaluator:
         return self._costs[kind]
 
     def _farm(self, requests: Sequence[Request]) -> Iterator[tuple[int, Value]]:
+        """Evaluate requests on the pool, and yield each one's index and value when it is whole."""
         costs = [self._herds(request) for request in requests]
         self.pool.ask_for(useful_cores(costs))
         packed = pack(costs, self.pool.cores())
@@ -97,7 +101,7 @@ class Evaluator:
                     _record(costs[point], arrived[point])
                     whole = _joined(arrived.pop(point))
                     yield point, whole if requests[point].by_animal else whole.summed()
-        # Only now, since the first workers have no one to hold up.
+        # Only later workers warm up, since the first ones would make no others wait.
         one_animal = tasks.EvaluationTask(self.address, ((requests[0], (0,)),))
         self.pool.warm_up_with(tasks.evaluate, one_animal)
 

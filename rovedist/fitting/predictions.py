@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # workers do without it
     from rovedist.fitting.evaluator import Evaluator
 
 TASK_FIXES = 2000
-"""A task takes animals until it has this many."""
+"""A task takes animals until it has this many fixes."""
 
 
 class Predicted(NamedTuple):
@@ -41,6 +41,7 @@ class _Task:
 
 
 def _predict(job: _Task) -> list[Predicted]:
+    """On a worker: draw the steps of a task's animals."""
     run, likelihood = open_at(job.address), open_likelihood(job.address)
     spec, simulator, found = likelihood.spec, None, []
     evaluation = likelihood.at(job.parameters, shared=False)

@@ -1,4 +1,4 @@
-"""What a worker does for a fit."""
+"""The tasks that evaluate the likelihood on a worker, and running tasks through the journal."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -39,6 +39,7 @@ def results_of(
 
 
 def animals_of(request: Request, count: int) -> Sequence[int]:
+    """The indices of a request's animals, in a study of `count`."""
     return range(count) if request.animals is None else request.animals
 
 
@@ -65,7 +66,7 @@ class Evaluated(NamedTuple):
 
 
 def narrowed(likelihood: Likelihood, request: Request) -> tuple[Likelihood, Request]:
-    """The same, but without the regions of the steps that animals with one point leave out."""
+    """An equivalent likelihood and request whose shared regions cover only the wanted steps."""
     if request.spans is None or not shares_regions(request, likelihood.spec):
         return likelihood, request
     animals = tuple(animals_of(request, len(likelihood.tracks)))
@@ -73,6 +74,7 @@ def narrowed(likelihood: Likelihood, request: Request) -> tuple[Likelihood, Requ
 
 
 def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[int]) -> Evaluated:
+    """Evaluate and time the animals at these places among the request's."""
     likelihood, request = narrowed(likelihood, request)
     animals, given = animals_of(request, len(likelihood.tracks)), request.parameters
     options = request.tolerance, request.gradient, shares_regions(request, likelihood.spec)
@@ -93,4 +95,5 @@ def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[in
 
 
 def evaluate(job: EvaluationTask) -> list[Evaluated]:
+    """On a worker: evaluate each piece of a task."""
     return [evaluate_piece(open_likelihood(job.address), *piece) for piece in job.pieces]
