@@ -11,7 +11,7 @@ from rovedist.progress import Progress
 from rovedist.results.validation import Calibration
 
 DRAWS = 19
-"""Draws for each step. It then has one of twenty ranks, all equally likely if the model is right."""
+"""Draws for each step, which then has one of twenty ranks: equally likely under a right model."""
 LEVELS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99]
 """The quantiles at which observed and predicted step lengths are compared."""
 
