@@ -14,14 +14,14 @@ MIN_SECONDS = 0.005
 MAX_SECONDS = 4.0
 """Seconds of work in a task at most, unless a split is costly. Progress moves when a task ends."""
 _REPEATED_SHARE = 0.1
-"""The share of a task that may go into doing a herd's shared work once more."""
+"""The share of a task that may go into doing a group's shared work once more."""
 
 Piece = tuple[int, tuple[int, ...]]
 """A point, and those of its animals that are in one task."""
 
 
 @dataclass
-class Herd:
+class CostGroup:
     """The measured costs, in seconds, of a group of animals that use the same regions of the map.
 
     `animals` has each animal's own cost. `shared` is the cost of the regions, which each task with
@@ -62,53 +62,53 @@ class _Task:
 
 
 def _filled(
-    herds: Sequence[tuple[int, Herd]], room_of: Callable[[float], float], exact: bool
+    groups: Sequence[tuple[int, CostGroup]], room_of: Callable[[float], float], exact: bool
 ) -> list[_Task]:
     """Fill one task after another. Each has room for `room_of` the seconds that are left.
 
-    A herd that does not fit is split. Unless the room must be `exact`, that is only done to one
+    A group that does not fit is split. Unless the room must be `exact`, that is only done to one
     that is larger than a task, and has little shared work.
     """
-    left = sum(herd.seconds for _, herd in herds)
+    left = sum(group.seconds for _, group in groups)
     tasks = [_Task(room_of(left))]
-    for point, herd in herds:
-        task, whole = tasks[-1], herd.seconds
-        keep_whole = whole <= task.room or herd.shared > _REPEATED_SHARE * task.room
+    for point, group in groups:
+        task, whole = tasks[-1], group.seconds
+        keep_whole = whole <= task.room or group.shared > _REPEATED_SHARE * task.room
         if task.seconds + whole <= task.room or (keep_whole and not exact):
             if task.pieces and task.seconds + whole / 2 > task.room:
                 tasks.append(_Task(room_of(left)))
-            tasks[-1].add(point, herd.animals, whole)
+            tasks[-1].add(point, group.animals, whole)
             left -= whole
             continue
-        animals = sorted(herd.animals, key=herd.animals.__getitem__)
-        costs, shared = [herd.animals[animal] for animal in animals], herd.shared
+        animals = sorted(group.animals, key=group.animals.__getitem__)
+        costs, shared = [group.animals[animal] for animal in animals], group.shared
         while animals:
             fitting = bisect_right(costs, task.room - task.seconds - shared)
             if not fitting and task.pieces:
-                task, shared = _Task(room_of(left)), herd.shared
+                task, shared = _Task(room_of(left)), group.shared
                 tasks.append(task)
                 continue
             seconds = costs.pop(fitting - 1)  # the longest that fits, or else the longest of all
             task.add(point, [animals.pop(fitting - 1)], shared + seconds)
             left, shared = left - seconds, 0.0
-        left -= herd.shared
+        left -= group.shared
     return tasks
 
 
-def useful_cores(points: Sequence[Sequence[Herd]]) -> int:
+def useful_cores(points: Sequence[Sequence[CostGroup]]) -> int:
     """The most cores that are worth using for a batch of these points.
 
     On n cores a batch takes work / n + n × TASK_COST, which is least at n = √(work / TASK_COST).
     The last three in ten of those save only 6%, and are left out. Nor can a batch be shorter than
     its longest animal.
     """
-    herds = [herd for own in points for herd in own]
-    own = sum(sum(herd.animals.values()) for herd in herds)
-    longest = max(max(herd.animals.values()) for herd in herds)
+    groups = [group for own in points for group in own]
+    own = sum(sum(group.animals.values()) for group in groups)
+    longest = max(max(group.animals.values()) for group in groups)
     return math.ceil(max(1, min(0.7 * math.sqrt(own / TASK_COST), own / max(longest, MIN_SECONDS))))
 
 
-def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
+def pack(points: Sequence[Sequence[CostGroup]], cores: int) -> list[list[Piece]]:
     """Tasks that hold each animal of each point once, the longest first, for the `useful_cores`.
 
     With plenty of work, tasks start large and shrink to EFFICIENT_SECONDS, so that cores end
@@ -116,17 +116,17 @@ def pack(points: Sequence[Sequence[Herd]], cores: int) -> list[list[Piece]]:
     as short as can be.
     """
     cores = min(cores, useful_cores(points))
-    herds = [(point, herd) for point, own in enumerate(points) for herd in own]
-    fair = sum(herd.seconds for _, herd in herds) / cores
-    longest = max(herd.shared + max(herd.animals.values()) for _, herd in herds)
-    cheap_piece = max(min(herd.seconds, herd.shared / _REPEATED_SHARE) for _, herd in herds)
+    groups = [(point, group) for point, own in enumerate(points) for group in own]
+    fair = sum(group.seconds for _, group in groups) / cores
+    longest = max(group.shared + max(group.animals.values()) for _, group in groups)
+    cheap_piece = max(min(group.seconds, group.shared / _REPEATED_SHARE) for _, group in groups)
     least = max(EFFICIENT_SECONDS, cores * TASK_COST)
     if fair > max(4 * EFFICIENT_SECONDS, least) and max(longest, cheap_piece) <= 0.6 * fair:
         most = max(MAX_SECONDS, 1.01 * cheap_piece)
-        tasks = _filled(herds, lambda left: min(max(left / (2 * cores), least), most), exact=False)
+        tasks = _filled(groups, lambda left: min(max(left / (2 * cores), least), most), exact=False)
     else:
         room = max(fair, MIN_SECONDS, longest)
-        while len(tasks := _filled(herds, lambda _: room, exact=True)) > cores:  # noqa: B023
+        while len(tasks := _filled(groups, lambda _: room, exact=True)) > cores:  # noqa: B023
             room *= 1.03
     # Full tasks keep their order, so that a point's pieces end together and it can be saved.
     tasks.sort(key=lambda task: -min(task.seconds, MAX_SECONDS / 2))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from rovedist.cluster.packing import Herd, useful_cores
+from rovedist.cluster.packing import CostGroup, useful_cores
 from rovedist.fitting import tasks
 from rovedist.inference.reduced import FULL
 from rovedist.inference.search import Request
@@ -27,7 +27,7 @@ _WRITING = 0.02
 """Seconds in which an animal's memory maps are written."""
 
 
-def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
+def guess(likelihood: Likelihood, request: Request) -> list[CostGroup]:
     """Seconds on an ordinary core, until they have been measured."""
     likelihood, request = tasks.narrowed(likelihood, request)
     tracks, margin = likelihood.tracks, 2 * likelihood.spec.step_reach
@@ -35,29 +35,31 @@ def guess(likelihood: Likelihood, request: Request) -> list[Herd]:
     given = request.parameters
     if is_stepwise(likelihood.spec, given if isinstance(given, Parameters) else given[0]):
         step = 6e-5 if request.gradient else 1e-5
-        return [Herd(2e-3, {i: step * len(tracks[it].rows) for i, it in enumerate(animals)})]
+        return [CostGroup(2e-3, {i: step * len(tracks[it].rows) for i, it in enumerate(animals)})]
     own = [
         factor * 2e-6 * (np.flatnonzero(tracks[animal].scored)[-1] + 1) + 1e-4 for animal in animals
     ]
     if not tasks.shares_regions(request, likelihood.spec):
-        return [Herd(2e-3, {i: it + factor * 6e-9 * margin**2}) for i, it in enumerate(own)]
+        return [CostGroup(2e-3, {i: it + factor * 6e-9 * margin**2}) for i, it in enumerate(own)]
     partition = likelihood.partition(None)
     links = [(i, len(own) + n) for i, animal in enumerate(animals) for n in partition.steps[animal]]
     size = len(own) + len(partition.regions)
     _, labels = connected_components(
         coo_array(([1] * len(links), np.transpose(links)), (size, size))
     )
-    herds = {label: Herd(2e-4, {}) for label in labels[: len(own)]}
+    groups = {label: CostGroup(2e-4, {}) for label in labels[: len(own)]}
     for i, seconds in enumerate(own):
-        herds[labels[i]].animals[i] = seconds
+        groups[labels[i]].animals[i] = seconds
     for region, label in zip(partition.regions, labels[len(own) :], strict=True):
         area = (np.ptp(region.rows) + margin) * (np.ptp(region.cols) + margin)
-        herds.get(label, Herd(0, {})).shared += factor * 6e-9 * float(area)
-    return list(herds.values())
+        groups.get(label, CostGroup(0, {})).shared += factor * 6e-9 * float(area)
+    return list(groups.values())
 
 
-def with_writing(herds: list[Herd]) -> list[Herd]:
-    return [Herd(it.shared, {a: own + _WRITING for a, own in it.animals.items()}) for it in herds]
+def with_writing(groups: list[CostGroup]) -> list[CostGroup]:
+    return [
+        CostGroup(it.shared, {a: own + _WRITING for a, own in it.animals.items()}) for it in groups
+    ]
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,9 @@ class Resources:
 def resources(study: Study) -> Resources:
     """By the largest batch: a gradient for each parameter, which measures the Hessian."""
     space, likelihood = spaces_of(study)[FULL], likelihood_of(study)
-    herds = guess(likelihood, Request(space.parameters(space.typical()), TOLERANCE, True, ""))
+    groups = guess(likelihood, Request(space.parameters(space.typical()), TOLERANCE, True, ""))
     block = 4 * BLOCK**2
     static = min(BUDGET, block * len(study.blocks) * len(study.bands))
     dated = min(DATED_BUDGET, block * sum(len(it) for one in study.series for it in one.maps))
     gigabytes = math.ceil(2 * (_WORKER_BYTES + static + dated) / 2**30) / 2
-    return Resources(useful_cores([herds] * max(len(space.axes), 1)), gigabytes)
+    return Resources(useful_cores([groups] * max(len(space.axes), 1)), gigabytes)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from rovedist.cluster.packing import Herd, pack, useful_cores
+from rovedist.cluster.packing import CostGroup, pack, useful_cores
 from rovedist.cluster.pool import Pool
 from rovedist.fitting import tasks
 from rovedist.fitting.costs import guess, with_writing
@@ -29,16 +29,16 @@ def _joined(pieces: Sequence[Piece]) -> Value:
     return Value(*(np.concatenate(rows)[order] for rows in fields))
 
 
-def _record(herds: Sequence[Herd], pieces: Sequence[Piece]) -> None:
-    """Update the costs of a point's kind. Each piece of a herd has spent its shared seconds."""
+def _record(groups: Sequence[CostGroup], pieces: Sequence[Piece]) -> None:
+    """Update the costs of a point's kind. Each piece of a group has spent its shared seconds."""
     taken = {
         place: (number, *seconds)
         for number, (places, result) in enumerate(pieces)
         for place, seconds in zip(places, result.seconds, strict=True)
     }
-    for herd in herds:
-        numbers, own, shared = zip(*(taken[place] for place in herd.animals), strict=True)
-        herd.record(sum(shared) / len(set(numbers)), dict(zip(herd.animals, own, strict=True)))
+    for group in groups:
+        numbers, own, shared = zip(*(taken[place] for place in group.animals), strict=True)
+        group.record(sum(shared) / len(set(numbers)), dict(zip(group.animals, own, strict=True)))
 
 
 class Evaluator:
@@ -53,7 +53,7 @@ class Evaluator:
         self.run, self.pool, self.evaluations = run, pool, evaluations
         self.counter = counter or EvaluationCounter(Progress(), len(run.study.tracks))
         self.address, self._likelihood = Address.of(run), likelihood_of(run.study)
-        self._costs: dict[Hashable, list[Herd]] = {}
+        self._costs: dict[Hashable, list[CostGroup]] = {}
 
     def solve(self, search: Search[Found]) -> Found:
         """Run a search to its end."""
@@ -70,7 +70,7 @@ class Evaluator:
         self.evaluations += len(requests)
         return [known[i] for i in range(len(requests))]
 
-    def _herds(self, request: Request) -> list[Herd]:
+    def _cost_groups(self, request: Request) -> list[CostGroup]:
         """A request's costs, as measured on others of the same steps, accuracy and parameters."""
         common = request.parameters
         size = len(common.values()) if isinstance(common, Parameters) else 0
@@ -82,7 +82,7 @@ class Evaluator:
 
     def _farm(self, requests: Sequence[Request]) -> Iterator[tuple[int, Value]]:
         """Evaluate requests on the pool, and yield each one's index and value when it is whole."""
-        costs = [self._herds(request) for request in requests]
+        costs = [self._cost_groups(request) for request in requests]
         self.pool.ask_for(useful_cores(costs))
         packed = pack(costs, self.pool.cores())
         jobs = [
@@ -90,7 +90,7 @@ class Evaluator:
             for task in packed
         ]
         label = Counter(request.label for request in requests).most_common(1)[0][0]
-        missing = [sum(len(herd.animals) for herd in herds) for herds in costs]
+        missing = [sum(len(group.animals) for group in groups) for groups in costs]
         arrived: dict[int, list[Piece]] = defaultdict(list)
         for task, results in self.pool.map(label, tasks.evaluate, jobs):
             self.counter.add(sum(len(places) for _, places in packed[task]))
@@ -107,6 +107,6 @@ class Evaluator:
 
     def animals_by_task(self, parameters: Parameters) -> list[tuple[int, ...]]:
         """The animals, packed into tasks that follow each one and write its memory maps."""
-        herds = self._herds(Request(parameters, TOLERANCE, False, "memory"))
-        packed = pack([with_writing(herds)], self.pool.cores())
+        groups = self._cost_groups(Request(parameters, TOLERANCE, False, "memory"))
+        packed = pack([with_writing(groups)], self.pool.cores())
         return [places for task in packed for _, places in task]
