@@ -119,8 +119,8 @@ def _refit(space: Space, others: _WithoutFold, fold: Fold, informs: Informs) -> 
     if converged:
         region = TrustRegion(space, x)
         x = region.after(region.best_step(optimum.gradient, optimum.curvature, LAST_STEP)).x
-    only_in_fold = informs.any(axis=1) & ~np.delete(informs, fold, axis=1).any(axis=1)
-    x = _from_other_levels(space, x, only_in_fold)
+    inside, in_all = informs[:, fold].sum(axis=1), informs.sum(axis=1)
+    x = _from_other_levels(space, x, (inside > 0) & (inside == in_all))
     request = replace(space, animals=tuple(fold)).request(x, TOLERANCE, False, "likelihood")
     (value,) = yield [replace(request, by_animal=True)]
     return Refit(x, converged, value.logliks)

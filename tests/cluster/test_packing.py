@@ -69,7 +69,7 @@ def test_one_long_track_limits_the_cores():
 
 
 def test_hours_of_work_go_in_short_tasks_and_point_after_point():
-    points = [deer(10)] * 2000
+    points = [deer(40)] * 2000
     tasks = pack(points, 2)
     assert max(seconds(task, points) for task in tasks) <= 4
     order = [point for task in tasks[:400] for point, _ in task]

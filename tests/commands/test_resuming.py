@@ -71,7 +71,7 @@ def outputs(run):
     ("command", "tasks", "cores"),
     [
         (lambda run, pool: api.simulate(run, 40, compute=pool), 4, [1, 9]),
-        (api.validate, 45, [1]),
+        (api.validate, 25, [1]),
         (forecast, 2, [1]),
     ],
     ids=["simulate", "validate", "forecast"],
