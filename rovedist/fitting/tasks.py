@@ -1,4 +1,4 @@
-"""What a worker does for a fit."""
+"""The tasks that evaluate the likelihood on a worker, and running tasks through the journal."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -17,18 +17,29 @@ from rovedist.store.run import Run
 
 
 def results_of(
-    run: Run, pool: Pool, label: str, function: Callable[[Job], Result], jobs: Sequence[Job]
+    run: Run,
+    pool: Pool,
+    label: str,
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    watch: Callable[[int, int], None] = lambda done, tasks: None,
 ) -> list[Result]:
-    """`function` of each job, in their order: from the run's journal, or else from the pool."""
+    """`function` of each job, in their order: from the run's journal, or else from the pool.
+
+    `watch` is told how many of the pool's tasks have ended, and how many there are.
+    """
     found = [run.journal.get((function, job)) for job in jobs]
     fresh = [index for index, result in enumerate(found) if result is None]
-    for index, result in pool.map(label, function, [jobs[i] for i in fresh]) if fresh else ():
+    results = pool.map(label, function, [jobs[i] for i in fresh]) if fresh else ()
+    for done, (index, result) in enumerate(results, 1):
         found[fresh[index]] = result
         run.journal.add((function, jobs[fresh[index]]), result)
+        watch(done, len(fresh))
     return found
 
 
 def animals_of(request: Request, count: int) -> Sequence[int]:
+    """The indices of a request's animals, in a study of `count`."""
     return range(count) if request.animals is None else request.animals
 
 
@@ -55,7 +66,7 @@ class Evaluated(NamedTuple):
 
 
 def narrowed(likelihood: Likelihood, request: Request) -> tuple[Likelihood, Request]:
-    """The same, but without the regions of the steps that animals with one point leave out."""
+    """An equivalent likelihood and request whose shared regions cover only the wanted steps."""
     if request.spans is None or not shares_regions(request, likelihood.spec):
         return likelihood, request
     animals = tuple(animals_of(request, len(likelihood.tracks)))
@@ -63,6 +74,7 @@ def narrowed(likelihood: Likelihood, request: Request) -> tuple[Likelihood, Requ
 
 
 def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[int]) -> Evaluated:
+    """Evaluate and time the animals at these places among the request's."""
     likelihood, request = narrowed(likelihood, request)
     animals, given = animals_of(request, len(likelihood.tracks)), request.parameters
     options = request.tolerance, request.gradient, shares_regions(request, likelihood.spec)
@@ -83,4 +95,5 @@ def evaluate_piece(likelihood: Likelihood, request: Request, places: Sequence[in
 
 
 def evaluate(job: EvaluationTask) -> list[Evaluated]:
+    """On a worker: evaluate each piece of a task."""
     return [evaluate_piece(open_likelihood(job.address), *piece) for piece in job.pieces]
