@@ -6,6 +6,7 @@ from dataclasses import replace
 from rovedist.cluster.pool import InProcess
 from rovedist.cluster.start import Workers
 from rovedist.progress import Progress
+from rovedist.stages import table
 from rovedist.stages.complete import Stages
 from rovedist.store import address
 from rovedist.store.groups import FIRST_FIT, FIT, STUDY
@@ -51,8 +52,8 @@ def edit(folder, name, **attributes):
 def replace_fit(folder, fit):
     """Store another fit of the full model, so that nothing made from the earlier one is current."""
     with open_for_writing(folder) as run:
-        for name in (FIRST_FIT, FIT):
-            record, group = run.records[name], run.folder / "replacement"
-            made_from = {source: run.records[source].digest for source in record.made_from}
+        for name, source in ((FIRST_FIT, STUDY), (FIT, FIRST_FIT)):
+            group, stage = run.folder / "replacement", table.stages_of(run)[name]
             write_attributes(group, {"model": "full", "fit": fit.to_json(), "refinement": []})
-            store_result(run, name, group, made_from, record.options, record.command)
+            made_from = {source: run.records[source].digest}
+            store_result(run, name, group, made_from, stage.options(run), stage.command)

@@ -14,17 +14,17 @@ import rasterio
 import tomli_w
 
 from rovedist.cluster.compute import Compute
-from rovedist.fitting.evaluator import evaluator_for
 from rovedist.inference.estimate import FINE
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.search import Request
 from rovedist.model.kernels.inputs import TOLERANCE
-from rovedist.progress import Progress
 from rovedist.simulation.synthetic import CELL, LAYERS, write_synthetic
-from rovedist.store.holding import claim
+from rovedist.store.groups import OPTIMUM
+from rovedist.store.opening import create_or_open
 from rovedist.study.load import load_study
 from scripts.benchmarks.measures import peak_bytes, row
 from scripts.benchmarks.subject import DEER_LIKE, Subject
+from tests.runs import replace_fit, stages_of
 
 FAR = 200_000 / np.sqrt(2)
 """Metres east, and south, to a place 200 km away on the diagonal."""
@@ -40,18 +40,19 @@ class Cost(NamedTuple):
 
 
 def _cost(path: Path) -> Cost:
-    start = time.perf_counter()
-    with claim(path.parent / "run", load_study(path), None) as run:
+    start, folder = time.perf_counter(), path.parent / "run"
+    with create_or_open(folder, load_study(path), None):
         preparing, times = time.perf_counter() - start, []
-        with evaluator_for(run, "benchmark", Compute(workers=1), Progress()) as evaluator:
-            for _ in range(6):
-                start = time.perf_counter()
-                evaluator.evaluate([Request(DEER_LIKE.truth, TOLERANCE, False, "likelihood")])
-                evaluator.evaluate([Request(DEER_LIKE.truth, FINE.tolerance, True, "refinement")])
-                times.append(time.perf_counter() - start)
-            evaluator.run.save_fit("full", _at_truth())
-            evaluator.store_optimum()
-            most = max(map(peak_bytes, psutil.Process().children(recursive=True)))
+    replace_fit(folder, _at_truth())
+    with stages_of(folder, Compute(workers=1)) as (run, stages):
+        evaluator = stages.evaluator()
+        for _ in range(6):
+            start = time.perf_counter()
+            evaluator.evaluate([Request(DEER_LIKE.truth, TOLERANCE, False, "likelihood")])
+            evaluator.evaluate([Request(DEER_LIKE.truth, FINE.tolerance, True, "refinement")])
+            times.append(time.perf_counter() - start)
+        stages.make({OPTIMUM: {}}, "fit")
+        most = max(map(peak_bytes, psutil.Process().children(recursive=True)))
         return Cost(preparing, float(np.median(times[1:])), most / 1e6, len(run.study.blocks))
 
 
