@@ -13,7 +13,7 @@ from rovedist.cli.common import Command, checking_study, json_option, print_json
 @checking_study
 @json_option
 def command(study: Path, as_json: bool) -> None:
-    """Test whether the animals of STUDY use memory, without fitting the model."""
+    """Test the animals of STUDY for site fidelity and for memory, without fitting the model."""
     from rovedist.commands.memory_test import memory_test
     from rovedist.results.verdict import memory_verdict
 

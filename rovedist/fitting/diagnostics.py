@@ -62,6 +62,21 @@ def _autocorrelation(animals: Sequence[Predicted], lags: int) -> tuple[Floats, F
     return covariances / (covariances[0] or 1.0), pairs
 
 
+def _daily_cycle(correlations: Floats, pairs: Floats, day: int) -> Statistic | None:
+    """The autocorrelation at a lag of one `day`, less the lowest of those at its eighths.
+
+    After bouts the autocorrelation only falls. With a rhythm it dips and rises again: the dip is at
+    12 hours for one peak of activity a day, and at 6 and 18 hours for peaks at dawn and dusk.
+    """
+    eighths = {round(day * eighth / 8) for eighth in range(1, 8)}
+    lags = sorted(lag for lag in eighths if 0 < lag < day and pairs[lag] >= FEWEST_STEPS)
+    if not lags or pairs[day] < FEWEST_STEPS:
+        return None
+    dip = lags[int(correlations[lags].argmin())]
+    error = math.sqrt(1 / pairs[day] + 1 / pairs[dip])
+    return Statistic(float(correlations[day] - correlations[dip]), 0.0, error)
+
+
 def diagnose(animals: Sequence[Predicted], cell: float, interval: float) -> Diagnostics:
     """The diagnostics of these predictions. `cell` is in metres and `interval` in seconds."""
     lengths = np.abs(np.concatenate([found.steps for found in animals])).astype(float) * cell
@@ -74,9 +89,8 @@ def diagnose(animals: Sequence[Predicted], cell: float, interval: float) -> Diag
     }
     if pairs[1] >= FEWEST_STEPS:
         found["autocorrelation"] = Statistic(float(correlations[1]), 0.0, float(pairs[1] ** -0.5))
-    if 2 <= day <= MOST_LAGS and (fewest := min(pairs[day], pairs[day // 2])) >= FEWEST_STEPS:
-        rise = float(correlations[day] - correlations[day // 2])
-        found["daily_cycle"] = Statistic(rise, 0.0, math.sqrt(2 / fewest))
+    if day <= MOST_LAGS:
+        found["daily_cycle"] = _daily_cycle(correlations, pairs, day)
     return Diagnostics(
         {name: statistic for name, statistic in found.items() if statistic},
         [np.quantile(part, LEVELS).tolist() for part in (lengths[:, 0], lengths[:, 1:])],

@@ -1,20 +1,22 @@
-"""The test of memory: do animals return to places they have used more often than chance allows?"""
+"""The test of memory: do animals return to places, and do recent visits count for more?"""
 
 from rovedist.memory_test.assessment import (
     LEVEL,
+    Hypothesis,
     MemoryTest,
+    ScoreTest,
     assess_memory,
-    assess_strata,
-    sampling_share,
+    score_test,
 )
-from rovedist.memory_test.strata import Strata, build_strata
+from rovedist.memory_test.strata import Strata, build_all_strata
 
 __all__ = [
     "LEVEL",
+    "Hypothesis",
     "MemoryTest",
+    "ScoreTest",
     "Strata",
     "assess_memory",
-    "assess_strata",
-    "build_strata",
-    "sampling_share",
+    "build_all_strata",
+    "score_test",
 ]

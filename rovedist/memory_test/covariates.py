@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rovedist.memory_test.history import HomeRange
+from rovedist.memory_test.home_range import HomeRange, home_range
 from rovedist.memory_test.path import Path
 from rovedist.memory_test.plane import Floats, Indices, Points, dot, squared, unit
 from rovedist.model.grid import DAY
@@ -16,7 +16,6 @@ from rovedist.model.grid import DAY
 Habitat = Callable[[Indices, Points], Floats]
 """Gives the habitat terms at times and points, as (term, point); NaN where there is no data."""
 
-EARLIER_DAYS = 30
 RECENT_FIXES = 6
 CENTRE_SPAN = 20
 LONG_MOVE = 3.0
@@ -24,7 +23,7 @@ LONG_MOVE = 3.0
 
 
 def movement_covariates(
-    path: Path, starts: Indices, steps: Points, home: HomeRange, interval: float
+    path: Path, starts: Indices, steps: Points, interval: float
 ) -> list[Floats]:
     """All covariates that come from the track itself, for the candidate `steps` from `starts`."""
     softening = path.resolution**2 + 0.05 * squared(steps[:, :1])
@@ -32,13 +31,11 @@ def movement_covariates(
     return [
         *_turning(steps, recent),
         *_recent_fixes(steps, recent, softening, path.resolution),
-        *_centre(steps, home, softening),
-        *_core(steps, home, softening),
+        *_centre(steps, home_range(path, starts), softening),
         _bout_centre(path, starts, steps),
         _moving_centre(path, starts, steps),
         *_compass_direction(steps),
         dot(unit(steps), _heading_a_day_before(path, starts, interval)),
-        *_daily_centre(path, starts, steps, interval),
     ]
 
 
@@ -89,13 +86,6 @@ def _centre(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
     ]
 
 
-def _core(steps: Points, home: HomeRange, softening: Floats) -> list[Floats]:
-    """Covariates for the return from an excursion to the range's core, however far away."""
-    distances = squared(steps - home.core)
-    widths = (0.01 * (squared(steps[:, :1]) + 1), softening, 3, 20)
-    return [np.exp(-distances / 4), *(np.log(distances + width) for width in widths)]
-
-
 def _bout_centre(path: Path, starts: Indices, steps: Points) -> Floats:
     """A covariate for area-restricted search: a pull to the fixes since the last long move."""
     arrived = abs(np.diff(path.places, prepend=path.places[0])) > LONG_MOVE
@@ -127,16 +117,6 @@ def _heading_a_day_before(path: Path, starts: Indices, interval: float) -> Point
     then = path.times[starts + 1] - max(round(DAY / interval), 1)
     end = np.maximum(np.searchsorted(path.times, then), 1)
     return (unit(path.places[end] - path.places[end - 1]) * (path.times[end] == then))[:, None]
-
-
-def _daily_centre(path: Path, starts: Indices, steps: Points, interval: float) -> list[Floats]:
-    """Covariates for a pull to where the animal was at this time of day on earlier days."""
-    lags = np.round(np.arange(1, EARLIER_DAYS + 1) * max(DAY / interval, 1)).astype(int)
-    then = np.searchsorted(path.times, path.times[starts + 1, None] - lags, side="right") - 1
-    weights = (then >= 0) + 1e-9
-    centre = np.average(path.places[np.maximum(then, 0)], axis=1, weights=weights)
-    distances = squared(steps - (centre - path.places[starts])[:, None])
-    return [np.log(distances + width) for width in (1, 10)]
 
 
 def habitat_covariates(habitat: Habitat, times: Indices, ends: Points, cell: float) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rovedist.memory_test.plane import Indices, Mask, Points
+from rovedist.memory_test.plane import Indices, Points
 
 MIN_MOVES = 12
 
@@ -60,10 +60,3 @@ def running_median(places: Points) -> Points:
     padded = np.concatenate([places[:1], places[:1], places]).view(float).reshape(-1, 2)
     a, b, c = padded[:-2], padded[1:-1], padded[2:]
     return np.clip(c, np.minimum(a, b), np.maximum(a, b)).view(complex).ravel()
-
-
-def spikes(places: Points) -> Mask:
-    """Which places are far from both their neighbours, while these are close to each other."""
-    legs = abs(np.diff(places))
-    shortcut = abs(places[2:] - places[:-2])
-    return np.pad(np.minimum(legs[:-1], legs[1:]) > 1.5 * (shortcut + 1), 1)

@@ -1,8 +1,9 @@
 """The comparison of models as text."""
 
+from rovedist.memory_test import MemoryTest
 from rovedist.report.text import aligned, wrapped
-from rovedist.results.comparison import Comparison, MemoryEvidence
-from rovedist.results.verdict import p_text
+from rovedist.results.comparison import Comparison
+from rovedist.results.verdict import memory_finding
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
@@ -20,20 +21,15 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
     ]
 
 
-def memory_test_text(test: MemoryEvidence) -> str:
-    """Whether memory is supported, and why the AIC cannot tell."""
-    p = p_text(test.p)
-    if test.supported:
-        return (
-            f"Memory is supported by its own test ({p}). Delta AIC cannot show that, since memory "
-            "terms take up any misfit of the movement kernel."
-        )
+def memory_test_text(test: MemoryTest) -> str:
+    """What the test of memory found, and why the AIC cannot tell."""
     return (
-        f"Memory is NOT supported by its own test ({p}). A large Delta AIC without memory shows "
-        "only that memory terms take up a misfit of the movement kernel."
+        f"{memory_finding(test)} Delta AIC is no evidence of memory, since memory terms also take "
+        "up unmapped habitat and any misfit of the movement kernel."
     )
 
 
 def comparison_text(comparison: Comparison) -> str:
-    test = [wrapped([memory_test_text(comparison.memory_test)])] if comparison.memory_test else []
-    return "\n\n".join([*test, aligned(comparison_table(comparison))])
+    test = [memory_test_text(comparison.memory_test)] if comparison.memory_test else []
+    parts = wrapped(test), aligned(comparison_table(comparison)), wrapped(comparison.notes)
+    return "\n\n".join(filter(None, parts))

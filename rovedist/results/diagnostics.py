@@ -22,9 +22,9 @@ class Diagnostics:
     Lengths are in metres. A pair of lists has the observed values and then the predicted ones.
     `statistics` has `mean_step`; `long_steps`, the share beyond the predicted 99% quantile;
     `turning`, the mean cosine; `autocorrelation` at one interval; and `daily_cycle`, that at a day
-    less that at half a day. One that the data cannot give is left out. `autocorrelation` is that of
-    the residual log step lengths, from a lag of one interval. `quantiles` are of step lengths, and
-    `turns` are shares by sector, from reversal through straight on and back.
+    less its dip at a shorter lag. One that the data cannot give is left out. `autocorrelation` is
+    that of the residual log step lengths, from a lag of one interval. `quantiles` are of step
+    lengths, and `turns` are shares by sector, from reversal through straight on and back.
     """
 
     statistics: dict[str, Statistic]

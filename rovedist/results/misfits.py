@@ -62,12 +62,13 @@ CHECKS = {
         'Long and short steps alternate. Try interval = "24h".',
     ),
     "daily_cycle": Check(
-        "Daily cycle (autocorrelation at a day, less that at half a day)",
+        "Daily cycle (rise of the autocorrelation towards a lag of one day)",
         "{:.2f}",
         0.1,
         0.0,
         'Animals move more at some times of day, and the model does not. Try night = ["step_rate"] '
-        'under [model.by], or interval = "24h".',
+        'under [model.by], with twilight in place of night for peaks at dawn and dusk, or '
+        'interval = "24h".',
     ),
 }
 

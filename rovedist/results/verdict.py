@@ -7,11 +7,11 @@ from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.derived import halving
 from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population
-from rovedist.memory_test import LEVEL, MemoryTest
+from rovedist.memory_test import LEVEL, MemoryTest, ScoreTest
 from rovedist.model.grid import DAY
 from rovedist.model.parameters import REQUIRED
 from rovedist.model.spec import combinations
-from rovedist.store.groups import MEMORY_TEST
+from rovedist.store.groups import MEMORY_TEST, RECENCY
 from rovedist.store.run import Run
 from rovedist.study.study import Study
 
@@ -20,30 +20,70 @@ CUT_SHORT = 0.01
 
 
 def stored_memory_test(run: Run) -> MemoryTest | None:
-    stored = {name: it for name, it in run.attributes(MEMORY_TEST).items() if name != "loglik"}
-    return MemoryTest(**stored) if stored else None
+    def stored(group: str) -> ScoreTest | None:
+        fields = {name: it for name, it in run.attributes(group).items() if name != "loglik"}
+        return ScoreTest(**fields) if fields else None
+
+    site_fidelity = stored(MEMORY_TEST)
+    return site_fidelity and MemoryTest.of(site_fidelity, stored(RECENCY))
 
 
 def p_text(p: float) -> str:
     return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
 
 
-def memory_verdict(test: MemoryTest | None) -> str:
-    """Whether the test supports memory, and what that means."""
-    if test is None:
-        return "Memory has not been tested in this run. Run `rovedist fit` on it again to add that."
-    p = p_text(test.p)
+def _shortfall(test: ScoreTest) -> str:
+    return f"{p_text(test.p)}, where {LEVEL:g} is needed" if test.steps else "too few steps to test"
+
+
+def memory_finding(test: MemoryTest) -> str:
+    """What the tests of site fidelity and recency found, in one sentence."""
+    if not test.site_fidelity.supported:
+        return (
+            "Memory is NOT supported: there is no sign that the animals return to places that "
+            f"they have used (site fidelity: {_shortfall(test.site_fidelity)})."
+        )
+    returns = (
+        f"animals return to places that they have used (site fidelity: "
+        f"{p_text(test.site_fidelity.p)})"
+    )
+    if test.recency is None:
+        return f"The {returns}, but this run has no test of recency, which memory must also pass."
     if test.supported:
         return (
-            f"Memory is supported ({p}): the animals return to places that they have used more "
-            "than memoryless animals would, even ones with a fixed home range."
+            f"Memory is supported ({p_text(test.p)}): the {returns}, and recent visits count for "
+            f"more than old ones (recency: {p_text(test.recency.p)}), as with memory that fades."
         )
-    reason = f"{p}, where {LEVEL:g} is needed" if test.steps else "too few steps can be tested"
     return (
-        f"Memory is NOT supported ({reason}). That does not prove that there is none, but the "
-        "memory parameters may only make up for how else the animals move, and are not findings. "
-        "For habitat selection alone, set memories = [] under [model]."
+        f"Memory is NOT supported, but site fidelity is: the {returns}, which may be fixed ones "
+        "that no layer shows, since recent visits do not clearly count for more than old ones "
+        f"(recency: {_shortfall(test.recency)})."
     )
+
+
+def memory_verdict(test: MemoryTest | None) -> str:
+    """What the test of memory found, and what follows from it."""
+    if test is None:
+        return "Memory has not been tested in this run. Run `rovedist fit` on it again to add that."
+    if test.supported:
+        return memory_finding(test)
+    if not test.site_fidelity.supported:
+        advice = (
+            "That does not prove that there is no memory, but its parameters may only make up for "
+            "how else the animals move, and are not findings. For habitat selection alone, set "
+            "memories = [] under [model]."
+        )
+    elif test.recency is None:
+        advice = "Run `rovedist fit` on it again to add that."
+    else:
+        advice = (
+            "The half-life and the other quantities of memory are not findings, but a forecast "
+            "needs only site fidelity. Memory that fades slowly looks the same in a small study. "
+            "To settle it, track more animals for several times as long as their memory may last "
+            "(12 simulated residents with 1,200 fixes each were mostly enough), or follow animals "
+            "from their release on new ground."
+        )
+    return f"{memory_finding(test)} {advice}"
 
 
 def _convergence_lines(fit: Fit) -> Iterator[str]:

@@ -21,7 +21,6 @@ import rasterio
 from numpy.random import Generator
 
 from rovedist.commands.memory_test import memory_test
-from rovedist.memory_test import assess_memory
 from rovedist.simulation.seasonal import OPTIONS, write_seasonal
 from rovedist.simulation.synthetic import CELL, TRUTH, Design, write_synthetic
 from rovedist.study.load import load_study

@@ -16,9 +16,12 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.signal import lfilter
 
+from rovedist.memory_test import MemoryTest, assess_memory, build_all_strata
+
 Track = NDArray[np.complex128]
 Walk = Callable[[Generator, int], Track]
 Flaw = Callable[[Generator, Track], Track]
+Quality = Callable[[Generator], NDArray[np.float64]]
 
 CELL = 25.0
 REFERENCE_KINDS = ("weibull", "lognormal", "bouts", "resting", "centre", "persistent")
@@ -49,10 +52,9 @@ class Sample:
     habitat: Landscape | None = None
     interval: float = 6 * 3600.0
 
-    @property
-    def terms(self):
-        """The habitat as the test takes it, for any animal and time."""
-        return self.habitat and (lambda animal, times, points: self.habitat(points))
+    def test(self, seed: int = 0) -> MemoryTest:
+        terms = self.habitat and (lambda animal, times, points: self.habitat(points))
+        return assess_memory(build_all_strata(self.tracks, self.cell, self.interval, terms, seed))
 
 
 Kind = Callable[[Generator], Sample]
@@ -207,9 +209,74 @@ def circuit(rng: Generator, n: int) -> Track:
     return (800 + ranging(rng, n, kept=0.5).real / 2) * np.exp(0.25j * rng.normal(size=n).cumsum())
 
 
-def two_dens(rng: Generator, n: int) -> Track:
-    """Is at either of two dens at every sixth fix."""
-    return central_place(rng, n) + 700 * np.repeat(rng.integers(2, size=n), 6)[:n]
+def dens(rng: Generator, n: int, count: int = 2, days: float = 1.0, apart: float = 500.0) -> Track:
+    """Is at a den at every sixth fix, and draws its den anew once in `days` days on average."""
+    draws = np.cumsum(rng.random(n) < 1 / days)
+    sites = apart * _normal(rng, count)[rng.integers(count, size=n + 1)[draws]]
+    return central_place(rng, n) + np.repeat(sites, 6)[:n]
+
+
+def nearest_den(rng: Generator, n: int, count: int = 6) -> Track:
+    """Goes to the nearest of its dens at every fourth fix."""
+    sites, path = 400 * _normal(rng, count), 200 * _normal(rng, n)
+    for t in range(1, n):
+        path[t] = path[t - 1] + path[t] if t % 4 else sites[abs(sites - path[t - 1]).argmin()]
+    return path
+
+
+def seasons(rng: Generator, n: int, apart: float, length: int = 200, kept: float = 0.7) -> Track:
+    """Is drawn to each of three centres in turn, for `length` fixes."""
+    centres = apart * np.exp(2j * np.pi * (np.arange(n) // length / 3 + rng.random())) / 3**0.5
+    return ranging(rng, n, kept) + lfilter([1 - kept], [1, -kept], centres)
+
+
+def on_trails(rng: Generator, n: int, onward: float = 0.5) -> Track:
+    """Walks along three winding loops that meet at one spot, and keeps on with chance `onward`."""
+    turns = np.arange(1, 6)[:, None]
+    shapes = 350 * _normal(rng, 30).reshape(2, 5, 3) / turns
+    directions = np.cumprod(np.where(rng.random(n) < onward, 1, -1))
+    along = np.cumsum(0.2 * rng.weibull(1.2, n) * directions)
+    loop = (along // (2 * np.pi)).astype(int) % 3
+    waves = np.exp(1j * turns * along) - 1
+    return (shapes[0][:, loop] * waves + shapes[1][:, loop] * waves.conj()).sum(axis=0)
+
+
+def on_streets(rng: Generator, n: int, block: int = 300, blocks: int = 6) -> Track:
+    """Walks along a square net of trails, `block` metres apart, and picks any at each junction."""
+    along = np.cumsum(200 * rng.weibull(1.2, n)) / block
+    legs = int(along[-1]) + 2
+    free = np.cumsum(1j ** rng.integers(4, size=legs))
+    x, y = (
+        abs(np.interp(along, np.arange(legs), u) % (2 * blocks) - blocks)
+        for u in (free.real, free.imag)
+    )
+    return block * (x + 1j * y) * _headings(rng, 1)
+
+
+def winding_trail(rng: Generator, n: int, straight: float) -> Track:
+    """Wanders along one trail, which keeps its direction for about `straight` metres."""
+    along = np.arange(-30_000, 30_000, 10)
+    trail = np.cumsum(10 * np.exp(1j * np.cumsum(rng.normal(0, (20 / straight) ** 0.5, 6000))))
+    return np.interp(np.cumsum(200 * rng.weibull(1.1, n) * rng.choice([-1, 1], n)), along, trail)
+
+
+def river(rng: Generator, n: int) -> Track:
+    """Wanders up and down one meandering bank."""
+    along = np.arange(-20_000, 20_000, 10)
+    bank = np.cumsum(10 * np.exp(1.7j * np.sin(along / 250 + 2 * np.sin(along / 900))))
+    return np.interp(5 * ranging(rng, n, kept=0.98).real / 3, along, bank) * _headings(rng, 1)
+
+
+def by_day_in_dens(rng: Generator, n: int, days: float, count: int = 4) -> Track:
+    """Forages about one centre for two fixes, and then lies for two in one of its dens."""
+    draws = np.cumsum(rng.random(n) < 1 / days)
+    den = np.repeat(300 * _normal(rng, count)[rng.integers(count, size=n + 1)[draws]], 4)[:n]
+    return np.where(np.arange(n) % 4 < 2, den, 2 * ranging(rng, n, kept=0.3))
+
+
+def rounds(rng: Generator, n: int) -> Track:
+    """Goes round twelve feeding sites in order, and stays about three fixes at each."""
+    return 500 * _normal(rng, 12)[np.cumsum(rng.random(n) < 0.3) % 12] + 30 * _normal(rng, n)
 
 
 def mixed(rng: Generator, n: int) -> Track:
@@ -299,6 +366,75 @@ def selecting(
         path[t] = ends[np.arange(animals), utility.argmax(1)]
     tracks = [gps_error(rng, one, error) if error else snapped(one, CELL) for one in path[20:].T]
     return Sample(tracks, CELL, habitat)
+
+
+def _field(rng: Generator, grain: float) -> NDArray[np.float64]:
+    """Standard normal noise with patches `grain` cells wide, which repeats beyond its sides."""
+    field = gaussian_filter(rng.normal(size=(256, 256)), grain, mode="wrap")
+    return field / field.std()
+
+
+def _patchy(grain: float, strength: float = 1.0) -> Quality:
+    return lambda rng: strength * _field(rng, grain)
+
+
+def _nested_patches(rng: Generator) -> NDArray[np.float64]:
+    return 0.7 * (_field(rng, 1) + _field(rng, 3) + _field(rng, 10))
+
+
+def _few_spots(rng: Generator) -> NDArray[np.float64]:
+    return 4.0 * (_field(rng, 1.5) > 2.3)
+
+
+def _hedges(rng: Generator) -> NDArray[np.float64]:
+    return 3.5 * (abs(_field(rng, 10)) < 0.08)
+
+
+def _lakes(rng: Generator) -> NDArray[np.float64]:
+    """Water is shunned, and the land is best at the shore."""
+    height = _field(rng, 15)
+    return np.where(height < 0, -20, 3 * np.exp(-height / 0.2))
+
+
+def unmapped(
+    rng: Generator,
+    quality: Quality,
+    centres: Callable[[Generator, int], Track] | None = None,
+    maps: int = 1,
+    lasts: int = 1,
+    persistence: float = 0.0,
+    bouts: bool = False,
+    animals: int = 5,
+    fixes: int = 600,
+) -> Sample:
+    """Step selection on a map of log `quality` that the test is not given.
+
+    The animals are also drawn to `centres`, one for each fix. Several `maps` take turns, and each
+    `lasts` so many fixes. With `bouts`, spells of short steps alternate with spells of long ones.
+    """
+    qualities, each = [quality(rng) for _ in range(maps)], np.arange(animals)
+    origins = 3000 * _normal(rng, animals)
+    homes = np.array([centres(rng, fixes) for _ in each]).T + origins if centres else None
+    scales = np.array([np.where(_spells(rng, fixes, 10, 10) & bouts, 40, 200) for _ in each]).T
+    path, heading = np.tile(origins, (fixes, 1)), np.zeros((animals, 1), complex)
+    for t in range(1, fixes):
+        headings = _headings(rng, (animals, 60))
+        ends = path[t - 1, :, None] + scales[t, :, None] * rng.weibull(1.2, (animals, 60)) * headings
+        row, col = (np.floor(it / CELL).astype(int) % 256 for it in (ends.imag, ends.real))
+        utility = qualities[t // lasts % maps][row, col] + persistence * (headings * heading).real
+        if homes is not None:
+            utility -= abs((ends - homes[t, :, None]) / 500) ** 2
+        chosen = (utility + rng.gumbel(size=ends.shape)).argmax(1)
+        path[t], heading = ends[each, chosen], headings[each, chosen, None].conj()
+    return Sample([*path.T])
+
+
+def _one_centre(rng: Generator, n: int) -> Track:
+    return np.zeros(n, complex)
+
+
+def _three_centres(rng: Generator, n: int) -> Track:
+    return 500 * _normal(rng, 3)[3 * np.arange(n) // n]
 
 
 def flawed(kind: Kind, *flaws: Flaw) -> Kind:
@@ -400,13 +536,62 @@ KINDS: dict[str, Kind] = {
     "range, 4 animals of 3,000 fixes": studies(partial(ranging, kept=0.6), animals=4, fixes=3000),
 }
 
+_in_range = partial(unmapped, centres=_one_centre)
+_thickets = partial(_in_range, quality=_patchy(1.5))
+
 # These have no memory either, but return to fixed places that the test is not told of.
-CONFOUNDED: dict[str, Kind] = {
-    "habitat withheld": lambda rng: replace(selecting(rng, grain=3, pull=2), habitat=None),
+FIXED_PLACES: dict[str, Kind] = {
+    **{
+        f"withheld habitat, grain of {grain} cells": partial(unmapped, quality=_patchy(grain))
+        for grain in (0.5, 1.5, 4, 10)
+    },
+    "withheld habitat, strong": partial(unmapped, quality=_patchy(3, strength=2)),
+    "withheld habitat, all grains": partial(unmapped, quality=_nested_patches),
+    "withheld habitat, a few spots": partial(_in_range, quality=_few_spots),
+    "withheld habitat among lakes": lambda rng: replace(selecting(rng, 3, pull=2), habitat=None),
+    "withheld habitat, 12 animals of 1,200 fixes": partial(_thickets, animals=12, fixes=1200),
+    "withheld habitat, persistence": partial(unmapped, quality=_patchy(3), persistence=1.5),
+    "withheld habitat, reversal": partial(unmapped, quality=_patchy(3), persistence=-1.5),
+    "withheld habitat, bouts": flawed(partial(_thickets, bouts=True), gps_error),
+    "withheld habitat, long rests": flawed(_thickets, _long_rests, gps_error),
+    "withheld habitat, rests, wild and missed fixes": flawed(
+        _thickets, _short_rests, gps_error, wild_fixes, missed
+    ),
+    "withheld habitat, fixes missed in runs": flawed(_thickets, partial(missed, seen=40, unseen=20)),
+    "withheld habitat by day and by night": partial(_thickets, maps=2, lasts=2),
+    "withheld habitat in three seasonal ranges": partial(_thickets, centres=_three_centres),
+    "withheld habitat in a shifting range": partial(_thickets, centres=partial(diffusive, scale=40)),
     "a lake's shore": studies(circuit),
-    "two dens": studies(two_dens, gps_error),
+    "winding shores": partial(unmapped, quality=_lakes),
+    "hedges": partial(unmapped, quality=_hedges),
+    "a winding trail": studies(partial(winding_trail, straight=1000), gps_error),
+    "a tangled trail": studies(partial(winding_trail, straight=300), gps_error),
+    "a tangled trail, 2 animals of 3,000 fixes": studies(
+        partial(winding_trail, straight=300), gps_error, animals=2, fixes=3000
+    ),
+    "trails": studies(on_trails, gps_error),
+    "trails, mostly onward": studies(partial(on_trails, onward=0.85), gps_error),
+    "a net of trails": studies(on_streets, gps_error),
+    "a river's bank": studies(river, gps_error),
+    "a round of feeding sites": studies(rounds),
+    "two dens": studies(dens, gps_error),
+    "five dens": studies(partial(dens, count=5), gps_error, missed),
+    "the nearest of six dens": studies(nearest_den, gps_error),
+    "three dens, each kept for days": studies(partial(dens, count=3, days=8), gps_error),
+    "four dens by day": studies(partial(by_day_in_dens, days=1), gps_error),
+    "four dens by day, each kept for days": studies(partial(by_day_in_dens, days=5), gps_error),
     "day and night centres": studies(commuting),
     "two ranges 2 km apart": studies(partial(migrating, distance=2000)),
+    "three seasonal ranges 3 km apart": studies(partial(seasons, apart=3000)),
+    "three seasonal ranges that overlap": studies(partial(seasons, apart=600)),
+    "three tight ranges, each used three times": studies(
+        partial(seasons, apart=800, length=100, kept=0.3), fixes=900
+    ),
+}
+
+# No test can tell these from memory: the places that drew the animal lately are still the best.
+CONFOUNDED: dict[str, Kind] = {
+    "small resources that last 25 days": partial(_in_range, quality=_few_spots, maps=6, lasts=100),
 }
 
 
