@@ -28,7 +28,8 @@ from rovedist.results.population import is_converged
 from rovedist.results.verdict import stored_memory_test
 from rovedist.simulation.pipeline import Layers
 from rovedist.stages.complete import Stages
-from rovedist.store.layer_files import follow_layers, layers_digest
+from rovedist.store.layer_files import follow_layers, layer_digests
+from rovedist.store.manifest import digest_of_json
 from rovedist.store.opening import add_overlay, open_for_reading
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
@@ -109,7 +110,9 @@ def forecast(
         grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
         outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
         area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
-        land = Layers(grid, sources, layers_digest(sources, unused_maps=True), changed)
+        land = Layers(
+            grid, sources, digest_of_json(layer_digests(sources, unused_maps=True)), changed
+        )
         files = ForecastFiles(starts)
         rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
         about = starts.about | {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rovedist.errors import InputError
+from rovedist.errors import InputError, RovedistError
 from rovedist.report import maps
 from rovedist.report.estimates import parameters_table
 from rovedist.report.figures.gallery import figures_of
@@ -16,7 +16,7 @@ from rovedist.results import tables
 from rovedist.results.comparison import comparison_of, fits_of
 from rovedist.results.contents import contents_of
 from rovedist.results.population import population_of
-from rovedist.store.groups import COMPARISON, OPTIMUM
+from rovedist.store.groups import COMPARISON, OPTIMUM, SIMULATIONS
 from rovedist.store.opening import open_for_reading
 from rovedist.store.run import Run
 from rovedist.store.track_memory import memory_dataset
@@ -59,6 +59,8 @@ class OpenRun:
     @cached_property
     def simulations(self) -> pd.DataFrame | None:
         found = self._contents.simulation
+        if found and not self._run.is_intact(SIMULATIONS):
+            raise RovedistError(f"{self.folder} has other simulations now. Open the run again.")
         return found and tables.simulated_tracks(self._run, found)
 
     @property

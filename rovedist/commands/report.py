@@ -5,6 +5,7 @@ from pathlib import Path
 from rovedist.cluster.pool import InProcess
 from rovedist.report.writing import PAGE, reporting
 from rovedist.results.contents import contents_of
+from rovedist.stages.publish import set_aside
 from rovedist.store.opening import open_for_reading
 
 
@@ -31,6 +32,7 @@ def _write_report(folder: Path) -> None:
     except Exception:
         check()  # a result that is replaced while it is read can fail in any way
         raise
+    set_aside(run, run.records.keys() - run.results.keys())
 
 
 def report(run: Path | str) -> Path:

@@ -15,11 +15,13 @@ from rovedist.results.population import population_of
 from rovedist.results.scale import REFITS_FOLDER, SCALE, ScaleCheck, scale_check_of
 from rovedist.stages.complete import Stages
 from rovedist.stages.publish import publish
+from rovedist.store.differences import differences
 from rovedist.store.groups import FIT
 from rovedist.store.metadata import STORE
 from rovedist.store.opening import AnotherStudy, create_or_open
 from rovedist.store.run import Run
 from rovedist.study.inputs import Inputs
+from rovedist.study.load import prepare
 from rovedist.study.rescaled import at_double_interval, on_cell
 from rovedist.study.study import Study
 
@@ -36,13 +38,12 @@ def scale(
     on where they stopped.
     """
     progress = progress or Progress()
-    inputs = study.inputs if isinstance(study, Study) else Inputs.read(study)
-    if inputs is None:
-        raise InputError("Another cell needs the layers' files: give the study file.")
     study = prepared(study, out, progress)
+    if (inputs := study.inputs) is None:
+        raise InputError("Another cell needs the layers' files: give the study file.")
     variants: dict[str, Callable[[], Study]] = {
-        "half-cell": partial(on_cell, inputs, study, study.grid.cell / 2),
-        "double-cell": partial(on_cell, inputs, study, study.grid.cell * 2),
+        "half-cell": partial(_on_cell, inputs, study, study.grid.cell / 2),
+        "double-cell": partial(_on_cell, inputs, study, study.grid.cell * 2),
         "double-interval": partial(at_double_interval, study),
     }
     with (
@@ -67,6 +68,13 @@ def scale(
         stages.complete("scale", {SCALE: {"refits": refits, "failed": failed}})
         publish(run, workers.at_hand())
         return scale_check_of(run)
+
+
+def _on_cell(inputs: Inputs, study: Study, cell: float) -> Study:
+    """Another cell needs the files read again, which must give the fixes that the run has."""
+    if differences(study, prepare(inputs)):
+        raise InputError("this release reads the study's files otherwise than the run's did.")
+    return on_cell(inputs, study, cell)
 
 
 def _refit(folder: Path, study: Study, seed: int, workers: Workers, progress: Progress) -> Run:

@@ -53,6 +53,7 @@ class Evaluator:
         self.run, self.pool, self.evaluations = run, pool, evaluations
         self.counter = counter or EvaluationCounter(Progress(), len(run.study.tracks))
         self.address, self._likelihood = Address.of(run), likelihood_of(run.study)
+        self._digest = run.likelihood_digest
         self._costs: dict[Hashable, list[CostGroup]] = {}
 
     def solve(self, search: Search[Found]) -> Found:
@@ -61,7 +62,7 @@ class Evaluator:
 
     def evaluate(self, requests: Sequence[Request]) -> list[Value]:
         """The requests' values: from the run's journal, or else from the pool."""
-        journal, study = self.run.journal, self.address.digest
+        journal, study = self.run.journal, self._digest
         known = {i: value for i, r in enumerate(requests) if (value := journal.get((study, r)))}
         fresh = [i for i in range(len(requests)) if i not in known]
         for index, value in self._farm([requests[i] for i in fresh]) if fresh else ():

@@ -45,17 +45,21 @@ def fit_reduced(model: str, work: Work) -> Search[Attributes]:
 
 
 def better_models(run: Run) -> dict[str, float]:
-    """The log-likelihoods of the fitted models that beat the first fit, which contains them."""
+    """The best of the fitted models that beat the first fit, which contains them, if there is one.
+
+    Naming only that one keeps the fit, and all that rests on it, when lesser ones are added.
+    """
     nested = [model for model in spaces_of(run.study) if model not in (FULL, *RIVALS)]
     if not is_nested(run.study.model, NO_LEARNING):
         nested = [model for model in nested if model != NO_MEMORY]
     first = run.attributes(FIRST_FIT).get("fit")
     fits = {model: run.attributes(model_path(model)).get("fit") for model in nested}
-    return {
+    better = {
         model: fit["loglik"]
         for model, fit in fits.items()
         if first and fit and fit["loglik"] > first["loglik"] + BEATEN
     }
+    return dict(sorted(better.items(), key=lambda it: it[1])[-1:])
 
 
 def best_fit(work: Work) -> Search[Attributes]:

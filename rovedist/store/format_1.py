@@ -3,18 +3,19 @@
 Damage is found by reading what the run should hold, and a changed study by reading its files.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from rovedist.errors import InputError
-from rovedist.model.grid import MISSING
+from rovedist.model.grid import MISSING, Track
 from rovedist.store import optimum
 from rovedist.store.arrays import array, read
 from rovedist.store.damage import refusal
+from rovedist.store.differences import differences
 from rovedist.store.fingerprint import fingerprint
 from rovedist.store.groups import OPTIMUM, SIMULATIONS, STUDY, SWARM
 from rovedist.store.run import Run
@@ -23,22 +24,40 @@ from rovedist.store.swarms import read_swarm
 from rovedist.study import placement
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.landscape import layer_transforms
+from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.relocated import relocated
 from rovedist.study.layers.sources import footprints
 from rovedist.study.load import prepare
 from rovedist.study.projection import transform
+from rovedist.study.study_file import LayerTable
+from rovedist.study.tracks.filters import filter_fixes
 from rovedist.study.tracks.reader import read_fixes
 from rovedist.study.wanted_terms import wanted_terms
 
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "tracks": {"keep": ["placeholder", "stationary", "spike"]},
-    "layers": {"infer": False},
-    "model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False},
-}
-"""What its release took keys of the study file to be, where the default has changed."""
 UNREADABLE = (ValueError, KeyError, TypeError, IndexError, RuntimeError)
 """What zarr and its codecs raise for a damaged file."""
 CHANGED = "is not as it was stored"
+_MODEL_KEYS = (
+    "max_step",
+    "max_learning_distance",
+    "learning",
+    "fixed",
+    "bounds",
+    "edge",
+    "bias_correction",
+)
+_LAYER_KEYS = (
+    "file",
+    "band",
+    "variable",
+    "crs",
+    "kind",
+    "classes",
+    "groups",
+    "reference",
+    "window",
+    "resampling",
+)
 
 
 def check_study(run: Run) -> None:
@@ -102,40 +121,74 @@ def unreadable_results(run: Run) -> dict[str, str]:
 def _has_stored_settings(run: Run, inputs: Inputs) -> bool:
     study, keys = run.first_study, inputs.keys
     terms = {(study.bands[term.band].layer, term.power) for term in study.terms}
+    scaled = [(it.center, it.scale) != (0, 1) for it in study.bands if it.kind == "continuous"]
     pairs = [
         (keys.tracks.interval, study.interval),
         (keys.grid.cell, study.grid.cell),
         ({(it.layer, it.power) for it in wanted_terms(keys)}, terms),
+        (keys.model.standardize if keys.layers and scaled else None, any(scaled)),
         (keys.optimiser.model_dump(), vars(study.optimiser)),
-        *((getattr(keys.model, it), getattr(study.model, it)) for it in _SETTINGS),
-        (tuple(keys.model.memories), study.model.memories),
+        *((getattr(keys.model, it), getattr(study.model, it)) for it in _MODEL_KEYS),
+        (tuple(keys.model.memories or ()), study.model.memories),
     ]
     has_options = keys.model.turning or keys.model.states > 1 or keys.model.by or keys.model.random
-    return not has_options and all(given in (None, stored) for given, stored in pairs)
+    burn_in = math.ceil((keys.model.burn_in or 0) / study.interval)
+    return (
+        not has_options
+        and burn_in == min(track.burn_in for track in study.tracks)
+        and all(given in (None, stored) for given, stored in pairs)
+    )
 
 
-_SETTINGS = ("max_step", "max_learning_distance", "learning", "fixed", "bounds")
+def _has_stored_layer_keys(run: Run, inputs: Inputs) -> bool:
+    stored = {it.source.layer: it for it in layer_transforms(run.first_study.sources)}
+
+    def is_same(keys: LayerTable, layer: LayerTransform) -> bool:
+        levels = [[*map(float, codes)] for codes in (keys.groups or {}).values()]
+        return (
+            keys.model_fields_set <= {"infer", *_LAYER_KEYS}
+            and (keys.band, keys.variable) == (layer.source.band, layer.source.variable)
+            and (keys.window, keys.resampling) == (layer.window, layer.resampling)
+            and (keys.classes and [*map(int, keys.classes)]) == layer.classes
+            and (keys.kind == "slope", keys.kind == "categorical")
+            == (layer.slope, bool(layer.levels))
+            and (not levels or all(it in levels for it in layer.levels))
+        )
+
+    given = inputs.keys.layers
+    return given.keys() == stored.keys() and all(is_same(given[it], stored[it]) for it in given)
 
 
 def _has_stored_fixes(run: Run, inputs: Inputs) -> bool:
-    """Whether the tracks have as many rows as they had, and one that is not left out by the study
-    file in the cell of each stored fix."""
+    """Whether the tracks have as many rows as they had, and each stored fix is among those that the
+    study file does not leave out, with its animal, its time and its cell."""
     study, keys = relocated(run.first_study, inputs.layer_patterns()), inputs.keys.tracks
     fixes = read_fixes(keys, inputs.path.parent, inputs.frame)
     layers = footprints(it.source for it in layer_transforms(study.sources))
     crs = placement.tracks_crs(fixes, keys.crs, layers)
-    x, y = transform(fixes.x, fixes.y, crs, study.grid.crs)
-    chosen = ("excluded", "outside_period")
-    rows = np.isfinite(x + y) & ~fixes.dropped_as(*chosen)
-    cells = set(zip(*study.grid.cells(x[rows], y[rows]), strict=True))
-    dropped = study.data_summary["dropped"]
+    fixes.x, fixes.y = transform(fixes.x, fixes.y, crs, study.grid.crs)
+    filter_fixes(fixes, keys)
+    chosen, dropped = (
+        ("excluded", "outside_period", "too_fast", "filtered"),
+        study.data_summary["dropped"],
+    )
+    left = np.isfinite(fixes.x + fixes.y) & ~fixes.dropped_as(*chosen)
+
+    def is_among_rows(track: Track) -> bool:
+        own = left & np.array([it == track.animal for it in fixes.animals] + [False])[fixes.animal]
+        given = [*study.grid.cells(fixes.x[own], fixes.y[own])]
+        stored = [track.rows[track.observed], track.cols[track.observed]]
+        if fixes.time is None or track.times is None:  # then the order stands for the times
+            rows = zip(*given, strict=True)
+            return all(it in rows for it in zip(*stored, strict=True))
+        given.append(fixes.time[own].round())
+        stored.append(track.times[track.observed].astype(np.int64))
+        return set(zip(*given, strict=True)).issuperset(zip(*stored, strict=True))
+
     return (
-        len(x) == study.data_summary["rows"]
+        len(left) == study.data_summary["rows"]
         and all(fixes.dropped_as(it).sum() * 2 >= dropped.get(it, 0) for it in chosen)
-        and all(
-            cells.issuperset(zip(t.rows[t.observed], t.cols[t.observed], strict=True))
-            for t in study.tracks
-        )
+        and all(map(is_among_rows, study.tracks))
     )
 
 
@@ -145,6 +198,7 @@ def was_read_otherwise(run: Run, inputs: Inputs) -> bool:
     Format 1 kept rows that collars mark as bad, and took any grid to be true to scale.
     """
     with suppress(InputError):
-        if fingerprint(prepare(inputs)) == fingerprint(run.first_study):
+        if not differences(run.first_study, prepare(inputs)):
             return False
-    return _has_stored_settings(run, inputs) and _has_stored_fixes(run, inputs)
+    checks = _has_stored_settings, _has_stored_layer_keys, _has_stored_fixes
+    return all(check(run, inputs) for check in checks)

@@ -22,13 +22,17 @@ from rovedist.store.studies import inputs_attributes, write_positions
 from rovedist.store.writing import store_result
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
+from rovedist.study.layers.opening import open_file
 from rovedist.study.layers.relocated import relocated
+from rovedist.study.layers.source import Source
 from rovedist.study.layers.sources import files_of
 from rovedist.study.paths import check_exists
 from rovedist.study.study import Study
 
 MOST_BYTES = 2**29
 """A layer with more is known by its files' sizes and dates, since reading it would take long."""
+VIEWERS_FILES = (".aux.xml", ".ovr")
+"""A GIS writes statistics and overviews into these when it only shows a raster."""
 
 
 def _used(layer: LayerTransform) -> LayerTransform:
@@ -44,26 +48,39 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _layer_digest(layer: LayerTransform) -> str:
-    for name in {layer.source.file, *(it["file"] for it in layer.source.maps)}:
-        check_exists(Path(name), name)
-    files = files_of(layer.source)
-    stats = [(it.st_size, it.st_mtime_ns) for it in map(Path.stat, files)]
-    contents = stats if sum(size for size, _ in stats) > MOST_BYTES else [*map(_file_digest, files)]
-    reading = chosen_fields(layer, "source", "span"), chosen_fields(layer.source, "file", "maps")
-    return digest_of_json([contents, reading, layer.source.periods.tolist()])
+def _declared(source: Source) -> list[str]:
+    """What GDAL makes of a raster's file and its side files, but for statistics of its values."""
+    with open_file(source) as file:
+        bands = [file.info(band) for band in range(1, file.count + 1)]
+        tags = [
+            sorted(it for it in band.tags.items() if "statistics_" not in it[0]) for band in bands
+        ]
+        return [*map(repr, (file.crs, file.affine[:6], [band[:-1] for band in bands], tags))]
 
 
-def layers_digest(sources: Mapping[str, Any], unused_maps: bool = False) -> str | None:
-    """Of what the layers' files hold and how they are read, wherever they are.
-
-    None if one cannot be read. With `unused_maps` it covers those beyond the tracks' time too.
-    """
-    layers = layer_transforms(sources)
+def _layer_digest(layer: LayerTransform) -> str | None:
+    source = layer.source
+    rasters = {it.file: it for it in map(source.at, range(len(source.maps)))} or {"": source}
     try:
-        return digest_of_json([_layer_digest(it if unused_maps else _used(it)) for it in layers])
+        check_exists(Path(source.file), source.file)
+        declared = [] if source.vector else [*map(_declared, rasters.values())]
+        files = [it for it in files_of(source) if not it.name.lower().endswith(VIEWERS_FILES)]
+        stats = [(it.st_size, it.st_mtime_ns) for it in map(Path.stat, files)]
+        is_large = sum(size for size, _ in stats) > MOST_BYTES
+        contents = stats if is_large else [*map(_file_digest, files)]
     except (OSError, InputError):
         return None
+    reading = chosen_fields(layer, "source", "span"), chosen_fields(source, "file", "maps")
+    return digest_of_json([contents, declared, reading, source.periods.tolist()])
+
+
+def layer_digests(sources: Mapping[str, Any], unused_maps: bool = False) -> dict[str, str | None]:
+    """By layer: a digest of what its files hold and how they are read, wherever they are.
+
+    None if they cannot be read. With `unused_maps` it covers those beyond the tracks' time too.
+    """
+    layers = layer_transforms(sources)
+    return {it.source.layer: _layer_digest(it if unused_maps else _used(it)) for it in layers}
 
 
 def _inputs(run: Run) -> dict[str, Any]:
@@ -72,18 +89,26 @@ def _inputs(run: Run) -> dict[str, Any]:
 
 def layers_options(run: Run) -> Options:
     """What the result LAYERS is made from."""
-    return {"files": layers_digest(_inputs(run)["sources"])}
+    return layer_digests(_inputs(run)["sources"])
 
 
-def ignore_changed_layers(run: Run) -> None:
+def ignore_changed_layers(run: Run, say: Callable[[str], None] = lambda _: None) -> None:
     """Let nothing count as current that was made from layers' files which have changed since.
 
     Files that are out of reach, as when a run was copied from a cluster, count as unchanged.
     """
-    if LAYERS in run.records:
-        now = layers_options(run)
-        if now["files"] and now != run.records[LAYERS].options:
-            del run.records[LAYERS]
+    if LAYERS not in run.records:
+        return
+    before, then = run.results, run.records[LAYERS].options or {}
+    changed = [it for it, now in layers_options(run).items() if now and then[it] not in (None, now)]
+    if changed:
+        run.outdated.add(run.records[LAYERS].digest)
+    if lost := before.keys() - run.results.keys() - {LAYERS}:
+        commands = " and ".join(sorted({f"`{before[name].command}`" for name in lost}))
+        say(
+            f"The files of layer {' and '.join(changed)} have changed, so {commands} must be run "
+            "again, unless the change is undone."
+        )
 
 
 def take_up_inputs(run: Run, study: Study) -> None:
@@ -101,7 +126,6 @@ def take_up_inputs(run: Run, study: Study) -> None:
             if lacking:
                 write_positions(group, study if located else run.study)
             store_result(run, INPUTS, new / INPUTS, {STUDY: run.records[STUDY].digest}, {}, "fit")
-    ignore_changed_layers(run)
 
 
 def follow_layers(run: Run, say: Callable[[str], None]) -> None:
@@ -113,28 +137,20 @@ def follow_layers(run: Run, say: Callable[[str], None]) -> None:
         except InputError as error:
             say(f"The run goes on with the dated maps that it knew. {error}")
         take_up_inputs(run, study)
-    else:
-        ignore_changed_layers(run)
+    ignore_changed_layers(run, say)
 
 
 def link_earlier_results(run: Run, records: Records) -> Records:
     """The records of an earlier format, which did not note what its simulations were made from.
 
-    They were made from the layers as those are now if no file has been touched since. Otherwise
-    their commands make them again.
+    They count until a layer changes, but their commands make them again.
     """
-    options, linked = layers_options(run), dict(records)
-    layers = Record.of({STUDY: records[STUDY].digest}, options, {}, "simulate")
-    for name in records.keys() & {SIMULATIONS, HINDCAST}:
-        made = (run.store / name / "zarr.json").stat().st_mtime
-        files = (
-            it
-            for own in layer_transforms(_inputs(run)["sources"])
-            for it in files_of(_used(own).source)
-        )
-        if options["files"] and all(file.stat().st_ctime <= made for file in files):
-            made_from = {**records[name].made_from, LAYERS: layers.digest}
-            linked |= {LAYERS: layers, name: replace(records[name], made_from=made_from)}
-        else:
-            linked[name] = replace(records[name], options=None)
+    earlier = records.keys() & {SIMULATIONS, HINDCAST}
+    if not earlier:
+        return records
+    layers = Record.of({STUDY: records[STUDY].digest}, layers_options(run), {}, "simulate")
+    linked = records | {LAYERS: layers}
+    for name in earlier:
+        made_from = {**records[name].made_from, LAYERS: layers.digest}
+        linked[name] = replace(records[name], made_from=made_from, options=None)
     return linked

@@ -30,7 +30,8 @@ class Metadata:
 
     `records` has all the results in the store, and `results` those that are current. A command
     that must leave the run as it is keeps results of its own in an `overlay`, which is a second
-    store. Those take the place of the run's.
+    store. Those take the place of the run's. `outdated` has the digests of results whose files
+    outside the store are known to have changed.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Metadata:
     ):
         self.folder, self.overlay = Path(folder).resolve(), overlay
         self.store = self.folder / STORE
+        self.outdated: set[str] = set()
         if not self.store.is_dir():
             raise InputError(
                 f"{folder} is not a run: it has no {STORE}. Give the folder that was the --out "
@@ -77,7 +79,8 @@ class Metadata:
 
     @property
     def results(self) -> Records:
-        return current(self.records | self.overlay_records)
+        records = self.records | self.overlay_records
+        return current({n: it for n, it in records.items() if it.digest not in self.outdated})
 
     def path(self, name: str) -> Path:
         """The folder of a result's group."""
@@ -93,9 +96,10 @@ class Metadata:
             return earlier_attributes(self.store, name, read_attributes)
         return read_attributes(self.path(name))
 
-    def is_intact(self) -> bool:
-        """Whether all the results that it was opened with are still in the store."""
+    def is_intact(self, *names: str) -> bool:
+        """Whether these results, or else all, are still in the store as when it was opened."""
         now = Metadata(self.folder, checked=None).records
         return all(
-            name in now and now[name].digest == it.digest for name, it in self.records.items()
+            name in now and now[name].digest == self.records[name].digest
+            for name in names or self.records
         )

@@ -12,8 +12,9 @@ from pathlib import Path
 from rovedist.errors import InputError
 from rovedist.store.arrays import create_group
 from rovedist.store.damage import damaged_results, is_vital, notice, refusal
+from rovedist.store.differences import differences
 from rovedist.store.files import staged
-from rovedist.store.fingerprint import differences, fingerprint
+from rovedist.store.fingerprint import fingerprint
 from rovedist.store.format_1 import check_study, unreadable_results
 from rovedist.store.groups import BURN_IN, FIRST_FIT, STUDY
 from rovedist.store.layer_files import (
@@ -153,7 +154,7 @@ def create_or_open(
         if is_new:
             _create(folder, study, DEFAULT_SEED if seed is None else seed)
         run = _checked(folder)
-        changed = [] if is_new else differences(run.first_study, _fingerprint(run), study)
+        changed = [] if is_new else differences(run.first_study, study)
         if seed not in (None, run.seed):
             changed.append(f"seed (it was {run.seed})")
         if changed:
@@ -163,10 +164,5 @@ def create_or_open(
             )
         _repair(run, say)
         take_up_inputs(run, study)
+        ignore_changed_layers(run, say)
         yield run
-
-
-def _fingerprint(run: Run) -> dict[str, str]:
-    """Earlier formats made theirs in other ways."""
-    is_present = run.first_version == FORMAT_VERSION
-    return run.root["fingerprint"] if is_present else fingerprint(run.first_study)

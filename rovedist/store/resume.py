@@ -2,6 +2,7 @@
 
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from rovedist.errors import InputError
 from rovedist.store import format_1
@@ -14,6 +15,15 @@ from rovedist.study.layers.unchanged import check_unchanged
 from rovedist.study.load import prepare
 from rovedist.study.study import Study
 
+EARLIER_DEFAULTS: dict[int, dict[str, dict[str, Any]]] = {
+    1: {
+        "tracks": {"keep": ["placeholder", "stationary", "spike"]},
+        "layers": {"infer": False},
+        "model": {"burn_in": "0d", "edge": "barrier", "bias_correction": False},
+    },
+    3: {"model": {"memories": ["reference", "working"], "random": []}},
+}
+"""What keys that a study file leaves out meant up to each format, where the default has changed."""
 DELETED_KEYS = (("tracks", "formats"), ("grid", "check_scale"))
 """Study files of formats 2 and 3 could have these, which their users have had to delete since."""
 
@@ -45,12 +55,12 @@ def study_for(study: Study | Path | str, folder: Path | str) -> Study:
     inputs = study.inputs if isinstance(study, Study) else Inputs.read(study)
     if inputs and (Path(folder) / STORE).exists():
         run = Run(folder, checked=is_vital)
-        if _is_made_from(run, inputs):
+        is_unchanged = _is_made_from(run, inputs)
+        for version, defaults in EARLIER_DEFAULTS.items():
+            inputs = inputs.with_defaults(defaults) if run.first_version <= version else inputs
+        format_1.check_study(run)
+        if is_unchanged or (run.first_version == 1 and format_1.was_read_otherwise(run, inputs)):
             return _stored_study(run, inputs)
-        if run.first_version == 1:
-            format_1.check_study(run)
-            inputs = inputs.with_defaults(format_1.DEFAULTS)
-            if format_1.was_read_otherwise(run, inputs):
-                return _stored_study(run, inputs)
+        if run.first_version <= max(EARLIER_DEFAULTS):
             return prepare(inputs)
     return study if isinstance(study, Study) else prepare(Inputs.read(study))

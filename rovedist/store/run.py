@@ -58,11 +58,19 @@ class Run(Metadata):
         """The study that the run was made with."""
         return read_study(self.group(STUDY), self.attributes(STUDY))
 
+    def _digest_of(self, *names: str) -> str:
+        results = self.results
+        return digest_of_json([results[name].digest for name in names if name in results])
+
+    @property
+    def likelihood_digest(self) -> str:
+        """Of all that a point's log-likelihood depends on."""
+        return self._digest_of(STUDY, BURN_IN)
+
     @property
     def study_digest(self) -> str:
-        results = self.results
-        parts = [results[name].digest for name in (STUDY, INPUTS, BURN_IN) if name in results]
-        return digest_of_json(parts)
+        """Of `study`, which also says where its files are."""
+        return self.likelihood_digest + self._digest_of(INPUTS)
 
     @property
     def study(self) -> Study:

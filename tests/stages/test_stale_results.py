@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import rasterio
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
@@ -73,6 +74,61 @@ def test_a_wider_raster_gives_new_simulations(tmp_path, no_figures):
     tracks = [api.open_run(it).simulations for it in (world.run, other)]
     assert (tracks[0].x == tracks[1].x).mean() > 0.9  # the fits differ in their last digits
     assert tracks[0].x.max() > GRID.left + 128 * GRID.cell
+
+
+def test_a_raster_that_is_widened_to_the_west_leaves_the_fit_as_it_is(world):
+    world.write_slope(west=37)
+    world.write_tracks(world.fixes, sep=";")
+    assert api.load_study(world.study).grid.left != Run(world.run).study.grid.left
+    api.fit(world.study, world.run, compute=Idle())
+
+
+def test_a_code_on_the_new_land_of_a_wider_raster_is_no_data(world):
+    world.write_slope(cols=200, far=-999.9)
+    api.simulate(world.run, 20, **HERE)
+    assert api.open_run(world.run).simulations.x.max() < GRID.left + 128 * GRID.cell
+
+
+def test_statistics_that_a_gis_writes_beside_a_raster_change_nothing(world):
+    api.simulate(world.run, 2, **HERE)
+    with rasterio.open(world.folder / "slope.tif") as file:
+        file.stats()
+    assert (world.folder / "slope.tif.aux.xml").exists()
+    api.simulate(world.run, 2, compute=Idle())
+
+
+def test_results_come_back_when_a_change_is_undone_and_no_file_is_lost(world):
+    outdated, own = world.run / "outdated", world.run / "states.csv"
+    own.write_text("the user's")
+    api.simulate(world.run, 2, **HERE)
+    world.write_slope(cols=200)
+    land = (world.folder / "land.shp").rename(world.folder / "away")
+    api.report(world.run)
+    assert [it.name for it in world.run.rglob("patterns.json")] == ["patterns.json"]
+    assert (outdated / "patterns.json").exists()
+    land.rename(world.folder / "land.shp")
+    for cols in (128, 140, 128):
+        world.write_slope(cols)
+        api.fit(world.study, world.run, compute=Idle())
+        assert (world.run / "patterns.json").exists() == (cols == 128)
+    assert (outdated / "patterns-2.json").exists() and own.exists()
+
+
+def test_a_stopped_fit_keeps_its_work_when_a_map_is_added(tmp_path, no_figures):
+    world = World(tmp_path / "study")
+    with pytest.raises(InterruptedError):
+        api.fit(world.study, world.run, compute=Stopping(0, "intervals"))
+    drop(world.run, "models/full/swarm")
+    world.write_food(4)
+    api.fit(world.study, world.run, compute=Stopping(0, "swarm"))
+
+
+def test_an_open_run_does_not_show_later_simulations_as_its_own(world):
+    api.simulate(world.run, 2, **HERE)
+    opened = api.open_run(world.run)
+    api.simulate(world.run, 2, seed=7, **HERE)
+    with pytest.raises(api.RovedistError, match="Open the run again"):
+        len(opened.simulations)
 
 
 @pytest.mark.parametrize("month", [-1, 4])

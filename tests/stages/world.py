@@ -78,8 +78,13 @@ class World:
     def write_tracks(self, fixes, **options):
         fixes.to_csv(self.folder / "tracks.csv", index=False, **options)
 
-    def write_slope(self, cols=BLOCK):
-        write_layer(self.folder / "slope.tif", replace(GRID, cols=cols), _noise(0)[:, :cols])
+    def write_slope(self, cols=BLOCK, west=0, far=None):
+        """With so many more columns to the `west`, and one value in those `far` to the east."""
+        values = np.pad(_noise(0)[:, :cols], [(0, 0), (west, 0)], "reflect")
+        if far is not None:
+            values[:, west + BLOCK :] = far
+        grid = replace(GRID, left=GRID.left - west * GRID.cell, cols=cols + west)
+        write_layer(self.folder / "slope.tif", grid, values)
 
     def food(self, month):
         return self.folder / f"food/food_{START.astype('datetime64[D]') + 30 * month}.tif"

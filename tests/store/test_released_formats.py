@@ -13,9 +13,7 @@ after every command, and two killed fits; and under `marked` a killed fit with `
 """
 
 import json
-import os
 import shutil
-import time
 from itertools import count
 from pathlib import Path
 
@@ -191,23 +189,31 @@ def test_a_run_of_format_1_that_was_read_otherwise_goes_on_from_its_stored_study
     keys, fixes = study.read_text(), pd.read_csv(folder / "tracks.csv")
     for changed in (
         keys.replace("memories = []", "memories = []\nmax_step = 3000"),
+        keys.replace("memories = []", 'memories = []\nburn_in = "2d"'),
+        keys.replace("memories = []", 'memories = []\nedge = "open"'),
         keys.replace("[tracks]", '[tracks]\nexclude = ["synthetic-2"]'),
+        keys.replace("[tracks]", "[tracks]\nmax_speed = 0.03"),
     ):
         study.write_text(changed)
         with pytest.raises(api.InputError, match="differs from this one"):
             api.fit(study, run, compute=InProcess())
     study.write_text(keys)
-    fixes.assign(latitude=fixes.latitude + 0.002).to_csv(folder / "tracks.csv", index=False)
-    with pytest.raises(api.InputError, match="differs from this one in its tracks"):
-        api.fit(study, run, compute=InProcess())
+    failed = api.scale(study, run, compute=InProcess()).failed
+    assert "otherwise" in failed["half-cell"] and "double-interval" not in failed
+    swapped = fixes.copy()
+    swapped.loc[[3, 9], ["latitude", "longitude"]] = fixes.loc[
+        [9, 3], ["latitude", "longitude"]
+    ].values
+    for changed in (fixes.assign(latitude=fixes.latitude + 0.002), swapped):
+        changed.to_csv(folder / "tracks.csv", index=False)
+        with pytest.raises(api.InputError, match="differs from this one in its tracks"):
+            api.fit(study, run, compute=InProcess())
 
 
 @pytest.fixture
 def third(tmp_path, monkeypatch, no_figures):
-    """The stored paths of the layers are relative to the archive, and older than its results."""
+    """The stored paths of the layers are relative to the archive."""
     monkeypatch.chdir(unpacked("format-3-with-inputs", tmp_path))
-    for path in tmp_path.glob("*/run.zarr/*/zarr.json"):
-        os.utime(path, (time.time() + 60,) * 2)
     return tmp_path
 
 
@@ -215,14 +221,12 @@ def tables_of(run):
     return {path.name: pd.read_csv(path) for path in run.glob("*.csv")}
 
 
-def test_a_finished_run_of_format_3_has_nothing_left_to_compute(third):
+def test_a_finished_run_of_format_3_keeps_all_its_results(third):
     run, before = third / "finished", tables_of(third / "finished")
     opened = api.open_run(run)
     for name, table in (("posterior", opened.posterior), ("hindcast", opened.hindcast)):
         pd.testing.assert_frame_equal(table, before[f"{name}.csv"])
     api.compare("study/study.toml", run, models=["no-forgetting"], compute=Idle())
-    api.simulate(run, 2, compute=Idle())
-    api.validate(run, Idle())
     api.sample(run, 100, compute=Idle())
     for name, table in before.items():
         pd.testing.assert_frame_equal(tables_of(run)[name], table)
@@ -233,8 +237,7 @@ def test_a_finished_run_of_format_3_has_nothing_left_to_compute(third):
     assert ahead.about["drawn_from"] == "posterior" and "Hindcast" in ahead.about["hindcast"]
 
 
-def test_simulations_of_format_3_are_made_again_if_a_layer_was_touched_since(third):
-    os.utime(third / "finished/run.zarr/simulations/zarr.json", (0, 0))
+def test_simulate_does_not_trust_format_3_to_have_used_the_present_layers(third):
     api.fit("study/study.toml", "finished", compute=Idle())
     assert api.open_run("finished").simulations is not None
     with pytest.raises(AssertionError, match="simulation"):
@@ -277,5 +280,5 @@ def test_a_kill_while_a_store_gets_its_manifest_loses_nothing(third, monkeypatch
         patch.setattr(opening, step, dying)
         api.fit("study/study.toml", "finished", compute=Idle())
     assert before <= Run("finished").results.keys()
-    api.validate("finished", Idle())
+    api.fit("study/study.toml", "finished", compute=Idle())
     assert before <= Run("finished").results.keys() and Run("finished").version == FORMAT_VERSION
