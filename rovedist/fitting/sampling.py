@@ -4,6 +4,7 @@ import numpy as np
 
 from rovedist.errors import InputError, RovedistError
 from rovedist.fitting.work import Attributes, Work
+from rovedist.inference.habitat_posterior import sample_in_two_parts
 from rovedist.inference.posterior import MAX_PARETO_K, Sample, sample_posterior, wanted_size
 from rovedist.inference.priors import priors_of
 from rovedist.inference.targets import Target
@@ -50,7 +51,12 @@ def draw_posterior(work: Work) -> Attributes:
         target.space.axes, {name: (low, high) for name, (low, high) in given.items()}
     )
     watch(0, wanted_size(draws))
-    found = work.evaluator.solve(sample_posterior(target, priors, draws, seed, watch))
+    population, pooled = target.population, work.run.finished_fit()
+    found = work.evaluator.solve(
+        sample_in_two_parts(population, pooled, priors, draws, seed, watch)
+        if population.spreads and population.effects.only_habitat and pooled.converged
+        else sample_posterior(target, priors, draws, seed, watch)
+    )
     if not found.sound:
         raise _refusal(found)
     space, fit = target.space, target.fit
@@ -68,7 +74,7 @@ def draw_posterior(work: Work) -> Attributes:
         found.ess,
         found.pareto_k,
         found.proposed,
-        bool(target.population.spreads),
+        bool(population.spreads),
         bool(fit.uncorrected),
     )
     return posterior.write(work.group)

@@ -124,8 +124,7 @@ class Forecaster:
             population_of(self.run) if self.starts.tracked else released_population(self.run)
         )
         posterior, count = posterior_of(self.run), max(SPARE * self.replicates, BOOTSTRAP_SAMPLES)
-        # A pooled posterior is as narrow as the intervals by steps alone.
-        self._posterior = posterior if posterior and posterior.counts_animals else None
+        self._posterior = posterior if posterior and posterior.serves_forecasts else None
         self._estimates = population.fit.parameters
         self._candidates = (
             Draws.from_posterior(population, self._posterior.values, count, self.seed)

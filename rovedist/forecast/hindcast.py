@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice, starmap
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from rovedist.inference.estimate import FINE
 from rovedist.inference.interval_draws import spreads_within_intervals
 from rovedist.inference.jackknife import Fold
 from rovedist.inference.maximise import maximise
+from rovedist.inference.outcome import Fit
 from rovedist.inference.population import Population, rough_population
 from rovedist.inference.reduced import FULL
 from rovedist.inference.space import Space
@@ -29,7 +30,7 @@ from rovedist.model.parameters import base_of
 from rovedist.progress import Progress
 from rovedist.results.hindcast import CHOSEN, LEVEL, MEASURES, Hindcast, Horizon, LaterFixes
 from rovedist.results.population import population_of, write_population
-from rovedist.results.validation import refits_of
+from rovedist.results.validation import Refits, refits_of
 from rovedist.simulation.pipeline import Layers, Plan, Start, remembered_since, simulate_plan
 from rovedist.simulation.range_area import FEWEST
 from rovedist.simulation.terrain import Terrain, extent_around
@@ -42,7 +43,7 @@ QUANTILES = ((1 - LEVEL) / 2, (1 + LEVEL) / 2, 0.5)
 LATER, LATER_SHARE = 60 * DAY, 0.25
 """What is held out at the end of a track: at most this long, and this share of its steps."""
 VARYING = ("step_rate", "baseline", "reference_decay", "reference_falloff")
-"""What may differ between a forecast's animals, unless the study has `random` parameters."""
+"""What may also differ between a forecast's animals, if the study's differ at most in habitat."""
 FEWEST_VARYING = 5
 """The number of animals from which that is tried."""
 PLAN_ANIMALS, TASK_ANIMALS = 100, 6
@@ -69,13 +70,13 @@ def hindcast(work: Work) -> Attributes:
     draws = _draws(work, population)
     later, blur = _later(work, draws)
     releases: list[Horizon] = []
-    if population.spreads:
+    if not population.effects.only_habitat:
         releases = _releases(work, refits.folds, _without_each(draws, refits.folds))
     elif refits.points:
-        by_fold = [draws.moved(x - population.x) for x in refits.points[FULL]]
+        by_fold = _as_refitted(draws, fit, refits)
         releases, names = _releases(work, refits.folds, by_fold), _varying(fit.space)
         if names and len({it.animal for it in releases}) >= FEWEST_VARYING:
-            tried = _population(work, fit.space, names)
+            tried = _population(work, fit.space, [*names, *population.spreads])
             by_fold = _without_each(_with_spreads(draws, tried, run.seed), refits.folds)
             releases, varies = chosen(releases, _releases(work, refits.folds, by_fold), cell)
             if varies:
@@ -92,16 +93,26 @@ def _draws(work: Work, population: Population) -> Draws:
         return work.evaluator.solve(candidates.plausible(work.run.finished_fit(), REPLICATES))
 
 
-def _with_spreads(pooled: Draws, population: Population, seed: int) -> Draws:
-    """The pooled draws, moved to a population that keeps the pooled intervals, with its spreads."""
-    before, after = (Draws.at_estimates(it, 1).means[0] for it in (pooled.population, population))
+def _with_spreads(draws: Draws, population: Population, seed: int) -> Draws:
+    """The draws, moved to a population that keeps their intervals, with its spreads."""
+    before, after = (Draws.at_estimates(it, 1).means[0] for it in (draws.population, population))
     spreads = spreads_within_intervals(population.spreads, REPLICATES, seed)
-    return Draws(population, pooled.means, spreads).moved(after - before)
+    return Draws(population, draws.means, spreads).moved(after - before)
 
 
 def _without_each(draws: Draws, folds: Sequence[Fold]) -> list[Draws]:
     """For each fold, the draws of the population without its animals."""
-    return [draws.without(cast(int, fold)) for fold in folds]  # numpy deletes several as one
+    return [*map(draws.without, folds)]
+
+
+def _as_refitted(draws: Draws, pooled: Fit, refits: Refits) -> list[Draws]:
+    """For each fold, the draws moved as its refit moved the `pooled` fit. The means and spreads of
+    random effects move as `Draws.without` has them."""
+    best = pooled.space.point(pooled.at_maximum.values())
+    shifts = [x - best for x in np.array(refits.points[FULL])]
+    if not draws.population.spreads:
+        return [*map(draws.moved, shifts)]
+    return [draws.without(fold, it) for fold, it in zip(refits.folds, shifts, strict=True)]
 
 
 def _varying(space: Space) -> list[str]:
@@ -113,7 +124,7 @@ def _varying(space: Space) -> list[str]:
 
 def _population(work: Work, space: Space, names: Sequence[str]) -> Population:
     """A rough fit, to the steps of `space`, of animals that differ in these parameters."""
-    search = rough_population(work.run.finished_fit(), space, names, len(work.run.study.tracks))
+    search = rough_population(population_of(work.run), space, names)
     with work.evaluator.counter.showing("how the animals differ", 10 * len(names)):
         return work.evaluator.solve(search)
 
@@ -230,7 +241,7 @@ def _without_last_fixes(
     best, earlier = fit.space.point(fit.at_maximum.values()), replace(fit.space, spans=spans)
     if study.model.random:
         population = _population(work, earlier, study.model.random)
-        return population.x, _draws(work, population)
+        return population.x, _with_spreads(draws, population, work.run.seed)
     with work.evaluator.counter.showing("leaving out the last fixes", 7):
         x = work.evaluator.solve(maximise(earlier, best, FINE)).x
     return x, draws.moved(x - best)

@@ -8,9 +8,10 @@ that treats steps as independent, which keeps the shape of a lopsided profile.
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.optimize import brentq
 from scipy.special import stdtrit
@@ -32,6 +33,16 @@ LOPSIDED = 1.2
 MAX_LEVERAGE = 0.75
 """The most that one animal counts for in any direction (Fay and Graubard 2001). Beyond that, a
 Newton step without it overshoots."""
+
+
+class Varying(NamedTuple):
+    """The `axes` that are means of random effects, and each animal's derivatives of the marginal
+    likelihood at its optimum `x`."""
+
+    axes: NDArray[np.bool_]
+    x: Floats
+    gradients: Floats
+    informations: Floats
 
 
 def _newton_steps(gradients: Floats, informations: Floats, basis: Floats) -> tuple[Floats, Floats]:
@@ -59,7 +70,12 @@ def student_factor(degrees: Any) -> Any:
 
 
 def _between(
-    fit: Fit, x: Floats, gradients: Floats, informations: Floats, steps: Floats
+    fit: Fit,
+    x: Floats,
+    gradients: Floats,
+    informations: Floats,
+    steps: Floats,
+    varying: Varying | None,
 ) -> BetweenAnimals:
     """The cluster-robust covariance, from each animal's gradient and information at x."""
     count = len(gradients)
@@ -74,6 +90,10 @@ def _between(
     free = fit.space.widened().free_directions(x)
     moves, total = _newton_steps(gradients, informations, free)
     moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
+    if varying:
+        free = fit.space.widened().free_directions(varying.x)
+        own = _newton_steps(varying.gradients, varying.informations, free)[0] @ free.T
+        moves = np.where(varying.axes, own, moves)
     covariance = np.sqrt(np.outer(factor, factor)) * (moves.T @ moves)
     # A parameter on a bound has no variance, so it is judged as if it could cross the bound.
     moves, total = _newton_steps(gradients, informations, np.eye(len(x)))
@@ -125,7 +145,9 @@ def _widened(found: Estimate, axis: Axis, middle: float, ratio: float, usual: fl
     )
 
 
-def cluster_robust_intervals(space: Space, fit: Fit, steps: Floats) -> Search[Fit]:
+def cluster_robust_intervals(
+    space: Space, fit: Fit, steps: Floats, varying: Varying | None = None
+) -> Search[Fit]:
     """The fit with intervals for the population. `steps` has each animal's number of steps.
 
     Animals with few steps count for less in the degrees of freedom. No interval becomes narrower.
@@ -140,8 +162,9 @@ def cluster_robust_intervals(space: Space, fit: Fit, steps: Floats) -> Search[Fi
         count if count < FEWEST else len(steps), fit.covariance, [1.0] * fit.df
     )
     if count >= FEWEST and fit.df:
-        value = yield from space.derivatives(x, FINE.tolerance, "intervals", by_animal=True)
-        between = _between(fit, x, value.gradients, value.informations, steps)
+        best = space.point(fit.at_maximum.values())
+        value = yield from space.derivatives(best, FINE.tolerance, "intervals", by_animal=True)
+        between = _between(fit, best, value.gradients, value.informations, steps, varying)
     usual = math.sqrt(np.mean(np.square(between.widening or [1.0])))
     widened = {
         axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)

@@ -106,13 +106,17 @@ class Draws:
         means = np.array([self._space.project(x + shift) for x in self.means])
         return replace(self, means=means, spreads=(self.spreads + widening).clip(0))
 
-    def without(self, animal: int) -> "Draws":
-        """The draws moved as the population moves, to first order, when an animal is left out."""
+    def without(self, animals: Sequence[int], refitted: Floats | None = None) -> "Draws":
+        """The draws moved as the population moves, to first order, when animals are left out.
+
+        The parameters that do not vary move by `refitted`, if that is known.
+        """
         x, effects = self.population.x, self.population.effects
         everyone = Restricted(self.population.quadratics, x, effects)
-        others = Restricted(self.population.quadratics.without(animal), x, effects)
+        others = Restricted(self.population.quadratics.without(*animals), x, effects)
         spreads = others.best()
-        shift = others.at(spreads)[2] - everyone.at(effects.spreads)[2]
+        shift = others.at(spreads).mean - everyone.at(effects.spreads).mean
+        shift = shift if refitted is None else np.where(effects.varies, shift, refitted)
         return self.moved(shift, spreads - effects.spreads)
 
     def _effects(self, spreads: Floats) -> RandomEffects:

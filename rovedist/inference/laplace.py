@@ -40,8 +40,8 @@ class Quadratics(NamedTuple):
         logliks = self.logliks + ((self.gradients + gradients) * steps).sum(axis=1) / 2
         return Quadratics(self.points + steps, logliks, gradients, self.curvatures)
 
-    def without(self, animal: int) -> "Quadratics":
-        return Quadratics(*(np.delete(rows, animal, axis=0) for rows in self))
+    def without(self, *animals: int) -> "Quadratics":
+        return Quadratics(*(np.delete(rows, animals, axis=0) for rows in self))
 
     def only(self, *animals: int) -> "Quadratics":
         return Quadratics(*(rows[[*animals]] for rows in self))

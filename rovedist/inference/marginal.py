@@ -4,7 +4,7 @@ Each animal's likeliest deviations and its curvature are found on the workers, a
 With those held, the means are an ordinary maximisation. The two take turns until neither gains.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -36,6 +36,8 @@ MAX_DEVIATION = 12.0
 """The furthest that an animal lies from the mean, in standard deviations."""
 MAX_STEP = 0.5
 """The longest step, on the search's scales, over which an animal's curvature is measured."""
+SHORT_STEP = 0.25
+"""The share of that step, or of a standard error, which is taken to one side only."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,20 @@ def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) ->
     return found.x * effects.spreads
 
 
+def _updated(information: Floats, design: Floats, steps: Floats, changes: Floats) -> Floats:
+    """An animal's curvature, from its information and the gradient's changes over these steps.
+
+    The update trusts no change that is far from what it expects, and an animal that always shuns a
+    class has a curvature there but almost no information. So both are padded while it is made.
+    """
+    padding = design @ design.T
+    padded = bfgs_updated(
+        information + padding, [*zip(steps, changes + steps @ padding, strict=True)]
+    )
+    eigenvalues, eigenvectors = np.linalg.eigh(padded - padding)
+    return eigenvectors * eigenvalues.clip(0) @ eigenvectors.T
+
+
 def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search[Quadratics]:
     """Each animal's quadratic at its likeliest deviations, with the curvature measured along them.
 
@@ -85,15 +101,18 @@ def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search
     steps = np.moveaxis(
         design @ eigenvectors / np.sqrt(eigenvalues.clip(0) + MAX_STEP**-2)[:, None], 2, 0
     )
-    sides = yield from together(
-        [evaluate(points + side * step) for step in steps for side in (-1, 1)]
-    )
-    seen = np.array([it.gradients for it in sides])
-    gradient_changes = (seen[::2] - seen[1::2]) / 2
-    curvatures = [
-        bfgs_updated(
-            information, [*zip(steps[:, animal], gradient_changes[:, animal], strict=True)]
+    if effects.only_habitat:  # a short step to one side is enough
+        steps = SHORT_STEP * steps
+        ahead = yield from together([evaluate(points + step) for step in steps])
+        changes = value.gradients - np.array([it.gradients for it in ahead])
+    else:
+        sides = yield from together(
+            [evaluate(points + side * step) for step in steps for side in (-1, 1)]
         )
+        seen = np.array([it.gradients for it in sides])
+        changes = (seen[::2] - seen[1::2]) / 2
+    curvatures = [
+        _updated(information, design, steps[:, animal], changes[:, animal])
         for animal, information in enumerate(value.informations)
     ]
     return Quadratics(points, value.logliks, value.gradients, np.array(curvatures))
@@ -191,14 +210,18 @@ class MarginalSpace(Space):
         return Value(peaks + expected.volumes, found.gradients, found.informations)
 
 
-def alternate(
-    space: Space, names: Sequence[str], x: Floats, animals: int, rounds: int, watch: Watch
-) -> Search[tuple[Restricted, bool]]:
-    """The population, searched from the pooled optimum x, and whether the search settled."""
+def first_effects(space: Space, names: Sequence[str], known: Mapping[str, float]) -> RandomEffects:
+    """Random effects to start from: with the `known` spreads, and small ones for the rest."""
     effects = RandomEffects(space, names, np.zeros(len(names)))
-    usual = np.array([axis.spread for axis in space.axes])
-    effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
-    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(names))))
+    small = (effects.design.T * [axis.spread for axis in space.axes]).max(axis=1) / 2
+    return replace(effects, spreads=np.array([*map(known.get, names, small)]))
+
+
+def alternate(
+    effects: RandomEffects, x: Floats, animals: int, rounds: int, watch: Watch
+) -> Search[tuple[Restricted, bool]]:
+    """The population, searched from these spreads and the mean x, and whether it settled."""
+    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(effects.names))))
     setbacks = 0
     best, highest, since_measured = None, -np.inf, 0.0
     for done in range(rounds):
@@ -208,7 +231,7 @@ def alternate(
         elif done:
             quadratics, _ = yield from recentred(quadratics, effects, x)
         here = Restricted(quadratics, x, effects)
-        loglik = here.at(effects.spreads)[0]
+        loglik = here.at(effects.spreads).loglik
         if best and not loglik > highest - SETBACK:  # the quadratics misled, as they can at a bound
             if (setbacks := setbacks + 1) == MAX_SETBACKS or done == rounds - 1:
                 return best, True
@@ -218,7 +241,7 @@ def alternate(
         if loglik > highest:
             best, highest = here, loglik
         spreads = np.minimum(here.best(), 2 * effects.spreads + MAX_STEP)
-        gained = here.at(spreads)[0] - loglik
+        gained = here.at(spreads).loglik - loglik
         if done >= DAMPED_FROM and gained > SETTLED:
             spreads = (spreads + effects.spreads) / 2
         effects, reached = replace(effects, spreads=spreads), list[float]()

@@ -40,9 +40,10 @@ class Estimate:
     def by_steps(self) -> "Estimate":
         return replace(self, lower=self.step_lower, upper=self.step_upper)
 
-    @property
-    def by_animals(self) -> "Estimate":
-        return replace(self, step_lower=None, step_upper=None)
+    def with_steps_of(self, other: "Estimate | None") -> "Estimate":
+        """The same, with the limits by steps of another estimate, or with none."""
+        other = other or Estimate(self.estimate)
+        return replace(self, step_lower=other.step_lower, step_upper=other.step_upper)
 
     def to_json(self) -> dict[str, Any]:
         """The fields as JSON values. JSON has no infinity, so it is spelled "inf"."""

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rovedist.inference.search import Request, Search, Value
 from rovedist.inference.space import Space
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import LEARNING_RATES, Parameters, base_of, row_of
+from rovedist.model.parameters import HABITAT, LEARNING_RATES, Parameters, base_of, row_of
 
 SPREAD = "spread."
 """Prefix of the name of a standard deviation between animals."""
@@ -50,6 +51,22 @@ class RandomEffects:
         ]
         rows = [[base_of(it) in own for own in moved] for it in self.space.names]
         return np.array(rows, float).reshape(len(rows), len(moved))
+
+    @property
+    def only_habitat(self) -> bool:
+        """Whether only habitat coefficients vary. Each animal's log-likelihood is then concave in
+        its deviations, and close to a quadratic, and all the animals have the same memory."""
+        return all(name.startswith(HABITAT) for name in self.names)
+
+    @property
+    def all_habitat(self) -> bool:
+        """Whether all the free habitat coefficients vary, and nothing else."""
+        return {*self.names} == {base_of(it) for it in self.space.names if it.startswith(HABITAT)}
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        """For each axis, whether a deviation applies to it."""
+        return np.asarray(self.design.any(axis=1))
 
     def allowed(self, points: Floats) -> Floats:
         """The points within the bounds and orders. In an ordered pair the limited one gives way."""

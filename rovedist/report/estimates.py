@@ -10,32 +10,28 @@ from rovedist.results.estimates import Result
 from rovedist.results.misfits import CHECKS
 
 TextTable = list[list[str]]
+_COLUMNS = ["Estimate", "95% interval", "By steps alone", ""]
 
 
-def _columns(result: Result) -> list[str]:
-    by_steps = [] if result.population.spreads else ["By steps alone"]
-    return ["Estimate", "95% interval", *by_steps, ""]
-
-
-def _intervals(result: Result, found: Estimate) -> list[str]:
-    """The estimate, its interval and, for a pooled fit, its interval by steps alone."""
-    by_steps = [] if result.population.spreads else [rounded(found.by_steps)[1]]
-    return [*rounded(found), *by_steps]
+def _intervals(found: Estimate) -> list[str]:
+    """The estimate, its interval and its interval by steps alone."""
+    return [*rounded(found), rounded(found.by_steps)[1]]
 
 
 def parameters_table(result: Result, truth: Mapping[str, float] | None = None) -> TextTable:
     """The estimates as rows of text, beside the `truth` that any synthetic data were made with."""
-    return [["Parameter", *(["True"] if truth else []), *_columns(result)]] + [
-        [name, *([f"{truth[name]:g}"] if truth else []), *_intervals(result, found), note(found)]
+    truth = truth and dict.fromkeys(result.estimates, 0.0) | {**truth}  # such animals are alike
+    return [["Parameter", *(["True"] if truth else []), *_COLUMNS]] + [
+        [name, *([f"{truth[name]:g}"] if truth else []), *_intervals(found), note(found)]
         for name, found in result.estimates.items()
     ]
 
 
 def derived_table(result: Result) -> TextTable:
-    return [["In plain units", *_columns(result)]] + [
+    return [["In plain units", *_COLUMNS]] + [
         [
             f"{it.label} ({it.unit})" if it.unit else it.label,
-            *_intervals(result, it.value),
+            *_intervals(it.value),
             "under one cell" if it.under_cell else note(it.value),
         ]
         for it in result.derived.values()

@@ -79,9 +79,16 @@ def _differences(result: Result) -> Iterator[str]:
 
 
 def _spreads(result: Result) -> Iterator[str]:
-    spreads = result.population.spreads.items()
-    if clear := [f"{name}, {_with_interval(it, '')}" for name, it in spreads if it.lower]:
-        yield f"Spreads between animals, where the interval excludes 0: {'; '.join(clear)}."
+    """Each parameter in which the animals clearly differ, with the range of their own values."""
+    population = result.population
+    clear = {name: it for name, it in population.spreads.items() if it.lower}
+    animals = population.animals() if clear else []
+    for name, spread in clear.items():
+        own = [it.estimate for each in animals for n, it in each.items() if base_of(n) == name]
+        yield (
+            f"The animals differ in {name}: their own values run from {min(own):.2g} to "
+            f"{max(own):.2g}. The spread between animals is {_with_interval(spread, '')}."
+        )
 
 
 def _quantities(result: Result, study: Study) -> Iterator[str]:
@@ -135,7 +142,8 @@ def _habitat(result: Result) -> Iterator[str]:
     if clear:
         yield f"Habitat terms whose interval excludes 0: {', '.join(clear)}."
     elif terms:
-        yield "No habitat term has an interval that excludes 0."
+        of_mean = "For the population's mean, no" if result.population.spreads else "No"
+        yield f"{of_mean} habitat term has an interval that excludes 0."
 
 
 def _model_comparisons(contents: Contents) -> Iterator[str]:

@@ -124,7 +124,8 @@ def _inference(result: Result) -> Iterator[str]:
         yield (
             f"From there we let {', '.join(result.population.spreads)} vary between animals, as "
             "independent normal random effects on the scales of the search. We maximised the "
-            "marginal likelihood by Laplace's approximation, with the spreads by REML."
+            "marginal likelihood by Laplace's approximation, with the spreads by REML. The "
+            "limits by steps are those of the pooled fit."
         )
     yield (
         "The 95% intervals are from the normal approximation at the optimum or, where the table "

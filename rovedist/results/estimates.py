@@ -12,10 +12,11 @@ from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.results.diagnostics import diagnostics_of
 from rovedist.results.misfits import step_misfits
-from rovedist.results.population import has_population, population_of
-from rovedist.results.verdict import population_verdict, stored_memory_test, verdict_of
+from rovedist.results.population import has_population, population_of, population_verdict
+from rovedist.results.verdict import stored_memory_test, verdict_of
 from rovedist.store.run import Run
 from rovedist.study.models import curves_of
+from rovedist.study.study import Study
 
 MEMORY_PREFIXES = ("reference_", "working_", "attraction")
 """How the names of the quantities that describe memory begin."""
@@ -28,10 +29,12 @@ class Result:
     `verdict` is a list of sentences, which starts with the test of memory if there is memory.
     `memory` is None for a model without memory, and for an older run that has not been tested.
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
-    `burn_in` is each animal's, in seconds. `fit` has the means of the `population`.
+    `burn_in` is each animal's, in seconds. `fit` has the means of the `population`. The limits by
+    steps, in `estimates` and `derived`, are those of the `pooled` fit.
     """
 
     population: Population = field(repr=False)
+    pooled: Fit = field(repr=False)
     derived: Mapping[str, Derived]
     n_steps: int
     n_animals: int
@@ -47,7 +50,8 @@ class Result:
     @property
     def estimates(self) -> Mapping[str, Estimate]:
         """The parameters and any spreads between animals, which `df` and `aic` count too."""
-        return self.population.estimates
+        found, pooled = self.population.estimates, self.pooled.estimates
+        return {name: it.with_steps_of(pooled.get(name)) for name, it in found.items()}
 
     @property
     def df(self) -> int:
@@ -86,6 +90,13 @@ class Result:
         }
 
 
+def _derived(fit: Fit, study: Study) -> dict[str, Derived]:
+    return {
+        **derive(fit, study.model, study.interval, curves_of(study)),
+        **differences(fit, study.model),
+    }
+
+
 def result_of(run: Run) -> Result | None:
     """The full model's result, once it has been fitted."""
     if not has_population(run):
@@ -93,10 +104,8 @@ def result_of(run: Run) -> Result | None:
     study, population = run.study, population_of(run)
     fit = population.fit
     test, diagnostics = stored_memory_test(run), diagnostics_of(run)
-    derived = {
-        **derive(fit, study.model, study.interval, curves_of(study)),
-        **differences(fit, study.model),
-    }
+    derived, pooled = _derived(fit, study), run.finished_fit()
+    by_steps = _derived(pooled, study) if population.spreads else derived
     for name, item in derived.items():
         if (
             test
@@ -105,9 +114,11 @@ def result_of(run: Run) -> Result | None:
         ):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
         else:
-            derived[name] = replace(item, value=population.reported(item.value))
+            own = by_steps[name].value if name in by_steps else None
+            derived[name] = replace(item, value=item.value.with_steps_of(own))
     return Result(
         population,
+        pooled,
         derived,
         study.n_steps,
         len(study.tracks),

@@ -12,7 +12,7 @@ from rovedist.store.groups import HINDCAST
 from rovedist.store.run import Run
 
 CHOSEN = "population"
-"""The subgroup with the population that a hindcast chose, if the study has no `random` ones."""
+"""The subgroup with the population that a hindcast chose, if that is not the study's own."""
 LEVEL = 0.9
 """The share of the replicates that lie within a forecast's interval."""
 HOLDS = 0.8
@@ -147,6 +147,6 @@ def hindcast_of(run: Run) -> Hindcast | None:
 def released_population(run: Run) -> Population:
     """The population that a forecast's released animals come from."""
     found = hindcast_of(run)
-    if found and found.random and not run.study.model.random:
+    if found and len(found.random) > len(run.study.model.random):
         return read_population(run.group(HINDCAST).require_group(CHOSEN))
     return population_of(run)

@@ -1,12 +1,15 @@
-"""Reading and writing a run's population."""
+"""Reading and writing a run's population, and what the verdict says of it."""
 
+from collections import Counter
 from typing import Any
 
 import zarr
 
+from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.laplace import Quadratics
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
+from rovedist.model.parameters import base_of
 from rovedist.store.arrays import put, read
 from rovedist.store.groups import POPULATION
 from rovedist.store.run import Run
@@ -51,3 +54,29 @@ def population_of(run: Run) -> Population:
 def is_converged(run: Run) -> bool:
     """Whether the pooled fit and any fit of random effects have both converged."""
     return run.finished_fit().converged and population_of(run).fit.converged
+
+
+def population_verdict(population: Population) -> list[str]:
+    """The sentences that random effects add to the verdict."""
+    if not (spreads := population.spreads):
+        return []
+    what = "the habitat coefficients" if population.effects.all_habitat else ", ".join(spreads)
+    lines = [
+        f"Random effects: {what} may vary between animals. The estimates are those of the median "
+        "animal, and animal-effects.csv has each one's own. The intervals by steps alone are those "
+        "of the pooled fit, which random = [] under [model] gives."
+    ]
+    if not population.fit.converged:
+        return lines
+    if clear := [name for name, it in spreads.items() if it.lower]:
+        lines.append(f"The animals clearly differ in {', '.join(clear)}.")
+    if alike := [name for name in spreads if name not in clear]:
+        which = alike[0] if len(alike) == 1 else "the others" if clear else "any of them"
+        lines.append(f"The data do not show that the animals differ in {which}.")
+    informing = Counter(name for own in population.unshrunken() for name in {*map(base_of, own)})
+    if rare := [name for name in spreads if informing[name] < FEWEST]:
+        lines.append(
+            f"Fewer than {FEWEST} animals' tracks say anything of {', '.join(rare)}, so there the "
+            "estimates do not describe a population."
+        )
+    return lines

@@ -8,7 +8,9 @@ import numpy as np
 import zarr
 
 from rovedist.inference.outcome import Estimate
+from rovedist.inference.random_effects import SPREAD
 from rovedist.model.grid import Floats
+from rovedist.model.parameters import HABITAT
 from rovedist.store.arrays import put, read
 from rovedist.store.groups import POSTERIOR
 from rovedist.store.run import Run
@@ -36,16 +38,33 @@ class Posterior:
     corrected: bool
 
     @property
-    def notes(self) -> list[str]:
-        scope = (
-            "This posterior has random effects. It allows for how animals differ in those "
-            "parameters, and not in the others. Forecasts now take their draws from it."
-            if self.counts_animals
-            else "This posterior is POOLED: it takes all animals as alike and each step as "
-            "independent, so it is as narrow as the intervals by steps alone, and describes only "
-            "the tracked animals. Forecasts do not use it. For a population, fit with `random` "
-            "under [model]."
+    def serves_forecasts(self) -> bool:
+        """Whether animals differ in more than habitat. If not, the draws of how they move and
+        remember are as narrow as the intervals by steps alone."""
+        return any(
+            it.startswith(SPREAD) and not it.startswith(SPREAD + HABITAT) for it in self.names
         )
+
+    @property
+    def notes(self) -> list[str]:
+        if self.serves_forecasts:
+            scope = (
+                "This posterior has random effects. It allows for how animals differ in those "
+                "parameters, and not in the others. Forecasts now take their draws from it."
+            )
+        elif self.counts_animals:
+            scope = (
+                "This posterior allows for how animals differ in habitat selection. For movement "
+                "and memory it is as narrow as the intervals by steps alone, so forecasts do not "
+                "use it. To let those differ too, list them under `random` in [model]."
+            )
+        else:
+            scope = (
+                "This posterior is POOLED: it takes all animals as alike and each step as "
+                "independent, so it is as narrow as the intervals by steps alone, and describes "
+                "only the tracked animals. Forecasts do not use it. For a population, fit with "
+                "`random` under [model]."
+            )
         moved = "The draws are moved by the fit's correction for missed fixes."
         return [scope, *[moved] * self.corrected]
 

@@ -57,15 +57,20 @@ def estimates(result: Result) -> Table:
 
 
 def animal_effects(population: Population, study: Study) -> Table:
-    """Each animal's own parameters under random effects, but for levels that it is never at."""
+    """Each animal's own parameters under random effects, but for levels that it is never at.
+
+    Each shrunken value lies between the `unshrunken` one and the population's `mean`.
+    """
     steps = {name: study.steps_at(levels_of(name)) for name in population.fit.space.names}
-    rows = [
-        [study.tracks[animal].animal, name, *_fields(it, _INTERVAL)]
-        for animal, own in enumerate(population.animals())
-        for name, it in own.items()
-        if steps[name][animal]
-    ]
-    return Table(["animal", "parameter", *_INTERVAL], rows)
+    means, rows = population.fit.values, []
+    pairs = zip(population.animals(), population.unshrunken(), strict=True)
+    for animal, (shrunken, unshrunken) in enumerate(pairs):
+        for name in (name for name in shrunken if steps[name][animal]):
+            own = _fields(unshrunken[name], _INTERVAL[:3]) if name in unshrunken else [None] * 3
+            values = *_fields(shrunken[name], _INTERVAL), means[name], *own
+            rows.append([study.tracks[animal].animal, name, *values])
+    more = ["mean", "unshrunken", "unshrunken_lower", "unshrunken_upper"]
+    return Table(["animal", "parameter", *_INTERVAL, *more], rows)
 
 
 def posterior(found: Posterior, population: Population) -> Table:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from rovedist.inference.between_animals import FEWEST
 from rovedist.inference.derived import halving
 from rovedist.inference.outcome import Fit
-from rovedist.inference.population import Population
 from rovedist.memory_test import LEVEL, MemoryTest
 from rovedist.model.grid import DAY
 from rovedist.model.parameters import REQUIRED
@@ -152,18 +151,3 @@ def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
             "maximum."
         )
     return [*lines, *_cut_short_lines(fit, study)]
-
-
-def population_verdict(population: Population) -> list[str]:
-    """The sentences that random effects add to the verdict."""
-    if not (spreads := population.spreads):
-        return []
-    lines = [
-        f"Random effects: {', '.join(spreads)} may vary between animals. The estimates are those "
-        "of the median animal, and animal-effects.csv has each one's own."
-    ]
-    if population.fit.converged and (
-        alike := [name for name, it in spreads.items() if not it.lower]
-    ):
-        lines.append(f"The data do not show that the animals differ in {', '.join(alike)}.")
-    return lines

@@ -112,7 +112,7 @@ def prepare(inputs: Inputs) -> Study:
         spec, transforms, grid, near, used, check_bands
     )
     terms = with_means(make_terms(wanted, landscape.bands), blocks, near)
-    model = make_model_spec(spec, cell, reaches, terms, landscape, groups)
+    model = make_model_spec(spec, cell, reaches, terms, landscape, groups, len(made))
     sources, zone = sources_of(landscape.transforms), spec.tracks.timezone or "UTC"
     optimiser = Optimiser(**spec.optimiser.model_dump())
     periods = {name: Period(it.first, it.last, zone) for name, it in spec.periods.items()}

@@ -1,20 +1,25 @@
 """The ModelSpec, from the study file and from the length of the steps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import MEMORIES, ORDERED, domain
+from rovedist.model.parameters import HABITAT, MEMORIES, ORDERED, base_of, domain
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.study import limits
 from rovedist.study.factors import Groups, factors_of, named_parameters
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.placement import round_up, usual_step
+from rovedist.study.study import Band
 from rovedist.study.study_file import ModelTable, StudyFile
 
 STEP_MARGIN = 1.5
 """Default `max_step` over the longest step. A kernel cut off at that step would be biased."""
+RANDOM_FROM = 5
+"""The number of animals from which their habitat coefficients vary, if `random` is unset."""
+ALL_HABITAT = "habitat"
 
 
 def distances(model: ModelTable, cell: float, lengths: Floats, longest: str) -> tuple[float, float]:
@@ -52,6 +57,22 @@ def check_reach(spec: StudyFile, cell: float) -> None:
         raise InputError(f"model.max_step is in metres, and must be at least a cell ({cell:g} m)")
 
 
+def _random(
+    listed: Sequence[str] | None, spec: ModelSpec, bands: Sequence[Band], animals: int
+) -> tuple[str, ...]:
+    """The parameters that vary between animals. "habitat" stands for all the coefficients that are
+    not fixed, unless a layer has that name, and those are the default with enough animals."""
+    fixed = {*map(base_of, spec.fixed)}
+    habitat = [name for term in spec.terms if (name := HABITAT + term.name) not in fixed]
+    if listed is None:
+        return tuple(habitat) if animals >= RANDOM_FROM else ()
+    is_layer = any(band.layer == ALL_HABITAT for band in bands)
+    names = [
+        name for it in listed for name in (habitat if it == ALL_HABITAT and not is_layer else [it])
+    ]
+    return named_parameters("model.random", names, spec, bands)
+
+
 def make_model_spec(
     study_file: StudyFile,
     cell: float,
@@ -59,6 +80,7 @@ def make_model_spec(
     terms: tuple[Term, ...],
     landscape: Landscape,
     groups: Groups,
+    animals: int,
 ) -> ModelSpec:
     model, dated = study_file.model, [it.source.layer for it in landscape.transforms if it.span]
     spec = ModelSpec(
@@ -76,9 +98,7 @@ def make_model_spec(
         dated=tuple(index for index, band in enumerate(landscape.bands) if band.layer in dated),
     )
     spec = replace(spec, factors=factors_of(study_file, spec, landscape.bands, groups))
-    spec = replace(
-        spec, random=named_parameters("model.random", model.random, spec, landscape.bands)
-    )
+    spec = replace(spec, random=_random(model.random, spec, landscape.bands, animals))
     if problems := _problems(spec):
         raise InputError("\n".join(problems))
     return spec

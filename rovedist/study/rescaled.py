@@ -24,6 +24,8 @@ def on_cell(inputs: Inputs, study: Study, cell: float) -> Study:
             name: getattr(study.model, name) for name in ("max_step", "max_learning_distance")
         },
     }
+    if not study.model.random:  # also for a run from before the default
+        changes["model"]["random"] = []
     tables = {name: {**inputs.table.get(name, {}), **keys} for name, keys in changes.items()}
     return prepare(replace(inputs, table={**inputs.table, **tables}))
 

@@ -306,7 +306,7 @@ class ModelTable(_Table):
     turning: bool = False
     states: Annotated[Count, Field(ge=1, le=2)] = 1
     by: dict[str, Annotated[list[str], Listed]] = {}
-    random: Annotated[list[str], Listed] = []
+    random: Annotated[list[str], Listed] | None = None
     fixed: Annotated[dict[str, Number], BeforeValidator(_flat)] = {}
     bounds: Annotated[dict[str, tuple[Number, Number]], BeforeValidator(_flat)] = {}
 

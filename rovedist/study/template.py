@@ -168,7 +168,7 @@ def _model(layers: list[str], found: Defaults, meets_edge: bool) -> list[str]:
         '# memories = ["reference", "working"]  # or ["reference"], or [] for habitat alone',
         '# learning = "saturating"  # or "linear"',
         "# turning = true  # persistence of direction",
-        '# random = ["step_rate", "reference_decay"]  # parameters that vary between animals',
+        "# random = []  # a pooled fit; by default, 5 animals or more differ in habitat selection",
         "# states = 2  # hidden states with short and long steps",
         f"# max_step is 1.5 times the longest step ({found.longest_step:,.0f} m) unless set here.",
         "",

@@ -34,7 +34,7 @@ SMALL = Design(
 
 
 def fitted(folder, design, **model):
-    study = write_synthetic(folder, replace(design, model=model), seed=1)
+    study = write_synthetic(folder, replace(design, model=model | {"random": []}), seed=1)
     return api.fit(study, folder / "run", compute=InProcess())
 
 

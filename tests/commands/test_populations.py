@@ -66,7 +66,7 @@ def test_the_population_and_each_animal_come_back(run):
     assert result["converged"] and mean["lower"] < 0.008 < mean["upper"]
     assert 0.2 < spread["lower"] < np.log(RATES).std(ddof=1) < spread["upper"]
     assert result["parameters"]["spread.habitat.forest"]["lower"] == 0
-    assert mean["step_lower"] is None and result["df"] == 10
+    assert spread["step_lower"] is None and result["df"] == 10
     assert result["aic"] == pytest.approx(20 - 2 * result["loglik"])
     own = pd.read_csv(run / "animal-effects.csv").query("parameter == 'step_rate'")
     assert ((own.lower < RATES) & (own.upper > RATES)).sum() >= 5
@@ -148,7 +148,9 @@ def test_the_hindcast_is_of_the_population(run, tmp_path, no_report):
 def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_path, no_report):
     run = tmp_path / "run"
     api.fit(
-        write_synthetic(tmp_path, replace(DESIGN, model=MODEL), seed=1), run, compute=InProcess()
+        write_synthetic(tmp_path, replace(DESIGN, model=MODEL | {"random": []}), seed=1),
+        run,
+        compute=InProcess(),
     )
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
     pooled = api.sample(run, 100, priors={"reference_decay": [0.005, 0.1]}, compute=InProcess())

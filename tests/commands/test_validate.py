@@ -71,7 +71,7 @@ def test_tables_are_written_when_ready_and_a_stopped_command_goes_on(run, small_
 def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_report):
     monkeypatch.setattr("rovedist.forecast.hindcast.PLAN_ANIMALS", 10)
     monkeypatch.setattr("rovedist.forecast.hindcast.REPLICATES", 20)
-    design = Design(23, 45, blocks=2, max_step=1200.0, model={"memories": []})
+    design = Design(23, 45, blocks=2, max_step=1200.0, model={"memories": [], "random": []})
     study = load_study(write_synthetic(tmp_path / "study", design, seed=1))
     pooled = fit(study, tmp_path / "run", compute=InProcess()).fit
     found = validate(tmp_path / "run", InProcess())

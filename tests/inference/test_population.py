@@ -1,6 +1,5 @@
 """Random effects and posteriors on surfaces whose answers are known."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -91,21 +90,19 @@ def test_animals_that_differ_less_than_by_chance_have_a_spread_of_zero():
     assert own.lower < mean.lower and mean.upper < own.upper
 
 
-@pytest.mark.parametrize(("width", "keeps"), [(0.55, True), (1.0, False)])
-def test_the_means_keep_the_pooled_intervals_only_if_the_spreads_gain_little(width, keeps):
-    means = np.linspace(-width, width, 8)
-    space, steps, evaluate = plane((-9, 9)), np.ones(8), measured(means, 0.3)
+@pytest.mark.parametrize("width", [0.55, 3.0])
+def test_a_random_coefficient_has_students_interval_and_no_profile(width):
+    means, labels = np.linspace(-width, width, 5), []
+    space, steps, evaluate = plane((-9, 9)), np.ones(5), measured(means, 0.3)
     pooled = solve(estimate(space, [space.typical()], True, quiet), evaluate)
     pooled = solve(cluster_robust_intervals(space, pooled, steps), evaluate)
-    found, anew = (
-        solve(fit_population(it, ["habitat.0"], steps, quiet), evaluate)
-        for it in (pooled, replace(pooled, between=None))
+    found = solve(
+        fit_population(pooled, ["habitat.0"], steps, quiet),
+        lambda request: labels.append(request.label) or evaluate(request),
     )
     assert found.fit.converged and found.spreads["habitat.0"].estimate > 0.1
-    assert (found.fit.covariance == pooled.covariance) == keeps
-    assert found.fit.loglik == anew.fit.loglik and found.fit.uncorrected is None
-    mean, student = found.estimates["habitat.0"], stats.t.ppf(0.975, 7) * stats.sem(means)
-    half = student if keeps else anew.estimates["habitat.0"].upper
+    assert found.fit.uncorrected is None and labels.count("intervals") == 1
+    mean, half = found.estimates["habitat.0"], stats.t.ppf(0.975, 4) * stats.sem(means)
     assert (mean.lower, mean.upper) == pytest.approx((-half, half), rel=0.1)
 
 

@@ -89,9 +89,18 @@ def figures_of(
         found["memory"] = memory
     if states := optimum.read_states(run):
         found["states"] = drawing_of("states.states_figure", study, states, contents.shown_animal)
-    if validation:
+    if (result := contents.result) and result.population.spreads and result.fit.converged:
+        names = [track.animal for track in study.tracks]
+        found["animal-effects"] = drawing_of(
+            "validation.effects_figure", result.population, names, next(iter(fits))
+        )
+    if result and validation:
         found["animals"] = drawing_of(
-            "validation.forest_figure", validation, run.finished_fit(), next(iter(fits))
+            "validation.forest_figure",
+            validation,
+            result.fit.estimates,
+            result.pooled,
+            next(iter(fits)),
         )
         found["calibration"] = drawing_of("validation.calibration_figure", validation.calibration)
     if validation and validation.hindcast:

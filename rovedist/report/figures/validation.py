@@ -1,12 +1,13 @@
-"""Figures of what `validate` found."""
+"""Figures of each animal's values, and of what else `validate` found."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from rovedist.inference.outcome import Fit
+from rovedist.inference.outcome import Estimate, Fit
+from rovedist.inference.population import Population
 from rovedist.report.figures import plots
 from rovedist.report.figures.limits import MOST_PARAMETERS, NAMED_ANIMALS
 from rovedist.report.figures.style import label, new_figure
@@ -14,47 +15,74 @@ from rovedist.results.validation import Calibration, Validation
 
 PANELS_ACROSS = 4
 
+Column = Sequence[Mapping[str, Estimate]]
+"""For each animal, its estimates by name. It may lack some."""
 
-def forest_figure(validation: Validation, pooled: Fit, model: str) -> Figure | None:
-    """A panel per free parameter: each animal's own estimate, and below them the pooled one."""
-    names = [name for name, found in pooled.estimates.items() if found.status != "fixed"]
-    names, animals = names[:MOST_PARAMETERS], validation.animals
-    if not names or len(animals) == 1:
-        return None
+
+def _forest(
+    names: Sequence[str],
+    animals: Sequence[str],
+    own: Column,
+    pools: Mapping[str, Mapping[str, Estimate]],
+    model: str,
+    shrunken: Column = (),
+) -> Figure:
+    """A panel per parameter: the animals' `own` estimates, with a mark at any `shrunken` ones, and
+    below them those of the `pools`. A line goes through the last of these."""
+    names = names[:MOST_PARAMETERS]
     named, down = len(animals) <= NAMED_ANIMALS, math.ceil(len(names) / PANELS_ACROSS)
     rows = len(animals) if named else NAMED_ANIMALS // 2
-    places = np.linspace(0, rows - 1, len(animals)).tolist()
-    by_steps = {name: found.by_steps for name, found in pooled.estimates.items()}
-    pools = {"All, by steps": by_steps, "All, by animals": pooled.estimates}
+    places = np.linspace(0, rows - 1, len(animals))
     below = [rows + 0.5 + row for row in range(len(pools))]
     figure = new_figure(down * (0.095 * (rows + 3) + 0.6))
     for index, (axes, name) in enumerate(
         zip(plots.panels(figure, len(names), PANELS_ACROSS), names, strict=True)
     ):
-        at = [i for i, animal in enumerate(animals) if name in animal.own.estimates]
-        own = [animals[i].own.estimates[name] for i in at]
-        own = own if named else sorted(own, key=lambda found: found.estimate)
-        together = [estimates[name] for estimates in pools.values()]
-        determined = [
-            found for found in own if found.status in ("determined", "at_bound")
-        ] + together
+        at = [i for i, estimates in enumerate(own) if name in estimates]
+        heights = places[at].tolist()
+        at = at if named else sorted(at, key=lambda i: own[i][name].estimate)
+        each, together = [own[i][name] for i in at], [it[name] for it in pools.values()]
+        determined = [it for it in each if it.status in ("determined", "at_bound")] + together
         log = not name.startswith("habitat.") and plots.needs_log(determined)
         axes.set(xlim=plots.span(determined, log), ylim=(below[-1] + 0.8, -0.8), yticks=[])
         axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5])
         if log:
             plots.logarithmic(axes, "x", 4)
-        plots.whiskers(axes, [places[i] for i in at], own, model, 10 if named else 3)
+        if each:
+            plots.whiskers(axes, heights, each, model, 10 if named else 3)
+        if shrunken:
+            marks = [shrunken[i][name].estimate for i in at]
+            axes.scatter(marks, heights, 24 if named else 6, "black", marker="|", lw=1, zorder=4)
         plots.whiskers(axes, below, together, "observed", 12)
-        axes.axvline(together[0].estimate, color=plots.GREY, lw=0.5, zorder=0)
+        axes.axvline(together[-1].estimate, color=plots.GREY, lw=0.5, zorder=0)
         axes.set_title(
             plots.parameter_label(name).replace(" [", "\n[").replace(" (", "\n("), fontsize=8
         )
         if index % PANELS_ACROSS == 0:
-            labels = [label(animal.animal, 18) for animal in animals] if named else []
-            ticks = places if named else []
+            labels = [label(animal, 18) for animal in animals] if named else []
+            ticks = places.tolist() if named else []
             axes.set_yticks([*ticks, *below], [*labels, *pools], fontsize=6)
             axes.tick_params(axis="y", length=0)
     return figure
+
+
+def forest_figure(
+    validation: Validation, estimates: Mapping[str, Estimate], pooled: Fit, model: str
+) -> Figure | None:
+    """Each animal fitted alone, above the pooled fit by steps and the study's own `estimates`."""
+    names, animals = pooled.space.names, validation.animals
+    if not names or len(animals) == 1:
+        return None
+    by_steps = {name: found.by_steps for name, found in pooled.estimates.items()}
+    pools = {"All, by steps": by_steps, "All, by animals": estimates}
+    own = [it.own.estimates for it in animals]
+    return _forest(names, [it.animal for it in animals], own, pools, model)
+
+
+def effects_figure(population: Population, animals: Sequence[str], model: str) -> Figure:
+    """Each animal's unshrunken and shrunken values, above the population's mean."""
+    shrunken, pools = population.animals(), {"Population": population.fit.estimates}
+    return _forest([*shrunken[0]], animals, population.unshrunken(), pools, model, shrunken)
 
 
 def calibration_figure(calibration: Mapping[str, Calibration]) -> Figure:
