@@ -28,7 +28,8 @@ from rovedist.results.population import is_converged
 from rovedist.results.verdict import stored_memory_test
 from rovedist.simulation.pipeline import Layers
 from rovedist.stages.complete import Stages
-from rovedist.store.layer_files import follow_layers, layers_digest
+from rovedist.store.layer_files import follow_layers, layer_digests
+from rovedist.store.manifest import digest_of_json
 from rovedist.store.opening import add_overlay, open_for_reading
 from rovedist.store.outputs import publishing, work_folder
 from rovedist.store.run import DEFAULT_SEED, Run
@@ -72,7 +73,7 @@ def forecast(
     replicate has parameters drawn from the fit's uncertainty. `crs` and `decimal` say how to read
     the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
     for it. The result depends on `seed` (1 unless given) but not on where it is computed. A fit
-    whose memory is not supported is refused, unless `assume_memory` is given. If it is stopped, the
+    that shows no site fidelity is refused, unless `assume_memory` is given. If it is stopped, the
     same call goes on from what was saved under `out`.
 
     Each site has a release on each of `release_dates`. `group` has the released animals' levels, as
@@ -109,7 +110,9 @@ def forecast(
         grid, steps = starts.grid, _steps(days, runs, len(starts.names), study.interval)
         outlook = outlook_of(study, starts, sources, steps, group or {}, covariates or {})
         area = None if boundary is None else read_boundary(Path(boundary), grid.crs)
-        land = Layers(grid, sources, layers_digest(sources, unused_maps=True), changed)
+        land = Layers(
+            grid, sources, digest_of_json(layer_digests(sources, unused_maps=True)), changed
+        )
         files = ForecastFiles(starts)
         rasters = {each.source.layer: each.source.file for each in layer_transforms(sources)}
         about = starts.about | {
@@ -158,11 +161,12 @@ def _check_fit(run: Run, assume_memory: bool) -> None:
             "simpler model."
         )
     test = stored_memory_test(run)
-    if test and not test.supported and not assume_memory:
+    if test and not test.site_fidelity.supported and not assume_memory:
         raise InputError(
-            f"Memory is not supported in this run (p = {test.p:.2g}), and a forecast's home "
-            "ranges would rest on it. Fit again with memories = [] under [model] to forecast from "
-            "habitat alone, or give --assume-memory if you have other evidence for memory."
+            "Memory is not supported in this run, and nor is site fidelity (p = "
+            f"{test.site_fidelity.p:.2g}), on which a forecast's home ranges would rest. Fit again "
+            "with memories = [] under [model] to forecast from habitat alone, or give "
+            "--assume-memory if you have other evidence that the animals return to places."
         )
 
 

@@ -8,11 +8,11 @@ from rovedist.results.scale import FACTOR, ScaleCheck
 def scale_text(found: ScaleCheck) -> str:
     fits = list(dict.fromkeys(fit for it in found.findings for fit in it.values))
     table = [["", *fits, ""]]
-    if found.memory:
-        answers = ["yes" if found.memory[fit] else "no" for fit in fits]
-        table.append(
-            ["Memory is supported", *answers, "stands" if len(set(answers)) == 1 else "changes"]
-        )
+    for name, supported in ("Site fidelity", found.site_fidelity), ("Memory", found.memory):
+        if supported:
+            answers = ["yes" if supported[fit] else "no" for fit in fits]
+            verdict = "stands" if len(set(answers)) == 1 else "changes"
+            table.append([f"{name} is supported", *answers, verdict])
     for it in found.findings:
         shown = {fit: value for fit, value in it.values.items() if value.status != "unsupported"}
         values = (rounded(shown[fit])[0] if fit in shown else "" for fit in fits)
