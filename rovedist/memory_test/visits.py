@@ -13,10 +13,11 @@ FIRST_LAG, LAST_LAG = 4, 1500
 """How many moves back the visits are taken. None between is skipped, since recent visits would
 then say more about a fixed place than old ones do."""
 CHUNK_STEPS = 16
-PLACE_WIDTH, SURROUNDINGS_WIDTH = 0.4, 2.0
+PLACE_WIDTH, SURROUNDINGS_WIDTH = 0.4, 4.0
 """In median steps, of the kernels that count the visits to a place and to its surroundings."""
 FAMILIARITY_FLOOR, HALF_WEIGHT_LAG = 0.05, 80
-PRIOR_VISITS, YOUNGEST_AGE, AGE_POWER = 0.15, 10, 0.3
+AGE_OFFSET = 10
+"""Ages, in intervals, are compared as `log(age + AGE_OFFSET)`, which favours no one time scale."""
 ROUTE_WIDTH, ROUTE_MOVES, ROUTE_FLOOR = 0.2, 4, 0.02
 STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
 """A stay's radius: the larger of so many median steps or metres, up to this share of the range."""
@@ -38,7 +39,7 @@ class Visits(NamedTuple):
     """How much younger the visits are than those to the surroundings, on average.
 
     If it is only chance which of these fixes were made when, its expectation is 0, however often
-    the place was visited. PRIOR_VISITS shrink it towards 0 where there was hardly a visit.
+    the place was visited. It is shrunk towards 0 where there was hardly a visit.
     """
     route: Floats
     """The log of the count of visits that were within ROUTE_MOVES of passing the step's start."""
@@ -60,7 +61,7 @@ def visits_to(path: Path, starts: Indices, steps: Points) -> Visits:
         ages = (path.times[start] - path.times[earlier]).astype(np.float32)
         weights = np.empty((len(start), 4, len(lags)), np.float32)
         weights[:, 0] = 1
-        weights[:, 1] = (1 + ages / YOUNGEST_AGE) ** -AGE_POWER
+        weights[:, 1] = np.log(ages + AGE_OFFSET)
         weights[:, 2] = 1 / (1 + lags / HALF_WEIGHT_LAG)
         passing = (1 + squared(offsets) / ROUTE_WIDTH**2) ** -2 * (start >= lags)
         weights[:, 3] = maximum_filter1d(passing, 2 * ROUTE_MOVES + 1)
@@ -68,14 +69,14 @@ def visits_to(path: Path, starts: Indices, steps: Points) -> Visits:
         distances, length = _squared_distances(some, offsets), abs(some[:, :1, None])
         at_place.append(_kernel_sums(distances, widening * PLACE_WIDTH / length, weights))
         around.append(_kernel_sums(distances, widening * SURROUNDINGS_WIDTH / length, weights))
-    count, youth, discounted, on_route = np.concatenate(at_place, dtype=float).transpose(2, 0, 1)
-    count_around, youth_around, *_ = np.concatenate(around, dtype=float).transpose(2, 0, 1)
-    expected_youth = count * youth_around / np.maximum(count_around, 1e-30)
+    count, age, discounted, on_route = np.concatenate(at_place, dtype=float).transpose(2, 0, 1)
+    count_around, age_around, *_ = np.concatenate(around, dtype=float).transpose(2, 0, 1)
+    expected_age = count * age_around / np.maximum(count_around, 1e-30)
     return Visits(
         count,
         count_around,
         familiarity=np.log(FAMILIARITY_FLOOR + discounted),
-        recency=(youth - expected_youth) / (PRIOR_VISITS + count),
+        recency=(expected_age - age) / (FAMILIARITY_FLOOR + count),
         route=np.log(ROUTE_FLOOR + on_route),
     )
 

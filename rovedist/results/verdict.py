@@ -39,8 +39,9 @@ def memory_finding(test: MemoryTest) -> str:
     """What the tests of site fidelity and recency found, in one sentence."""
     if not test.site_fidelity.supported:
         return (
-            "Memory is NOT supported: there is no sign that the animals return to places that "
-            f"they have used (site fidelity: {_shortfall(test.site_fidelity)})."
+            "Memory is NOT supported: beyond a pull to one centre, there is no sign that the "
+            "animals return to places that they have used "
+            f"(site fidelity: {_shortfall(test.site_fidelity)})."
         )
     returns = (
         f"animals return to places that they have used (site fidelity: "

@@ -124,6 +124,7 @@ def test_animals_without_memory_get_none_whatever_the_aic_says(home_ranges, monk
     study, run = home_ranges / "study.toml", home_ranges / "run"
     comparison, result = api.compare(study, run, models=["no-memory"]), api.open_run(run).result
     assert comparison.rows[1].delta_aic > 10 and "NOT supported" in comparison_text(comparison)
+    assert not comparison.memory_test.site_fidelity.supported
     assert json.loads((run / "result.json").read_text())["memory"] == rovedist_json(
         "memory-test", study
     )

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from rovedist.memory_test import controls, history, scores
+from rovedist.memory_test import controls, scores, visits
 from rovedist.memory_test.logit import fit_logit
 from rovedist.memory_test.path import path_of, running_median
 from scripts.verification.memoryless import ranging, snapped
@@ -50,29 +50,49 @@ def test_the_return_from_wild_fixes_is_ruled_out(rng):
     track[100:130] = track[100] + rng.normal(0, 5, 60).view(complex)
     track[115:118] += [900, 800j, -700]
     path, start = path_of(track, 25, rng), np.array([117])
-    assert not controls.admissible(path, start, controls.candidate_steps(path, start))[0, 0]
+    ends = path.places[start, None] + controls.candidate_steps(path, start)
+    assert controls.returns_from_outlier(path, start, ends)[0, 0]
 
 
-def test_familiarity_is_the_sum_over_earlier_fixes(rng):
-    path = path_of(ranging(rng, 120), 25, rng)
+def test_visits_are_sums_over_earlier_fixes(rng):
+    track = ranging(rng, 120)
+    track[40:44] = np.nan
+    path = path_of(track, 25, rng)
     starts = controls.testable_steps(path)
     steps = controls.candidate_steps(path, starts)
-    found, _ = history.summarise_history(path, starts, steps)
-    smooth = running_median(path.places)
-    radius = max(history.STAY_STEPS, history.STAY_METRES / path.scale)
-    radius = min(radius, history.STAY_OF_RANGE * smooth.std())
-    for start, some, values in zip(starts, steps, found, strict=True):
-        total = np.full(len(some), history.FAMILIARITY_FLOOR)
-        width = np.hypot(history.KERNEL_WIDTH, abs(some[0]) / 20)
-        for lag in range(4, start + 1):
-            since = smooth[start - lag + 1 : start]
-            away = (abs(since - smooth[start]) > radius) & (
-                abs(since - path.places[start]) > radius
-            )
-            if (away.sum() - history.IGNORED_OUTLIERS) / len(since) > history.MIN_SHARE_AWAY:
-                distance = abs(path.places[start] + some - path.places[start - lag])
-                total += (1 + (distance / width) ** 2) ** -2 / (1 + lag / history.HALF_WEIGHT_LAG)
-        assert values == pytest.approx(np.log(total), abs=1e-3)
+    found = visits.visits_to(path, starts, steps)
+    places, smooth = path.places, running_median(path.places)
+    radius = max(visits.STAY_STEPS, visits.STAY_METRES / path.scale)
+    radius = min(radius, visits.STAY_OF_RANGE * smooth.std())
+
+    def closeness(distance, width):
+        return (1 + (distance / width) ** 2) ** -2
+
+    for index, (start, some) in enumerate(zip(starts, steps, strict=True)):
+        widths = np.hypot([[visits.PLACE_WIDTH], [visits.SURROUNDINGS_WIDTH]], abs(some[0]) / 20)
+        counts, ages = np.zeros((2, 2, len(some)))
+        familiarity, route = np.zeros((2, len(some)))
+        for then in range(start - visits.FIRST_LAG + 1):
+            since = smooth[then + 1 : start]
+            away = (abs(since - smooth[start]) > radius) & (abs(since - places[start]) > radius)
+            if (away.sum() - visits.IGNORED_OUTLIERS) / len(since) <= visits.MIN_SHARE_AWAY:
+                continue
+            visit = closeness(abs(places[start] + some - places[then]), widths)
+            age = path.times[start] - path.times[then]
+            last = min(then + visits.ROUTE_MOVES, start - visits.FIRST_LAG)
+            passed = abs(places[max(then - visits.ROUTE_MOVES, 0) : last + 1] - places[start]).min()
+            counts += visit
+            ages += visit * np.log(age + visits.AGE_OFFSET)
+            familiarity += visit[0] / (1 + (start - then) / visits.HALF_WEIGHT_LAG)
+            route += visit[0] * closeness(passed, visits.ROUTE_WIDTH)
+        excess = counts[0] * ages[1] / np.maximum(counts[1], 1e-30) - ages[0]
+        expected = (
+            *counts,
+            np.log(visits.FAMILIARITY_FLOOR + familiarity),
+            excess / (visits.FAMILIARITY_FLOOR + counts[0]),
+            np.log(visits.ROUTE_FLOOR + route),
+        )
+        assert np.array(found)[:, index] == pytest.approx(np.array(expected), abs=1e-3)
 
 
 def test_the_logit_reaches_the_penalised_optimum(rng):
@@ -96,5 +116,5 @@ def test_the_slopes_are_those_of_one_joint_ridge_regression(rng):
     design = np.hstack([data[..., :2].reshape(-1, 2), own])
     penalty = np.diag([*[scores.POOLED_RIDGE] * 2, *np.tile(ridge, animals)])
     joint = np.linalg.solve(design.T @ design + penalty, design.T @ data[..., 2].ravel())
-    found = scores._familiarity_slopes(data.transpose(0, 2, 1) @ data, ridge)
+    found = scores._slopes(data.transpose(0, 2, 1) @ data, ridge)[..., 0]
     assert found == pytest.approx(joint[:2] + joint[2:].reshape(animals, 2))
