@@ -10,6 +10,6 @@ from rovedist.study.study import Study
 
 
 def memory_test(study: Study | Path | str) -> MemoryTest:
-    """Whether the animals return to places, and prefer those of recent visits, as `fit` tests it."""
+    """Whether the animals return to places, and more so to recent ones, as `fit` tests it."""
     study = study if isinstance(study, Study) else load_study(study)
     return assess_memory(strata_of(study, block_cache_of(study)))

@@ -128,7 +128,9 @@ def warnings_of(
     """A forecast's warnings. `unseen` has the classes that the fit lacks, by layer."""
     lines, replicates, days = [], about["runs"], about["days"]
     if about["memory"] and not about["memory"]["site_fidelity"]["supported"]:
-        lines.append("The data do NOT support memory or site fidelity, which this forecast assumes.")
+        lines.append(
+            "The data do NOT support memory or site fidelity, which this forecast assumes."
+        )
     if about["animals"] < FEWEST:
         lines.append(
             "With fewer than three tracked animals, the limits leave out how animals differ."

@@ -1,6 +1,6 @@
 """What the earlier visits say about each candidate's end: how many there were, and how long ago."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,8 @@ STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
 MIN_SHARE_AWAY, IGNORED_OUTLIERS = 0.18, 2
 
 
-class Visits(NamedTuple):
+@dataclass(frozen=True)
+class Visits:
     """Sums over the earlier fixes, as (step, candidate).
 
     A fix that is `d` from the candidate's end counts as `(1 + (d / PLACE_WIDTH)²)⁻²` of a visit.
@@ -66,7 +67,7 @@ def visits_to(path: Path, starts: Indices, steps: Points) -> Visits:
         passing = (1 + squared(offsets) / ROUTE_WIDTH**2) ** -2 * (start >= lags)
         weights[:, 3] = maximum_filter1d(passing, 2 * ROUTE_MOVES + 1)
         weights *= (counted & (start >= lags))[:, None]
-        distances, length = _squared_distances(some, offsets), abs(some[:, :1, None])
+        distances, length = _squared_distances(some, offsets), np.sqrt(squared(some[:, :1, None]))
         at_place.append(_kernel_sums(distances, widening * PLACE_WIDTH / length, weights))
         around.append(_kernel_sums(distances, widening * SURROUNDINGS_WIDTH / length, weights))
     count, age, discounted, on_route = np.concatenate(at_place, dtype=float).transpose(2, 0, 1)

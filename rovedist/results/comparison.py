@@ -79,6 +79,6 @@ def comparison_of(run: Run) -> Comparison:
     if NO_MEMORY in fits and is_nested(run.study.model, NO_LEARNING):
         statistic = max(2 * (full.loglik - fits[NO_MEMORY].loglik), 0.0)
         freed = full.df - fits[NO_MEMORY].df
-    evidence = test and MemoryEvidence(**vars(test), statistic=statistic, df=freed)
+    evidence = MemoryEvidence(**vars(test), statistic=statistic, df=freed) if test else None
     result = result_of(run)
     return Comparison(rows, evidence, [*disagreements(result, fits, full)] if result else [])

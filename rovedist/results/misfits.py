@@ -67,7 +67,7 @@ CHECKS = {
         0.1,
         0.0,
         'Animals move more at some times of day, and the model does not. Try night = ["step_rate"] '
-        'under [model.by], with twilight in place of night for peaks at dawn and dusk, or '
+        "under [model.by], with twilight in place of night for peaks at dawn and dusk, or "
         'interval = "24h".',
     ),
 }

@@ -42,8 +42,8 @@ class Finding:
 class ScaleCheck:
     """The findings of a fit, compared with refits on other cells and at another interval.
 
-    `site_fidelity` and `memory` say of each fit whether they are supported, and `failed` why a refit
-    is absent.
+    `site_fidelity` and `memory` say of each fit whether they are supported, and `failed` why a
+    refit is absent.
     """
 
     findings: list[Finding]

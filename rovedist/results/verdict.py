@@ -24,7 +24,7 @@ def stored_memory_test(run: Run) -> MemoryTest | None:
         return ScoreTest(**fields) if fields else None
 
     site_fidelity = stored(MEMORY_TEST)
-    return site_fidelity and MemoryTest.of(site_fidelity, stored(RECENCY))
+    return MemoryTest.of(site_fidelity, stored(RECENCY)) if site_fidelity else None
 
 
 def p_text(p: float) -> str:

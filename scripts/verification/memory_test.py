@@ -9,7 +9,6 @@ import os
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -31,7 +30,16 @@ from scripts.verification.scenarios import FORGETFUL, RELEASE, RESIDENT
 from scripts.verification.tables import markdown
 
 MAX_OVERALL, MAX_PER_KIND = 0.03, 0.10
-MIN_POWER = {"example": 1.0, "releases": 0.9, "residents": 0.8, "the paper's deer": 1.0}
+LARGE_RESIDENTS = "residents, 12 of 1,200 fixes"
+MIN_POWER = {
+    "example": 1.0,
+    "releases": 0.9,
+    LARGE_RESIDENTS: 0.8,
+    "the paper's deer": 1.0,
+    "unmapped patches, with memory": 0.8,
+    "unmapped thickets, with memory": 0.6,
+}
+MIN_POWER_OF_SITE_FIDELITY = {"residents": 0.8}
 
 Results = dict[str, list[dict[str, Any]]]
 
@@ -79,6 +87,21 @@ def _deer(reference: str) -> Sample:
     return Sample(tracks, study.grid.cell, None, study.interval)
 
 
+def unmapped_kinds(memory: bool) -> dict[str, Kind]:
+    """The animals of the reference data's unmapped.py, if it is there."""
+    if (module := memoryless.reference_module("unmapped")) is None:
+        return {}
+
+    def draw(landscape: str, rng: Generator) -> Sample:
+        quality = module.LANDSCAPES[landscape]
+        return Sample([module.track(rng, quality(rng), 900, memory) for _ in range(8)])
+
+    return {
+        f"unmapped {name}, {'with' if memory else 'without'} memory": partial(draw, name)
+        for name in ("patches", "thickets")
+    }
+
+
 def _releases(**truth: float) -> Kind:
     return partial(simulated, replace(RELEASE, animals=5, fixes=500, truth=replace(TRUTH, **truth)))
 
@@ -91,6 +114,7 @@ def with_memory() -> dict[str, Kind]:
         "example": partial(simulated, Design()),
         "releases": partial(simulated, RELEASE),
         "residents": partial(simulated, RESIDENT),
+        LARGE_RESIDENTS: partial(simulated, replace(RESIDENT, animals=12, fixes=1200)),
         "releases, 5 of 500 fixes": releases,
         "residents, 5 of 500 fixes": residents,
         "releases, 60% of fixes": flawed(releases, memoryless.missed),
@@ -128,45 +152,39 @@ def _pooled(results: Results) -> list[dict[str, Any]]:
 def _table(title: str, results: Results) -> str:
     rows = []
     for name, some in results.items():
-        z = np.array([one["z"] for one in some])
-        count = sum(one["supported"] for one in some)
-        rows.append([name, f"{count} of {len(some)}", f"{z.mean():.1f}", f"{z.std():.1f}"])
-    return f"## {title}\n\n{markdown(['Kind', 'Supported', 'Mean z', 'SD of z'], rows)}\n"
+        tests = [[one[test] for one in some] for test in ("site_fidelity", "recency")]
+        counts = [str(sum(one["supported"] for one in each)) for each in (*tests, some)]
+        means = [f"{np.mean([one['z'] for one in each]):.1f}" for each in tests]
+        rows.append([name, str(len(some)), *counts, *means])
+    header = ["Kind", "Studies", "Site fidelity", "Recency", "Memory", "Mean z", "Of recency"]
+    return f"## {title}\n\n{markdown(header, rows)}\n"
 
 
 def failures(null: Results, power: Results) -> list[str]:
     failed = [name for name, some in null.items() if _rate(some) > MAX_PER_KIND]
     if _rate(_pooled(null)) > MAX_OVERALL:
         failed.append("all memoryless kinds together")
-    return failed + [name for name, some in power.items() if _rate(some) < MIN_POWER.get(name, 0)]
+    for name, some in power.items():
+        site_fidelity = _rate([one["site_fidelity"] for one in some])
+        least = MIN_POWER_OF_SITE_FIDELITY.get(name, 0)
+        if _rate(some) < MIN_POWER.get(name, 0) or site_fidelity < least:
+            failed.append(name)
+    return failed
 
 
-def _resumable(out: Path) -> Callable[[dict[str, Kind], range], Results]:
+def _assess(kinds: dict[str, Kind], seeds: range, out: Path) -> Results:
+    """Each seed is done for all kinds before the next, so a stopped check has them all alike."""
     saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
     done = {(one["kind"], one["seed"]): one for one in saved}
-
-    def assess(name: str, kind: Kind, seed: int) -> dict[str, Any]:
-        if (name, seed) not in done:
-            sample = kind(np.random.default_rng([seed, zlib.crc32(name.encode())]))
-            if isinstance(sample, Study):
-                test = memory_test(sample)
-            else:
-                test = assess_memory(
-                    sample.tracks, sample.cell, sample.interval, sample.terms, seed
-                )
+    for seed in seeds:
+        print(f"seed {seed}", file=sys.stderr)
+        for name in (name for name in kinds if (name, seed) not in done):
+            sample = kinds[name](np.random.default_rng([seed, zlib.crc32(name.encode())]))
+            test = memory_test(sample) if isinstance(sample, Study) else sample.test(seed)
             done[name, seed] = {"kind": name, "seed": seed} | asdict(test)
             with out.open("a") as log:
                 print(json.dumps(done[name, seed]), file=log)
-        return done[name, seed]
-
-    def run(kinds: dict[str, Kind], seeds: range) -> Results:
-        results = {}
-        for name, kind in kinds.items():
-            print(name, file=sys.stderr)
-            results[name] = [assess(name, kind, seed) for seed in seeds]
-        return results
-
-    return run
+    return {name: [done[name, seed] for seed in seeds] for name in kinds}
 
 
 def check_memory_test(studies: int, first: int, out: Path) -> list[str]:
@@ -174,23 +192,32 @@ def check_memory_test(studies: int, first: int, out: Path) -> list[str]:
 
     Seeds count up from `first`. Each result is added to `out`, and is not computed again.
     """
-    run, seeds = _resumable(out), range(first, first + studies)
-    kinds = memoryless.reference_kinds() | memoryless.KINDS | option_kinds()
-    null = run(kinds | {"the model without memory": partial(simulated, FORGETFUL)}, seeds)
-    power = run(with_memory(), seeds)
+    seeds, model = range(first, first + studies), partial(simulated, FORGETFUL)
+    groups = (
+        memoryless.reference_kinds()
+        | memoryless.KINDS
+        | option_kinds()
+        | {"the model without memory": model},
+        memoryless.FIXED_PLACES | unmapped_kinds(memory=False),
+        with_memory() | unmapped_kinds(memory=True),
+        memoryless.CONFOUNDED,
+    )
+    found = _assess({name: kind for kinds in groups for name, kind in kinds.items()}, seeds, out)
+    plain, places, power, confounded = ({name: found[name] for name in kinds} for kinds in groups)
     if reference := os.environ.get("ROVEDIST_REFERENCE_DATA"):
-        power |= run({"the paper's deer": lambda rng: _deer(reference)}, seeds[:1])
+        power |= _assess({"the paper's deer": lambda rng: _deer(reference)}, seeds[:1], out)
     else:
-        print("Skipped the reference walks and the deer: ROVEDIST_REFERENCE_DATA is not set.\n")
-    print(_table("No memory", null | {"**All**": _pooled(null)}))
+        print("Skipped the reference kinds and the deer: ROVEDIST_REFERENCE_DATA is not set.\n")
+    print(_table("No memory", plain | {"**All**": _pooled(plain)}))
+    print(_table("No memory, but unmapped fixed places", places | {"**All**": _pooled(places)}))
     print(_table("Memory", power))
-    print(_table("No memory, but hidden fixed places", run(memoryless.CONFOUNDED, seeds)))
-    return failures(null, power)
+    print(_table("No memory, but resources that come and go", confounded))
+    return failures(plain | places, power)
 
 
 @click.command()
 @click.option("--studies", default=50, type=click.IntRange(1), show_default=True, help="Per kind.")
-@click.option("--seed", "first", default=3000, show_default=True, help="The first study's seed.")
+@click.option("--seed", "first", default=5000, show_default=True, help="The first study's seed.")
 @click.option(
     "--out",
     default="memory-test.jsonl",

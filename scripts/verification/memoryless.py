@@ -3,12 +3,13 @@
 A walk is one complex x + iy in metres for each scheduled time, NaN where the fix was missed.
 """
 
-import importlib.util
+import importlib
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from numpy.random import Generator
@@ -419,7 +420,9 @@ def unmapped(
     path, heading = np.tile(origins, (fixes, 1)), np.zeros((animals, 1), complex)
     for t in range(1, fixes):
         headings = _headings(rng, (animals, 60))
-        ends = path[t - 1, :, None] + scales[t, :, None] * rng.weibull(1.2, (animals, 60)) * headings
+        ends = (
+            path[t - 1, :, None] + scales[t, :, None] * rng.weibull(1.2, (animals, 60)) * headings
+        )
         row, col = (np.floor(it / CELL).astype(int) % 256 for it in (ends.imag, ends.real))
         utility = qualities[t // lasts % maps][row, col] + persistence * (headings * heading).real
         if homes is not None:
@@ -557,10 +560,14 @@ FIXED_PLACES: dict[str, Kind] = {
     "withheld habitat, rests, wild and missed fixes": flawed(
         _thickets, _short_rests, gps_error, wild_fixes, missed
     ),
-    "withheld habitat, fixes missed in runs": flawed(_thickets, partial(missed, seen=40, unseen=20)),
+    "withheld habitat, fixes missed in runs": flawed(
+        _thickets, partial(missed, seen=40, unseen=20)
+    ),
     "withheld habitat by day and by night": partial(_thickets, maps=2, lasts=2),
     "withheld habitat in three seasonal ranges": partial(_thickets, centres=_three_centres),
-    "withheld habitat in a shifting range": partial(_thickets, centres=partial(diffusive, scale=40)),
+    "withheld habitat in a shifting range": partial(
+        _thickets, centres=partial(diffusive, scale=40)
+    ),
     "a lake's shore": studies(circuit),
     "winding shores": partial(unmapped, quality=_lakes),
     "hedges": partial(unmapped, quality=_hedges),
@@ -595,13 +602,16 @@ CONFOUNDED: dict[str, Kind] = {
 }
 
 
+def reference_module(name: str) -> ModuleType | None:
+    """A script in the folder ROVEDIST_REFERENCE_DATA; None if that is unset."""
+    if not (folder := os.environ.get("ROVEDIST_REFERENCE_DATA")):
+        return None
+    if folder not in sys.path:
+        sys.path.append(folder)  # the scripts import each other
+    return importlib.import_module(name)
+
+
 def reference_kinds() -> dict[str, Kind]:
-    """The walks of memoryless.py in the folder ROVEDIST_REFERENCE_DATA; none if that is unset."""
-    folder = os.environ.get("ROVEDIST_REFERENCE_DATA")
-    if not folder:
-        return {}
-    spec = importlib.util.spec_from_file_location("reference_walks", Path(folder, "memoryless.py"))
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return {name: studies(module.KINDS[name]) for name in REFERENCE_KINDS}
+    """The walks of the reference data's memoryless.py, if it is there."""
+    module = reference_module("memoryless")
+    return {name: studies(module.KINDS[name]) for name in REFERENCE_KINDS} if module else {}

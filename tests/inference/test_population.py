@@ -1,6 +1,5 @@
 """Random effects and posteriors on surfaces whose answers are known."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given

@@ -92,7 +92,9 @@ def test_visits_are_sums_over_earlier_fixes(rng):
             excess / (visits.FAMILIARITY_FLOOR + counts[0]),
             np.log(visits.ROUTE_FLOOR + route),
         )
-        assert np.array(found)[:, index] == pytest.approx(np.array(expected), abs=1e-3)
+        assert np.array([*vars(found).values()])[:, index] == pytest.approx(
+            np.array(expected), abs=1e-3
+        )
 
 
 def test_the_logit_reaches_the_penalised_optimum(rng):
