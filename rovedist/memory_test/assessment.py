@@ -22,7 +22,7 @@ SYSTEMATIC_ERROR: dict[Hypothesis, float] = {"site_fidelity": 0.015, "recency": 
 
 Recency needs less, since it compares places with equally many visits.
 """
-ROUTE_ALLOWANCE = 0.5
+ROUTE_ALLOWANCE = 0.75
 """The share of the effect of routes that is taken off that of recency."""
 
 

@@ -16,11 +16,17 @@ CHUNK_STEPS = 16
 PLACE_WIDTH, SURROUNDINGS_WIDTH = 0.4, 4.0
 """In median steps, of the kernels that count the visits to a place and to its surroundings."""
 FAMILIARITY_FLOOR, HALF_WEIGHT_LAG = 0.05, 80
+MANY_VISITS = 12
+"""Places with more visits hardly count for recency, or a few dens that are used in turn would pass
+for memory."""
 AGE_OFFSET = 10
 """Ages, in intervals, are compared as `log(age + AGE_OFFSET)`, which favours no one time scale."""
 ROUTE_WIDTH, ROUTE_MOVES, ROUTE_FLOOR = 0.2, 4, 0.02
 STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
 """A stay's radius: the larger of so many median steps or metres, up to this share of the range."""
+RECENCY_STAY_SHARE = 0.6
+"""The share of that radius for all but familiarity. The blurred edge of a rest is a place like any
+other, whose visits are as old as those around it."""
 MIN_SHARE_AWAY, IGNORED_OUTLIERS = 0.18, 2
 
 
@@ -56,28 +62,32 @@ def visits_to(path: Path, starts: Indices, steps: Points) -> Visits:
     for first in range(0, len(starts), CHUNK_STEPS):
         start, some = starts[first : first + CHUNK_STEPS, None], steps[first : first + CHUNK_STEPS]
         lags = np.arange(FIRST_LAG, min(start.max(), LAST_LAG) + 1)
-        earlier = np.maximum(start - lags, 0)
+        earlier, exists = np.maximum(start - lags, 0), start >= lags
         offsets = path.places[earlier] - path.places[start]
-        counted = _before_present_stay(path.places, smooth, start, earlier, stay_radius)
-        ages = (path.times[start] - path.times[earlier]).astype(np.float32)
-        weights = np.empty((len(start), 4, len(lags)), np.float32)
-        weights[:, 0] = 1
-        weights[:, 1] = np.log(ages + AGE_OFFSET)
-        weights[:, 2] = 1 / (1 + lags / HALF_WEIGHT_LAG)
-        passing = (1 + squared(offsets) / ROUTE_WIDTH**2) ** -2 * (start >= lags)
-        weights[:, 3] = maximum_filter1d(passing, 2 * ROUTE_MOVES + 1)
-        weights *= (counted & (start >= lags))[:, None]
+        away = _distances_from_here(path.places, smooth, start, earlier)
+        counted = exists & _before_present_stay(away, RECENCY_STAY_SHARE * stay_radius)
+        passing = exists * (1 + squared(offsets) / ROUTE_WIDTH**2) ** -2
+        weights = np.stack(
+            [
+                counted,
+                counted * np.log(path.times[start] - path.times[earlier] + AGE_OFFSET),
+                counted * maximum_filter1d(passing, 2 * ROUTE_MOVES + 1),
+                exists * _before_present_stay(away, stay_radius) / (1 + lags / HALF_WEIGHT_LAG),
+            ],
+            axis=1,
+            dtype=np.float32,
+        )
         distances, length = _squared_distances(some, offsets), np.sqrt(squared(some[:, :1, None]))
         at_place.append(_kernel_sums(distances, widening * PLACE_WIDTH / length, weights))
         around.append(_kernel_sums(distances, widening * SURROUNDINGS_WIDTH / length, weights))
-    count, age, discounted, on_route = np.concatenate(at_place, dtype=float).transpose(2, 0, 1)
+    count, age, on_route, discounted = np.concatenate(at_place, dtype=float).transpose(2, 0, 1)
     count_around, age_around, *_ = np.concatenate(around, dtype=float).transpose(2, 0, 1)
-    expected_age = count * age_around / np.maximum(count_around, 1e-30)
+    younger = count * age_around / np.maximum(count_around, 1e-30) - age
     return Visits(
         count,
         count_around,
         familiarity=np.log(FAMILIARITY_FLOOR + discounted),
-        recency=(expected_age - age) / (FAMILIARITY_FLOOR + count),
+        recency=younger / (FAMILIARITY_FLOOR + count) / (1 + (count / MANY_VISITS) ** 4),
         route=np.log(ROUTE_FLOOR + on_route),
     )
 
@@ -88,21 +98,26 @@ def frequency_covariates(visits: Visits) -> list[Floats]:
     return [np.log(floor + count) for count in counts for floor in (FAMILIARITY_FLOOR, 1)]
 
 
-def _before_present_stay(
-    places: Points, smooth: Points, start: Indices, earlier: Indices, radius: float
-) -> Mask:
-    """Which earlier fixes are from before the animal's present stay.
+def _distances_from_here(
+    places: Points, smooth: Points, start: Indices, earlier: Indices
+) -> Floats:
+    """The squared distance from the start to each fix before it, back to the last of `earlier`.
+
+    Either the start or its running median may be an outlier, so the nearer of the two is taken.
+    """
+    past = smooth[np.hstack([start - np.arange(1, FIRST_LAG), earlier])]
+    return np.minimum(squared(past - smooth[start]), squared(past - places[start]))
+
+
+def _before_present_stay(distances: Floats, radius: float) -> Mask:
+    """Which fixes from FIRST_LAG on are from before the animal's present stay.
 
     Those are the fixes since which over MIN_SHARE_AWAY of the fixes were beyond `radius` from here.
     The others may be one rest seen with GPS error, and closeness to them is no revisit. The first
-    IGNORED_OUTLIERS beyond the radius do not count. Either the start or its running median may be
-    an outlier, so "here" is both.
+    IGNORED_OUTLIERS beyond the radius do not count.
     """
-    recent = start - np.arange(1, FIRST_LAG)
-    past = smooth[np.hstack([recent, earlier])]
-    away = np.minimum(squared(past - smooth[start]), squared(past - places[start])) > radius**2
-    share = (np.cumsum(away, axis=1) - IGNORED_OUTLIERS) / np.arange(1, away.shape[1] + 1)
-    return share[:, recent.shape[1] - 1 : -1] > MIN_SHARE_AWAY
+    away = np.cumsum(distances > radius**2, axis=1) - IGNORED_OUTLIERS
+    return (away > MIN_SHARE_AWAY * np.arange(1, away.shape[1] + 1))[:, FIRST_LAG - 2 : -1]
 
 
 def _squared_distances(steps: Points, offsets: Points) -> NDArray[np.float32]:

@@ -557,6 +557,9 @@ FIXED_PLACES: dict[str, Kind] = {
     "withheld habitat, reversal": partial(unmapped, quality=_patchy(3), persistence=-1.5),
     "withheld habitat, bouts": flawed(partial(_thickets, bouts=True), gps_error),
     "withheld habitat, long rests": flawed(_thickets, _long_rests, gps_error),
+    "withheld habitat, rests, autocorrelated error": flawed(
+        _thickets, partial(rests, still=12, moving=8), partial(lasting_error, sd=25)
+    ),
     "withheld habitat, rests, wild and missed fixes": flawed(
         _thickets, _short_rests, gps_error, wild_fixes, missed
     ),
@@ -585,6 +588,9 @@ FIXED_PLACES: dict[str, Kind] = {
     "five dens": studies(partial(dens, count=5), gps_error, missed),
     "the nearest of six dens": studies(nearest_den, gps_error),
     "three dens, each kept for days": studies(partial(dens, count=3, days=8), gps_error),
+    "three close dens, each kept for weeks": studies(
+        partial(dens, count=3, days=15, apart=150), gps_error
+    ),
     "four dens by day": studies(partial(by_day_in_dens, days=1), gps_error),
     "four dens by day, each kept for days": studies(partial(by_day_in_dens, days=5), gps_error),
     "day and night centres": studies(commuting),

@@ -74,8 +74,13 @@ def test_visits_are_sums_over_earlier_fixes(rng):
         familiarity, route = np.zeros((2, len(some)))
         for then in range(start - visits.FIRST_LAG + 1):
             since = smooth[then + 1 : start]
-            away = (abs(since - smooth[start]) > radius) & (abs(since - places[start]) > radius)
-            if (away.sum() - visits.IGNORED_OUTLIERS) / len(since) <= visits.MIN_SHARE_AWAY:
+            distances = np.minimum(abs(since - smooth[start]), abs(since - places[start]))
+            has_left, has_left_core = (
+                (distances > it).sum() - visits.IGNORED_OUTLIERS
+                > visits.MIN_SHARE_AWAY * len(since)
+                for it in (radius, visits.RECENCY_STAY_SHARE * radius)
+            )
+            if not has_left_core:
                 continue
             visit = closeness(abs(places[start] + some - places[then]), widths)
             age = path.times[start] - path.times[then]
@@ -83,13 +88,15 @@ def test_visits_are_sums_over_earlier_fixes(rng):
             passed = abs(places[max(then - visits.ROUTE_MOVES, 0) : last + 1] - places[start]).min()
             counts += visit
             ages += visit * np.log(age + visits.AGE_OFFSET)
-            familiarity += visit[0] / (1 + (start - then) / visits.HALF_WEIGHT_LAG)
+            familiarity += has_left * visit[0] / (1 + (start - then) / visits.HALF_WEIGHT_LAG)
             route += visit[0] * closeness(passed, visits.ROUTE_WIDTH)
         excess = counts[0] * ages[1] / np.maximum(counts[1], 1e-30) - ages[0]
         expected = (
             *counts,
             np.log(visits.FAMILIARITY_FLOOR + familiarity),
-            excess / (visits.FAMILIARITY_FLOOR + counts[0]),
+            excess
+            / (visits.FAMILIARITY_FLOOR + counts[0])
+            / (1 + (counts[0] / visits.MANY_VISITS) ** 4),
             np.log(visits.ROUTE_FLOOR + route),
         )
         assert np.array([*vars(found).values()])[:, index] == pytest.approx(
