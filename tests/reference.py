@@ -27,7 +27,7 @@ class Twin:
         self.score = np.where(np.isnan(score), -np.inf, score)
         self.p, self.cell = p, cell
         self.max_step, self.max_learning_distance = max_step, max_learning_distance
-        self.maps = {"reference": np.zeros(score.shape), "working": np.zeros(score.shape)}
+        self.maps = {name: np.zeros(score.shape) for name in ("reference", "working", "lasting")}
         self.stay = _stay(p.step_rate, p.step_shape, cell)
 
     def _log_density(self, d):
@@ -40,9 +40,8 @@ class Twin:
     def learn(self, fix):
         """One scheduled time passes; `fix` is (row, column), or None if it was missed."""
         for name, m in self.maps.items():
-            rate, decay, falloff = (
-                getattr(self.p, f"{name}_{trait}") for trait in ("learning", "decay", "falloff")
-            )
+            rate, falloff = getattr(self.p, f"{name}_learning"), getattr(self.p, f"{name}_falloff")
+            decay = 0 if name == "lasting" else getattr(self.p, f"{name}_decay")
             near = np.zeros(m.shape)
             if fix is not None:
                 d = self._distances(fix)
@@ -55,7 +54,7 @@ class Twin:
         d = self._distances(fix)
         within = d <= self.max_step
         d[fix] = self.stay
-        known = np.maximum(self.maps["reference"] - self.maps["working"], 0)
+        known = np.maximum(self.maps["reference"] - self.maps["working"], 0) + self.maps["lasting"]
         logs = self._log_density(d) - np.log(d) + self.score + np.log(self.p.baseline + known)
         if self.p.persistence and before not in (None, fix):
             rows, cols = np.indices(self.score.shape)

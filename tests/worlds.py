@@ -1,7 +1,7 @@
 """Small synthetic landscapes and tracks, in the forms that the package and the slow twin take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rovedist.model.block_cache import BlockCache
 from rovedist.model.grid import BLOCK, MISSING, Track
 from rovedist.model.likelihood import Likelihood
-from rovedist.model.parameters import Parameters
+from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.model.spec import ModelSpec, Term
 from tests.reference import Twin
 
@@ -78,7 +78,9 @@ def world(seed, size=40, length=30, animals=2, max_step=300.0, learning=150.0, s
             fixes.append(None if time not in (3, 4) and rng.random() < 0.15 else tuple(here))
         tracks.append(fixes)
     corner = tuple(rng.integers(-size, size, 2).tolist())
-    return World(layers, corner, tracks, ModelSpec(cell, max_step, learning, TERMS))
+    return World(
+        layers, corner, tracks, ModelSpec(cell, max_step, learning, TERMS, memories=MEMORIES)
+    )
 
 
 def _between(low, high, *special):
@@ -108,6 +110,8 @@ def parameters(draw):
         working_learning=rates[0],
         working_decay=decays[1],
         working_falloff=falloffs[1],
+        lasting_learning=draw(st.just(0.0) | _between(1e-9, most)),
+        lasting_falloff=draw(_between(1e-4, 1.0, 0.0, math.inf)),
         habitat={term.name: size * draw(st.floats(-1, 1)) for term in TERMS},
         learning=learning,
     )
@@ -116,3 +120,4 @@ def parameters(draw):
 TYPICAL = Parameters(
     0.01, 1.2, 0.01, 0.3, 0.05, 0.03, 0.2, 0.6, 0.06, {"height": 0.5, "height^2": -0.2, "forest": 1}
 )
+WITH_LASTING = replace(TYPICAL, lasting_learning=0.04, lasting_falloff=0.02)

@@ -100,7 +100,7 @@ class OpenRun:
         raise InputError(f"This run has no figure {name!r}. Choose from {', '.join(self.figures)}.")
 
     def memory(self, animal: str) -> "xarray.Dataset":
-        """An animal's `reference` and `working` memory after each scheduled time, lazily."""
+        """An animal's `reference`, `working` and any `lasting` memory at each fix, lazily."""
         names = [track.animal for track in self.study.tracks]
         if str(animal) not in names:
             raise InputError(f"The run has no animal {animal!r}. Choose from {', '.join(names)}.")

@@ -6,7 +6,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from rovedist.model.parameters import HABITAT, LEARNING_RATES, STATE, Learning, base_of, levels_of
+from rovedist.model.parameters import (
+    HABITAT,
+    LEARNING_RATES,
+    MEMORIES,
+    STATE,
+    Learning,
+    base_of,
+    levels_of,
+)
 
 if TYPE_CHECKING:  # `status` needs the names, and goes without numpy
     from rovedist.model.spec import ModelSpec
@@ -36,7 +44,8 @@ def reductions(
     table = {
         NO_MEMORY: NO_LEARNING,
         "no-working-memory": {"working_learning": 0.0},
-        "no-spatial-learning": {"reference_falloff": math.inf, "working_falloff": math.inf},
+        "no-lasting-memory": {"lasting_learning": 0.0},
+        "no-spatial-learning": {f"{memory}_falloff": math.inf for memory in MEMORIES},
         "instant-learning": {"reference_learning": 1.0},
         "no-forgetting": {"reference_decay": 0.0},
         "exponential-steps": {"step_shape": 1.0},

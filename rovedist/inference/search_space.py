@@ -12,7 +12,6 @@ from rovedist.model.parameters import (
     STATE,
     TABLE,
     Scales,
-    agree,
     base_of,
     contrast,
     levels_of,
@@ -127,13 +126,11 @@ def search_space(
         fixed.pop(name, None)
 
     baselines = [name for name in axes if row_of(name).is_baseline]
-    rates = [name for name in axes if row_of(name).is_learning_rate and not row_of(name).at_most]
-    if not rates:
+    if not any(row_of(name).is_learning_rate for name in axes):
         fixed |= dict.fromkeys(baselines, 1.0)
     elif spec.learning == "linear":
-        # Only the ratios to the learning rates count, so the first baseline of each is 1.
-        for rate in rates:
-            fixed[next(it for it in baselines if agree(levels_of(it), levels_of(rate)))] = 1.0
+        # Only the ratios to the learning rates count, so the first baseline is 1.
+        fixed[baselines[0]] = 1.0
         axes |= {
             name: replace(axes[name], low=1e-3, high=1e3, start=1.0)
             for name in baselines

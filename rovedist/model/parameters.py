@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 Held = TypeVar("Held")
 Learning = Literal["saturating", "linear"]
+Memory = Literal["reference", "working", "lasting"]
 Edge = Literal["barrier", "open"]
 Scale = Literal["log", "shifted_log", "linear", "logit"]
 TRAITS = ("learning", "decay", "falloff")
@@ -190,6 +191,12 @@ class Parameters:
         memory="working", at_least="reference_falloff")
     habitat: Mapping[str, float] = field(default_factory=dict)
     learning: Learning = "saturating"
+    lasting_learning: float = _row(
+        0.0, "What a visit adds to lasting memory", "per interval", "log", _RATE, _learning(0.05),
+        needs="lasting", memory="lasting", weight=True)
+    lasting_falloff: float = _row(
+        math.inf, "How lasting learning falls with distance", "per m", "log", _ANY, _falloff(1),
+        needs="lasting", memory="lasting")
     centre_distance: float | None = _row(
         None, "Selection for distance from the animal's centre", "per km", "linear", _NOT_POSITIVE,
         _centre_distance(1), term=(TO_CENTRE, 1), optional=True)
@@ -255,6 +262,9 @@ TABLE: dict[str, Parameter] = {
 }
 REQUIRED = [it.name for it in fields(Parameters) if it.metadata and it.default is MISSING]
 MEMORIES = tuple(dict.fromkeys(row.memory for row in TABLE.values() if row.memory))
+LASTING = "lasting"
+"""The memory that never fades."""
+PAPER_MEMORIES = tuple(memory for memory in MEMORIES if memory != LASTING)
 LEARNING_RATES = tuple(name for name, row in TABLE.items() if row.is_learning_rate)
 BY_STATE = tuple(name for name, row in TABLE.items() if row.state_starts)
 """The parameters that the hidden states differ in."""

@@ -1,7 +1,7 @@
 """The one description of a model. Searches, gradients, files, tables and figures follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
@@ -12,9 +12,11 @@ from rovedist.model.conditions import Conditions
 from rovedist.model.grid import Ints, reach_of
 from rovedist.model.parameters import (
     HABITAT,
+    LASTING,
     MAX_CONTRAST,
     MEMORIES,
     ORDERED,
+    PAPER_MEMORIES,
     STATE,
     TABLE,
     Edge,
@@ -79,7 +81,7 @@ class ModelSpec:
     max_learning_distance: float
     terms: tuple[Term, ...] = ()
     learning: Learning = "saturating"
-    memories: tuple[str, ...] = MEMORIES
+    memories: tuple[str, ...] = PAPER_MEMORIES
     fixed: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     factors: tuple[Factor, ...] = ()
@@ -93,6 +95,15 @@ class ModelSpec:
     @property
     def two_states(self) -> bool:
         return any(factor.name == STATE for factor in self.factors)
+
+    @property
+    def lasting(self) -> bool:
+        return LASTING in self.memories
+
+    @property
+    def mapped_memories(self) -> tuple[str, ...]:
+        """Those that a run has maps of. The paper's two are always there, if only as zeros."""
+        return MEMORIES if LASTING in self.memories else PAPER_MEMORIES
 
     @property
     def observed_factors(self) -> list[Factor]:
@@ -159,10 +170,15 @@ class ModelSpec:
         is_dated = not parameters.mean_maps and not set(term.bands).isdisjoint(self.dated)
         return bool(term.covariate or is_dated)
 
+    @cached_property
+    def _accepted_names(self) -> list[str]:
+        """The names that a point may have. It may have any memory, whichever are fitted."""
+        names = replace(self, memories=MEMORIES).names
+        return [name for name in names if not row_of(name).optional]
+
     def domain_error(self, name: str, value: float, learning: Learning) -> str | None:
         """Why `name` cannot take `value`, if it cannot."""
-        known = [each for each in self.names if not row_of(each).optional]
-        levels = levels_of(name).items()
+        known, levels = self._accepted_names, levels_of(name).items()
         if name != with_levels(base_of(name), dict(levels)) or not any(
             base_of(each) == base_of(name) and levels <= levels_of(each).items() for each in known
         ):

@@ -49,7 +49,7 @@ def write_preference(study: Study, blocks: Blocks, folder: Path) -> None:
 
 
 def _memory_files(study: Study, animal: int) -> list[str]:
-    """The paths of an animal's memory maps, numbered since some file systems ignore case."""
+    """The paths that an animal's maps may have, numbered since some file systems ignore case."""
     number = str(animal + 1).zfill(len(str(len(study.tracks))))
     name = file_name(study.tracks[animal].animal)
     return [f"maps/{memory}-memory-{number}-{name}.tif" for memory in MEMORIES]
@@ -64,9 +64,10 @@ def map_files(study: Study) -> list[str]:
 def _memory_maps(job: tuple[Address, list[int]]) -> dict[str, bytes]:
     """A worker's task: the GeoTIFFs of these animals' memories at their last fix, by path."""
     run, files = open_at(job[0]), dict[str, bytes]()
+    count = len(run.study.model.mapped_memories)
     for animal, maps in zip(job[1], optimum.read_memories(run, job[1]), strict=True):
-        for index, name in enumerate(_memory_files(run.study, animal)):
-            last = {block: both[index, -1] for block, both in maps.items() if both[index, -1].any()}
+        for index, name in enumerate(_memory_files(run.study, animal)[:count]):
+            last = {block: each[index, -1] for block, each in maps.items() if each[index, -1].any()}
             if last:
                 files[name] = geotiff_of(run.study.grid, last, None)
     return files

@@ -45,7 +45,7 @@ def contents_of(run: Run) -> Contents:
     result, spaces = result_of(run), spaces_of(run.study)
     if result is None:
         return Contents(run, None, {}, None, [*spaces][1:], None, None, False, None)
-    remembers = result.fit.parameters.reference_learning > 0
+    remembers = result.fit.parameters.has_memory
     models = {name: it for name, it in compared_models(run.study).items() if it != FIXED_CENTRE}
     fits = {name: fit for name, model in models.items() if (fit := run.fit(model))}
     fits[next(iter(models))], comparison = result.fit, comparison_of(run)

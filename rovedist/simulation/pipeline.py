@@ -89,6 +89,8 @@ class Start:
 
 def remembered_since(study: Study, time: int, animals: Sequence[Parameters]) -> int:
     """The first time of a track that still counts, at `time`, for any of these animals."""
+    if animals[0].lasting_learning:
+        return 0
     slowest = min(min(it.each("reference_decay")) for it in animals)
     lasts = FORGOTTEN * halving(slowest) if animals[0].reference_learning else 0
     return int(max(time - max(lasts, study.model.turning), 0))

@@ -9,7 +9,6 @@ import zarr
 from numpy.typing import NDArray
 
 from rovedist.model.grid import Block, Floats, Ints, Track, blocks_near
-from rovedist.model.parameters import MEMORIES
 from rovedist.model.states import Decoded
 from rovedist.store.arrays import array, create_map, put, put_coordinates, read, read_blocks
 from rovedist.store.groups import OPTIMUM
@@ -36,17 +35,17 @@ def checkpoint_times(track: Track) -> Ints:
 
 def create_maps(group: zarr.Group, study: Study) -> None:
     """Create the empty arrays of memory maps, in which each animal has files of its own."""
-    tracks = study.tracks
+    tracks, memories = study.tracks, study.model.mapped_memories
     put_coordinates(group, study.grid)
     put(group, "snapshot_time", [*map(snapshot_times, tracks)], ["animal", "snapshot"])
-    for memory in MEMORIES:
+    for memory in memories:
         create_map(group, memory, {"animal": len(tracks), "snapshot": SNAPSHOTS}, 1, 0.0)
     times = [*zip_longest(*map(checkpoint_times, tracks), fillvalue=-1)]
     if times:
         checkpoints = group.create_group(CHECKPOINT_GROUP)
         put_coordinates(checkpoints, study.grid)
         put(checkpoints, "time", np.transpose(times), ["animal", "checkpoint"])
-        for memory in MEMORIES:
+        for memory in memories:
             sizes = {"animal": len(tracks), "checkpoint": len(times)}
             create_map(checkpoints, memory, sizes, 2, 0.0)
 
@@ -80,7 +79,8 @@ def read_states(run: Run) -> list[Floats] | None:
 
 def read_memories(run: Run, animals: Iterable[int]) -> Iterator[dict[Block, NDArray[Any]]]:
     """Each animal's maps as (memory, snapshot, BLOCK, BLOCK) arrays, for blocks that hold any."""
-    study, arrays = run.study, [array(run.group(OPTIMUM), name) for name in MEMORIES]
+    study = run.study
+    arrays = [array(run.group(OPTIMUM), name) for name in study.model.mapped_memories]
     for animal in animals:
         track, reach = study.tracks[animal], study.model.learning_reach
         near = [b for b in blocks_near(track.rows, track.cols, reach) if b in study.blocks]
@@ -92,5 +92,5 @@ def read_memory_blocks(
 ) -> dict[Block, NDArray[np.float32]]:
     """These blocks under `index` in each memory's array, stacked, without those that are all 0."""
     maps = [read_blocks(it, index, blocks) for it in arrays]
-    both = {block: np.stack([one[block] for one in maps]) for block in blocks}
-    return {block: values for block, values in both.items() if values.any()}
+    stacked = {block: np.stack([one[block] for one in maps]) for block in blocks}
+    return {block: values for block, values in stacked.items() if values.any()}

@@ -68,13 +68,13 @@ class MemoryWriter:
             ):
                 if time in checkpoints:
                     self._put(self._group / CHECKPOINT_GROUP, (animal, checkpoints[time]), maps)
-                for block, both in maps.items():
-                    kept[block][:, snapshots == time] = both[:, None]
+                for block, each in maps.items():
+                    kept[block][:, snapshots == time] = each[:, None]
             self._put(self._group, (animal,), kept)
 
     def _put(self, group: Path, index: tuple[int, ...], maps: dict[Block, Any]) -> None:
-        for which, memory in enumerate(MEMORIES):
-            blocks = {block: both[which] for block, both in maps.items() if both[which].any()}
+        for which, memory in enumerate(self._likelihood.spec.mapped_memories):
+            blocks = {block: each[which] for block, each in maps.items() if each[which].any()}
             write_blocks(self._open(group / memory), index, blocks)
 
 
@@ -118,8 +118,8 @@ class _Reader:
     digest: str
     animal: int
 
-    def memory(self, times: Ints, rows: Ints, cols: Ints) -> tuple[Maps, Maps]:
-        """Both memories at consecutive times, rows and columns, in a window of at most a shard."""
+    def memory(self, times: Ints, rows: Ints, cols: Ints) -> tuple[Maps, ...]:
+        """Each memory at consecutive times, rows and columns, in a window of at most a shard."""
         run, likelihood = open_at(self.address), open_likelihood(self.address)
         now = Metadata(run.folder, checked=None).results.get(OPTIMUM)
         if now is None or now.digest != self.digest:
@@ -130,18 +130,18 @@ class _Reader:
             for i, j in _learnt_blocks(likelihood, self.animal)
             if -BLOCK < i * BLOCK - top < shape[0] and -BLOCK < j * BLOCK - left < shape[1]
         }
-        found = np.zeros((len(MEMORIES), times.size, *shape), np.float32)
+        found = np.zeros((len(likelihood.spec.mapped_memories), times.size, *shape), np.float32)
         for at, maps in enumerate(self._maps([*places], times.ravel().tolist()) if places else ()):
-            for block, both in maps.items():
+            for block, each in maps.items():
                 (down, own_rows), (across, own_cols) = places[block]
-                found[:, at, down, across] = both[:, own_rows, own_cols]
-        return found[0], found[1]
+                found[:, at, down, across] = each[: len(found), own_rows, own_cols]
+        return tuple(found)
 
     def _maps(self, blocks: list[Block], times: list[int]) -> Iterator[dict[Block, Floats]]:
         """The maps at each time, replayed from the last stored ones before it."""
         run, likelihood = open_at(self.address), open_likelihood(self.address)
         inputs = likelihood.at(self.parameters).inputs(self.animal)
-        stored = _stored_times(run, self.animal)
+        stored, memories = _stored_times(run, self.animal), likelihood.spec.mapped_memories
         for since, own in groupby(
             times, lambda t: max((it for it in stored if it <= t), default=-1)
         ):
@@ -149,7 +149,7 @@ class _Reader:
             if since in stored:
                 subgroup, index = stored[since]
                 folder = run.path(OPTIMUM) / subgroup
-                arrays = (zarr.open_array(folder / memory, mode="r") for memory in MEMORIES)
+                arrays = (zarr.open_array(folder / memory, mode="r") for memory in memories)
                 start = Checkpoint(since, read_memory_blocks(arrays, (self.animal, index), blocks))
             yield from replay(likelihood, inputs, self.animal, blocks, own, start)
 
@@ -171,7 +171,7 @@ def memory_dataset(run: Run, animal: int) -> "xarray.Dataset":
         for cells in (track.rows, track.cols)
     )
     x, y = study.grid.centres(rows, cols)
-    times = np.arange(len(track.rows))
+    times, memories = np.arange(len(track.rows)), study.model.mapped_memories
     together = max(CHUNK_CELLS // (min(len(rows), side) * min(len(cols), side)), 1)
     axes = [
         xarray.DataArray(times, {"fix": times + 1}).chunk(together),
@@ -181,9 +181,9 @@ def memory_dataset(run: Run, animal: int) -> "xarray.Dataset":
     maps = xarray.apply_ufunc(
         _Reader(Address.of(run), fit.parameters, run.results[OPTIMUM].digest, animal).memory,
         *axes,
-        output_core_dims=[[], []],
-        output_dtypes=[np.float32] * 2,
+        output_core_dims=[[]] * len(memories),
+        output_dtypes=[np.float32] * len(memories),
         dask="parallelized",
         keep_attrs=True,
     )
-    return xarray.Dataset(dict(zip(MEMORIES, maps, strict=True)))
+    return xarray.Dataset(dict(zip(memories, maps, strict=True)))

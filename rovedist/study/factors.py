@@ -123,9 +123,10 @@ def named_parameters(
             advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
             raise InputError(f"{key}: {name} is not a parameter that can differ here; {advice}")
         found += own
-    if model.learning == "linear" and {"baseline", "reference_learning"} <= set(found):
+    rate = "reference_learning" if "reference" in model.memories else "lasting_learning"
+    if model.learning == "linear" and {"baseline", rate} <= set(found):
         raise InputError(
-            f"{key}: under linear learning baseline and reference_learning cannot be "
+            f"{key}: under linear learning baseline and {rate} cannot be "
             "told apart. List one of the two."
         )
     return tuple(dict.fromkeys(found))

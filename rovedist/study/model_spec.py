@@ -95,7 +95,7 @@ def _problems(model: ModelSpec) -> list[str]:
             error = model.domain_error(name, low, model.learning)
             error = error or model.domain_error(name, high, model.learning)
             if not error and name.startswith(absent):
-                error = f"{name} belongs to a memory that model.memories switches off"
+                error = f"{name} belongs to a memory that model.memories does not list"
             elif name == "baseline" and model.learning == "linear" and (low, high) != (1, 1):
                 error = "baseline is always 1 under linear learning"
             elif not error and table == "bounds" and low >= high:

@@ -114,7 +114,7 @@ def compared_models(study: Study) -> dict[str, str]:
 
 
 def has_memory(space: Space) -> bool:
-    return space.parameters(space.typical()).reference_learning > 0
+    return space.parameters(space.typical()).has_memory
 
 
 def responses_of(study: Study, band: int) -> dict[str, list[tuple[str, Term]]]:

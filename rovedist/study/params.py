@@ -11,7 +11,6 @@ from rovedist.model.parameters import (
     MEMORIES,
     REQUIRED,
     TABLE,
-    TRAITS,
     Learning,
     Parameters,
     base_of,
@@ -49,10 +48,11 @@ def _parameters(values: dict[str, Any], study: Study) -> Parameters:
         if base_of(name) in bases and value_at(values, base_of(name), levels_of(name)) is None
     ]
     for memory in MEMORIES:
-        missing = [f"{memory}_{trait}" for trait in TRAITS if f"{memory}_{trait}" not in bases]
-        if 0 < len(missing) < len(TRAITS):
+        own = [name for name, row in TABLE.items() if row.memory == memory]
+        missing = [name for name in own if name not in bases]
+        if 0 < len(missing) < len(own):
             found.append(
-                f"{memory} memory lacks {' and '.join(missing)}; give all three of its "
+                f"{memory} memory lacks {' and '.join(missing)}; give all of its "
                 "parameters, or none to leave it out"
             )
     if any(found):

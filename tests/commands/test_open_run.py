@@ -7,7 +7,7 @@ import xarray
 
 from rovedist import api
 from rovedist.cluster.pool import InProcess
-from rovedist.model.parameters import MEMORIES
+from rovedist.model.parameters import PAPER_MEMORIES
 from rovedist.store import arrays, optimum, track_memory
 from rovedist.store.opening import create_or_open
 from tests.program import rovedist
@@ -59,7 +59,7 @@ def by_the_rule(run, animal, x, y):
     """(memory, fix, place) values, by the model's equation."""
     track, p = run.study.tracks[animal], run.result.fit.parameters
     limit = run.study.model.max_learning_distance
-    learning, decay, falloff = np.array([p.memory(it) for it in MEMORIES]).T[..., None]
+    learning, decay, falloff = np.array([p.memory(it) for it in PAPER_MEMORIES]).T[..., None]
     found = [np.zeros((2, len(x)))]
     for east, north in zip(*run.study.grid.centres(track.rows, track.cols), strict=True):
         metres, m = np.hypot(x - east, y - north), found[-1]

@@ -41,6 +41,7 @@ def test_reduced_models_count_their_free_parameters():
     assert free == {
         "no-memory": 5,
         "no-working-memory": 9,
+        "no-lasting-memory": 12,
         "no-spatial-learning": 10,
         "instant-learning": 11,
         "no-forgetting": 11,
@@ -50,6 +51,22 @@ def test_reduced_models_count_their_free_parameters():
         "without-slope": 10,
         "without-forest": 11,
     }
+
+
+@pytest.mark.parametrize("learning", ["saturating", "linear"])
+def test_lasting_memory_adds_two_parameters_that_no_order_ties(learning):
+    def space(memories, **fixing):
+        spec = replace(SPEC, memories=memories, learning=learning)
+        return search_space(spec, replace(SCALES, learning=learning), fixing)
+
+    paper, full = space(("reference", "working")), space(("reference", "working", "lasting"))
+    assert set(full.names) - set(paper.names) == {"lasting_learning", "lasting_falloff"}
+    assert len(full.pairs) == len(paper.pairs)
+    assert (
+        space(("reference", "working", "lasting"), **REDUCTIONS["no-lasting-memory"]).names
+        == paper.names
+    )
+    assert ("baseline" in space(("lasting",)).names) == (learning == "saturating")
 
 
 def test_a_fixed_value_carries_its_partner_along():

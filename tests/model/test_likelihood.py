@@ -1,5 +1,5 @@
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,15 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rovedist.inference.reduced import CENTRE_PULL
-from rovedist.model import likelihood as likelihood_module
 from rovedist.model import shared_sums
-from rovedist.model.kernels import memory, movement
+from rovedist.model.kernels import movement
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import Parameters, row_of
 from rovedist.model.regions import Partition
 from rovedist.model.replay import replay
 from tests.reference import Twin
-from tests.worlds import TERMS, TYPICAL, parameters, world
+from tests.worlds import TERMS, TYPICAL, WITH_LASTING, parameters, world
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -61,6 +60,7 @@ def test_a_superb_patch_out_of_reach_does_not_swamp_the_sums(peak, tolerance):
     "p",
     [
         TYPICAL,
+        WITH_LASTING,
         replace(TYPICAL, learning="linear", reference_learning=9.0, step_shape=0.6),
         replace(TYPICAL, working_decay=1.0, reference_decay=0.0),
         replace(
@@ -104,26 +104,16 @@ def test_the_derivatives_of_a_faint_and_wide_memory_are_whole():
     assert abs(error) < 0.01 * np.linalg.norm(scores)
 
 
-@dataclass(frozen=True)
-class WithThirdMemory(Parameters):
-    def memory(self, memory):
-        return (0.04, 0.0, 0.02) if memory == "third" else super().memory(memory)
-
-
-def test_the_kernels_take_a_third_memory_that_never_fades(monkeypatch):
-    for module in (memory, likelihood_module):
-        monkeypatch.setattr(module, "MEMORIES", ("reference", "working", "third"))
-    land, p = world(2, length=200, animals=1), WithThirdMemory(**vars(TYPICAL))
-    twin, expected = land.twin(p), []
-    third = land.twin(Parameters(0.01, 1.2, 1.0, *p.memory("third")))
-    for here, there in zip(land.fixes[0], land.fixes[0][1:], strict=False):
-        twin.learn(here)
-        third.learn(here)
-        both = land.twin(p)
-        both.maps = twin.maps | {"reference": twin.maps["reference"] + third.maps["reference"]}
-        expected += [both.log_probabilities(here)[there]] if here and there else []
-    found = land.likelihood().at(p, gradient=True).animal(0)
-    np.testing.assert_allclose(found.steps, expected, atol=1e-5)
+@pytest.mark.parametrize("learning", [1e-3, 1e-6])
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-2])
+def test_the_derivative_of_a_faint_lasting_memory_is_whole(learning, tolerance):
+    land = world(2, size=70, length=200, animals=1, max_step=900.0, learning=600.0)
+    p = replace(WITH_LASTING, step_rate=0.003, lasting_learning=learning)
+    found = land.likelihood().at(p, tolerance, gradient=True).animal(0)
+    moved = land.twin(replace(p, lasting_learning=learning * math.exp(1e-3)))
+    scores = (moved.logliks(land.fixes[0]) - land.twin(p).logliks(land.fixes[0])) / 1e-3
+    error = found.gradient[land.spec.names.index("lasting_learning")] - scores.sum()
+    assert abs(error) < 0.05 * np.linalg.norm(scores)
 
 
 def test_a_step_of_exactly_max_step_counts_despite_rounding():
@@ -158,14 +148,14 @@ def test_an_animals_value_does_not_depend_on_its_company():
 def test_memory_chunks_are_the_twins_maps():
     land = world(4, animals=1)
     likelihood = land.likelihood()
-    inputs = likelihood.at(TYPICAL).inputs(0)
-    blocks, twin = likelihood.track_blocks(0, land.spec.learning_reach), land.twin(TYPICAL)
+    inputs = likelihood.at(WITH_LASTING).inputs(0)
+    blocks, twin = likelihood.track_blocks(0, land.spec.learning_reach), land.twin(WITH_LASTING)
     maps = replay(likelihood, inputs, 0, blocks, range(len(land.fixes[0])))
     for time, (fix, chunks) in enumerate(zip(land.fixes[0], maps, strict=True)):
         twin.learn(fix)
         for row, col in np.argwhere(~np.isnan(land.layers[0]))[time::29]:
             (i, r), (j, c) = divmod(row + land.corner[0], 128), divmod(col + land.corner[1], 128)
-            found = chunks[i, j][:, r, c] if (i, j) in chunks else [0, 0]
+            found = chunks[i, j][:, r, c] if (i, j) in chunks else [0, 0, 0]
             np.testing.assert_allclose(found, [m[row, col] for m in twin.maps.values()], atol=1e-8)
 
 

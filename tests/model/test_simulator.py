@@ -7,7 +7,7 @@ from scipy import stats
 
 from rovedist.model.replay import replay
 from rovedist.model.simulator import Simulator
-from tests.worlds import TYPICAL, parameters, world
+from tests.worlds import TYPICAL, WITH_LASTING, parameters, world
 
 
 def fit_p_value(land, cells, probabilities):
@@ -45,6 +45,7 @@ def last_step(land, p):
     ("p", "far_peak"),
     [
         (TYPICAL, 0),
+        (replace(WITH_LASTING, lasting_learning=0.3), 0),
         (replace(TYPICAL, learning="linear", baseline=1, reference_learning=9, step_shape=3), 0),
         (replace(TYPICAL, reference_learning=0, working_learning=0), 0),
         (replace(TYPICAL, habitat={"height": 1.0}), 6),  # refusals and enumeration share the work

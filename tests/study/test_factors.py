@@ -215,10 +215,12 @@ def test_each_option_has_a_model_without_it(herd):
     assert not any("stay" in name or "state" in name for name in spaces["one-state"].names)
 
 
-OPTIONS = ["dated", "night", "winter", "temperature", "sex", "turning", "states"]
+OPTIONS = ["dated", "night", "winter", "temperature", "sex", "turning", "states", "lasting"]
 
 
-@pytest.mark.parametrize("options", [*([it] for it in OPTIONS), OPTIONS], ids="+".join)
+@pytest.mark.parametrize(
+    "options", [*([it] for it in OPTIONS), OPTIONS[:-1], OPTIONS], ids="+".join
+)
 def test_each_step_agrees_with_the_reference_program(reference_data, tmp_path, options):
     seed = str(1 + OPTIONS.index(options[-1]) + len(options))
     subprocess.run(

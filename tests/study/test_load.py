@@ -155,7 +155,7 @@ def test_settings_come_from_the_file(folder, noise):
         ({}, {"fixed": {"reference_decay": 2}}, "between 0 and 1"),
         ({}, {"fixed": {"habitat.a": 2}}, "not a parameter"),
         ({}, {"fixed": {"baseline": 2}, "learning": "linear"}, "always 1"),
-        ({}, {"fixed": {"working_decay": 1}, "memories": []}, "switches off"),
+        ({}, {"fixed": {"working_decay": 1}, "memories": []}, "does not list"),
         ({}, {"fixed": {"working_decay": 0.1, "reference_decay": 0.2}}, "must allow"),
         ({}, {"bounds": {"step_shape": [2, 1]}}, "[lowest, highest]"),
         ({}, {"bounds": {"step_shape": [2]}}, "[lowest, highest]"),

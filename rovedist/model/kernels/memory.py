@@ -19,7 +19,7 @@ from rovedist.model.kernels.habitat import look_up
 from rovedist.model.kernels.jit import inline_kernel, kernel
 from rovedist.model.kernels.radial import Radial, radial_tile, rings
 from rovedist.model.kernels.vector import TILE, Vector, double_tile, load, store, total
-from rovedist.model.parameters import MEMORIES, Parameters
+from rovedist.model.parameters import LASTING, MEMORIES, Parameters
 from rovedist.model.spec import ModelSpec
 
 ACROSS = BLOCK // TILE
@@ -31,10 +31,11 @@ LEAST_LOG_NEARNESS = -57.0
 """The log of a nearness from which it counts as 0."""
 NEARNESS_FLOOR = 1e-18
 """Added for derivatives, so that in single precision they never fade into slow subnormals."""
-SIGN, LEARNING, DECAY, FALLOFF, SATURATION, RADIUS, LOG_KEPT, TILE_GAIN, RELIEF, LIFETIME = range(
-    10
-)
+SIGN, LEARNING, DECAY, FALLOFF, SATURATION, RADIUS = range(6)
+LOG_KEPT, TILE_GAIN, RELIEF, LIFETIME, LOG_EMPHASIS = range(6, 11)
 """The columns of `LearningRules.rates`."""
+ACCUMULATION = 10.0
+"""Lasting memory grows about as large as a reference memory that learns this many times faster."""
 
 
 class LearningRules(NamedTuple):
@@ -44,7 +45,7 @@ class LearningRules(NamedTuple):
     cell, and SATURATION is the learning rate, or 0 if learning is linear. Tiles beyond RADIUS cells
     do not learn. LOG_KEPT is at least log(1 - decay), but finite: a tile that has just faded to
     nothing still has a derivative. A fix adds to a tile's sum at most TILE_GAIN times the nearness
-    of its nearest cell.
+    of its nearest cell. A memory counts as larger by its EMPHASIS when tiles are left out of a sum.
 
     `gains` has a table of `a * learning` for each memory. `gradients` has two if asked for: `a` in
     single precision, and its derivative by log falloff. `fades[memory, age]` is
@@ -66,7 +67,7 @@ class LearningRules(NamedTuple):
         """For tracks of up to `length` intervals. What they leave out changes no cell's weight by
         more than the share `tolerance`."""
         kinds = [kind for kind, name in enumerate(MEMORIES) if p.memory(name)[0]]
-        rates, fades = np.empty((len(kinds), 10)), np.zeros((len(kinds), length + 1))
+        rates, fades = np.empty((len(kinds), 11)), np.zeros((len(kinds), length + 1))
         for index, kind in enumerate(kinds):
             learning, decay, falloff = p.memory(MEMORIES[kind])
             distance, lifetime = _limits(p, MEMORIES[kind], length, tolerance / len(kinds))
@@ -81,6 +82,7 @@ class LearningRules(NamedTuple):
                 learning * TILE * min(TILE, 1 / math.tanh(0.35 * falloff * spec.cell + 1e-9)),
                 relief_of(p, MEMORIES[kind]),
                 lifetime,
+                math.log(_emphasis(p, MEMORIES[kind])) * gradient,
             )
             fades[index, : lifetime + 1] = (1 - decay) ** np.arange(lifetime + 1.0)
         # A tile that learns does so in all its cells, of which the farthest is 10 further away.
@@ -109,6 +111,15 @@ def relief_of(p: Parameters, memory: str) -> float:
     """The share of a memory that a fix spares, over its gain: (decay - saturation) / learning."""
     learning, decay, _ = p.memory(memory)
     return decay / learning - (p.learning == "saturating") if learning else 0.0
+
+
+def _emphasis(p: Parameters, memory: str) -> float:
+    """About the factor by which reference and lasting memory together exceed the one or the other.
+
+    A faint one hardly matters to their sum, which would otherwise go without its derivatives.
+    """
+    reference, lasting = p.reference_learning, ACCUMULATION * p.lasting_learning
+    return (reference + lasting) / (lasting if memory == LASTING else reference)
 
 
 def _limits(p: Parameters, memory: str, length: int, tolerance: float) -> tuple[float, int]:

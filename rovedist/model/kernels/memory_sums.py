@@ -52,6 +52,7 @@ from rovedist.model.kernels.memory import (
     FALLOFF,
     LEARNING,
     LIFETIME,
+    LOG_EMPHASIS,
     LOG_KEPT,
     NEVER,
     RADIUS,
@@ -318,7 +319,7 @@ def _list_quadrant(
 
     index = tile_at(memory, which, top, left) // TILES, top % BLOCK // TILE, left % BLOCK // TILE
     log_masses = load_tile(memory.log_masses, index, double_tile())
-    log_masses += start * rules.rates[which, LOG_KEPT]
+    log_masses += start * rules.rates[which, LOG_KEPT] + rules.rates[which, LOG_EMPHASIS]
     if lanes and lanes_above(log_masses, FORGOTTEN):
         log_bounds = log_kernel_bounds(
             batch.singles, squared_gaps(batch.singles, top, left, QUADRANT)
@@ -455,6 +456,7 @@ def sum_memory(
                     log_masses = where(_after(learns, LANES), later, log_masses)
                     log_masses = where(_after(learns, ages * states), zero + log_mass, log_masses)
                 log_bounds = log_kernel_bounds(batch.singles, squares) + log_masses
+                log_bounds += own[LOG_EMPHASIS]
                 most, differentiated = log_bounds + load(bounds, (0,), zero), NO_LANES
                 summed = leave_out(room.singles, OMITTED, most, summed)
                 if summed:

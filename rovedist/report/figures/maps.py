@@ -127,7 +127,7 @@ def _day(study: Study, intervals: int) -> str:
 
 
 def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Figure | None:
-    """Reference memory at each stored time, and a close view of where it ends up strongest."""
+    """The memory that attracts at each stored time, and a close view of where it ends strongest."""
     if not any(snapshots):
         return None
     track, fixes = study.tracks[animal], np.flatnonzero(study.tracks[animal].observed)
@@ -161,5 +161,6 @@ def memory_figure(study: Study, animal: int, snapshots: Sequence[Blocks]) -> Fig
     corner = close.left, close.top
     earlier[-1].add_patch(Rectangle(corner, close.cols, close.rows, fill=False, lw=0.6, zorder=3))
     plots.letter(figure.axes)
-    _colour_bar(figure, "Reference memory")
+    attracting = " + ".join(memory for memory in study.model.memories if memory != "working")
+    _colour_bar(figure, f"{attracting.capitalize()} memory")
     return figure
