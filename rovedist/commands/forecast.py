@@ -73,7 +73,7 @@ def forecast(
     replicate has parameters drawn from the fit's uncertainty. `crs` and `decimal` say how to read
     the sites, `boundary` is a file of polygons, and `layers` maps a layer's name to another file
     for it. The result depends on `seed` (1 unless given) but not on where it is computed. A fit
-    whose memory is not supported is refused, unless `assume_memory` is given. If it is stopped, the
+    that shows no site fidelity is refused, unless `assume_memory` is given. If it is stopped, the
     same call goes on from what was saved under `out`.
 
     Each site has a release on each of `release_dates`. `group` has the released animals' levels, as
@@ -161,11 +161,12 @@ def _check_fit(run: Run, assume_memory: bool) -> None:
             "simpler model."
         )
     test = stored_memory_test(run)
-    if test and not test.supported and not assume_memory:
+    if test and not test.site_fidelity.supported and not assume_memory:
         raise InputError(
-            f"Memory is not supported in this run (p = {test.p:.2g}), and a forecast's home "
-            "ranges would rest on it. Fit again with memories = [] under [model] to forecast from "
-            "habitat alone, or give --assume-memory if you have other evidence for memory."
+            "Memory is not supported in this run, and nor is site fidelity (p = "
+            f"{test.site_fidelity.p:.2g}), on which a forecast's home ranges would rest. Fit again "
+            "with memories = [] under [model] to forecast from habitat alone, or give "
+            "--assume-memory if you have other evidence that the animals return to places."
         )
 
 

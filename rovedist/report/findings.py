@@ -12,11 +12,10 @@ from rovedist.model.parameters import HABITAT, base_of, levels_of, with_levels
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import hindcast_records
 from rovedist.results.contents import Contents
+from rovedist.results.disagreements import CLEAR_DELTA_AIC
 from rovedist.results.estimates import Result
+from rovedist.results.verdict import memory_finding
 from rovedist.study.study import Study
-
-CLEAR_DELTA_AIC = 10
-"""The difference in AIC from which a model is clearly the better one."""
 
 WIDEST_RATIO = 100
 """A quantity whose limits are this many times apart is no finding."""
@@ -94,7 +93,7 @@ def _spreads(result: Result) -> Iterator[str]:
 def _quantities(result: Result, study: Study) -> Iterator[str]:
     """The findings on the estimates. Those that hold only for this interval and cell come last."""
     for title, item in _by_level(result, _HEADLINES):
-        if result.unsupported or result.fit.between is None:
+        if not (result.memory and result.memory.supported) or result.fit.between is None:
             continue
         found = item.value
         if (
@@ -172,6 +171,8 @@ def findings(contents: Contents) -> list[str]:
     lines = list(_quantities(result, contents.run.study))
     if result.memory and result.memory.supported:
         lines += _model_comparisons(contents)
+    elif result.memory and result.memory.site_fidelity.supported:
+        lines.insert(0, memory_finding(result.memory))
     lines += [
         f"Misfit. {line}" for line in result.misfits + (simulation.misfits if simulation else [])
     ]

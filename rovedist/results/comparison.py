@@ -11,6 +11,9 @@ from rovedist.inference.reduced import (
     RANDOM_EFFECTS,
     is_nested,
 )
+from rovedist.memory_test import MemoryTest
+from rovedist.results.disagreements import disagreements
+from rovedist.results.estimates import result_of
 from rovedist.results.population import population_of
 from rovedist.results.verdict import stored_memory_test
 from rovedist.store.run import Run
@@ -30,28 +33,31 @@ class Row:
 
 
 @dataclass(frozen=True)
-class MemoryEvidence:
+class MemoryEvidence(MemoryTest):
     """The test of memory, and beside it the likelihood ratio of the full model to no memory.
 
     `p` is the test's. The ratio has none: memory terms take up any misfit of the movement kernel.
     """
 
-    supported: bool
-    p: float
     statistic: float | None
     df: int | None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The fitted models' AIC, and the test of memory if there is one."""
+    """The fitted models' AIC, and the test of memory if there is one.
+
+    `notes` say why a model is far worse by AIC where the intervals do not rule it out.
+    """
 
     rows: list[Row]
     memory_test: MemoryEvidence | None
+    notes: list[str]
 
     def to_json(self) -> dict[str, Any]:
         test = asdict(self.memory_test) if self.memory_test else None
-        return {"models": [asdict(row) for row in self.rows], "memory_test": test}
+        models = [asdict(row) for row in self.rows]
+        return {"models": models, "memory_test": test, "notes": self.notes}
 
 
 def fits_of(run: Run) -> dict[str, Fit]:
@@ -69,10 +75,10 @@ def comparison_of(run: Run) -> Comparison:
     if (population := population_of(run)).spreads:
         fit, df, aic = population.fit, population.df, population.aic
         rows.append(Row(RANDOM_EFFECTS, fit.loglik, df, aic, aic - full.aic, fit.converged))
-    if test is None:
-        return Comparison(rows, None)
-    if NO_MEMORY not in fits or not is_nested(run.study.model, NO_LEARNING):
-        return Comparison(rows, MemoryEvidence(test.supported, test.p, None, None))
-    statistic = max(2 * (full.loglik - fits[NO_MEMORY].loglik), 0.0)
-    df = full.df - fits[NO_MEMORY].df
-    return Comparison(rows, MemoryEvidence(test.supported, test.p, statistic, df))
+    statistic = freed = None
+    if NO_MEMORY in fits and is_nested(run.study.model, NO_LEARNING):
+        statistic = max(2 * (full.loglik - fits[NO_MEMORY].loglik), 0.0)
+        freed = full.df - fits[NO_MEMORY].df
+    evidence = MemoryEvidence(**vars(test), statistic=statistic, df=freed) if test else None
+    result = result_of(run)
+    return Comparison(rows, evidence, [*disagreements(result, fits, full)] if result else [])

@@ -63,8 +63,8 @@ class Result:
 
     @property
     def unsupported(self) -> bool:
-        """Whether memory was tested, and the test does not support it."""
-        return self.memory is not None and not self.memory.supported
+        """Whether memory failed the test of site fidelity or that of recency."""
+        return self.memory is not None and self.memory.failed
 
     def to_json(self) -> dict[str, Any]:
         fit = self.fit
@@ -107,11 +107,7 @@ def result_of(run: Run) -> Result | None:
     derived, pooled = _derived(fit, study), run.finished_fit()
     by_steps = _derived(pooled, study) if population.spreads else derived
     for name, item in derived.items():
-        if (
-            test
-            and not test.supported
-            and name.removeprefix(DIFFERENCE).startswith(MEMORY_PREFIXES)
-        ):
+        if test and test.failed and name.removeprefix(DIFFERENCE).startswith(MEMORY_PREFIXES):
             derived[name] = replace(item, value=Estimate(item.value.estimate, status="unsupported"))
         else:
             own = by_steps[name].value if name in by_steps else None

@@ -121,7 +121,8 @@ def test_unchanged_inputs_go_on_from_the_stored_study_however_they_would_be_read
 def test_a_forecast_from_format_1_tests_memory_and_leaves_the_run_as_it_is(old):
     before, options = files_of(old / "finished"), {"runs": 3, "compute": InProcess()}
     ahead = api.forecast(old / "finished", old / "plan", 5, animals=["synthetic-1"], **options)
-    assert ("NOT support" in ahead.warnings[0]) != ahead.about["memory"]["supported"]
+    site_fidelity = ahead.about["memory"]["site_fidelity"]
+    assert ("NOT support" in ahead.warnings[0]) != site_fidelity["supported"]
     assert files_of(old / "finished") == before
 
 
