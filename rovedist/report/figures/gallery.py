@@ -56,9 +56,7 @@ def figures_of(
     def memory() -> Drawing:
         animal, times = contents.shown_animal, range(optimum.SNAPSHOTS)
         [maps] = optimum.read_memories(run, [animal])
-        attracts = [memory != "working" for memory in study.model.mapped_memories]
-        summed = {block: each[attracts].sum(axis=0) for block, each in maps.items()}
-        snapshots = [{block: values[time] for block, values in summed.items()} for time in times]
+        snapshots = [{block: both[0, time] for block, both in maps.items()} for time in times]
         return Drawing("maps.memory_figure", (study, animal, snapshots))
 
     def convergence() -> Drawing:
