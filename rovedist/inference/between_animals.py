@@ -19,17 +19,19 @@ from scipy.special import stdtrit
 from rovedist.inference.estimate import FINE
 from rovedist.inference.outcome import BetweenAnimals, Estimate, Fit, status_of
 from rovedist.inference.profile import Z95
-from rovedist.inference.search import Search
+from rovedist.inference.search import Search, Value
 from rovedist.inference.space import VAGUE_SD, Axis, Space
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import levels_of
 
 FEWEST = 3
 """The fewest animals that show a population. With fewer, intervals describe only those."""
 NEARLY_ALL = 0.97
-"""The share of the steps whose animals count towards that number."""
+"""The share of the steps, or of the information, whose animals count towards that number."""
 LOPSIDED = 1.2
 """The ratio of an interval's sides from which its shape is carried beyond its limits."""
+NEGLIGIBLE = 1e-3
+"""An animal with under this share of another's information on a parameter does not count for it,
+as if it is never at the parameter's level or never meets its term."""
 MAX_LEVERAGE = 0.75
 """The most that one animal counts for in any direction (Fay and Graubard 2001). Beyond that, a
 Newton step without it overshoots."""
@@ -69,44 +71,50 @@ def student_factor(degrees: Any) -> Any:
     return (stdtrit(degrees, 0.975) / Z95) ** 2
 
 
+def animals_that_count(weights: Floats) -> int:
+    """The fewest animals that have nearly all of these weights between them."""
+    return int(np.searchsorted(np.cumsum(np.sort(weights)[::-1]), NEARLY_ALL * weights.sum())) + 1
+
+
 def _between(
-    fit: Fit,
-    x: Floats,
-    gradients: Floats,
-    informations: Floats,
-    steps: Floats,
-    varying: Varying | None,
-) -> BetweenAnimals:
-    """The cluster-robust covariance, from each animal's gradient and information at x."""
-    count = len(gradients)
-    # A parameter of one level rests on that level's animals.
-    by_level = [
-        (own > 0) | (not levels_of(it.name))
-        for it, own in zip(fit.axes, np.einsum("aii->ia", informations), strict=True)
+    fit: Fit, x: Floats, value: Value, steps: Floats, varying: Varying | None
+) -> tuple[BetweenAnimals, float]:
+    """The cluster-robust covariance, from each animal's gradient and information at x; and the
+    root mean square of the factors by which the animals widen the fit's own intervals."""
+    count, space, by_steps = len(steps), fit.space.widened(), np.diag(fit.matrix)
+    degrees = [
+        _degrees(steps[own >= NEGLIGIBLE * own.max()])
+        for own in np.einsum("aii->ia", value.informations)
     ]
-    degrees = [_degrees(steps[own] if own.any() else steps) for own in by_level]
-    student = student_factor(np.array(degrees))
-    factor = (count - 1) / count * student
-    free = fit.space.widened().free_directions(x)
-    moves, total = _newton_steps(gradients, informations, free)
-    moves = moves @ total @ free.T @ fit.matrix  # by the measured curvature, not by the steps'
-    if varying:
-        free = fit.space.widened().free_directions(varying.x)
-        own = _newton_steps(varying.gradients, varying.informations, free)[0] @ free.T
-        moves = np.where(varying.axes, own, moves)
-    covariance = np.sqrt(np.outer(factor, factor)) * (moves.T @ moves)
-    # A parameter on a bound has no variance, so it is judged as if it could cross the bound.
-    moves, total = _newton_steps(gradients, informations, np.eye(len(x)))
-    unbounded = factor * (moves**2).sum(axis=0) / np.diag(np.linalg.inv(total))
-    by_steps = np.diag(fit.matrix)
-    ratios = np.divide(np.diag(covariance), by_steps, out=unbounded, where=by_steps > 1e-12)
+    student, free = student_factor(np.array(degrees)), space.free_directions(x)
+    scales, is_free = np.sqrt((count - 1) / count * student), by_steps > 1e-12
+    moves, total = _newton_steps(value.gradients, value.informations, free)
+    moves = moves @ total @ free.T @ fit.matrix * scales  # by the measured curvature
     # The steps' share of the variance is known, and needs no allowance for a small sample. That
     # share is 1 over the design effect, which all the parameters together measure.
-    effect = max(float((ratios / student).mean()), 1.0)
+    effects = ((moves**2).sum(axis=0) / student)[is_free] / by_steps[is_free]
+    effect = max(float(effects.mean()), 1.0) if len(effects) else 1.0
     known = float(student_factor(_degrees(steps)) - 1) / effect
-    return BetweenAnimals(
-        count, covariance.tolist(), np.sqrt((ratios - known).clip(1)).tolist(), known, degrees
+
+    def widening(covariance: Floats) -> Floats:
+        """A parameter on a bound has no variance, so it takes the design effect of the others."""
+        ratios = np.divide(np.diag(covariance), by_steps, out=effect * student, where=is_free)
+        return np.sqrt((ratios - known).clip(1))
+
+    covariance = moves.T @ moves
+    usual = math.sqrt(np.mean(widening(covariance) ** 2))
+    if varying:
+        free = space.free_directions(varying.x)
+        own, total = _newton_steps(varying.gradients, varying.informations, free)
+        moves = np.where(varying.axes, own @ free.T * scales, moves)
+        # Animals that all shun a class have no gradient, however much they may differ.
+        least = np.diag(free @ np.linalg.solve(total, free.T)) + known * by_steps
+        lacking = varying.axes * (least - (moves**2).sum(axis=0)).clip(0)
+        covariance = moves.T @ moves + np.diag(lacking)
+    found = BetweenAnimals(
+        count, covariance.tolist(), widening(covariance).tolist(), known, degrees
     )
+    return found, usual
 
 
 def _stretched(below: float, above: float, ratio: float, usual: float) -> tuple[float, float]:
@@ -150,24 +158,22 @@ def cluster_robust_intervals(
 ) -> Search[Fit]:
     """The fit with intervals for the population. `steps` has each animal's number of steps.
 
-    Animals with few steps count for less in the degrees of freedom. No interval becomes narrower.
+    Animals with few steps count for less in the degrees of freedom. No interval becomes narrower,
+    and that of a `varying` mean is at least as wide as its spread implies.
     """
     if not fit.converged:
         return fit
-    x = space.point(fit.values)
     # If two animals have nearly all the steps, the others show nothing of a population.
-    shares = np.cumsum(np.sort(steps)[::-1]) / steps.sum()
-    count = int(np.searchsorted(shares, NEARLY_ALL)) + 1
-    between = BetweenAnimals(
-        count if count < FEWEST else len(steps), fit.covariance, [1.0] * fit.df
-    )
-    if count >= FEWEST and fit.df:
+    count = len(steps) if varying else animals_that_count(steps)
+    between, usual = BetweenAnimals(len(steps), fit.covariance, [1.0] * fit.df), 1.0
+    if count < FEWEST:
+        between = replace(between, animals=count)
+    elif fit.df:
         best = space.point(fit.at_maximum.values())
         value = yield from space.derivatives(best, FINE.tolerance, "intervals", by_animal=True)
-        between = _between(fit, best, value.gradients, value.informations, steps, varying)
-    usual = math.sqrt(np.mean(np.square(between.widening or [1.0])))
-    widened = {
-        axis.name: _widened(fit.estimates[axis.name], axis, middle, ratio, usual)
-        for axis, middle, ratio in zip(space.axes, x, between.widening, strict=True)
-    }
+        between, usual = _between(fit, best, value, steps, varying)
+    # What a spread adds to its mean's interval is normal, and does not follow the profile.
+    usuals = np.where(varying.axes if varying else np.zeros(fit.df, bool), 1.0, usual).tolist()
+    rows = zip(space.axes, space.point(fit.values), between.widening, usuals, strict=True)
+    widened = {axis.name: _widened(fit.estimates[axis.name], axis, *row) for axis, *row in rows}
     return replace(fit, estimates={**fit.estimates, **widened}, between=between)

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from rovedist.inference.estimate import Watch
-from rovedist.inference.laplace import Quadratics
+from rovedist.inference.laplace import Marginal, Quadratics
 from rovedist.inference.maximise import Stopping, bfgs_updated, maximise
 from rovedist.inference.random_effects import RandomEffects
 from rovedist.inference.search import Search, Value, together
@@ -136,11 +136,12 @@ def recentred(
 class MarginalSpace(Space):
     """The population's means, with the spreads held.
 
-    Each animal is evaluated around where its quadratic puts its likeliest deviations, and a Newton
-    step allows for the rest of the way. The mean of two `sides`, a standard error away in every
-    direction with the animal's own `signs`, shows to first order how the integral's volume changes.
-    Without that the search would drift to where the likelihood has sharp peaks of no volume, as
-    when the memories nearly cancel.
+    Each animal is evaluated around where its quadratic puts its likeliest deviations, and unless
+    only habitat varies a Newton step allows for the rest of the way.
+
+    The mean of two `sides`, a standard error away in every direction with the animal's own `signs`,
+    shows to first order how the integral's volume changes. Without that the search would drift to
+    where the likelihood has sharp peaks of no volume, as when the memories nearly cancel.
     """
 
     effects: RandomEffects = field(kw_only=True)
@@ -190,10 +191,31 @@ class MarginalSpace(Space):
             mean = Value(*(np.mean(rows, axis=0) for rows in zip(*values, strict=True)))
         return mean._replace(logliks=mean.logliks + expected_drop * np.mean(np.square(self.sides)))
 
+    def _where_expected(
+        self, x: Floats, expected: Marginal, tolerance: float, label: str
+    ) -> Search[Value]:
+        """The quadratics' marginal likelihood, plus their error where they put each animal.
+
+        This takes no Newton step, so its gradient is exact however poor the steps' information is.
+        """
+        design = self.effects.design
+        there = self.quadratics.moved(x + expected.deviations @ design.T)
+        value = yield from self._around(there.points, expected.covariances, tolerance, label)
+        following = np.eye(len(x)) - design @ expected.covariances @ design.T @ there.curvatures
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = value.gradients - there.gradients, value.informations - there.curvatures
+            return Value(
+                expected.peaks + expected.volumes + value.logliks - there.logliks,
+                expected.gradients + np.einsum("ai,aij->aj", errors[0], following),
+                expected.informations + following.mT @ errors[1] @ following,
+            )
+
     def derivatives(
         self, x: Floats, tolerance: float, label: str, by_animal: bool = False
     ) -> Search[Value]:
         effects, expected = self.effects, self.quadratics.marginal(x, self.effects)
+        if effects.only_habitat:
+            return (yield from self._where_expected(x, expected, tolerance, label))
         units = np.where(effects.spreads, effects.spreads, 1)
         deviations = expected.deviations.clip(-MAX_DEVIATION * units, MAX_DEVIATION * units)
         for _ in range(NEWTON_STEPS):
@@ -208,6 +230,32 @@ class MarginalSpace(Space):
             deviations = deviations + (found.deviations - deviations).clip(-units, units)
         peaks = found.peaks - (gains - TRUSTED_GAIN).clip(0)
         return Value(peaks + expected.volumes, found.gradients, found.informations)
+
+
+@dataclass(frozen=True, eq=False)
+class OffsetSpace(Space):
+    """The population's means, with each animal held at its own `offsets` from them."""
+
+    effects: RandomEffects = field(kw_only=True)
+    offsets: Floats = field(kw_only=True)
+
+    @classmethod
+    def of(cls, effects: RandomEffects, deviations: Floats) -> "OffsetSpace":
+        space, offsets = effects.space, deviations @ effects.design.T
+        wider = replace(effects, space=space.widened())
+        return cls(space.axes, space.fixed, space.learning, effects=wider, offsets=offsets)
+
+    def of_animals(self, places: Sequence[int]) -> "OffsetSpace":
+        animals = super().of_animals(places).animals
+        return replace(self, animals=animals, offsets=self.offsets[[*places]])
+
+    def loglik(self, x: Floats) -> Search[float]:
+        return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
+
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        return self.effects.derivatives(x + self.offsets, tolerance, label, self.animals)
 
 
 def first_effects(space: Space, names: Sequence[str], known: Mapping[str, float]) -> RandomEffects:

@@ -10,7 +10,7 @@ import numpy as np
 from rovedist.inference.between_animals import Varying, cluster_robust_intervals
 from rovedist.inference.estimate import CONVERGED, Watch, estimate
 from rovedist.inference.laplace import Quadratics
-from rovedist.inference.marginal import MEANS, MarginalSpace, alternate, first_effects
+from rovedist.inference.marginal import MEANS, MarginalSpace, OffsetSpace, alternate, first_effects
 from rovedist.inference.maximise import maximise
 from rovedist.inference.outcome import Estimate, Fit, status_of
 from rovedist.inference.profile import LOGLIK_DROP, Z95
@@ -23,6 +23,8 @@ from rovedist.model.grid import Floats
 
 MAX_ROUNDS, ROUGH_ROUNDS = 16, 2
 LAST_MEANS = replace(MEANS, enough=CONVERGED, rounds=40)
+NEAR_POOLED = 0.5
+"""How far a parameter may move from the pooled fit, on its scale, for its profile to hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,46 +146,62 @@ def _moved(fit: Fit, x: Floats) -> Fit:
     return replace(moved, uncorrected=fit.uncorrected and space.parameters(x).values())
 
 
-def _on_pooled_profiles(pooled: Fit, found: Restricted, steps: Floats) -> Search[Fit]:
-    """The fit of the means, with the pooled intervals by steps moved to it and then widened."""
+def _with_random_habitat(
+    pooled: Fit, found: Restricted, steps: Floats, watch: Watch
+) -> Search[tuple[Fit, Quadratics]]:
+    """The fit of the means where only habitat coefficients vary, and the animals' quadratics there.
+
+    No profile of the marginal likelihood is needed. The intervals by steps are the pooled fit's,
+    moved to the new estimates, and they are widened by how the animals move those. If the fit has
+    gone far along the memories' ridge, it is profiled again with the animals' deviations held.
+    """
     effects, space = found.effects, MarginalSpace.of(found.effects, found.quadratics)
     if not effects.spreads.any():
-        return pooled
+        return pooled, found.quadratics
     best = yield from maximise(space, found.x, LAST_MEANS)
-    if effects.only_habitat:
-        marginal = found.quadratics.marginal(best.x, effects)
-        varying = Varying(effects.varies, best.x, marginal.gradients, marginal.informations)
-        pooled = yield from cluster_robust_intervals(pooled.space, pooled, steps, varying)
+    x, by_steps, of_steps = best.x, pooled, pooled.space
+    held = OffsetSpace.of(effects, found.quadratics.marginal(x, effects).deviations)
+    moves = x - pooled.space.point(pooled.at_maximum.values())
+    if np.abs(moves[~effects.varies]).max(initial=0) > NEAR_POOLED:
+        by_steps = yield from estimate(held, [x], True, lambda stage, _: watch(stage, best.loglik))
+        of_steps = held
+        x = np.where(effects.varies, x, held.point(by_steps.values))
+        by_steps = _corrected(by_steps, pooled)
+    value = yield from held.derivatives(x, LAST_MEANS.tolerance, LAST_MEANS.label)
+    quadratics = Quadratics(x + held.offsets, *value[:2], found.quadratics.curvatures)
+    marginal = quadratics.marginal(x, effects)
+    varying = Varying(effects.varies, x, marginal.gradients, marginal.informations)
+    fit = yield from cluster_robust_intervals(of_steps, by_steps, steps, varying)
     return replace(
-        _moved(pooled, best.x),
-        loglik=(yield from space.loglik(best.x)),
-        converged=bool(LAST_MEANS.is_reached(best)),
-        predicted_gain=min(float(best.predicted_gain), 1e300),
-    )
+        _moved(fit, x),
+        loglik=(yield from MarginalSpace.of(effects, quadratics).loglik(x)),
+        converged=fit.converged and bool(LAST_MEANS.is_reached(best)),
+    ), quadratics
 
 
-def fit_population(
-    pooled: Fit, names: Sequence[str], steps: Floats, watch: Watch
-) -> Search[Population]:
-    """Fit the random parameters `names`, from the pooled fit. `steps` has each animal's number.
+def _by_marginal_profiles(
+    pooled: Fit, found: Restricted, settled: bool, steps: Floats, watch: Watch
+) -> Search[Fit]:
+    """The fit of the means, for any random parameters.
 
-    The means are profiled again only if the animals clearly differ in more than habitat. Otherwise
-    the likelihood keeps its shape along the memories' ridge, and the pooled profiles serve.
+    Where the spreads gain next to nothing, the two likelihoods are alike and the means keep the
+    pooled intervals, which count animals too. That spares the smallest studies, whose profiles are
+    the longest, from finding them all again.
     """
-    start = pooled.space.point(pooled.at_maximum.values())
-    first = first_effects(pooled.space, names, {})
-    found, settled = yield from alternate(first, start, len(steps), MAX_ROUNDS, watch)
+    space = MarginalSpace.of(found.effects, found.quadratics)
     marginal = found.quadratics.marginal(found.x, found.effects)
     gained = (marginal.peaks + marginal.volumes).sum() - pooled.loglik
-    if settled and pooled.between and (first.only_habitat or gained < LOGLIK_DROP):
-        fit = yield from _on_pooled_profiles(pooled, found, steps)
-    else:
-        space = MarginalSpace.of(found.effects, found.quadratics)
-        # The volumes were measured here, so a profile that rises far away is no better optimum.
-        fit = yield from estimate(space, [found.x], settled, watch, restart=False)
-        fit = _corrected((yield from cluster_robust_intervals(space, fit, steps)), pooled)
-    if fit.converged and settled:
-        return Population(fit, found.intervals(), found.quadratics)
+    is_alike = pooled.between is not None and gained < LOGLIK_DROP
+    # The volumes were measured here, so a profile that rises far away is no better optimum.
+    fit = yield from estimate(space, [found.x], settled and not is_alike, watch, restart=False)
+    if is_alike and fit.converged:
+        moved = _moved(pooled, space.point(fit.values))
+        return replace(moved, loglik=fit.loglik, predicted_gain=fit.predicted_gain)
+    return _corrected((yield from cluster_robust_intervals(space, fit, steps)), pooled)
+
+
+def _unconverged(fit: Fit) -> Fit:
+    """The fit without its intervals."""
     bare = {
         name: Estimate(
             it.estimate, status="at_bound" if it.bound else "not_assessed", bound=it.bound
@@ -191,9 +209,25 @@ def fit_population(
         for name, it in fit.estimates.items()
         if it.status != "fixed"
     }
+    return replace(fit, converged=False, estimates={**fit.estimates, **bare})
+
+
+def fit_population(
+    pooled: Fit, names: Sequence[str], steps: Floats, watch: Watch
+) -> Search[Population]:
+    """Fit the random parameters `names`, from the pooled fit. `steps` has each animal's number."""
+    start = pooled.space.point(pooled.at_maximum.values())
+    first = first_effects(pooled.space, names, {})
+    found, settled = yield from alternate(first, start, len(steps), MAX_ROUNDS, watch)
+    quadratics = found.quadratics
+    if first.only_habitat and pooled.between:
+        fit, quadratics = yield from _with_random_habitat(pooled, found, steps, watch)
+    else:
+        fit = yield from _by_marginal_profiles(pooled, found, settled, steps, watch)
+    if fit.converged and settled:
+        return Population(fit, found.intervals(), quadratics)
     spreads = {n: Estimate(float(it)) for n, it in zip(names, found.effects.spreads, strict=True)}
-    fit = replace(fit, converged=False, estimates={**fit.estimates, **bare})
-    return Population(fit, spreads, found.quadratics)
+    return Population(_unconverged(fit), spreads, quadratics)
 
 
 def rough_population(known: Population, space: Space, names: Sequence[str]) -> Search[Population]:

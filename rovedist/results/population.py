@@ -1,15 +1,14 @@
 """Reading and writing a run's population, and what the verdict says of it."""
 
-from collections import Counter
 from typing import Any
 
+import numpy as np
 import zarr
 
-from rovedist.inference.between_animals import FEWEST
+from rovedist.inference.between_animals import FEWEST, animals_that_count
 from rovedist.inference.laplace import Quadratics
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
-from rovedist.model.parameters import base_of
 from rovedist.store.arrays import put, read
 from rovedist.store.groups import POPULATION
 from rovedist.store.run import Run
@@ -73,10 +72,12 @@ def population_verdict(population: Population) -> list[str]:
     if alike := [name for name in spreads if name not in clear]:
         which = alike[0] if len(alike) == 1 else "the others" if clear else "any of them"
         lines.append(f"The data do not show that the animals differ in {which}.")
-    informing = Counter(name for own in population.unshrunken() for name in {*map(base_of, own)})
-    if rare := [name for name in spreads if informing[name] < FEWEST]:
+    design = population.effects.design
+    informations = np.einsum("ij,aik,kj->ja", design, population.quadratics.curvatures, design)
+    counts = zip(spreads, map(animals_that_count, informations), strict=True)
+    if rare := [name for name, count in counts if count < FEWEST]:
         lines.append(
-            f"Fewer than {FEWEST} animals' tracks say anything of {', '.join(rare)}, so there the "
-            "estimates do not describe a population."
+            f"Nearly all that the data say of {', '.join(rare)} comes from one or two animals, so "
+            "there the estimates do not describe a population."
         )
     return lines

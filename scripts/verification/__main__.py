@@ -10,7 +10,7 @@ import click
 
 from scripts.verification import posterior, tables
 from scripts.verification.jobs import NAMES, run_job
-from scripts.verification.scenarios import POOLED, SCENARIOS
+from scripts.verification.scenarios import MANY, SCENARIOS
 
 
 def _refits(wanted: list[tuple[str, int]], workers: int, out: Path) -> dict:
@@ -48,7 +48,7 @@ def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Pa
     Exits with status 1 if a criterion of docs/verification.md is missed.
     """
     names, seeds = names or NAMES, range(first, first + studies)
-    once = [(POOLED, 0)] * any(name.endswith("differ") for name in names)
+    once = [(MANY, 0)] * any(name.endswith("differ") for name in names)
     once += [(posterior.MCMC, first)] * (posterior.MCMC in names)
     each = [(name, seed) for seed in seeds for name in names if name != posterior.MCMC]
     done = _refits(once + each, workers, out)
@@ -57,7 +57,7 @@ def main(names: tuple[str, ...], studies: int, first: int, workers: int, out: Pa
     for name, some in refits.items():
         truth = SCENARIOS[name].truth
         if name.endswith("differ"):
-            truth = {key: it["estimate"] for key, it in done[POOLED, 0]["parameters"].items()}
+            truth = done[MANY, 0]["truth"]
         found[name] = {key: tables.Recovery.of(some, key, true) for key, true in truth.items()}
         failed += tables.failures(name, some, found[name])
         print(f"\n## {name}\n\n{tables.details(found[name])}")

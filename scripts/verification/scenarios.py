@@ -15,12 +15,15 @@ import numpy as np
 from rovedist.cluster.pool import InProcess
 from rovedist.cluster.start import Workers
 from rovedist.fitting.evaluator import Evaluator
-from rovedist.inference.differences import differences
+from rovedist.inference.differences import DIFFERENCE
 from rovedist.inference.draws import SPARE, Draws
-from rovedist.inference.population import Population
+from rovedist.inference.marginal import alternate, first_effects
+from rovedist.inference.outcome import Fit
+from rovedist.inference.population import MAX_ROUNDS, Population
+from rovedist.inference.reduced import FULL
 from rovedist.model.parameters import Parameters
 from rovedist.progress import Progress
-from rovedist.results.population import population_of
+from rovedist.results.estimates import result_of
 from rovedist.simulation.seasonal import OPTIONS, truth_of, write_seasonal
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.stages.complete import Stages
@@ -28,6 +31,7 @@ from rovedist.store import groups
 from rovedist.store.opening import create_or_open
 from rovedist.store.run import Run
 from rovedist.study.load import load_study
+from rovedist.study.models import spaces_of
 
 RELEASE = Design(
     animals=6,
@@ -132,11 +136,15 @@ SCENARIOS = {
     ),
     "random": Scenario(POPULATIONS, spreads=SPREADS),
     "random-zero": Scenario(POPULATIONS, spreads=SPREADS | {"reference_decay": 0.0}),
-    "random-skewed": Scenario(POPULATIONS, spreads=SPREADS, skewed=True),
+    "random-skewed": Scenario(
+        replace(POPULATIONS, model=POPULATIONS.model | {"random": [*SPREADS, "habitat"]}),
+        spreads=SPREADS,
+        skewed=True,
+    ),
 }
-POOLED = "population"
-"""The pooled fit to many animals that differ, which is the truth for samples of them."""
-_POOLED = Scenario(replace(RELEASE, animals=POPULATION, fixes=400), differ=True)
+MANY = "population"
+"""The fit to many animals that differ. For samples of them it is the truth of the parameters that
+are not fitted as random."""
 
 
 def varied(p: Parameters, rng: np.random.Generator) -> Parameters:
@@ -185,22 +193,28 @@ def _give_sexes(path: Path, animals: int) -> None:
 
 
 @contextmanager
-def fitted(path: Path, *further: str) -> Iterator[tuple[Run, Stages]]:
-    """A study's run with its fit, any random effects and these `further` stages."""
+def opened(path: Path) -> Iterator[tuple[Run, Stages]]:
+    """A study's new run, which computes in this process."""
     with (
         create_or_open(path.with_name("run"), load_study(path), None) as run,
         Workers(InProcess(), run.folder, print) as workers,
     ):
-        stages = Stages(run, workers, Progress())
+        yield run, Stages(run, workers, Progress())
+
+
+@contextmanager
+def fitted(path: Path, *further: str) -> Iterator[tuple[Run, Stages]]:
+    """A study's run with its fit, any random effects and these `further` stages."""
+    with opened(path) as (run, stages):
         names = groups.FIT, *[groups.POPULATION] * bool(run.study.model.random), *further
         stages.make({name: {} for name in names}, "fit")
         yield run, stages
 
 
-def _spans(evaluator: Evaluator, population: Population) -> dict[str, float]:
+def _spans(evaluator: Evaluator, population: Population, pooled: Fit) -> dict[str, float]:
     """The width of the middle 95% of a forecast's draws, over that of the interval."""
     fit, candidates = population.fit, Draws.within_intervals(population, SPARE * DRAWS, 1)
-    drawn, found = evaluator.solve(candidates.plausible(fit, DRAWS)).means, {}
+    drawn, found = evaluator.solve(candidates.plausible(pooled, DRAWS)).means, {}
     for axis, column in zip(fit.axes, drawn.T, strict=True):
         if (it := fit.estimates[axis.name]).status == "determined":
             ends = np.quantile(column, [0.025, 0.975])
@@ -210,14 +224,40 @@ def _spans(evaluator: Evaluator, population: Population) -> dict[str, float]:
     return found
 
 
+def _differing(design: Design, rng: np.random.Generator) -> Design:
+    """A sample of one population, on one landscape."""
+    return replace(
+        design, truth=tuple(varied(TRUTH, rng) for _ in range(design.animals)), landscape=0
+    )
+
+
+def fit_many() -> dict[str, Any]:
+    """The truth of the animals that differ. A random coefficient's is its population's mean."""
+    rng = np.random.default_rng([zlib.crc32(MANY.encode()), 0, 1])
+    model = {"memories": ["reference", "working"], "burn_in": "13d"}
+    design = _differing(replace(RELEASE, animals=POPULATION, fixes=400, model=model), rng)
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_synthetic(Path(folder), design, int(rng.integers(2**32)))
+        with opened(path) as (run, stages):  # the stages of a fit would spend long on intervals
+            space, animals = spaces_of(run.study)[FULL], len(run.study.tracks)
+            first = first_effects(space, run.study.model.random, {})
+            search = alternate(
+                first, space.point(TRUTH.values()), animals, MAX_ROUNDS, lambda *_: None
+            )
+            found, settled = stages.evaluator().solve(search)
+    assert settled
+    means = {name: TRUTH.values()[name] * math.exp(SPREAD**2 / 2) for name in first.names}
+    estimates = space.parameters(found.x).values()
+    return {"scenario": MANY, "seed": 0, "estimates": estimates, "truth": estimates | means}
+
+
 def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
     (name, number), started = job, time.process_time()
-    scenario = SCENARIOS.get(name, _POOLED)
+    scenario = SCENARIOS[name]
     seed = [zlib.crc32((scenario.data or name).encode()), number]
     design, rng = scenario.design, np.random.default_rng([*seed, 1])
     if scenario.differ:
-        animals = tuple(varied(TRUTH, rng) for _ in range(design.animals))
-        design = replace(design, truth=animals, landscape=0)  # samples of one population
+        design = _differing(design, rng)
     if scenario.spreads:
         members = (
             member(TRUTH, scenario.spreads, rng, scenario.skewed) for _ in range(design.animals)
@@ -233,10 +273,13 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
             _give_sexes(path, design.animals)
         _miss_fixes(path.with_name("tracks.csv"), scenario, rng)
         with fitted(path, groups.MEMORY_TEST) as (run, stages):
-            population, test = population_of(run), run.attributes(groups.MEMORY_TEST)
-            contrasts = differences(run.finished_fit(), run.study.model)
-            estimates = population.estimates | {name: it.value for name, it in contrasts.items()}
-            fit = population.fit
+            result = result_of(run)
+            assert result is not None and result.memory is not None
+            population, fit = result.population, result.fit
+            contrasts = {
+                n: it.value for n, it in result.derived.items() if n.startswith(DIFFERENCE)
+            }
+            estimates = {**result.estimates, **contrasts}
             stays = [
                 (np.diff(t.rows) | np.diff(t.cols))[t.scored[:-1]] == 0 for t in run.study.tracks
             ]
@@ -247,8 +290,9 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
                 "converged": fit.converged,
                 "parameters": {name: it.to_json() for name, it in estimates.items()},
                 "uncorrected": fit.uncorrected,
-                "supported": test["supported"],
+                "supported": result.memory.supported,
+                "site_fidelity": result.memory.site_fidelity.supported,
                 "stays": float(np.concatenate(stays).mean()),
-                "spans": _spans(stages.evaluator(), population) if has_spans else {},
+                "spans": _spans(stages.evaluator(), population, result.pooled) if has_spans else {},
                 "seconds": time.process_time() - started,
             }

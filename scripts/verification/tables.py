@@ -14,7 +14,8 @@ Refits = Sequence[Mapping[str, Any]]
 MEAN_COVERAGE, LEAST_COVERAGE = (0.92, 0.98), 0.85
 MUST_BE_DETERMINED, DETERMINED = ("step_rate", "reference_decay", "reference_falloff"), 0.8
 MOST_BIAS, MOST_WIDENING, DRAWS_WITHIN = 0.15, 1.25, 0.2
-POWER = {"release": 0.9, "resident": 0.8}
+POWER = {"release": ("supported", 0.9), "resident": ("site_fidelity", 0.8)}
+"""The verdict that a scenario needs, and in what share of its studies."""
 UNBIASED = ("release", "resident", "mixed")
 
 
@@ -41,12 +42,13 @@ class Recovery:
     @classmethod
     def of(cls, refits: Refits, name: str, true: float) -> "Recovery":
         found = [refit["parameters"][name] for refit in refits if refit["converged"]]
-        by_steps = not any(it.startswith(SPREAD) for it in refits[0]["parameters"])
         return cls(
             median(one["estimate"] for one in found) / true - 1 if true else math.nan,
             sum(one["status"] == "determined" for one in found) / len(refits),
             mean(_covers(one, true) for one in found),
-            mean(_covers(one, true, "step_") for one in found) if by_steps else math.nan,
+            mean(_covers(one, true, "step_") for one in found)
+            if not name.startswith(SPREAD)
+            else math.nan,
         )
 
 
@@ -81,12 +83,19 @@ def _least_determined(found: Mapping[str, Recovery]) -> float:
 
 
 def summary(refits: Mapping[str, Refits], found: Mapping[str, Mapping[str, Recovery]]) -> str:
-    header = ["Scenario", "Converged", "Memory supported", "Mean coverage", "Lowest coverage"]
+    header = [
+        "Scenario",
+        "Converged",
+        "Site fidelity",
+        "Memory",
+        "Mean coverage",
+        "Lowest coverage",
+    ]
     rows = [
         [
             name,
             f"{sum(refit['converged'] for refit in some)} of {len(some)}",
-            f"{mean(refit['supported'] for refit in some):.0%}",
+            *(f"{mean(refit[it] for refit in some):.0%}" for it in ("site_fidelity", "supported")),
             f"{mean(it.coverage for it in found[name].values()):.1%}",
             f"{min(it.coverage for it in found[name].values()):.0%}",
             f"{_least_determined(found[name]):.0%}",
@@ -131,7 +140,8 @@ def failures(name: str, refits: Refits, found: Mapping[str, Recovery]) -> Iterat
         yield f"{name}: too seldom determined"
     if name in UNBIASED and abs(_worst_bias(found)) >= MOST_BIAS:
         yield f"{name}: bias"
-    if mean(refit["supported"] for refit in refits) < POWER.get(name, 0):
+    verdict, share = POWER.get(name, ("supported", 0.0))
+    if mean(refit[verdict] for refit in refits) < share:
         yield f"{name}: memory too seldom supported"
     if any(abs(span - 1) > DRAWS_WITHIN for span in spans(refits).values()):
         yield f"{name}: the draws do not span the intervals"

@@ -80,7 +80,7 @@ def shown(folder):
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(whole, browser, tmp_path):
-    figures = set(FIGURES) - {"states"}  # the model has one state
+    figures = set(FIGURES) - {"states", "animal-effects"}  # the model is pooled, with one state
     assert shown(whole)[1] == figures
     browser.get(shutil.copyfile(whole / "report.html", tmp_path / "alone.html").as_uri())
     widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
@@ -196,7 +196,7 @@ def test_a_worker_with_several_threads_draws_the_same_private_files(whole, tmp_p
         reporting(contents_of(Run(tmp_path)), pool),
     ):
         pass
-    assert pool.status.tasks_done > len(FIGURES) - 1
+    assert pool.status.tasks_done > len(FIGURES) - 2
     assert pictures(tmp_path) == pictures(whole)
     assert not any((tmp_path / name).stat().st_mode & 0o077 for name in pictures(tmp_path))
     assert not list(tmp_path.glob(".*"))

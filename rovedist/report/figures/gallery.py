@@ -19,6 +19,7 @@ from rovedist.study.study import Study
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
     *("animals", "calibration", "convergence", "diagnostics", "states", "hindcast"),
+    "animal-effects",
 )
 
 
