@@ -94,7 +94,8 @@ def test_a_run_of_format_1_reports_resumes_simulates_and_forecasts(old, name):
     assert found.n_steps == written["n_steps"] and Run(run).version == FORMAT_VERSION
     decay, then = found.fit.estimates["reference_decay"], written["parameters"]["reference_decay"]
     assert decay.lower <= decay.step_lower == pytest.approx(then["lower"], rel=0.05)
-    assert found.memory.steps and not any(found.burn_in.values()) and not found.fit.uncorrected
+    assert found.memory.site_fidelity.steps and found.memory.recency.steps
+    assert not any(found.burn_in.values()) and not found.fit.uncorrected
     assert api.simulate(run, 2, compute=InProcess()).runs == 2
     ahead = api.forecast(run, old / "plan", 5, animals=["synthetic-1"], runs=3, compute=InProcess())
     assert ahead.sites[0]["range_95_km2"] > 0
@@ -154,7 +155,10 @@ def assert_opens_whole(folder):
     for part in ("parameters", "derived"):
         for name, then in written[part].items():
             assert {key: found[part][name][key] for key in then} == pytest.approx(then)
-    assert all(found[key] == written[key] for key in ("memory", "burn_in_days", "uncorrected"))
+    assert all(found[key] == written[key] for key in ("burn_in_days", "uncorrected"))
+    assert found["memory"]["site_fidelity"] == written["memory"]
+    assert found["memory"]["recency"] is None and not found["memory"]["supported"]
+    assert "Memory is supported" not in run._repr_html_()
     again = api.loglik(run.study, run.result.fit.at_maximum)
     assert (again.loglik, again.n_steps) == pytest.approx((written["loglik"], written["n_steps"]))
     for name, table in (("comparison", run.comparison), ("held-out", run.held_out)):
@@ -173,7 +177,9 @@ def test_a_run_of_format_3_opens_whole(tmp_path):
 def test_a_run_of_format_2_opens_whole_and_goes_on(tmp_path):
     folder = unpacked("format-2", tmp_path) / "run"
     run = assert_opens_whole(folder)
-    assert api.fit(tmp_path / "study.toml", folder, compute=InProcess()).fit == run.result.fit
+    before, after = run.result, api.fit(tmp_path / "study.toml", folder, compute=InProcess())
+    assert after.fit == before.fit and after.memory.site_fidelity == before.memory.site_fidelity
+    assert after.memory.recency == api.memory_test(Run(folder).study).recency
     assert api.simulate(folder, 1, compute=InProcess()).runs == 1
 
 
@@ -218,6 +224,15 @@ def third(tmp_path, monkeypatch, no_figures):
     return tmp_path
 
 
+class OnlyRecency(Idle):
+    """A finished run of format 3 lacks nothing but the test of recency."""
+
+    def map(self, label, function, jobs):
+        if label == "memory-test" and [hypothesis for _, hypothesis in jobs] == ["recency"]:
+            return InProcess.map(self, label, function, jobs)
+        return super().map(label, function, jobs)
+
+
 def tables_of(run):
     return {path.name: pd.read_csv(path) for path in run.glob("*.csv")}
 
@@ -227,7 +242,7 @@ def test_a_finished_run_of_format_3_keeps_all_its_results(third):
     opened = api.open_run(run)
     for name, table in (("posterior", opened.posterior), ("hindcast", opened.hindcast)):
         pd.testing.assert_frame_equal(table, before[f"{name}.csv"])
-    api.compare("study/study.toml", run, models=["no-forgetting"], compute=Idle())
+    api.compare("study/study.toml", run, models=["no-forgetting"], compute=OnlyRecency())
     api.sample(run, 100, compute=Idle())
     for name, table in before.items():
         pd.testing.assert_frame_equal(tables_of(run)[name], table)
@@ -239,7 +254,7 @@ def test_a_finished_run_of_format_3_keeps_all_its_results(third):
 
 
 def test_simulate_does_not_trust_format_3_to_have_used_the_present_layers(third):
-    api.fit("study/study.toml", "finished", compute=Idle())
+    api.fit("study/study.toml", "finished", compute=OnlyRecency())
     assert api.open_run("finished").simulations is not None
     with pytest.raises(AssertionError, match="simulation"):
         api.simulate("finished", 2, compute=Idle())
@@ -281,5 +296,5 @@ def test_a_kill_while_a_store_gets_its_manifest_loses_nothing(third, monkeypatch
         patch.setattr(opening, step, dying)
         api.fit("study/study.toml", "finished", compute=Idle())
     assert before <= Run("finished").results.keys()
-    api.fit("study/study.toml", "finished", compute=Idle())
+    api.fit("study/study.toml", "finished", compute=OnlyRecency())
     assert before <= Run("finished").results.keys() and Run("finished").version == FORMAT_VERSION
