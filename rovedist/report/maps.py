@@ -30,7 +30,7 @@ def preference(study: Study, parameters: Parameters) -> Blocks:
     spec = replace(study.model, edge="barrier")
     parameters = averaged(spec, parameters, [(t.conditions, len(t.rows)) for t in study.tracks])
     scores = scores_in(block_cache_of(study), spec, parameters, sorted(study.blocks))
-    best = max(np.nanmax(score) for score in scores.values())
+    best = np.nanmax([np.fmax.reduce(score, axis=None) for score in scores.values()])
     found = {block: np.exp(scores.pop(block) - best).astype(np.float32) for block in [*scores]}
     total = sum(np.nansum(values, dtype=float) for values in found.values())
     cells = sum(np.count_nonzero(~np.isnan(values)) for values in found.values())
