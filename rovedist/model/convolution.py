@@ -124,6 +124,32 @@ def _length(size: int, first: int, stop: int, radius: int) -> int:
     return 2 * fft.next_fast_len(-(-needed // 2), real=True)
 
 
+def convolve_every_cell(quadrant: Floats, field: NDArray[Any], cells: Ints) -> Floats:
+    """The sums at (row or column, cell) `cells`, by an FFT in double precision on the field's grid.
+
+    That takes several times as long as a split kernel, but also serves one that ends abruptly.
+    """
+    first, stop = cells.min(axis=1), cells.max(axis=1) + 1
+    ends = zip(field.shape, first, stop, strict=True)
+    down, across = (_length(*it, len(quadrant) - 1) for it in ends)
+    spectrum = fft.fft(fft.rfft(field.astype(float), across), down, axis=0, overwrite_x=True)
+    product = _times(spectrum, _kernel_spectrum(quadrant, down, across))
+    rows = fft.ifft(product, axis=0, overwrite_x=True)[first[0] : stop[0]]
+    return fft.irfft(rows, across)[cells[0] - first[0], cells[1]]
+
+
+def _kernel_spectrum(quadrant: NDArray[Any], down: int, across: int) -> NDArray[Any]:
+    """A quadrant of the spectrum of an even kernel, which is its cosine transform."""
+    return fft.dct(fft.dct(quadrant, 1, down // 2 + 1, axis=0), 1, across // 2 + 1)
+
+
+def _times(spectrum: NDArray[Any], kernel: NDArray[Any]) -> NDArray[Any]:
+    """Multiply a field's spectrum, in place, by that of a kernel."""
+    spectrum[: len(kernel)] *= kernel
+    spectrum[len(kernel) :] *= kernel[-2:0:-1]
+    return spectrum
+
+
 class Convolution:
     """For fields of one `shape`, at (row or column, cell) `cells`. `precision` is the FFT's.
 
@@ -145,10 +171,8 @@ class Convolution:
         self._rows, radius = slice(first[0], stop[0]), len(kernels[0].far) - 1
         self._among = cells - [[first[0] * spacing], [0]]
         self._lengths = [_length(*it, radius) for it in zip(self._nodes, first, stop, strict=True)]
-        down, across = (length // 2 + 1 for length in self._lengths)
-        # The spectrum of an even kernel is its cosine transform.
         self._far = [
-            fft.dct(fft.dct(it.far.astype(precision), 1, down, axis=0), 1, across)
+            _kernel_spectrum(it.far.astype(precision), *self._lengths)
             for it in kernels
             if len(it.far)
         ]
@@ -175,9 +199,6 @@ class Convolution:
         return fft.fft(fft.rfft(padded), axis=0, overwrite_x=True)
 
     def _add_far(self, spectrum: Any, far: Any, out: Floats) -> None:
-        spectrum[: len(far)] *= far
-        spectrum[len(far) :] *= far[-2:0:-1]
-        nodes = fft.irfft(
-            fft.ifft(spectrum, axis=0, overwrite_x=True)[self._rows], self._lengths[1]
-        )
+        rows = fft.ifft(_times(spectrum, far), axis=0, overwrite_x=True)[self._rows]
+        nodes = fft.irfft(rows, self._lengths[1])
         add_far(nodes.astype("f4", copy=False), _interpolation(self._spacing), self._among, out)

@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rovedist.model.convolution import COARSEST, NEAR, SINGLE, SPLITS, Convolution, SplitKernel
+from rovedist.model.convolution import (
+    COARSEST,
+    FFT_ROUNDING,
+    NEAR,
+    SINGLE,
+    SPLITS,
+    Convolution,
+    SplitKernel,
+    convolve_every_cell,
+)
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
 from rovedist.model.kernels.batch import BY_RATE, BY_TERMS, WEIGHT
 from rovedist.model.kernels.cache import Steady
@@ -24,6 +33,8 @@ from rovedist.model.regions import Region
 
 CELLS_PER_STEP = 1000
 """A convolution takes about as long over so many cells as one step's sum by boxes."""
+EVERY_CELL_COST = 3
+"""So many times as long if its kernel cannot be split."""
 GRADIENT_ERROR = 0.1
 """The bound for the sums that derivatives are made of. It is a worst case, which takes a landscape
 that follows the grid of nodes; on others they are off by a hundredth of that."""
@@ -94,6 +105,13 @@ def shared_sums(
             expected = float(np.median(sums[~good])) if len(left) else 0.0
         if len(left) < least / 8:  # a few cells here and there need as many boxes as all
             break
+    if len(left) > EVERY_CELL_COST * least:
+        sums, error = (
+            convolve_every_cell(weights, field, cells[:, left]),
+            FFT_ROUNDING * most + beyond,
+        )
+        good = (sums - error) * allowed >= error
+        logs[left[good]], left = np.log(sums[good]) + usual, left[~good]
     if gradient and len(left) < len(logs):
         slopes = [
             lower_half(it)[square][:, : radius + 1] for it in movements.gradients[2 * kernel :][:2]

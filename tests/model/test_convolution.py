@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 
-from rovedist.model import shared_sums
+from rovedist.model import likelihood, shared_sums
 from rovedist.model.convolution import COARSEST, SINGLE, SPLITS, Convolution, SplitKernel
 from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
@@ -53,6 +53,29 @@ def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split,
             field[*(slice(it - reach, it + reach + 1) for it in source)] * whole(quadrant)
         )
         assert abs(worst - true) <= kernel.error() + SINGLE * true + 1e-30
+
+
+@pytest.mark.parametrize(("height", "all_pass"), [(0.2, True), (4.0, False)])
+def test_the_fft_on_every_cell_leaves_the_cells_that_it_would_get_wrong(
+    height, all_pass, monkeypatch
+):
+    """With a large coefficient its rounding swamps the sums far from the best cell."""
+    land = world(3, size=260, length=150, animals=1, max_step=700.0, stride=12)
+    land.layers[0] += np.linspace(-4, 3, 267)
+    p, found, plain = (
+        Parameters(0.0004, 0.6, habitat={"height": height}),
+        [],
+        likelihood.shared_sums,
+    )
+    monkeypatch.setattr(shared_sums, "CELLS_PER_STEP", 1e9)
+    monkeypatch.setattr(shared_sums, "SPLITS", [])
+    monkeypatch.setattr(
+        likelihood, "shared_sums", lambda *it: found.append(plain(*it)) or found[-1]
+    )
+    steps = land.likelihood().at(p).animal(0).steps
+    np.testing.assert_allclose(steps, land.twin(p).logliks(land.fixes[0]), rtol=0, atol=1e-5)
+    passed = np.isfinite(np.concatenate([logs for logs, _ in found]))
+    assert passed.any() and passed.all() == all_pass
 
 
 @pytest.mark.parametrize("split", [COARSEST, *SPLITS])

@@ -165,7 +165,7 @@ def test_a_later_fit_that_did_not_converge_shows_nothing_of_the_earlier_one(whol
     replace_fit(folder, replace(old, loglik=old.loglik + 1, converged=False, estimates=bare))
     with open_for_writing(folder) as run:
         publish(run, InProcess())
-    assert not (folder / "run.zarr/simulations").exists()
+    assert not (folder / "patterns.json").exists()
     assert [path.name for path in (folder / "maps").iterdir()] == ["habitat-preference.tif"]
     page, figures = shown(folder)
     assert figures == {"tracks", "estimates", "responses", "convergence"}

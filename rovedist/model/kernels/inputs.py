@@ -34,5 +34,6 @@ class ErrorBudget(NamedTuple):
         grows only with the square root of a loose tolerance, and is halved for two states, where
         it also carries into the chances of the states after the step."""
         omitted = min(math.sqrt(TOLERANCE * tolerance), tolerance) / states
-        shares = 0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, 0.5 * omitted
+        of_memory = min(0.5 * omitted, 0.02 * tolerance)  # so that the total is within 0.001 too
+        shares = 0.2 * tolerance, 0.3 * tolerance, 0.25 * tolerance, 0.1 * omitted, of_memory
         return cls(*shares, min(max(tolerance / 10, 4e-4), 1e-3))
