@@ -82,7 +82,7 @@ from rovedist.commands.defaults import FORECAST_RUNS
 )
 @click.option("--crs", help="The sites' reference system. [default: the study's]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The sites' decimal mark.")
-@click.option("--assume-memory", is_flag=True, help="Forecast although memory is not supported.")
+@click.option("--assume-memory", is_flag=True, help="Forecast without evidence of site fidelity.")
 @seed_option
 @compute_options
 @json_option

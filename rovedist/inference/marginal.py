@@ -4,14 +4,14 @@ Each animal's likeliest deviations and its curvature are found on the workers, a
 With those held, the means are an ordinary maximisation. The two take turns until neither gains.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from rovedist.inference.estimate import Watch
-from rovedist.inference.laplace import Quadratics
+from rovedist.inference.laplace import Marginal, Quadratics
 from rovedist.inference.maximise import Stopping, bfgs_updated, maximise
 from rovedist.inference.random_effects import RandomEffects
 from rovedist.inference.search import Search, Value, together
@@ -36,6 +36,8 @@ MAX_DEVIATION = 12.0
 """The furthest that an animal lies from the mean, in standard deviations."""
 MAX_STEP = 0.5
 """The longest step, on the search's scales, over which an animal's curvature is measured."""
+SHORT_STEP = 0.25
+"""The share of that step, or of a standard error, which is taken to one side only."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,20 @@ def _likeliest(effects: RandomEffects, x: Floats, animal: int, start: Floats) ->
     return found.x * effects.spreads
 
 
+def _updated(information: Floats, design: Floats, steps: Floats, changes: Floats) -> Floats:
+    """An animal's curvature, from its information and the gradient's changes over these steps.
+
+    The update trusts no change that is far from what it expects, and an animal that always shuns a
+    class has a curvature there but almost no information. So both are padded while it is made.
+    """
+    padding = design @ design.T
+    padded = bfgs_updated(
+        information + padding, [*zip(steps, changes + steps @ padding, strict=True)]
+    )
+    eigenvalues, eigenvectors = np.linalg.eigh(padded - padding)
+    return eigenvectors * eigenvalues.clip(0) @ eigenvectors.T
+
+
 def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search[Quadratics]:
     """Each animal's quadratic at its likeliest deviations, with the curvature measured along them.
 
@@ -85,15 +101,18 @@ def quadratics_near(effects: RandomEffects, x: Floats, starts: Floats) -> Search
     steps = np.moveaxis(
         design @ eigenvectors / np.sqrt(eigenvalues.clip(0) + MAX_STEP**-2)[:, None], 2, 0
     )
-    sides = yield from together(
-        [evaluate(points + side * step) for step in steps for side in (-1, 1)]
-    )
-    seen = np.array([it.gradients for it in sides])
-    gradient_changes = (seen[::2] - seen[1::2]) / 2
-    curvatures = [
-        bfgs_updated(
-            information, [*zip(steps[:, animal], gradient_changes[:, animal], strict=True)]
+    if effects.only_habitat:  # a short step to one side is enough
+        steps = SHORT_STEP * steps
+        ahead = yield from together([evaluate(points + step) for step in steps])
+        changes = value.gradients - np.array([it.gradients for it in ahead])
+    else:
+        sides = yield from together(
+            [evaluate(points + side * step) for step in steps for side in (-1, 1)]
         )
+        seen = np.array([it.gradients for it in sides])
+        changes = (seen[::2] - seen[1::2]) / 2
+    curvatures = [
+        _updated(information, design, steps[:, animal], changes[:, animal])
         for animal, information in enumerate(value.informations)
     ]
     return Quadratics(points, value.logliks, value.gradients, np.array(curvatures))
@@ -117,11 +136,12 @@ def recentred(
 class MarginalSpace(Space):
     """The population's means, with the spreads held.
 
-    Each animal is evaluated around where its quadratic puts its likeliest deviations, and a Newton
-    step allows for the rest of the way. The mean of two `sides`, a standard error away in every
-    direction with the animal's own `signs`, shows to first order how the integral's volume changes.
-    Without that the search would drift to where the likelihood has sharp peaks of no volume, as
-    when the memories nearly cancel.
+    Each animal is evaluated around where its quadratic puts its likeliest deviations, and unless
+    only habitat varies a Newton step allows for the rest of the way.
+
+    The mean of two `sides`, a standard error away in every direction with the animal's own `signs`,
+    shows to first order how the integral's volume changes. Without that the search would drift to
+    where the likelihood has sharp peaks of no volume, as when the memories nearly cancel.
     """
 
     effects: RandomEffects = field(kw_only=True)
@@ -171,10 +191,31 @@ class MarginalSpace(Space):
             mean = Value(*(np.mean(rows, axis=0) for rows in zip(*values, strict=True)))
         return mean._replace(logliks=mean.logliks + expected_drop * np.mean(np.square(self.sides)))
 
+    def _where_expected(
+        self, x: Floats, expected: Marginal, tolerance: float, label: str
+    ) -> Search[Value]:
+        """The quadratics' marginal likelihood, plus their error where they put each animal.
+
+        This takes no Newton step, so its gradient is exact however poor the steps' information is.
+        """
+        design = self.effects.design
+        there = self.quadratics.moved(x + expected.deviations @ design.T)
+        value = yield from self._around(there.points, expected.covariances, tolerance, label)
+        following = np.eye(len(x)) - design @ expected.covariances @ design.T @ there.curvatures
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = value.gradients - there.gradients, value.informations - there.curvatures
+            return Value(
+                expected.peaks + expected.volumes + value.logliks - there.logliks,
+                expected.gradients + np.einsum("ai,aij->aj", errors[0], following),
+                expected.informations + following.mT @ errors[1] @ following,
+            )
+
     def derivatives(
         self, x: Floats, tolerance: float, label: str, by_animal: bool = False
     ) -> Search[Value]:
         effects, expected = self.effects, self.quadratics.marginal(x, self.effects)
+        if effects.only_habitat:
+            return (yield from self._where_expected(x, expected, tolerance, label))
         units = np.where(effects.spreads, effects.spreads, 1)
         deviations = expected.deviations.clip(-MAX_DEVIATION * units, MAX_DEVIATION * units)
         for _ in range(NEWTON_STEPS):
@@ -191,14 +232,44 @@ class MarginalSpace(Space):
         return Value(peaks + expected.volumes, found.gradients, found.informations)
 
 
-def alternate(
-    space: Space, names: Sequence[str], x: Floats, animals: int, rounds: int, watch: Watch
-) -> Search[tuple[Restricted, bool]]:
-    """The population, searched from the pooled optimum x, and whether the search settled."""
+@dataclass(frozen=True, eq=False)
+class OffsetSpace(Space):
+    """The population's means, with each animal held at its own `offsets` from them."""
+
+    effects: RandomEffects = field(kw_only=True)
+    offsets: Floats = field(kw_only=True)
+
+    @classmethod
+    def of(cls, effects: RandomEffects, deviations: Floats) -> "OffsetSpace":
+        space, offsets = effects.space, deviations @ effects.design.T
+        wider = replace(effects, space=space.widened())
+        return cls(space.axes, space.fixed, space.learning, effects=wider, offsets=offsets)
+
+    def of_animals(self, places: Sequence[int]) -> "OffsetSpace":
+        animals = super().of_animals(places).animals
+        return replace(self, animals=animals, offsets=self.offsets[[*places]])
+
+    def loglik(self, x: Floats) -> Search[float]:
+        return (yield from self.derivatives(x, TOLERANCE, "likelihood")).loglik
+
+    def derivatives(
+        self, x: Floats, tolerance: float, label: str, by_animal: bool = False
+    ) -> Search[Value]:
+        return self.effects.derivatives(x + self.offsets, tolerance, label, self.animals)
+
+
+def first_effects(space: Space, names: Sequence[str], known: Mapping[str, float]) -> RandomEffects:
+    """Random effects to start from: with the `known` spreads, and small ones for the rest."""
     effects = RandomEffects(space, names, np.zeros(len(names)))
-    usual = np.array([axis.spread for axis in space.axes])
-    effects = replace(effects, spreads=(effects.design.T * usual).max(axis=1) / 2)
-    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(names))))
+    small = (effects.design.T * [axis.spread for axis in space.axes]).max(axis=1) / 2
+    return replace(effects, spreads=np.array([*map(known.get, names, small)]))
+
+
+def alternate(
+    effects: RandomEffects, x: Floats, animals: int, rounds: int, watch: Watch
+) -> Search[tuple[Restricted, bool]]:
+    """The population, searched from these spreads and the mean x, and whether it settled."""
+    quadratics = yield from quadratics_near(effects, x, np.zeros((animals, len(effects.names))))
     setbacks = 0
     best, highest, since_measured = None, -np.inf, 0.0
     for done in range(rounds):
@@ -208,7 +279,7 @@ def alternate(
         elif done:
             quadratics, _ = yield from recentred(quadratics, effects, x)
         here = Restricted(quadratics, x, effects)
-        loglik = here.at(effects.spreads)[0]
+        loglik = here.at(effects.spreads).loglik
         if best and not loglik > highest - SETBACK:  # the quadratics misled, as they can at a bound
             if (setbacks := setbacks + 1) == MAX_SETBACKS or done == rounds - 1:
                 return best, True
@@ -218,7 +289,7 @@ def alternate(
         if loglik > highest:
             best, highest = here, loglik
         spreads = np.minimum(here.best(), 2 * effects.spreads + MAX_STEP)
-        gained = here.at(spreads)[0] - loglik
+        gained = here.at(spreads).loglik - loglik
         if done >= DAMPED_FROM and gained > SETTLED:
             spreads = (spreads + effects.spreads) / 2
         effects, reached = replace(effects, spreads=spreads), list[float]()

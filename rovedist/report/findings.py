@@ -12,11 +12,10 @@ from rovedist.model.parameters import HABITAT, base_of, levels_of, with_levels
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import hindcast_records
 from rovedist.results.contents import Contents
+from rovedist.results.disagreements import CLEAR_DELTA_AIC
 from rovedist.results.estimates import Result
+from rovedist.results.verdict import memory_finding
 from rovedist.study.study import Study
-
-CLEAR_DELTA_AIC = 10
-"""The difference in AIC from which a model is clearly the better one."""
 
 WIDEST_RATIO = 100
 """A quantity whose limits are this many times apart is no finding."""
@@ -79,15 +78,22 @@ def _differences(result: Result) -> Iterator[str]:
 
 
 def _spreads(result: Result) -> Iterator[str]:
-    spreads = result.population.spreads.items()
-    if clear := [f"{name}, {_with_interval(it, '')}" for name, it in spreads if it.lower]:
-        yield f"Spreads between animals, where the interval excludes 0: {'; '.join(clear)}."
+    """Each parameter in which the animals clearly differ, with the range of their own values."""
+    population = result.population
+    clear = {name: it for name, it in population.spreads.items() if it.lower}
+    animals = population.animals() if clear else []
+    for name, spread in clear.items():
+        own = [it.estimate for each in animals for n, it in each.items() if base_of(n) == name]
+        yield (
+            f"The animals differ in {name}: their own values run from {min(own):.2g} to "
+            f"{max(own):.2g}. The spread between animals is {_with_interval(spread, '')}."
+        )
 
 
 def _quantities(result: Result, study: Study) -> Iterator[str]:
     """The findings on the estimates. Those that hold only for this interval and cell come last."""
     for title, item in _by_level(result, _HEADLINES):
-        if result.unsupported or result.fit.between is None:
+        if not (result.memory and result.memory.supported) or result.fit.between is None:
             continue
         found = item.value
         if (
@@ -135,7 +141,8 @@ def _habitat(result: Result) -> Iterator[str]:
     if clear:
         yield f"Habitat terms whose interval excludes 0: {', '.join(clear)}."
     elif terms:
-        yield "No habitat term has an interval that excludes 0."
+        of_mean = "For the population's mean, no" if result.population.spreads else "No"
+        yield f"{of_mean} habitat term has an interval that excludes 0."
 
 
 def _model_comparisons(contents: Contents) -> Iterator[str]:
@@ -164,6 +171,8 @@ def findings(contents: Contents) -> list[str]:
     lines = list(_quantities(result, contents.run.study))
     if result.memory and result.memory.supported:
         lines += _model_comparisons(contents)
+    elif result.memory and result.memory.site_fidelity.supported:
+        lines.insert(0, memory_finding(result.memory))
     lines += [
         f"Misfit. {line}" for line in result.misfits + (simulation.misfits if simulation else [])
     ]

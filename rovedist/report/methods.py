@@ -7,6 +7,7 @@ import numpy as np
 from rovedist.durations import format_duration
 from rovedist.fitting.burn_in import HALF_LIVES, MOST
 from rovedist.inference.between_animals import FEWEST
+from rovedist.memory_test import LEVEL
 from rovedist.model.grid import DAY
 from rovedist.report.text import counted
 from rovedist.results.contents import Contents
@@ -124,7 +125,8 @@ def _inference(result: Result) -> Iterator[str]:
         yield (
             f"From there we let {', '.join(result.population.spreads)} vary between animals, as "
             "independent normal random effects on the scales of the search. We maximised the "
-            "marginal likelihood by Laplace's approximation, with the spreads by REML."
+            "marginal likelihood by Laplace's approximation, with the spreads by REML. The "
+            "limits by steps are those of the pooled fit."
         )
     yield (
         "The 95% intervals are from the normal approximation at the optimum or, where the table "
@@ -139,12 +141,18 @@ def _inference(result: Result) -> Iterator[str]:
         yield "They treat steps as independent, and describe only the tracked animals."
     if result.fit.uncorrected:
         yield "Estimates and intervals were corrected for missed fixes by a parametric bootstrap."
-    if result.memory:
+    if test := result.memory:
         yield (
-            "Memory was tested by a conditional logit of each step against rotations of itself, "
-            "allowing for habitat, turning, rests and a pull to a centre "
-            f"(z = {result.memory.z:.1f}, {result.memory.steps:,} steps, one-sided)."
+            "Site fidelity was tested by a conditional logit of each step against rotations of "
+            "itself, allowing for habitat, turning, rests and a pull to a centre "
+            f"(z = {test.site_fidelity.z:.1f}, {test.site_fidelity.steps:,} steps, one-sided)."
         )
+        if test.recency:
+            yield (
+                "Memory was taken as supported only if, given how often each place had been "
+                "visited, recent visits also counted for more than old ones "
+                f"(z = {test.recency.z:.1f}), with p < {LEVEL:g} in both tests."
+            )
 
 
 def methods(contents: Contents) -> str:

@@ -42,10 +42,12 @@ class Finding:
 class ScaleCheck:
     """The findings of a fit, compared with refits on other cells and at another interval.
 
-    `memory` says of each fit whether its test supports memory, and `failed` why a refit is absent.
+    `site_fidelity` and `memory` say of each fit whether they are supported, and `failed` why a
+    refit is absent.
     """
 
     findings: list[Finding]
+    site_fidelity: Mapping[str, bool]
     memory: Mapping[str, bool]
     failed: Mapping[str, str]
 
@@ -56,6 +58,7 @@ class ScaleCheck:
         ]
         return {
             "findings": findings,
+            "site_fidelity_supported": dict(self.site_fidelity),
             "memory_supported": dict(self.memory),
             "failed": dict(self.failed),
         }
@@ -110,8 +113,10 @@ def check_scale(results: Mapping[str, Result], failed: Mapping[str, str]) -> Sca
         others = [it for fit, it in values.items() if fit != OWN]
         verdict = verdict_of(own, others, base_of(name) not in POSITIVE_QUANTITIES)
         findings.append(Finding(name, label, unit, values, verdict))
-    memory = {fit: it.memory.supported for fit, it in results.items() if it.memory}
-    return ScaleCheck(findings, memory, failed)
+    tests = {fit: it.memory for fit, it in results.items() if it.memory}
+    site_fidelity = {fit: it.site_fidelity.supported for fit, it in tests.items()}
+    memory = {fit: it.supported for fit, it in tests.items()}
+    return ScaleCheck(findings, site_fidelity, memory, failed)
 
 
 def scale_check_of(run: Run) -> ScaleCheck:
@@ -123,4 +128,6 @@ def scale_check_of(run: Run) -> ScaleCheck:
         )
         for it in stored["findings"]
     ]
-    return ScaleCheck(findings, stored["memory_supported"], stored["failed"])
+    return ScaleCheck(
+        findings, stored["site_fidelity_supported"], stored["memory_supported"], stored["failed"]
+    )

@@ -4,7 +4,7 @@ from functools import partial
 
 from rovedist.fitting import burn_in, search
 from rovedist.fitting.diagnostics import diagnose_fit
-from rovedist.fitting.memory_test import run_memory_test
+from rovedist.fitting.memory_test import run_score_test
 from rovedist.fitting.optimum import follow_animals
 from rovedist.fitting.population import fit_random_effects
 from rovedist.fitting.reduced_models import best_fit, better_models, fit_reduced
@@ -33,6 +33,7 @@ from rovedist.store.groups import (
     OPTIMUM,
     POPULATION,
     POSTERIOR,
+    RECENCY,
     SIMULATIONS,
     STUDY,
     SWARM,
@@ -50,6 +51,10 @@ RIVALS = (model_path(NO_MEMORY), model_path(FIXED_CENTRE))
 
 def _compared(run: Run) -> Options:
     return {"models": [*compared_models(run.study)]}
+
+
+def _has_memory(run: Run) -> bool:
+    return has_memory(spaces_of(run.study)[FULL])
 
 
 STAGES = (
@@ -83,12 +88,8 @@ STAGES = (
         applies=lambda run: run.first_version == 1,
         options=lambda run: {"models": search.fits_by_steps_only(run)},
     ),
-    Stage(
-        MEMORY_TEST,
-        (FIT,),
-        run_memory_test,
-        applies=lambda run: has_memory(spaces_of(run.study)[FULL]),
-    ),
+    Stage(MEMORY_TEST, (FIT,), partial(run_score_test, "site_fidelity"), applies=_has_memory),
+    Stage(RECENCY, (FIT,), partial(run_score_test, "recency"), applies=_has_memory),
     Stage(DIAGNOSTICS, (FIT,), diagnose_fit),
     Stage(OPTIMUM, (FIT,), follow_animals, files=("states.csv",), write=run_files.write_states),
     Stage(
@@ -156,7 +157,7 @@ STAGES = (
     ),
     Stage(
         SCALE,
-        (*OWN_MODEL, MEMORY_TEST, LAYERS),
+        (*OWN_MODEL, MEMORY_TEST, RECENCY, LAYERS),
         compare_scales,
         "scale",
         files=("scale.csv",),

@@ -19,6 +19,7 @@ from rovedist.study.study import Study
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
     *("animals", "calibration", "convergence", "diagnostics", "states", "hindcast"),
+    "animal-effects",
 )
 
 
@@ -89,9 +90,18 @@ def figures_of(
         found["memory"] = memory
     if states := optimum.read_states(run):
         found["states"] = drawing_of("states.states_figure", study, states, contents.shown_animal)
-    if validation:
+    if (result := contents.result) and result.population.spreads and result.fit.converged:
+        names = [track.animal for track in study.tracks]
+        found["animal-effects"] = drawing_of(
+            "validation.effects_figure", result.population, names, next(iter(fits))
+        )
+    if result and validation:
         found["animals"] = drawing_of(
-            "validation.forest_figure", validation, run.finished_fit(), next(iter(fits))
+            "validation.forest_figure",
+            validation,
+            result.fit.estimates,
+            result.pooled,
+            next(iter(fits)),
         )
         found["calibration"] = drawing_of("validation.calibration_figure", validation.calibration)
     if validation and validation.hindcast:
