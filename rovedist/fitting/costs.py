@@ -20,7 +20,7 @@ from rovedist.study.likelihood import likelihood_of
 from rovedist.study.models import spaces_of
 from rovedist.study.study import Study
 
-_WORKER_BYTES = 500 * 2**20
+_WORKER_BYTES = 600 * 2**20
 """Python, the libraries, and the working arrays of a study like the paper's."""
 _WRITING = 0.02
 """Seconds in which an animal's memory maps are written."""

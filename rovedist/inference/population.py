@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,7 @@ NEAR_POOLED = 0.5
 """How far a parameter may move from the pooled fit, on its scale, for its profile to hold."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Population:
     """Animals whose parameters vary around the means of `fit`, by `spreads` for each random one.
 
@@ -36,7 +36,7 @@ class Population:
 
     fit: Fit
     spreads: Mapping[str, Estimate]
-    quadratics: Quadratics
+    quadratics: Quadratics = field(compare=False)
 
     @classmethod
     def alike(cls, pooled: Fit, animals: int) -> "Population":
