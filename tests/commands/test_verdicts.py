@@ -51,11 +51,11 @@ def test_unmapped_habitat_gives_no_half_life_but_allows_a_forecast(tmp_path):
 
 @pytest.mark.parametrize("random", [[], ["habitat.forest"]])
 def test_compare_says_why_the_aic_and_an_interval_disagree(tmp_path, random):
-    """Two animals in three like the forest, and all like the slope."""
+    """Two animals like the forest much more than the third, and all like the slope."""
     truth = Parameters(0.01, 1.1)
-    truths = tuple(replace(truth, habitat={"slope": 0.5, "forest": it}) for it in (2, 2, 0))
+    truths = tuple(replace(truth, habitat={"slope": 1, "forest": it}) for it in (1.5, 1.5, 0.3))
     model = {"memories": [], "random": random}
-    design = Design(3, 400, blocks=2, max_step=800, truth=truths, model=model, optimiser=OPTIMISER)
+    design = Design(3, 600, blocks=2, max_step=800, truth=truths, model=model, optimiser=OPTIMISER)
     study, models = write_synthetic(tmp_path, design, seed=1), ["without-forest", "without-slope"]
     found = api.compare(study, tmp_path / "run", models=models, compute=InProcess())
     assert all(row.delta_aic > 10 for row in found.rows if row.model in models)
