@@ -85,8 +85,8 @@ def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_rep
     by_refits, first_order = found.between_animals["step_rate"], pooled.estimates["step_rate"]
     width = first_order.upper - first_order.lower
     assert by_refits.upper - by_refits.lower == pytest.approx(width, rel=0.3)
-    names = [track.animal for track in study.tracks]
-    assert [it.animal for it in found.hindcast.releases[::2]] == names
+    names = [track.animal for track in study.tracks if len(track.rows) == design.fixes]
+    assert [it.animal for it in found.hindcast.releases[::2]] == names and len(names) > 20
     assert [it.animal for it in found.hindcast.later] == names
 
 

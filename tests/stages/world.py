@@ -38,6 +38,7 @@ land = {{ file = "land.shp", field = "cover", classes = ["wood"] }}
 memories = []
 edge = "barrier"
 max_step = {REACH * GRID.cell}
+max_learning_distance = {REACH * GRID.cell}
 
 [optimiser]
 particles = 4

@@ -111,7 +111,11 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_outputs_whole(
             assert outputs(folder).keys() == right.keys() and Disk.writes <= room
             continue
         assert done.exit_code == 1 and "No space left on device" in done.stderr, room
-        assert outputs(folder) == outputs(before), room
+        found = outputs(folder)
+        ready = {
+            key for key in found if name == "validate" and key.endswith(".csv")
+        }  # each at once
+        assert found == outputs(before) | {key: right[key] for key in ready}, room
         Run(folder / "run")
     assert invoke(np.inf, afresh=False).exit_code == 0
     for key, content in outputs(folder).items():
