@@ -147,11 +147,10 @@ def test_the_hindcast_is_of_the_population(run, tmp_path, no_report):
 
 def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_path, no_report):
     run = tmp_path / "run"
-    api.fit(
-        write_synthetic(tmp_path, replace(DESIGN, model=MODEL | {"random": []}), seed=1),
-        run,
-        compute=InProcess(),
-    )
+    # Memory is weak, or its chance would hide what the steps' lengths do to a range.
+    weak = tuple(replace(it, baseline=0.5) for it in DESIGN.truth)
+    design = replace(DESIGN, truth=weak, model=MODEL | {"random": []})
+    api.fit(write_synthetic(tmp_path, design, seed=1), run, compute=InProcess())
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
     pooled = api.sample(run, 100, priors={"reference_decay": [0.005, 0.1]}, compute=InProcess())
     assert not pooled.counts_animals and "POOLED" in pooled.notes[0]

@@ -12,6 +12,7 @@ from rovedist.commands.fit import fit
 from rovedist.commands.forecast import forecast
 from rovedist.commands.loglik import loglik
 from rovedist.commands.validate import validate
+from rovedist.forecast.metrics import distance_and_area
 from rovedist.progress import Progress
 from rovedist.report.validation import validation_text
 from rovedist.results.hindcast import record_of
@@ -130,7 +131,7 @@ def _without_third(study, keep=False):
     return path
 
 
-def test_the_hindcast_measures_each_animal_as_a_forecast_would(run):
+def test_the_hindcast_measures_each_animal_as_a_forecast_would(run, tmp_path):
     table, later = (pd.read_csv(run.folder / name) for name in ("hindcast.csv", "later-fixes.csv"))
     assert list(table) == ["animal", "days", "measure", "observed", "lower", "upper"]
     assert sorted(set(table.days)) == [7, 14, 30, 60, 90] and len(table) == 30
@@ -143,7 +144,16 @@ def test_the_hindcast_measures_each_animal_as_a_forecast_would(run):
     observed = table.query("animal == 'synthetic-2' and days == 30").observed
     assert list(observed) == pytest.approx([np.hypot(*late.median()), area])
     assert table.observed.between(table.lower, table.upper).mean() > 0.6
-    assert (table.upper < 100 * table.lower).all()
+    # The intervals span the outcomes under the true parameters, and the doubt about those.
+    design = Design(200, 121, blocks=2, max_step=1200.0, max_learning_distance=300.0)
+    true = pd.read_csv(write_synthetic(tmp_path, design, seed=1).with_name("tracks.csv"))
+    places = true[["x", "y"]].to_numpy().T.reshape(2, design.animals, -1)
+    limits = np.quantile(
+        distance_and_area(*places[..., 61:] - places[..., :1]), [0.05, 0.95], axis=1
+    )
+    widths = np.log(table.upper / table.lower)[table.days == 30].to_numpy().reshape(-1, 2)
+    ratios = widths.mean(axis=0) / np.log(limits[1] / limits[0])
+    assert ratios.min() > 0.85 and ratios.max() < 1.5
     assert list(later.fixes) == [151] * 3 and (later.inside_50 <= later.inside_95).all()
     assert later.inside_95.mean() > 0.6 and (run.folder / "figures/hindcast.png").exists()
 

@@ -55,7 +55,7 @@ def test_the_bound_holds_for_the_worst_of_all_fields(scale, shape, reach, split,
         assert abs(worst - true) <= kernel.error() + SINGLE * true + 1e-30
 
 
-@pytest.mark.parametrize(("height", "all_pass"), [(0.2, True), (4.0, False)])
+@pytest.mark.parametrize(("height", "all_pass"), [(0.2, True), (2.5, False)])
 def test_the_fft_on_every_cell_leaves_the_cells_that_it_would_get_wrong(
     height, all_pass, monkeypatch
 ):
