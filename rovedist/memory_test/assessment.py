@@ -23,7 +23,8 @@ SYSTEMATIC_ERROR: dict[Hypothesis, float] = {"site_fidelity": 0.015, "recency": 
 Recency needs less, since it compares places with equally many visits.
 """
 ROUTE_ALLOWANCE = 0.75
-"""The share of the effect of routes that is taken off that of recency."""
+"""The share of the effect of routes that is taken off that of recency. On synthetic trails, the
+false effect of recency is about half that of routes."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The covariates of the null model: reasons for a step's direction that need no memory.
+"""The covariates of the null model: reasons for a step's direction other than a return to a place.
 
 Each is a (step, candidate) array. Lengths are in median steps. Several shapes of one effect stand
 side by side, so that the fit can combine them into the shape that the animals have.

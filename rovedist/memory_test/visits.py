@@ -22,11 +22,12 @@ for memory."""
 AGE_OFFSET = 10
 """Ages, in intervals, are compared as `log(age + AGE_OFFSET)`, which favours no one time scale."""
 ROUTE_WIDTH, ROUTE_MOVES, ROUTE_FLOOR = 0.2, 4, 0.02
+"""A track passes a step's start if it comes within about ROUTE_WIDTH median steps of it."""
 STAY_STEPS, STAY_METRES, STAY_OF_RANGE = 1.3, 65.0, 0.3
 """A stay's radius: the larger of so many median steps or metres, up to this share of the range."""
 RECENCY_STAY_SHARE = 0.6
-"""The share of that radius for all but familiarity. The blurred edge of a rest is a place like any
-other, whose visits are as old as those around it."""
+"""The share of that radius for all sums but familiarity. Recency is less easily misled by a rest,
+and much of its evidence lies in short steps."""
 MIN_SHARE_AWAY, IGNORED_OUTLIERS = 0.18, 2
 
 
@@ -46,7 +47,8 @@ class Visits:
     """How much younger the visits are than those to the surroundings, on average.
 
     If it is only chance which of these fixes were made when, its expectation is 0, however often
-    the place was visited. It is shrunk towards 0 where there was hardly a visit.
+    the place was visited. It is shrunk towards 0 where there was hardly a visit, and where there
+    were more than MANY_VISITS.
     """
     route: Floats
     """The log of the count of visits that were within ROUTE_MOVES of passing the step's start."""
