@@ -1,6 +1,6 @@
 """What each part of the model contributes: refit without it, and compare."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
@@ -13,11 +13,16 @@ from rovedist.progress import Progress
 from rovedist.results.comparison import Comparison, comparison_of
 from rovedist.stages.complete import Stages
 from rovedist.stages.publish import publish
-from rovedist.store.groups import model_path
+from rovedist.store.groups import FIT, MEMORY_CHOICE, model_path
 from rovedist.store.metadata import STORE
 from rovedist.store.opening import create_or_open
-from rovedist.study.models import spaces_of
+from rovedist.study.models import chooses_memories, possible_models, spaces_of
 from rovedist.study.study import Study
+
+
+def _check(models: Sequence[str], known: Collection[str]) -> None:
+    if unknown := [model for model in models if model not in known]:
+        raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(known)}.")
 
 
 def compare(
@@ -35,17 +40,19 @@ def compare(
     """
     progress = progress or Progress()
     study = prepared(study, out, progress)
-    spaces = spaces_of(study)
-    if unknown := [model for model in models if model not in spaces]:
-        raise InputError(f"This study has no model {unknown[0]}. Choose from {', '.join(spaces)}.")
+    _check(models, possible_models(study))
     is_new = not (Path(out) / STORE).exists()
     with (
         create_or_open(out, study, seed if is_new else None, progress.say) as run,
         Workers(compute, run.folder, progress.say) as workers,
     ):
+        stages = Stages(run, workers, progress)
+        if chooses_memories(study) and FIT not in run.results:
+            stages.make({MEMORY_CHOICE: {}}, "fit")
+        _check(models, spaces := spaces_of(run.study))
         unfitted = [it for it in models or spaces if it != FULL and run.fit(it) is None]
         options = {} if seed is None else {"seed": seed}
         wanted = {model_path(model): options for model in unfitted}
-        Stages(run, workers, progress).complete("compare", wanted)
+        stages.complete("compare", wanted)
         publish(run, workers.at_hand())
         return comparison_of(run)

@@ -41,17 +41,18 @@ def scale(
     study = prepared(study, out, progress)
     if (inputs := study.inputs) is None:
         raise InputError("Another cell needs the layers' files: give the study file.")
-    variants: dict[str, Callable[[], Study]] = {
-        "half-cell": partial(_on_cell, inputs, study, study.grid.cell / 2),
-        "double-cell": partial(_on_cell, inputs, study, study.grid.cell * 2),
-        "double-interval": partial(at_double_interval, study),
-    }
     with (
         create_or_open(out, study, None, progress.say) as run,
         Workers(compute, run.folder, progress.say) as workers,
     ):
         stages, refits, failed = Stages(run, workers, progress), {}, {}
         stages.complete("fit")
+        study = study.with_memories(run.study.model.memories)
+        variants: dict[str, Callable[[], Study]] = {
+            "half-cell": partial(_on_cell, inputs, study, study.grid.cell / 2),
+            "double-cell": partial(_on_cell, inputs, study, study.grid.cell * 2),
+            "double-interval": partial(at_double_interval, study),
+        }
         for name, rescaled in variants.items():
             progress.say(f"Fitting at {name}.")
             try:

@@ -14,10 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from rovedist.inference.derived import halving
-from rovedist.inference.estimate import ROUGH
-from rovedist.inference.maximise import maximise
+from rovedist.inference.estimate import best_of
 from rovedist.inference.reduced import FULL
-from rovedist.inference.search import Search, together
+from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.model.grid import DAY, Floats, Track
 from rovedist.study.models import has_memory, spaces_of
@@ -54,9 +53,7 @@ def later_steps(study: Study, space: Space) -> Space:
 def choose(study: Study, starts: Sequence[Floats]) -> Search[tuple[list[int], Floats]]:
     """Each animal's burn-in in intervals, and the optimum of the rough fit that it follows from."""
     space, interval = spaces_of(study)[FULL], study.interval
-    later = later_steps(study, space)
-    optima = yield from together([maximise(later, start, ROUGH) for start in starts])
-    x = max(optima, key=lambda optimum: optimum.loglik).x
+    x = yield from best_of(later_steps(study, space), starts)
     longest = [_longest(track, interval) for track in study.tracks]
     half_life = halving(min(space.parameters(x).each("reference_decay")))
     wanted = min(HALF_LIVES * half_life, max(longest))

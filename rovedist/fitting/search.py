@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rovedist.fitting import burn_in
+from rovedist.fitting import burn_in, lasting
 from rovedist.fitting.missed_fixes import correct, needs_correction
 from rovedist.fitting.progress import FitProgress
 from rovedist.fitting.work import Attributes, Work
@@ -15,11 +15,13 @@ from rovedist.inference.sample_steps import sampled
 from rovedist.inference.search import Search
 from rovedist.inference.space import Space
 from rovedist.inference.swarm import Generation, swarm
+from rovedist.inference.wide_starts import wide_optima
 from rovedist.model.grid import Floats, Track
-from rovedist.store.groups import BURN_IN, model_path
+from rovedist.store.groups import BURN_IN, MEMORY_CHOICE, model_path
 from rovedist.store.run import Run
 from rovedist.store.swarms import read_swarm, write_swarm
 from rovedist.study.models import has_memory, spaces_of
+from rovedist.study.study import Study
 
 LEADERS = 3
 """The full model is refined from this many of the swarm's best points."""
@@ -60,32 +62,46 @@ def refine(work: Work, monitor: FitProgress, starts: Sequence[Floats]) -> Search
     return {"model": model, "fit": fit.to_json(), "refinement": monitor.history}
 
 
+def _explored(study: Study) -> Space:
+    """The full model's space before any choice, over the steps that the search explores."""
+    space = spaces_of(study)[FULL]
+    return burn_in.later_steps(study, space) if burn_in.is_open(study) else space
+
+
 def full_swarm(work: Work) -> Search[Attributes]:
     """The full model's swarm. It goes on from a stored one that has too few generations."""
     run, study = work.run, work.run.study.as_given()
-    space = spaces_of(study)[FULL]
-    searched = burn_in.later_steps(study, space) if burn_in.is_open(study) else space
-    monitor = FitProgress(work, FULL, work.options["generations"])
-    found = yield from run_swarm(work, monitor, searched, study.tracks, run.seed, read_swarm(run))
+    space, monitor = _explored(study), FitProgress(work, FULL, work.options["generations"])
+    found = yield from run_swarm(work, monitor, space, study.tracks, run.seed, read_swarm(run))
     return write_swarm(work.group, found, space.names)
 
 
-def _leaders(run: Run) -> list[Floats]:
-    return [*read_swarm(run)[-1].leaders(LEADERS)]
+def _starts(run: Run) -> Search[list[Floats]]:
+    """Where the last choice ended; or else the swarm's best points, and any better wide ones."""
+    if chosen := run.attributes(MEMORY_CHOICE) or run.attributes(BURN_IN):
+        return [np.array(chosen["start"])]
+    leaders = read_swarm(run)[-1].leaders(LEADERS)
+    space, _ = sampled(_explored(run.study), run.study.tracks)
+    return [*leaders, *(yield from wide_optima(space, leaders[0]))]
 
 
 def choose_burn_in(work: Work) -> Search[Attributes]:
     """Each animal's burn-in in `intervals`, and the `start` for the fit with it."""
     work.progress.update("choosing the burn-in", 0, 1)
-    intervals, start = yield from burn_in.choose(work.run.study, _leaders(work.run))
+    starts = yield from _starts(work.run)
+    intervals, start = yield from burn_in.choose(work.run.study, starts)
     return {"intervals": intervals, "start": start.tolist()}
 
 
+def choose_memories(work: Work) -> Search[Attributes]:
+    """See `lasting.choose`."""
+    return (yield from lasting.choose(work, (yield from _starts(work.run))))
+
+
 def first_fit(work: Work) -> Search[Attributes]:
-    """The full model, refined from where the swarm or the choice of a burn-in ended."""
-    run, chosen = work.run, work.run.attributes(BURN_IN)
-    starts = [np.array(chosen["start"])] if chosen else _leaders(run)
-    return refine(work, FitProgress(work, FULL, run.study.optimiser.generations), starts)
+    """The full model, refined from where the swarm or the last choice ended."""
+    starts, generations = (yield from _starts(work.run)), work.run.study.optimiser.generations
+    return (yield from refine(work, FitProgress(work, FULL, generations), starts))
 
 
 def fits_by_steps_only(run: Run) -> list[str]:

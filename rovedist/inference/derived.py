@@ -206,7 +206,7 @@ def derive(
         bases = [name for name, row in TABLE.items() if row.weight or row.memory]
         add(
             "attraction",
-            "Attraction of a cell after one visit",
+            "Attraction of a cell after one visit, with unmapped habitat",
             "fold",
             partial(log_attraction, cells=0),
             1.0,

@@ -33,10 +33,20 @@ Watch = Callable[[str, float], None]
 """A callback that is told the stage and a log-likelihood that has been reached."""
 
 
+def best_of(
+    space: Space, starts: Sequence[Floats], watch: Watch = lambda *_: None
+) -> Search[Floats]:
+    """The highest of the rough optima that these starts lead to."""
+    optima = yield from together(
+        [maximise(space, x, ROUGH, partial(watch, "refinement")) for x in starts]
+    )
+    return max(optima, key=lambda optimum: optimum.loglik).x
+
+
 def _polish(space: Space, x: Floats, watch: Watch) -> Search[Curvature]:
     """Maximise until the measured curvature, too, predicts no gain."""
     for enough in (FINE.enough, FINE.enough / 10, FINE.enough / 100):
-        stopping = replace(FINE, enough=enough)
+        stopping = replace(FINE, enough=enough, near=2 * ROUGH.enough)
         optimum = yield from maximise(space, x, stopping, lambda best: watch("refinement", best))
         if optimum.predicted_gain == np.inf:
             return Curvature(optimum, VAGUE_SD**2 * np.eye(len(x)))
@@ -165,12 +175,7 @@ def estimate(
     They treat each step as independent, which `cluster_robust_intervals` then mends. A
     profile that rises above the optimum leads to a `restart` from there, or else gives no limit.
     """
-    x = starts[0]
-    if len(starts) > 1:
-        optima = yield from together(
-            [maximise(space, x, ROUGH, lambda best: watch("refinement", best)) for x in starts]
-        )
-        x = max(optima, key=lambda optimum: optimum.loglik).x
+    x = (yield from best_of(space, starts, watch)) if len(starts) > 1 else starts[0]
     for _ in range(MAX_RESTARTS):
         measured = yield from _polish(space, in_order(space, x), watch)
         if (x := in_order(space, measured.optimum.x)) is not measured.optimum.x:

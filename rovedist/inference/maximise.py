@@ -40,12 +40,17 @@ class Optimum:
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's."""
+    """Stop at a predicted gain of `enough`, or after `rounds`. `tolerance` is the likelihood's.
+
+    From a start whose predicted gain is under `near`, the first step may be of any length. That
+    spares a crawl along a flat ridge to the bound that ends it.
+    """
 
     enough: float
     tolerance: float
     rounds: int
     label: str = "refinement"
+    near: float = 0.0
 
     def is_reached(self, at: Optimum) -> bool:
         return at.predicted_gain <= self.enough
@@ -120,6 +125,8 @@ def maximise(
         rounds += 1
         if stopping.is_reached(here) or rounds > stopping.rounds or radius < 1e-6:
             return here
+        if rounds == 1 and here.predicted_gain < stopping.near:
+            radius = np.inf
         region = TrustRegion(space, x)
         step = region.best_step(gradient, curvature, radius)
         length, expected = region.length(step), gain(gradient, curvature, step)

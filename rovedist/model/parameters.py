@@ -193,10 +193,10 @@ class Parameters:
     learning: Learning = "saturating"
     lasting_learning: float = _row(
         0.0, "What a visit adds to lasting memory", "per interval", "log", _RATE, _learning(0.05),
-        needs="lasting", memory="lasting", weight=True)
+        needs="may_last", memory="lasting", weight=True)
     lasting_falloff: float = _row(
         math.inf, "How lasting learning falls with distance", "per m", "log", _ANY, _falloff(1),
-        needs="lasting", memory="lasting")
+        needs="may_last", memory="lasting")
     centre_distance: float | None = _row(
         None, "Selection for distance from the animal's centre", "per km", "linear", _NOT_POSITIVE,
         _centre_distance(1), term=(TO_CENTRE, 1), optional=True)

@@ -72,8 +72,9 @@ class ModelSpec:
     Distances are in metres. `fixed` and `bounds` go by flat name, as in `habitat.slope`. Land
     without data is a barrier unless `edge` is "open". `bias_correction` says whether a fit corrects
     its estimates for missed fixes. For both, None says that the user did not choose. With
-    `choose_burn_in`, a fit chooses the burn-in. The `dated` bands have a map for each date. Two
-    hidden states are the last of the `factors`. The `random` parameters vary between animals.
+    `choose_burn_in`, a fit chooses the burn-in, and with `choose_memories` whether to add lasting
+    memory. The `dated` bands have a map for each date. Two hidden states are the last of the
+    `factors`. The `random` parameters vary between animals.
     """
 
     cell: float
@@ -91,14 +92,16 @@ class ModelSpec:
     turning: bool = False
     dated: tuple[int, ...] = ()
     random: tuple[str, ...] = ()
+    choose_memories: bool = False
 
     @property
     def two_states(self) -> bool:
         return any(factor.name == STATE for factor in self.factors)
 
     @property
-    def lasting(self) -> bool:
-        return LASTING in self.memories
+    def may_last(self) -> bool:
+        """Whether the model has lasting memory, or a fit may try it."""
+        return LASTING in self.memories or self.choose_memories
 
     @property
     def mapped_memories(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from rovedist.report.validation import hindcast_records
 from rovedist.results.contents import Contents
 from rovedist.results.disagreements import CLEAR_DELTA_AIC
 from rovedist.results.estimates import Result
+from rovedist.results.lasting import PAPER_HALF_LIFE
 from rovedist.results.verdict import memory_finding
 from rovedist.study.study import Study
 
@@ -22,10 +23,12 @@ WIDEST_RATIO = 100
 
 _HEADLINES = {
     "reference_half_life": "Memory half-life",
+    PAPER_HALF_LIFE: "Half-life under the paper's model, which has no lasting memory",
     "reference_half_distance": "Distance at which learning halves",
 }
 _SCHEDULE_DEPENDENT = {
-    "attraction": "attraction of a place after one visit, over an unknown one",
+    "attraction": "attraction of a place after one visit, over an unknown one (this includes "
+    "any good habitat there that no layer shows)",
     "reference_half_learnt": "time in one place to reach half of full memory",
     "bout": "mean length of a bout",
     "mean_step": "mean step if neither memory nor habitat had a say",
@@ -105,6 +108,8 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
             yield f"{title}: not determined, but at least {least:g} {item.unit}."
         elif _is_finding(item):
             yield f"{title}: {_with_interval(found, item.unit)}."
+        elif found.status == "not_assessed":
+            yield f"{title}: {rounded(found)[0]} {item.unit}."
         elif item.under_cell:
             yield f"{title}: less than one cell ({study.grid.cell:g} m), so it is not resolved."
         elif item.value.status != "fixed":

@@ -6,14 +6,17 @@ import numpy as np
 
 from rovedist.durations import format_duration
 from rovedist.fitting.burn_in import HALF_LIVES, MOST
+from rovedist.inference import lasting
 from rovedist.inference.between_animals import FEWEST
 from rovedist.memory_test import LEVEL
 from rovedist.model.grid import DAY
+from rovedist.model.parameters import LASTING
 from rovedist.report.text import counted
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
 from rovedist.results.verdict import burn_in_text
 from rovedist.study.calendar import NIGHT
+from rovedist.study.models import chooses_memories
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
 
@@ -98,10 +101,22 @@ def _options(study: Study) -> Iterator[str]:
 def _model(study: Study) -> Iterator[str]:
     spec = study.model
     if spec.memories:
+        listed = " and ".join(filter(None, [", ".join(spec.memories[:-1]), spec.memories[-1]]))
         yield (
-            f"The model had {' and '.join(spec.memories)} memory with {spec.learning} learning "
+            f"The model had {listed} memory with {spec.learning} learning "
             f"within {spec.max_learning_distance:,g} m of a fix."
         )
+        if LASTING in spec.memories:
+            yield (
+                "Lasting memory is an addition to that model which never fades. It stands for "
+                "places that attract for good, whether remembered or unmapped habitat."
+            )
+        if chooses_memories(study):
+            yield (
+                "A memory that never fades was to be included if its likelihood ratio, divided by "
+                "its design effect between animals, was significant "
+                f"(Student's t, one-sided, at {lasting.LEVEL:g})."
+            )
         if any(track.burn_in for track in study.tracks):
             how = f"{HALF_LIVES:g} half-lives, also after long gaps, up to {MOST:.0%} of the steps"
             rule = f" ({how})" if spec.choose_burn_in else ""

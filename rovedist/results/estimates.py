@@ -10,7 +10,9 @@ from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
 from rovedist.memory_test.assessment import MemoryTest
 from rovedist.model.grid import DAY
+from rovedist.model.parameters import MEMORIES
 from rovedist.results.diagnostics import diagnostics_of
+from rovedist.results.lasting import lasting_verdict, with_paper_half_life
 from rovedist.results.misfits import step_misfits
 from rovedist.results.population import has_population, population_of, population_verdict
 from rovedist.results.verdict import stored_memory_test, verdict_of
@@ -18,7 +20,7 @@ from rovedist.store.run import Run
 from rovedist.study.models import curves_of
 from rovedist.study.study import Study
 
-MEMORY_PREFIXES = ("reference_", "working_", "attraction")
+MEMORY_PREFIXES = ("reference_", "working_", "lasting_", "attraction")
 """How the names of the quantities that describe memory begin."""
 
 
@@ -30,7 +32,7 @@ class Result:
     `memory` is None for a model without memory, and for an older run that has not been tested.
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
     `burn_in` is each animal's, in seconds. `fit` has the means of the `population`. The limits by
-    steps, in `estimates` and `derived`, are those of the `pooled` fit.
+    steps, in `estimates` and `derived`, are those of the `pooled` fit. `memories` were fitted.
     """
 
     population: Population = field(repr=False)
@@ -42,6 +44,7 @@ class Result:
     memory: MemoryTest | None
     misfits: list[str]
     burn_in: Mapping[str, float] = field(repr=False)
+    memories: tuple[str, ...]
 
     @property
     def fit(self) -> Fit:
@@ -77,6 +80,7 @@ class Result:
             "learning": fit.learning,
             "converged": fit.converged,
             "memory": self.memory and asdict(self.memory),
+            "memories": list(self.memories),
             "verdict": self.verdict,
             "misfits": self.misfits,
             "burn_in_days": {animal: it / DAY for animal, it in self.burn_in.items()},
@@ -104,7 +108,7 @@ def result_of(run: Run) -> Result | None:
     study, population = run.study, population_of(run)
     fit = population.fit
     test, diagnostics = stored_memory_test(run), diagnostics_of(run)
-    derived, pooled = _derived(fit, study), run.finished_fit()
+    derived, pooled = with_paper_half_life(_derived(fit, study), run), run.finished_fit()
     by_steps = _derived(pooled, study) if population.spreads else derived
     for name, item in derived.items():
         if test and test.failed and name.removeprefix(DIFFERENCE).startswith(MEMORY_PREFIXES):
@@ -118,8 +122,9 @@ def result_of(run: Run) -> Result | None:
         derived,
         study.n_steps,
         len(study.tracks),
-        verdict_of(fit, study, test) + population_verdict(population),
+        [*verdict_of(fit, study, test), *lasting_verdict(run), *population_verdict(population)],
         test,
         [*step_misfits(diagnostics)] if diagnostics else [],
         {track.animal: track.burn_in * study.interval for track in study.tracks},
+        tuple(it for it in MEMORIES if fit.parameters.memory(it)[0]),
     )

@@ -8,7 +8,7 @@ from rovedist.inference.derived import halving
 from rovedist.inference.outcome import Fit
 from rovedist.memory_test import LEVEL, MemoryTest, ScoreTest
 from rovedist.model.grid import DAY
-from rovedist.model.parameters import REQUIRED
+from rovedist.model.parameters import MEMORIES, REQUIRED
 from rovedist.model.spec import combinations
 from rovedist.store.groups import MEMORY_TEST, RECENCY
 from rovedist.store.run import Run
@@ -168,7 +168,10 @@ def _cut_short_lines(fit: Fit, study: Study) -> Iterator[str]:
             "step is overstated. Fit again with a larger max_step."
         )
     reach = max(spec.max_learning_distance, study.grid.cell)
-    if p.reference_learning and math.exp(-min(p.each("reference_falloff")) * reach) > CUT_SHORT:
+    falloffs = [
+        it for memory in MEMORIES if p.memory(memory)[0] for it in p.each(f"{memory}_falloff")
+    ]
+    if any(math.exp(-falloff * reach) > CUT_SHORT for falloff in falloffs):
         yield (
             f"Learning is cut short by max_learning_distance ({spec.max_learning_distance:g} "
             "m). Fit again with a larger one."
@@ -177,7 +180,7 @@ def _cut_short_lines(fit: Fit, study: Study) -> Iterator[str]:
 
 def verdict_of(fit: Fit, study: Study, test: MemoryTest | None) -> list[str]:
     """The verdict on a fit: the test of memory, convergence, the intervals and any warnings."""
-    remembers = fit.parameters.reference_learning > 0
+    remembers = fit.parameters.has_memory
     lines = [memory_verdict(test)] if remembers else []
     lines += _convergence_lines(fit)
     if fit.converged:

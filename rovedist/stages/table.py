@@ -29,6 +29,7 @@ from rovedist.store.groups import (
     HINDCAST,
     INTERVALS,
     LAYERS,
+    MEMORY_CHOICE,
     MEMORY_TEST,
     OPTIMUM,
     POPULATION,
@@ -43,7 +44,13 @@ from rovedist.store.groups import (
 from rovedist.store.layer_files import layers_options
 from rovedist.store.manifest import Options
 from rovedist.store.run import Run
-from rovedist.study.models import compared_models, has_memory, spaces_of
+from rovedist.study.models import (
+    chooses_memories,
+    compared_models,
+    has_memory,
+    possible_models,
+    spaces_of,
+)
 
 OWN_MODEL = (FIT, INTERVALS, POPULATION)
 RIVALS = (model_path(NO_MEMORY), model_path(FIXED_CENTRE))
@@ -72,7 +79,14 @@ STAGES = (
         on_demand=True,
         applies=lambda run: burn_in.is_open(run.study),
     ),
-    Stage(FIRST_FIT, (SWARM, BURN_IN), search.first_fit, on_demand=True),
+    Stage(
+        MEMORY_CHOICE,
+        (SWARM, BURN_IN),
+        search.choose_memories,
+        on_demand=True,
+        applies=lambda run: chooses_memories(run.study),
+    ),
+    Stage(FIRST_FIT, (SWARM, BURN_IN, MEMORY_CHOICE), search.first_fit, on_demand=True),
     Stage(
         FIT,
         (FIRST_FIT,),
@@ -181,5 +195,5 @@ def _reduced(model: str) -> Stage:
 
 def stages_of(run: Run) -> dict[str, Stage]:
     """By name: those of the table that apply to the run, and one for each reduced model."""
-    reduced = (_reduced(model) for model in spaces_of(run.study) if model != FULL)
+    reduced = (_reduced(model) for model in possible_models(run.study) if model != FULL)
     return {stage.name: stage for stage in (*STAGES, *reduced) if stage.applies(run)}

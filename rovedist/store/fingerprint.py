@@ -42,10 +42,11 @@ def fingerprint(study: Study) -> dict[str, str]:
 
     Maps are counted from the first that the tracks use, so others may come and go.
     """
+    study = study.as_given()
     conditions = conditions_as_rows(study)
     if study.series:
         conditions["map"] = conditions["map"] - [[series.first] for series in study.series]
-    tracks, blocks, grid = study.as_given().tracks, sorted(study.blocks), study.grid
+    tracks, blocks, grid = study.tracks, sorted(study.blocks), study.grid
     times = [t.times.astype("datetime64[s]") for t in tracks if t.times is not None]
     scaling = [(band.name, band.center, band.scale) for band in study.bands]
     terms = [chosen_fields(term, "mean") for term in study.terms]

@@ -19,6 +19,8 @@ INPUTS = "inputs"
 LAYERS = "layers"
 """The layers' files, for results that read them beyond the land that the study holds."""
 BURN_IN = "burn_in"
+MEMORY_CHOICE = "memory_choice"
+"""Whether the model has lasting memory, if the study leaves that to the fit."""
 FIRST_FIT = "first_fit"
 """The full model as its own search left it, before a reduced model could show a better start."""
 FIT = model_path(FULL)

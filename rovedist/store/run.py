@@ -12,7 +12,7 @@ from rovedist.errors import InputError
 from rovedist.inference.outcome import Fit
 from rovedist.inference.reduced import FULL
 from rovedist.store.damage import any_file
-from rovedist.store.groups import BURN_IN, FIT, INPUTS, INTERVALS, STUDY, model_path
+from rovedist.store.groups import BURN_IN, FIT, INPUTS, INTERVALS, MEMORY_CHOICE, STUDY, model_path
 from rovedist.store.journal import Journal, open_journal
 from rovedist.store.manifest import Records, digest_of_json
 from rovedist.store.metadata import Metadata
@@ -69,18 +69,20 @@ class Run(Metadata):
 
     @property
     def study_digest(self) -> str:
-        """Of `study`, which also says where its files are."""
-        return self.likelihood_digest + self._digest_of(INPUTS)
+        """Of `study`, which also says where its files are and which memories are fitted."""
+        return self.likelihood_digest + self._digest_of(INPUTS, MEMORY_CHOICE)
 
     @property
     def study(self) -> Study:
-        """The study with its files where they were last seen, and with any chosen burn-in."""
+        """The study with its files where they were last seen, and with the fit's choices."""
         if (digest := self.study_digest) not in self._studies:
             study = self.first_study
             if inputs := self.attributes(INPUTS):
                 study = with_stored_inputs(study, self.group(INPUTS), inputs)
             if burn_in := self.attributes(BURN_IN):
                 study = study.with_burn_in(burn_in["intervals"])
+            if choice := self.attributes(MEMORY_CHOICE):
+                study = study.with_memories(choice["memories"])
             self._studies = {digest: study}
         return self._studies[digest]
 

@@ -44,6 +44,7 @@ def _settings_json(study: Study) -> dict[str, Any]:
     bounds = {name: [repr(float(end)) for end in ends] for name, ends in spec.bounds.items()}
     plain = {name: getattr(spec, name) for name in _PLAIN_SETTINGS}
     plain["factors"], plain["random"] = [asdict(factor) for factor in spec.factors], spec.random
+    plain["choose_memories"] = spec.choose_memories
     return plain | {"fixed": fixed, "bounds": bounds} | asdict(study.optimiser)
 
 
@@ -60,6 +61,7 @@ def _model(fields: Mapping[str, Any]) -> ModelSpec:
             Factor(it["name"], tuple(it["levels"]), tuple(it["parameters"]))
             for it in settings["factors"]
         ),
+        choose_memories=settings.get("choose_memories", False),
         random=tuple(settings.get("random", ())),
         fixed={name: float(value) for name, value in settings["fixed"].items()},
         bounds={

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rovedist.errors import InputError
 from rovedist.model.grid import Floats
-from rovedist.model.parameters import HABITAT, MEMORIES, ORDERED, base_of, domain
+from rovedist.model.parameters import HABITAT, MEMORIES, ORDERED, PAPER_MEMORIES, base_of, domain
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.study import limits
 from rovedist.study.factors import Groups, factors_of, named_parameters
@@ -83,12 +83,14 @@ def make_model_spec(
     animals: int,
 ) -> ModelSpec:
     model, dated = study_file.model, [it.source.layer for it in landscape.transforms if it.span]
+    memories = PAPER_MEMORIES if model.memories is None else model.memories
     spec = ModelSpec(
         cell,
         *reaches,
         terms,
         learning=model.learning,
-        memories=tuple(memory for memory in MEMORIES if memory in model.memories),
+        memories=tuple(memory for memory in MEMORIES if memory in memories),
+        choose_memories=model.memories is None,
         fixed=dict(model.fixed),
         bounds=dict(model.bounds),
         edge=model.edge,

@@ -20,7 +20,7 @@ from rovedist.inference.reduced import (
 )
 from rovedist.inference.search_space import search_space
 from rovedist.inference.space import Space
-from rovedist.model.parameters import HABITAT, Scales, base_of, with_levels
+from rovedist.model.parameters import HABITAT, MEMORIES, Scales, base_of, with_levels
 from rovedist.model.spec import Term, combinations
 from rovedist.study.study import Study
 
@@ -100,6 +100,16 @@ def spaces_of(study: Study) -> dict[str, Space]:
     if NO_MEMORY in spaces:
         spaces[FIXED_CENTRE] = search_space(spec, scales, NO_LEARNING, CENTRE_PULL)
     return spaces
+
+
+def chooses_memories(study: Study) -> bool:
+    """Whether it is for the fit to choose if the model has lasting memory."""
+    return study.model.choose_memories and has_memory(spaces_of(study)[FULL])
+
+
+def possible_models(study: Study) -> list[str]:
+    """The names of the models that a study may have, whichever memories its fit chooses."""
+    return [*spaces_of(study.with_memories(MEMORIES) if chooses_memories(study) else study)]
 
 
 def compared_models(study: Study) -> dict[str, str]:

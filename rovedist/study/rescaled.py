@@ -1,4 +1,4 @@
-"""A study on another cell, or at twice its interval."""
+"""A study on another cell, or at twice its interval. It keeps its memories, also chosen ones."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,6 +24,7 @@ def on_cell(inputs: Inputs, study: Study, cell: float) -> Study:
             name: getattr(study.model, name) for name in ("max_step", "max_learning_distance")
         },
     }
+    changes["model"]["memories"] = list(study.model.memories)
     if not study.model.random:  # also for a run from before the default
         changes["model"]["random"] = []
     tables = {name: {**inputs.table.get(name, {}), **keys} for name, keys in changes.items()}
@@ -71,7 +72,7 @@ def at_double_interval(study: Study) -> Study:
         name: (_over_two_intervals(name, low, spec), _over_two_intervals(name, high, spec))
         for name, (low, high) in spec.bounds.items()
     }
-    model = replace(spec, fixed=fixed, bounds=bounds)
+    model = replace(spec, fixed=fixed, bounds=bounds, choose_memories=False)
     found = replace(study, interval=2 * study.interval, tracks=tracks, model=model)
     check_levels(found)
     return found

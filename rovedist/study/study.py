@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rovedist.durations import format_duration
 from rovedist.model.conditions import Maps
 from rovedist.model.grid import Block, Floats, Grid, Ints, Track
-from rovedist.model.parameters import STATE, agree
+from rovedist.model.parameters import PAPER_MEMORIES, STATE, agree
 from rovedist.model.spec import ModelSpec, Term
 from rovedist.study.optimiser import Optimiser
 
@@ -173,6 +173,11 @@ class Study:
             self, tracks=tuple(t.with_burn_in(count, self.interval) for t, count in tracks)
         )
 
+    def with_memories(self, memories: Sequence[str]) -> "Study":
+        if tuple(memories) == self.model.memories:
+            return self
+        return replace(self, model=replace(self.model, memories=tuple(memories)))
+
     def loaded_from(self, inputs: "Inputs") -> "Study":
         """A copy that has these `inputs`. Any further copy lacks them, since it may differ."""
         study = replace(self)
@@ -199,8 +204,9 @@ class Study:
         return replace(self, blocks=LazyBlocks(kept, self.read_blocks), series=tuple(series))
 
     def as_given(self) -> "Study":
-        """Without the burn-in that a fit has chosen."""
-        return self.with_burn_in([0] * len(self.tracks)) if self.model.choose_burn_in else self
+        """Without the burn-in and the memories that a fit has chosen."""
+        study = self.with_burn_in([0] * len(self.tracks)) if self.model.choose_burn_in else self
+        return study.with_memories(PAPER_MEMORIES) if self.model.choose_memories else study
 
     def positions(self, track: Track) -> NDArray[np.complex128]:
         """x + iy at each scheduled time: the fix's own if that is known, else its cell's centre."""

@@ -20,7 +20,7 @@ from pydantic import (
 
 from rovedist.durations import parse_duration
 from rovedist.errors import InputError
-from rovedist.model.parameters import PAPER_MEMORIES, Edge, Learning, Memory
+from rovedist.model.parameters import Edge, Learning, Memory
 from rovedist.study.optimiser import Optimiser
 from rovedist.tomlfile import flatten
 
@@ -296,9 +296,7 @@ class ModelTable(_Table):
     standardize: bool = True
     edge: Annotated[Edge, Word] | None = None
     learning: Annotated[Learning, Word] = "saturating"
-    memories: Annotated[list[Annotated[Memory, Word]], Listed] = Field(
-        default=list(PAPER_MEMORIES), validate_default=True
-    )
+    memories: Annotated[list[Annotated[Memory, Word]], Listed] | None = None
     max_step: Positive | None = None
     max_learning_distance: Annotated[Number, Field(ge=0, le=1e8)] | None = None
     burn_in: Annotated[float, BeforeValidator(_burn_in)] | None = None
