@@ -14,7 +14,7 @@ from rovedist.cli.common import (
     seed_option,
 )
 from rovedist.cli.compute import compute_options
-from rovedist.commands.defaults import FORECAST_RUNS
+from rovedist.commands.defaults import AREA_RUNS, FORECAST_RUNS
 
 
 @click.command("forecast", cls=Command)
@@ -24,6 +24,13 @@ from rovedist.commands.defaults import FORECAST_RUNS
     type=click.Path(dir_okay=False, path_type=Path),
     help="A table of release sites, with the columns site, x and y.",
 )
+@click.option(
+    "--area",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Release on a lattice over these polygons instead.",
+)
+@click.option("--spacing", type=float, metavar="METRES", help="Between the points of --area.")
 @click.option(
     "--animal",
     "animals",
@@ -39,13 +46,16 @@ from rovedist.commands.defaults import FORECAST_RUNS
     help="The folder for the maps and tables.",
 )
 @click.option(
-    "--runs", default=FORECAST_RUNS, show_default=True, metavar="N", help="Animals per site."
+    "--runs",
+    type=int,
+    metavar="N",
+    help=f"Animals per site. [default: {FORECAST_RUNS}, or {AREA_RUNS} with --area]",
 )
 @click.option(
     "--boundary",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Polygons to stay inside: GeoJSON, GeoPackage, shapefile or KML.",
+    help="Polygons to stay inside: GeoJSON, GeoPackage, shapefile or KML. [default: --area]",
 )
 @click.option(
     "--layer",
@@ -83,6 +93,7 @@ from rovedist.commands.defaults import FORECAST_RUNS
 @click.option("--crs", help="The sites' reference system. [default: the study's]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The sites' decimal mark.")
 @click.option("--assume-memory", is_flag=True, help="Forecast without evidence of site fidelity.")
+@click.option("--posterior", is_flag=True, help="Draw the parameters from the posterior.")
 @seed_option
 @compute_options
 @json_option

@@ -17,9 +17,9 @@ from rovedist.study.layers.shapes import (
 )
 
 
-def read_boundary(path: Path, target: str | None) -> shapely.Geometry:
+def read_boundary(path: Path, target: str | None, option: str = "--boundary") -> shapely.Geometry:
     """All the polygons of a file as one area, in the system `target`."""
-    where = f"--boundary {path}"
+    where = f"{option} {path}"
     with open_layers(path, where) as layers:
         read = {
             name: it.read()
@@ -30,7 +30,7 @@ def read_boundary(path: Path, target: str | None) -> shapely.Geometry:
     names = [name for name, area in areas.items() if not area.is_empty]
     if len(names) > 1:
         raise InputError(
-            f"{where} has the layers {', '.join(names)}. Export the boundary to a file of its own."
+            f"{where} has the layers {', '.join(names)}. Export one to a file of its own."
         )
     if not names:
         raise InputError(f"{where} holds no polygon. Convert lines to polygons first.")

@@ -1,5 +1,6 @@
 """The metrics of a forecast's replicate: how far it settles, its home range and its habitat."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,33 +45,38 @@ def distance_and_area(south: NDArray[Any], east: NDArray[Any]) -> Floats:
     return np.array([distances, convex_areas(east, south) / 1e6])
 
 
-def metrics_of(
-    rows: Ints,
-    cols: Ints,
+def metrics_of_all(
+    cells: Ints,
     terrain: Terrain,
     boundary: shapely.Geometry | None,
-    conditions: Conditions,
-) -> Metrics:
-    """The metrics of one simulated track, whose first cell is the start."""
-    grid, bands, terms = terrain.landscape.grid, terrain.landscape.bands, terrain.spec.terms
-    late = settled(len(rows))
-    east, south = (cols[late] - cols[0]) * grid.cell, (rows[late] - rows[0]) * grid.cell
-    distance, area = distance_and_area(south[None], east[None])[:, 0].tolist()
-    stays = settles = None
+    conditions: Sequence[Conditions],
+) -> list[Metrics]:
+    """The metrics of (row or column, replicate, time) tracks, whose first cell is the start."""
+    grid, late = terrain.landscape.grid, cells[..., settled(cells.shape[2])]
+    distances, areas = distance_and_area(*(late - cells[..., :1]) * grid.cell).tolist()
+    stays = settles = [None] * len(conditions)
     if boundary is not None:
-        stays = bool(shapely.intersects_xy(boundary, *grid.centres(rows[1:], cols[1:])).all())
-        centre = grid.centres(np.median(rows[late]), np.median(cols[late]))
-        settles = bool(shapely.intersects_xy(boundary, *centre))
-    values = dated_bands_at(terrain.block_cache, terrain.spec, rows[1:], cols[1:], conditions)
-    novel = np.zeros(len(rows) - 1, bool)
-    for index in {band for term in terms for band in term.bands}:
+        stays = shapely.intersects_xy(boundary, *grid.centres(*cells[..., 1:])).all(axis=1).tolist()
+        settles = shapely.intersects_xy(boundary, *grid.centres(*np.median(late, axis=2))).tolist()
+    return [
+        Metrics(
+            distances[at],
+            areas[at],
+            stays[at],
+            settles[at],
+            *_habitat(cells[:, at, 1:], terrain, own),
+        )
+        for at, own in enumerate(conditions)
+    ]
+
+
+def _habitat(cells: Ints, terrain: Terrain, own: Conditions) -> tuple[float, Floats]:
+    """The share of a track's fixes that are in novel habitat, and the means of the terms."""
+    rows, cols = cells
+    values = dated_bands_at(terrain.block_cache, terrain.spec, rows, cols, own)
+    novel, bands = np.zeros(len(rows), bool), terrain.landscape.bands
+    for index in {band for term in terrain.spec.terms for band in term.bands}:
         low, high = bands[index].low, bands[index].high
         novel |= np.abs(values[index] - (low + high) / 2) > 1.001 * (high - low) / 2
-    return Metrics(
-        distance,
-        area,
-        stays,
-        settles,
-        float(novel.mean()),
-        terms_at(terrain.block_cache, terrain.spec, rows[1:], cols[1:], conditions).mean(axis=1),
-    )
+    terms = terms_at(terrain.block_cache, terrain.spec, rows, cols, own)
+    return float(novel.mean()), terms.mean(axis=1)

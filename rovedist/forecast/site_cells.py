@@ -1,6 +1,7 @@
 """Where a forecast's animals start: the grid that suits the sites, and each site's cell."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyproj
 
 from rovedist.errors import InputError
 from rovedist.forecast.sites import Sites
-from rovedist.model.grid import BLOCK, Floats, Grid, Ints
+from rovedist.model.grid import BLOCK, Floats, Grid, Ints, blocks_of
 from rovedist.study.layers.landscape import Landscape, layer_transforms
 from rovedist.study.layers.sources import footprints
 from rovedist.study.placement import Layers, lattice
@@ -23,6 +24,9 @@ from rovedist.study.projection import (
 )
 from rovedist.study.screening import FARTHEST
 from rovedist.study.study import Study
+
+BATCH = 256
+"""The blocks of a layer that are read at once."""
 
 
 def place_sites(
@@ -49,8 +53,7 @@ def place_sites(
     if not good:
         raise _sites_error(sites.names, faults, f"Check that x and y are not swapped. {reading}")
 
-    all_replaced = bool(layers) and layers.keys() <= set(replaced)
-    grid = _grid(study.grid, layers, all_replaced, lon[good], lat[good])
+    grid = grid_for(study.grid, layers, replaced, lon[good], lat[good])
     rows, cols = grid.cells(*transform(sites.x[good], sites.y[good], crs, grid.crs))
     landscape = Landscape(grid, study.bands, sources)
     faults |= {good[at]: fault for at, fault in without_data(landscape, rows, cols).items()}
@@ -64,11 +67,11 @@ def place_sites(
 def without_data(landscape: Landscape, rows: Ints, cols: Ints) -> dict[int, str]:
     """For each of these cells that an animal cannot be in, by its index, the reason in words."""
     faults: dict[int, str] = {}
-    blocks = list(zip((rows // BLOCK).tolist(), (cols // BLOCK).tolist(), strict=True))
-    for layer_transform in landscape.transforms:
-        read = layer_transform.read(landscape.grid, list(set(blocks)))
-        name = layer_transform.source.layer
-        for index, block in enumerate(blocks):
+    members = blocks_of(rows, cols)
+    batches = [[*members][first : first + BATCH] for first in range(0, len(members), BATCH)]
+    for layer_transform, blocks in product(landscape.transforms, batches):
+        read, name = layer_transform.read(landscape.grid, blocks), layer_transform.source.layer
+        for block, index in ((it, index) for it in blocks for index in members[it].tolist()):
             value = read[block][rows[index] % BLOCK, cols[index] % BLOCK]
             if np.isnan(value):
                 faults.setdefault(index, f"is where layer {name} has no data, as in the sea")
@@ -125,12 +128,14 @@ def _sites_crs(
     return chosen
 
 
-def _grid(fitted: Grid, layers: Layers, all_replaced: bool, lon: Floats, lat: Floats) -> Grid:
+def grid_for(
+    fitted: Grid, layers: Layers, replaced: Collection[str], lon: Floats, lat: Floats
+) -> Grid:
     """The forecast's grid: the fit's own, unless the layers or the sites' region need another.
 
-    `all_replaced` is whether the user replaced every layer. The grid's reference system must be
-    true to scale at the sites.
+    Its reference system must be true to scale at the sites.
     """
+    all_replaced = bool(layers) and layers.keys() <= set(replaced)
     known = [layer.crs for layer in layers.values() if layer.crs]
     if fitted.crs is None and not (all_replaced and known):
         return lattice(layers, None, fitted.cell) if all_replaced else fitted

@@ -1,18 +1,19 @@
 """Summary statistics of each site's replicates, with their intervals, ranks and warnings."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom, binomtest
+from numpy.typing import NDArray
+from scipy.stats import binom, binomtest, rankdata
 
+from rovedist.forecast.calibration import Spread
 from rovedist.forecast.metrics import Metrics
-from rovedist.forecast.widening import stretched
 from rovedist.inference.between_animals import FEWEST
 from rovedist.model.grid import Floats
-from rovedist.results.hindcast import MEASURES, least_of
+from rovedist.results.hindcast import MEASURES, Calibration, least_of
 from rovedist.study.layers.landscape import unseen_notes
 
 RANGES = (50, 95)
@@ -25,7 +26,11 @@ CLEAR_BEST = 0.95
 NOTABLE = 0.05
 """The share of animals at the end of the data, or of fixes in novel habitat, that is warned of."""
 
+TIED = 0.025
+"""A site is tied with the first if it scores at least as high in this share of the draws."""
+
 Row = dict[str, Any]
+UNRANKED: Row = dict.fromkeys(("rank", "chance_best", "tied_with_best"))
 
 
 @dataclass(frozen=True)
@@ -44,18 +49,22 @@ class Forecast:
         return {**self.about, "warnings": self.warnings, "sites": self.sites}
 
 
-def _quantile_columns(name: str, values: Sequence[float], factor: float, least: float) -> Row:
+def _quantile_columns(
+    name: str, values: Sequence[float], by: Calibration | None, least: float
+) -> Row:
     """The median of `values`, their middle 95%, and the median's own 95% interval.
 
-    The middle 95% is widened by `factor` on a log scale, on which the smallest value is `least`.
+    The middle 95% is calibrated on a log scale, on which the smallest value is `least`.
     """
     ordered, count = sorted(values), len(values)
     rank = int(binom.ppf(0.025, count, 0.5))
     lower, median, upper = np.quantile(values, [0.025, 0.5, 0.975]).tolist()
+    if by:
+        lower, upper = Spread.of(values, least).calibrated([lower, median, upper], by)
     return {
         name: median,
-        f"{name}_lower": stretched(lower, median, factor, least),
-        f"{name}_upper": stretched(upper, median, factor, least),
+        f"{name}_lower": lower,
+        f"{name}_upper": upper,
         f"{name}_median_lower": ordered[rank - 1] if rank else None,
         f"{name}_median_upper": ordered[count - rank] if rank else None,
     }
@@ -70,12 +79,11 @@ def _share_columns(name: str, events: Sequence[bool | None]) -> Row:
     return {name: float(test.statistic), f"{name}_lower": lower, f"{name}_upper": upper}
 
 
-def site_summary(metrics: Sequence[Metrics], widening: Mapping[str, float], cell: float) -> Row:
-    """The columns of sites.csv that depend only on one site's replicates.
-
-    `widening` has the factor for each measure's interval, from the hindcast.
-    """
-    distance, area = ((widening.get(it, 1.0), least_of(it, cell)) for it in MEASURES)
+def site_summary(
+    metrics: Sequence[Metrics], calibration: Mapping[str, Calibration], cell: float
+) -> Row:
+    """The columns of sites.csv that depend only on one site's replicates."""
+    distance, area = ((calibration.get(it), least_of(it, cell)) for it in MEASURES)
     return {
         **_quantile_columns("distance_m", [replicate.distance for replicate in metrics], *distance),
         **_quantile_columns(
@@ -88,35 +96,47 @@ def site_summary(metrics: Sequence[Metrics], widening: Mapping[str, float], cell
     }
 
 
-def ranking(used: Floats, estimates: Floats, draws: Floats, seed: int) -> list[Row]:
+def ranking(
+    used: Mapping[int, NDArray[Any]], usual: Floats, estimates: Floats, draws: Floats, seed: int
+) -> Iterator[Row]:
     """Each site's habitat score and rank, which are None if the model has no habitat terms.
 
-    `used` is (site, replicate, term): mean terms, less those at the tracked animals' fixes. Each
-    set of coefficients in `draws` is applied to one bootstrap sample of the replicates.
+    `used` has each site's (replicate, term) mean terms, and `usual` those at the tracked animals'
+    fixes. Each set of coefficients in `draws` is applied to one bootstrap sample of the replicates.
+    It holds the samples of only one site at a time.
     """
-    names = ("rank", "chance_best", "habitat_score", "habitat_score_lower", "habitat_score_upper")
-    sites, replicates, _ = used.shape
+    names = (*UNRANKED, "habitat_score", "habitat_score_lower", "habitat_score_upper")
+    sites, replicates = range(len(used)), len(used[0])
     if not estimates.any():
-        return [dict.fromkeys(names) for _ in range(sites)]
+        yield from (dict.fromkeys(names) for _ in sites)
+        return
     rng = np.random.default_rng(seed)
     weights = (
         rng.multinomial(replicates, np.full(replicates, 1 / replicates), len(draws)) / replicates
     )
-    resampled = np.array([(weights @ terms * draws).sum(axis=1) for terms in used])
-    scores = np.array([terms.mean(axis=0) @ estimates for terms in used])
-    ranks = 1 + (scores[:, None] < scores).sum(axis=1)
-    best = resampled == resampled.max(axis=0)
-    chances = (best / best.sum(axis=0)).mean(axis=1)
-    columns = ranks, chances, scores, *np.quantile(resampled, [0.025, 0.975], axis=1)
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def resampled(site: int) -> Floats:
+        return (weights @ (used[site] - usual) * draws).sum(axis=1)
+
+    scores = np.array([(used[site] - usual).mean(axis=0) @ estimates for site in sites])
+    ranks, first = rankdata(-scores, "min"), resampled(int(scores.argmax()))
+    highest, ties = np.full(len(draws), -np.inf), np.zeros(len(draws))
+    for own in map(resampled, sites):
+        ties, highest = np.where(own > highest, 1, ties + (own == highest)), np.fmax(own, highest)
+    for site, own in enumerate(map(resampled, sites)):
+        chance, is_tied = ((own == highest) / ties).mean(), (own >= first).mean() >= TIED
+        row = ranks[site], chance, is_tied, scores[site], *np.quantile(own, [0.025, 0.975])
+        yield {name: it.item() for name, it in zip(names, row, strict=True)}
+
+
+def _first_ten(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
 def _notable_sites(rows: Sequence[Row], column: str) -> str:
     """A list in words of the sites whose share in `column` is above NOTABLE, worst first."""
     notable = sorted((row for row in rows if row[column] > NOTABLE), key=lambda row: -row[column])
-    named = ", ".join(f"{row['site']!r} ({row[column]:.0%})" for row in notable[:10])
-    return named + (f" and {len(notable) - 10} more" if len(notable) > 10 else "")
+    return _first_ten([f"{row['site']!r} ({row[column]:.0%})" for row in notable])
 
 
 def warnings_of(
@@ -126,7 +146,7 @@ def warnings_of(
     tracked_days: float,
 ) -> list[str]:
     """A forecast's warnings. `unseen` has the classes that the fit lacks, by layer."""
-    lines, replicates, days = [], about["runs"], about["days"]
+    lines, replicates, days = list[str](), about["runs"], about["days"]
     if about["memory"] and not about["memory"]["site_fidelity"]["supported"]:
         lines.append(
             "The data do NOT support memory or site fidelity, which this forecast assumes."
@@ -148,7 +168,7 @@ def warnings_of(
             "--layer."
         )
     if outside := [repr(row["site"]) for row in rows if row.get("starts_inside") is False]:
-        lines.append(f"Outside the boundary from the start: {', '.join(outside)}.")
+        lines.append(f"Outside the boundary from the start: {_first_ten(outside)}.")
     lines += unseen_notes(
         unseen, "Recode them as the most similar class, and give that file with --layer."
     )
@@ -161,9 +181,15 @@ def warnings_of(
     if best["rank"] and best["chance_best"] < CLEAR_BEST:
         lines.append(
             f"The ranking is not clear: the chance that {best['site']!r} leads to the best habitat "
-            f"is {best['chance_best']:.0%}."
+            f"is {best['chance_best']:.0%}. Of the other sites, "
+            f"{sum(row['tied_with_best'] for row in rows) - 1:,} cannot be told from it."
         )
-    if replicates < FEW_REPLICATES:
+    if replicates < FEW_REPLICATES and "area" in about:
+        lines.append(
+            f"With {replicates} replicates a single point's figures are rough, and the best are "
+            "partly lucky. Forecast the points that you favour again, with --sites and --seed 2."
+        )
+    elif replicates < FEW_REPLICATES:
         lines.append(
             f"With only {replicates} replicates the maps and limits are rough. Publish from "
             "200 or more."
@@ -173,6 +199,12 @@ def warnings_of(
             f"The forecast is longer than the longest track ({tracked_days:.0f} days), so no data "
             "show that the model holds for so long."
         )
+    if about["narrow_posterior"]:
+        lines.append(
+            "This posterior takes all animals to move and remember alike, so its draws are too "
+            "narrow for new ones. Leave out --posterior, or list those parameters under `random`."
+        )
+    lines += [f"Misfit. {line}" for line in about["misfits"]]
     if not about["hindcast_holds"]:
         lines.append(about["hindcast"])
     return lines

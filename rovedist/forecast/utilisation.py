@@ -2,27 +2,24 @@
 
 Each animal keeps to a few cells of its own, so raw counts are noisy, and their extent grows with
 the number of replicates. Each fix is therefore shared out among the cells around it, in proportion
-to `Gaussian(distance) * Q ** selection`, where Q is the habitat preference. The Gaussian widens
-with the fix's distance from the start, where fewer animals come. `selection` is chosen so that the
-map's mean habitat score is that of the fixes: smoothing then neither blurs the preference for
-habitat nor spills into the sea.
+to `Gaussian(distance) * Q ** selection`, where Q is the habitat preference. Smoothing then neither
+blurs the preference for habitat nor spills into the sea.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache
-from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from rovedist.errors import InputError
-from rovedist.model.grid import BLOCK, Block, Blocks, Floats, Ints, blocks_of
+from rovedist.model.grid import BLOCK, Block, Blocks, Floats, Ints, blocks_near, blocks_of
 
 BANDWIDTH = 0.4
-"""The Gaussian's standard deviation is this * distance from the start / replicates ** (1 / 6)."""
+"""A release's standard deviation is this * distance from the start / replicates ** (1 / 6)."""
 
 TRUNCATE = 3.0
 """Standard deviations at which the Gaussian ends."""
@@ -32,14 +29,14 @@ MOST_BLOCKS = 16_384
 
 
 class Visits(NamedTuple):
-    """The number of fixes in cells that are given by their rows and columns from the start.
+    """The number or weight of the fixes in cells, given by their rows and columns from the start.
 
     A long forecast has millions of such cells, so they are held and added with few bytes for each.
     """
 
     rows: NDArray[np.int32]
     cols: NDArray[np.int32]
-    counts: NDArray[np.int32]
+    counts: NDArray[Any]
 
     @classmethod
     def of(cls, cells: Ints) -> "Visits":
@@ -63,114 +60,123 @@ class Visits(NamedTuple):
         return cls(((keys - cols) >> 32).astype(np.int32), cols, counts)
 
 
-class _Ring:
-    """Fixes about equally far from the start, gathered on nodes half a `width` apart."""
+class Kernels:
+    """Gaussians of one `width` around some fixes, which are gathered on nodes `spacing` apart."""
 
-    def __init__(self, visits: Visits, start: tuple[int, int], width: float) -> None:
-        spacing, self._width = max(int(width / 2), 1), width
-        nodes, places = [], []
-        for offsets, origin in zip(visits[:2], start, strict=True):
-            node, place = np.unique(np.round(offsets / spacing), return_inverse=True)
-            nodes.append(origin + node * spacing)
-            places.append(place)
-        self._nodes = nodes
-        self.counts = np.zeros((len(nodes[0]), len(nodes[1])))
-        np.add.at(self.counts, (places[0], places[1]), visits.counts)
-        self.weights = cache(self._weights)
+    def __init__(self, nodes: Ints, counts: NDArray[Any], spacing: int, width: float) -> None:
+        lines, places = zip(*(np.unique(it, return_inverse=True) for it in nodes), strict=True)
+        self._nodes, self._reach = [it * spacing for it in lines], int(TRUNCATE * width)
+        self.counts = np.zeros([*map(len, lines)])
+        np.add.at(self.counts, places, counts)
+        away = np.arange(self._reach + 2) / width
+        # Lowered, so that it ends without a jump.
+        self._profile = np.maximum(np.exp(-(away**2) / 2) - math.exp(-(TRUNCATE**2) / 2), 0)
 
-    def _weights(self, axis: int, block: int) -> Floats:
-        """(cell, node): the Gaussian along one axis, lowered so that it ends without a jump."""
+    def weights(self, axis: int, block: int) -> Floats:
+        """(cell, node): the Gaussian along one axis."""
         cells = block * BLOCK + np.arange(BLOCK)
-        away = np.minimum(np.abs(cells[:, None] - self._nodes[axis]) / self._width, TRUNCATE + 1)
-        return np.maximum(np.exp(-(away**2) / 2) - math.exp(-(TRUNCATE**2) / 2), 0)
+        return self._profile.take(np.abs(cells[:, None] - self._nodes[axis]), mode="clip")
 
     def blocks(self) -> set[Block]:
-        """The blocks that the Gaussians of these fixes reach."""
-        reach, (i, j) = int(TRUNCATE * self._width), np.nonzero(self.counts)
-        rows, cols = self._nodes[0][i], self._nodes[1][j]
-        ends = np.stack([rows - reach, rows + reach, cols - reach, cols + reach], 1) // BLOCK
-        found: set[Block] = set()
-        for top, bottom, left, right in np.unique(ends.astype(int), axis=0).tolist():
-            found.update(product(range(top, bottom + 1), range(left, right + 1)))
-        return found
+        """The blocks that the Gaussians reach."""
+        i, j = np.nonzero(self.counts)
+        return set(blocks_near(self._nodes[0][i], self._nodes[1][j], self._reach))
 
 
-def _rings(visits: Visits, start: tuple[int, int], replicates: int, blur: float) -> list[_Ring]:
-    """Group the fixes by their distance from the start, in two rings for each doubling of it."""
-    added = 0.0
-    if blur:
-        added = blur * math.sqrt(np.trace(np.cov(visits[:2], fweights=visits.counts, ddof=0)))
+def kernels_of(visits: Visits, start: tuple[int, int], width: float) -> list[Kernels]:
+    """The Gaussians of these fixes, in groups of at most BLOCK by BLOCK nodes."""
+    spacing = max(int(width / 2), 1)
+    nodes = np.round(np.add(visits[:2], np.array(start)[:, None]) / spacing).astype(np.int64)
+    groups = blocks_of(*nodes).values()
+    return [Kernels(nodes[:, at], visits.counts[at], spacing, width) for at in groups]
+
+
+def widening_kernels(visits: Visits, start: tuple[int, int], replicates: int) -> list[Kernels]:
+    """Gaussians that widen with the distance from the start, where fewer animals come.
+
+    They have two widths for each doubling of that distance.
+    """
     ring_of_cell = np.round(2 * np.log2(np.maximum(np.hypot(visits.rows, visits.cols), 0.5)))
     return [
-        _Ring(
+        kernels
+        for ring in np.unique(ring_of_cell).tolist()
+        for kernels in kernels_of(
             Visits(*(values[ring_of_cell == ring] for values in visits)),
             start,
-            math.hypot(BANDWIDTH * 2 ** (ring / 2) / replicates ** (1 / 6), added),
+            BANDWIDTH * 2 ** (ring / 2) / replicates ** (1 / 6),
         )
-        for ring in np.unique(ring_of_cell).tolist()
     ]
 
 
-def utilisation_of(
-    visits: Visits,
-    start: tuple[int, int],
-    replicates: int,
-    read: Callable[[list[Block]], Blocks],
-    blur: float = 0.0,
-    keep: Callable[[Iterable[tuple[Block, NDArray[np.float32]]]], Blocks] = dict,
-) -> Blocks:
-    """The utilisation distribution: each cell's share of the fixes, after smoothing.
-
-    `read` gives habitat scores, which are NaN without data. `blur` adds smoothing, as a share of
-    the fixes' root mean squared distance from their centre. The blocks are made one at a time, and
-    `keep` collects them.
-    """
-    near: dict[Block, list[_Ring]] = {}
-    rings = _rings(visits, start, replicates, blur)
-    for ring in rings:
-        for block in ring.blocks():
-            near.setdefault(block, []).append(ring)
-    if len(near) > MOST_BLOCKS:
-        raise InputError(
-            f"The simulated animals spread over more than the {MOST_BLOCKS * BLOCK**2:,} cells "
-            "that a map may have. Forecast fewer --days."
-        )
-    scores = read(sorted(near))
-    rows, cols = np.add(visits[:2], np.array(start)[:, None])
-    at_fixes = np.empty(len(rows))
+def values_at(blocks: Blocks, rows: Ints, cols: Ints) -> Floats:
+    """A map's values in these cells, which are 0 outside its blocks."""
+    values = np.zeros(len(rows))
     for block, members in blocks_of(rows, cols).items():
-        at_fixes[members] = scores[block][rows[members] % BLOCK, cols[members] % BLOCK]
-    used = float(np.average(at_fixes, weights=visits.counts))
+        if block in blocks:
+            values[members] = blocks[block][rows[members] % BLOCK, cols[members] % BLOCK]
+    return values
 
-    def smoothed(selection: float) -> Iterator[tuple[Block, NDArray[np.float32]]]:
+
+class Utilisation:
+    """Shares out the fixes of `kernels`. `read` gives habitat scores, NaN without data."""
+
+    def __init__(self, kernels: Sequence[Kernels], read: Callable[[list[Block]], Blocks]) -> None:
+        self._kernels, self._near = kernels, dict[Block, list[Kernels]]()
+        for some in kernels:
+            for block in some.blocks():
+                self._near.setdefault(block, []).append(some)
+        if len(self._near) > MOST_BLOCKS:
+            raise InputError(
+                f"The simulated animals spread over more than the {MOST_BLOCKS * BLOCK**2:,} cells "
+                "that a map may have. Forecast fewer --days."
+            )
+        self._scores = read(sorted(self._near))
+
+    def blocks(
+        self, selection: float = 1.0, typical: float = 0.0, only: Container[Block] | None = None
+    ) -> Iterator[tuple[Block, NDArray[np.float32]]]:
+        """Each cell's share of the fixes, a block at a time. Fixes far from any data are left out.
+
+        Scores are taken from a `typical` one, so that a strong selection does not overflow.
+        """
+
         def preference(block: Block) -> Floats:
-            logs = (selection * (scores[block] - used)).clip(-200, 200)
-            return np.nan_to_num(np.exp(logs, dtype=np.float64), copy=False)
+            logs = (selection * (self._scores[block] - typical)).clip(-200, 200)
+            return np.fmax(np.exp(logs, dtype=np.float64), 0)
 
-        normalisers = {ring: np.zeros_like(ring.counts) for ring in rings}
-        for block in scores:
-            cells = preference(block)
-            for ring in near[block]:
-                normalisers[ring] += ring.weights(0, block[0]).T @ cells @ ring.weights(1, block[1])
-        total = visits.counts.sum()
-        shares = {r: r.counts / total / np.where(r.counts > 0, normalisers[r], 1) for r in rings}
-        for i, j in scores:
-            nearby = sum(r.weights(0, i) @ shares[r] @ r.weights(1, j).T for r in near[i, j])
-            yield (i, j), (preference((i, j)) * nearby).astype(np.float32)
+        sums = {it: np.zeros_like(it.counts) for it in self._kernels}
+        for i, j in self._scores:
+            cells = preference((i, j))
+            for it in self._near[i, j]:
+                sums[it] += it.weights(0, i).T @ cells @ it.weights(1, j)
+        total = sum(it.counts[own > 0].sum() for it, own in sums.items())
+        for it, own in sums.items():
+            np.divide(it.counts, total * own, out=own, where=own > 0)
+        for i, j in (it for it in self._scores if only is None or it in only):
+            nearby = sum(k.weights(0, i) @ sums[k] @ k.weights(1, j).T for k in self._near[i, j])
+            if (values := (preference((i, j)) * nearby).astype(np.float32)).any():
+                yield (i, j), values
 
-    @cache
-    def excess(selection: float) -> float:
-        """The map's mean habitat score less that of the fixes."""
-        return sum(float(np.nansum(use * (scores[at] - used))) for at, use in smoothed(selection))
+    def with_habitat_of(
+        self, visits: Visits, start: tuple[int, int]
+    ) -> Iterator[tuple[Block, NDArray[np.float32]]]:
+        """The blocks under the selection that gives the map the mean habitat score of `visits`."""
+        scores, cells = self._scores, np.add(visits[:2], np.array(start)[:, None])
+        used = float(np.average(values_at(scores, *cells), weights=visits.counts))
 
-    selection = 0.0
-    if any((np.abs(values - used) > 1e-6).any() for values in scores.values()) and excess(0.0) < 0:
-        low, selection = 0.0, 2.0
-        while selection < MOST_SELECTION and excess(selection) < 0:
-            low, selection = selection, 2 * selection
-        if excess(selection) > 0:
-            selection = brentq(excess, low, selection, xtol=0.05)
-    return keep((block, values) for block, values in smoothed(selection) if values.any())
+        @cache
+        def excess(selection: float) -> float:
+            blocks = self.blocks(selection, used)
+            return sum(float(np.nansum(use * (scores[at] - used))) for at, use in blocks)
+
+        selection = 0.0
+        if any((np.abs(it - used) > 1e-6).any() for it in scores.values()) and excess(0.0) < 0:
+            low, selection = 0.0, 2.0
+            while selection < MOST_SELECTION and excess(selection) < 0:
+                low, selection = selection, 2 * selection
+            if excess(selection) > 0:
+                selection = brentq(excess, low, selection, xtol=0.05)
+        return self.blocks(selection, used)
 
 
 def thresholds(utilisation: Blocks, shares: Sequence[float]) -> list[float]:

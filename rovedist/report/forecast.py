@@ -11,7 +11,8 @@ from rovedist.forecast.summary import Forecast, Row
 from rovedist.report.text import aligned
 from rovedist.store.files import write_csv, write_text
 
-FILES = ("runs.csv", "forecast.json", "sites.csv")
+FILES, RUNS_FILE = ("forecast.json", "sites.csv"), "runs.csv"
+PRINTED_POINTS = 10
 
 _RUN_COLUMNS = {
     "distance_m": "distance",
@@ -28,9 +29,8 @@ def _csv_value(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def write_tables(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folder: Path) -> None:
-    """Write FILES to `folder`. `metrics` has the replicates of each site."""
-    runs, record, sites = (folder / name for name in FILES)
+def write_runs(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folder: Path) -> None:
+    """Write RUNS_FILE to `folder`. `metrics` has the replicates of each site."""
     columns = {name: field for name, field in _RUN_COLUMNS.items() if name in forecast.sites[0]}
     rows = (
         [
@@ -41,11 +41,19 @@ def write_tables(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folde
         for row, own in zip(forecast.sites, metrics, strict=True)
         for number, replicate in enumerate(own, 1)
     )
-    write_csv(runs, ["site", "run", *columns], rows)
-    write_text(record, json.dumps(forecast.to_json(), indent=2, allow_nan=False))
-    write_csv(
-        sites, [*forecast.sites[0]], (map(_csv_value, row.values()) for row in forecast.sites)
+    write_csv(folder / RUNS_FILE, ["site", "run", *columns], rows)
+
+
+def write_tables(forecast: Forecast, folder: Path) -> None:
+    """Write FILES to `folder`."""
+    record, sites = (folder / name for name in FILES)
+    indent = None if "area" in forecast.about else 2  # which takes much memory
+    write_text(record, json.dumps(forecast.to_json(), indent=indent, allow_nan=False))
+    rows = (
+        [it if name in ("x", "y") else _csv_value(it) for name, it in row.items()]
+        for row in forecast.sites
     )
+    write_csv(sites, [*forecast.sites[0]], rows)
 
 
 def best_first(forecast: Forecast) -> list[int]:
@@ -64,7 +72,9 @@ def forecast_text(forecast: Forecast) -> str:
     """What `forecast` prints: a table of the sites, best first, and its notes and warnings."""
     rows, about = [forecast.sites[at] for at in best_first(forecast)], forecast.about
     released = about["start"] == "release"
+    rows = rows[:PRINTED_POINTS] if "area" in about else rows
     columns = {"site" if released else "animal": [row["site"] for row in rows]}
+    columns |= {name: [f"{row[name]:.0f}" for row in rows] for name in "xy" if name in rows[0]}
     if rows[0]["habitat_score"] is not None:
         columns["habitat used"] = [_with_limits(row, "habitat_score") for row in rows]
     if rows[0]["rank"] and len(rows) > 1:
@@ -80,6 +90,8 @@ def forecast_text(forecast: Forecast) -> str:
     ]
     if rows[0]["habitat_score"] is not None:
         notes[0] += " Habitat used is 0 where it is as good as the tracked animals'."
+    if len(rows) < len(forecast.sites):
+        notes[0] += f" These are the first {len(rows)} of {len(forecast.sites):,} points."
     if about["spreads"]:
         notes[0] += (
             f" The animals differ in {', '.join(about['spreads'])}, as the tracked ones did."

@@ -33,7 +33,11 @@ VALIDATION_TABLES = {
     "by-animal.csv": tables.by_animal,
     "between-animals.csv": tables.between_animals,
 }
-HINDCAST_TABLES = {"hindcast.csv": tables.hindcast, "later-fixes.csv": tables.later_fixes}
+HINDCAST_TABLES = {
+    "hindcast.csv": tables.hindcast,
+    "release-skill.csv": tables.release_skill,
+    "later-fixes.csv": tables.later_fixes,
+}
 
 
 def write_fit(run: Run, folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import cast
 from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results import tables
-from rovedist.results.hindcast import record_of
+from rovedist.results.hindcast import Hindcast, record_of
 from rovedist.results.validation import AnimalCheck, Validation, refits_of
 from rovedist.store.files import write_csv
 from rovedist.store.run import Run
@@ -43,8 +43,8 @@ def jackknife_table(validation: Validation) -> list[list[str]]:
 
 def hindcast_records(validation: Validation) -> list[str]:
     """A sentence on each kind of forecast that was tested."""
-    found = validation.hindcast
-    kinds = [True] * bool(found and found.releases) + [False] * bool(found and found.later)
+    found = validation.hindcast or Hindcast()
+    kinds = [True] * bool(found.releases) + [False] * bool(found.later)
     return [record_of(found, released)[0] for released in kinds]
 
 

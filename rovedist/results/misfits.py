@@ -1,6 +1,6 @@
 """Where the fitted model clearly does not do what the animals do, and what to try."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -73,11 +73,11 @@ CHECKS = {
 }
 
 
-def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
+def step_misfits(diagnostics: Diagnostics, but: Collection[str] = ()) -> Iterator[str]:
     """A sentence for each statistic that differs clearly from its prediction one step ahead."""
     for name, found in diagnostics.statistics.items():
         check = CHECKS[name]
-        if advice := check.advice(found):
+        if name not in but and (advice := check.advice(found)):
             observed, predicted = map(check.form.format, (found.observed, found.predicted))
             yield f"{check.label}: {observed} observed, {predicted} predicted. {advice}"
 

@@ -38,7 +38,7 @@ class Posterior:
     corrected: bool
 
     @property
-    def serves_forecasts(self) -> bool:
+    def counts_movement(self) -> bool:
         """Whether animals differ in more than habitat. If not, the draws of how they move and
         remember are as narrow as the intervals by steps alone."""
         return any(
@@ -47,22 +47,22 @@ class Posterior:
 
     @property
     def notes(self) -> list[str]:
-        if self.serves_forecasts:
+        if self.counts_movement:
             scope = (
                 "This posterior has random effects. It allows for how animals differ in those "
-                "parameters, and not in the others. Forecasts now take their draws from it."
+                "parameters, and not in the others. `forecast --posterior` draws from it."
             )
         elif self.counts_animals:
             scope = (
                 "This posterior allows for how animals differ in habitat selection. For movement "
-                "and memory it is as narrow as the intervals by steps alone, so forecasts do not "
-                "use it. To let those differ too, list them under `random` in [model]."
+                "and memory it is as narrow as the intervals by steps alone. "
+                "To let those differ too, list them under `random` in [model]."
             )
         else:
             scope = (
                 "This posterior is POOLED: it takes all animals as alike and each step as "
                 "independent, so it is as narrow as the intervals by steps alone, and describes "
-                "only the tracked animals. Forecasts do not use it. For a population, fit with "
+                "only the tracked animals. For a population, fit with "
                 "`random` under [model]."
             )
         moved = "The draws are moved by the fit's correction for missed fixes."

@@ -1,5 +1,6 @@
 """A run's results as tables. Its CSV files and its DataFrames are both made from these."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,7 @@ from rovedist.model.grid import MISSING
 from rovedist.model.parameters import levels_of
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
-from rovedist.results.hindcast import Hindcast, LaterFixes
+from rovedist.results.hindcast import Hindcast, LaterFixes, ReleaseSkill
 from rovedist.results.patterns import start_of
 from rovedist.results.posterior import Posterior
 from rovedist.results.scale import ScaleCheck
@@ -151,8 +152,19 @@ def hindcast(found: Hindcast) -> Table:
     return Table(names, [[getattr(it, name) for name in names] for it in found.releases])
 
 
+def release_skill(found: Hindcast) -> Table:
+    groups = defaultdict(list)
+    for it in found.releases:
+        groups[it.measure, it.days].append(it)
+    rows = [[*key, len(own), *ReleaseSkill.of(own)] for key, own in sorted(groups.items())]
+    return Table(["measure", "days", "animals", *ReleaseSkill._fields], rows)
+
+
 def later_fixes(found: Hindcast) -> Table:
-    return Table([it.name for it in fields(LaterFixes)], [[*astuple(it)] for it in found.later])
+    """Without the columns that a run of an earlier format lacks."""
+    names = [it.name for it in fields(LaterFixes)]
+    names = [name for name in names if all(getattr(it, name) is not None for it in found.later)]
+    return Table(names, [[getattr(it, name) for name in names] for it in found.later])
 
 
 def scale(found: ScaleCheck) -> Table:

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import Any, Generic, TypeVar
 
@@ -33,6 +33,7 @@ from rovedist.store.run import Run
 from rovedist.study.study import Study
 
 Summary = TypeVar("Summary")
+Combined = TypeVar("Combined")
 
 TASK_STEPS = 2_000, 25_000
 """The fewest steps that are worth a task, and the most that let workers end together."""
@@ -308,6 +309,45 @@ def simulate_plan(
             progress.update("simulated tracks", done, total)
             yield from (whole(start) for start in tasks[index].starts if not left[start])
         yield from map(whole, finished)  # last, so that they keep no worker waiting
+
+
+def _simulate_group(combine: Callable[[list[Simulated[Any]]], Combined], task: _Task) -> Combined:
+    return combine(_simulate(task))
+
+
+def simulate_groups(
+    run: Run,
+    plan: Plan[Summary],
+    size: int,
+    combine: Callable[[list[Simulated[Summary]]], Combined],
+    pool: Pool,
+    label: str,
+    progress: Progress,
+) -> Iterator[tuple[tuple[int, ...], Combined]]:
+    """For many starts with the same draws: each group of up to `size`, as soon as it is done.
+
+    A group is one task, whose worker makes one result of its starts' with `combine`.
+    """
+    near, journal = defaultdict[Extent, list[int]](list), run.journal
+    for start in range(len(plan.starts)):
+        near[plan.extent(run.study, start)].append(start)
+    groups = [(*it[at : at + size],) for it in near.values() for at in range(0, len(it), size)]
+    with _plan_file(run, plan) as file:
+        key, tasks, done = digest_of((file.identity, combine)), [], 0
+        for group in groups:
+            if (saved := journal.get((key, group))) is None:
+                tasks.append(_Task(file, group, range(plan.replicates)))
+            else:
+                done += len(group)
+                yield group, saved
+        progress.update("simulated sites", done, len(plan.starts))
+        for index, found in (
+            pool.map(label, partial(_simulate_group, combine), tasks) if tasks else ()
+        ):
+            journal.add((key, tasks[index].starts), found)
+            done += len(tasks[index].starts)
+            progress.update("simulated sites", done, len(plan.starts))
+            yield tasks[index].starts, found
 
 
 def by_layer(unseen: Iterable[tuple[str, float]]) -> dict[str, list[float]]:

@@ -12,7 +12,9 @@ from rovedist.fitting.refits import cross_validate
 from rovedist.fitting.sampling import draw_posterior
 from rovedist.fitting.scale import compare_scales
 from rovedist.fitting.validation import check_animals
-from rovedist.forecast.hindcast import hindcast
+from rovedist.forecast.hindcast import both_hindcasts
+from rovedist.forecast.released import hindcast_releases
+from rovedist.forecast.tracked import hindcast_tracked
 from rovedist.inference.reduced import FIXED_CENTRE, FULL, NO_MEMORY
 from rovedist.report import run_files
 from rovedist.report.validation import write_refits
@@ -28,6 +30,7 @@ from rovedist.store.groups import (
     FIT,
     HINDCAST,
     INTERVALS,
+    LATER_FIXES,
     LAYERS,
     MEMORY_CHOICE,
     MEMORY_TEST,
@@ -35,6 +38,7 @@ from rovedist.store.groups import (
     POPULATION,
     POSTERIOR,
     RECENCY,
+    RELEASES,
     SIMULATIONS,
     STUDY,
     SWARM,
@@ -151,10 +155,12 @@ STAGES = (
         write=run_files.write_validation,
         written_at_once=True,
     ),
+    Stage(RELEASES, (*OWN_MODEL, LAYERS), hindcast_releases, "validate", on_demand=True),
+    Stage(LATER_FIXES, (*OWN_MODEL, LAYERS), hindcast_tracked, "validate", on_demand=True),
     Stage(
         HINDCAST,
-        (*OWN_MODEL, REFITS, LAYERS),
-        hindcast,
+        (*OWN_MODEL, RELEASES, LATER_FIXES),
+        both_hindcasts,
         "validate",
         on_demand=True,
         files=(*run_files.HINDCAST_TABLES,),

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from rovedist.forecast.choice import chosen
+from rovedist.forecast.widening import widened_ranges, widened_releases
+
 from rovedist.forecast.metrics import Metrics
 from rovedist.forecast.summary import site_summary
-from rovedist.forecast.widening import widened_ranges, widened_releases
 from rovedist.results.hindcast import MEASURES, Horizon, LaterFixes, coverage
 
 

@@ -2,34 +2,44 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
-import shapely
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from rovedist.forecast.forecaster import Forecaster
 from rovedist.forecast.summary import NOTABLE, Forecast, Row
-from rovedist.model.grid import BLOCK, Block, Grid, Ints, blocks_of
-from rovedist.report.figures.style import COLOURS, label, new_figure, save, scale_bar, styled
+from rovedist.model.grid import BLOCK, Block, Blocks, Grid
+from rovedist.report.figures.backdrop import (
+    BOUNDARY,
+    NO_DATA,
+    Backdrop,
+    Bounds,
+    axes_note,
+    draw_boundary,
+    habitat_key,
+)
+from rovedist.report.figures.style import COLOURS, label, new_figure, save, styled
 from rovedist.report.forecast import best_first
 from rovedist.store.rasters import CACHE_BYTES
 
 NAME = "sites"
 FILES = (f"{NAME}.png", f"{NAME}.pdf")
 MOST_MAPS, MAPS_ACROSS, MOST_ROWS = 6, 3, 40
-PIXELS = 600
+RECENT_DAYS = 30
 
 _BLUE, _RED = COLOURS[:2]
-_SHADES = {"no data": "0.82", "": "white", "95% range": "#A6D2EE", "50% range": _BLUE}
+_RANGES = {"95% range": to_rgba("#8E5BC4", 0.38), "50% range": to_rgba("#4B1488", 0.85)}
+_FIXES: dict[str, Any] = {"marker": "o", "ls": "", "mfc": _RED, "mew": 0}
 _START: dict[str, Any] = {
     "marker": "^",
     "ls": "",
@@ -38,7 +48,6 @@ _START: dict[str, Any] = {
     "mec": "k",
     "mew": 0.5,
 }
-_BOUNDARY: dict[str, Any] = {"color": "k", "lw": 0.8, "ls": "--"}
 _MEASURES = {
     "habitat_score": ("Habitat used\n(0 = as tracked animals)", 1.0),
     "distance_m": ("Distance settled (km)", 1e-3),
@@ -51,17 +60,13 @@ _MEASURES = {
 class Panel(NamedTuple):
     """What one site's map is drawn from.
 
-    `file` is its GeoTIFF, `row` and `col` its cell, `levels` the lowest utilisation within each
-    range, and `bounds` those of the widest range. `scores` reads the habitat scores of blocks,
-    which are NaN or absent without data.
+    `file` is its GeoTIFF, `levels` the lowest utilisation within each range, and `bounds` those of
+    the widest range.
     """
 
     file: Path
-    row: int
-    col: int
     levels: Mapping[int, float]
-    bounds: tuple[float, float, float, float]
-    scores: Callable[[list[Block]], Mapping[Block, NDArray[np.float32]]]
+    bounds: Bounds
 
 
 def _site_label(row: Row, most: int) -> str:
@@ -70,41 +75,51 @@ def _site_label(row: Row, most: int) -> str:
     return label(name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}", most)
 
 
-def _shades(panel: Panel, grid: Grid, rows: Ints, cols: Ints) -> NDArray[np.uint8]:
-    """An index of _SHADES for each cell."""
-    shades, members = np.zeros(len(rows), np.uint8), blocks_of(rows, cols)
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(panel.file) as file:
-        for block, scores in panel.scores([*members]).items():
-            at = members[block]
-            cells = rows[at] % BLOCK, cols[at] % BLOCK
-            shades[at] = ~np.isnan(scores[cells])
+def _read_use(path: Path, grid: Grid, blocks: list[Block]) -> Blocks:
+    """Those of the blocks that a map's file has."""
+    found = {}
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), rasterio.open(path) as file:
+        for block in blocks:
             row, col = file.index(*map(float, grid.centres(block[0] * BLOCK, block[1] * BLOCK)))
             if 0 <= row < file.height and 0 <= col < file.width:
-                utilisation = file.read(1, window=Window(col, row, BLOCK, BLOCK))[cells]
-                for level in panel.levels.values():
-                    shades[at] += utilisation >= level
-    return shades
+                found[block] = file.read(1, window=Window(col, row, BLOCK, BLOCK))
+    return found
 
 
-def _draw_map(
-    axes: Axes, panel: Panel, side: float, grid: Grid, boundary: shapely.Geometry | None
+def _draw_maps(
+    part: SubFigure, panels: Mapping[int, Panel], rows: Sequence[Row], forecaster: Forecaster
 ) -> None:
-    west, south, east, north = panel.bounds
-    x, y = (west + east) / 2, (south + north) / 2
-    offsets = ((np.arange(PIXELS) + 0.5) / PIXELS - 0.5) * side
-    rows, cols = grid.cells(*np.meshgrid(x + offsets, y - offsets))
-    image = _shades(panel, grid, rows.ravel(), cols.ravel()).reshape(rows.shape)
-    extent = x - side / 2, x + side / 2, y - side / 2, y + side / 2
-    axes.imshow(
-        ListedColormap([*_SHADES.values()])(image, bytes=True), extent=extent, interpolation="none"
-    )
-    if boundary is not None:
-        for ring in shapely.get_rings(shapely.get_parts(boundary)):
-            axes.plot(*ring.xy, **_BOUNDARY)
-    axes.plot(*grid.centres(panel.row, panel.col), **_START)
-    axes.set(xlim=extent[:2], ylim=extent[2:], xticks=[], yticks=[])
-    axes.spines[:].set_visible(True)
-    scale_bar(axes)
+    """Draw the map of each of these starts, all on one scale."""
+    grid, corners = forecaster.starts.grid, np.array([it.bounds for it in panels.values()])
+    side = 1.15 * max((corners[:, 2:] - corners[:, :2]).max(), 10 * grid.cell)
+    backdrops = [
+        Backdrop.around(it.bounds, side, grid, forecaster.scores(at)) for at, it in panels.items()
+    ]
+    shape = math.ceil(len(panels) / MAPS_ACROSS), min(len(panels), MAPS_ACROSS)
+    frames = [part.add_subplot(*shape, place + 1) for place in range(len(panels))]
+    scale = habitat_key(part, frames, backdrops)
+    for axes, backdrop, (at, panel) in zip(frames, backdrops, panels.items(), strict=True):
+        backdrop.draw(axes, scale)
+        use = backdrop.sample(partial(_read_use, panel.file, grid))
+        within = np.sum([use >= level for level in panel.levels.values()], axis=0)
+        backdrop.overlay(
+            axes, ListedColormap([(0, 0, 0, 0), *_RANGES.values()])(within, bytes=True)
+        )
+        draw_boundary(axes, forecaster.boundary)
+        if past := forecaster.past(at):
+            recent = past.places[past.ages <= RECENT_DAYS]
+            axes.plot(recent.real, recent.imag, ms=1.3, **_FIXES)
+        axes.plot(*grid.centres(*forecaster.starts.cells[at]), **_START)
+        axes.set_title(_site_label(rows[at], 32))
+    tracked = bool(forecaster.starts.tracked)
+    keys: list[Any] = [Line2D([], [], label="last fix" if tracked else "release site", **_START)]
+    if tracked:
+        keys.append(Line2D([], [], label=f"last {RECENT_DAYS} days", ms=3, **_FIXES))
+    keys += [Patch(fc=shade, label=name) for name, shade in reversed(_RANGES.items())]
+    keys.append(Patch(fc=NO_DATA, label="no data"))
+    if forecaster.boundary is not None:
+        keys.append(Line2D([], [], label="boundary", **BOUNDARY))
+    part.legend(handles=keys, loc="outside lower center", ncols=len(keys))
 
 
 def _draw_measure(axes: Axes, rows: Sequence[Row], column: str) -> None:
@@ -143,20 +158,12 @@ def _draw_measures(part: SubFigure, rows: Sequence[Row]) -> None:
     )
 
 
-def draw(
-    forecast: Forecast,
-    panels: Sequence[Panel],
-    grid: Grid,
-    boundary: shapely.Geometry | None,
-    folder: Path,
-) -> None:
+def draw(forecast: Forecast, panels: Sequence[Panel], forecaster: Forecaster, folder: Path) -> None:
     """Draw the figure, with the best sites first, and write it to FILES in `folder`."""
     order, about = best_first(forecast), forecast.about
     mapped, listed = order[:MOST_MAPS], [forecast.sites[at] for at in order[:MOST_ROWS]]
-    down = math.ceil(len(mapped) / MAPS_ACROSS)
-    heights = 2.45 * down + 0.5, 0.2 * len(listed) + 0.9
-    corners = np.array([panels[at].bounds for at in mapped])
-    side = 1.15 * max((corners[:, 2:] - corners[:, :2]).max(), 10 * grid.cell)
+    maps = {1: 4.4, 2: 2.9}.get(len(mapped), 2.2 * math.ceil(len(mapped) / MAPS_ACROSS))
+    heights = maps + 0.7, 0.2 * len(listed) + 0.9
     title = f"Expected use over {about['days']:g} days, from {about['runs']} simulated animals each"
     if len(order) > MOST_MAPS:
         title += f" (the first {MOST_MAPS} of {len(order)} maps)"
@@ -164,18 +171,7 @@ def draw(
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         figure = new_figure(sum(heights))
         above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
-        above.suptitle(title, fontsize=9)
-        for place, at in enumerate(mapped, 1):
-            axes = above.add_subplot(down, min(len(mapped), MAPS_ACROSS), place)
-            _draw_map(axes, panels[at], side, grid, boundary)
-            axes.set_title(_site_label(forecast.sites[at], 32))
-        start = "release site" if about["start"] == "release" else "last fix"
-        keys: list[Any] = [Line2D([], [], label=start, **_START)]
-        keys += [
-            Patch(color=shade, label=name) for name, shade in reversed(_SHADES.items()) if name
-        ]
-        if boundary is not None:
-            keys.append(Line2D([], [], label="boundary", **_BOUNDARY))
-        above.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+        above.suptitle(f"{title}\n{axes_note(forecaster.starts.grid)}", fontsize=9)
+        _draw_maps(above, {at: panels[at] for at in mapped}, forecast.sites, forecaster)
         _draw_measures(below, listed)
         save(figure, folder, NAME)
