@@ -8,7 +8,7 @@ import numpy as np
 from rovedist.forecast.forecaster import Forecaster, SiteMap
 from rovedist.forecast.lattice import Lattice
 from rovedist.forecast.starts import Starts
-from rovedist.forecast.summary import RANGES, Forecast
+from rovedist.forecast.summary import Forecast
 from rovedist.model.grid import Blocks
 from rovedist.report import forecast as tables
 from rovedist.report.figures import forecast as figure
@@ -59,8 +59,7 @@ class ForecastFiles:
         at, grid = found.start, self._starts.grid
         write_geotiff(folder / self._maps[at], grid, found.utilisation, None)
         write_ranges(folder / self._ranges[at], self._starts.names[at], found.ranges, grid)
-        bounds = found.ranges[RANGES[-1]].bounds
-        self._panels[at] = figure.Panel(folder / self._maps[at], found.levels, bounds)
+        self._panels[at] = figure.Panel.of(folder / self._maps[at], found)
 
     def write_summary(
         self, forecaster: Forecaster, about: dict[str, Any], folder: Path

@@ -111,13 +111,13 @@ def test_the_posterior_opens_in_arviz_and_as_a_table(sampled):
     assert "The posterior" in (folder / "report.html").read_text()
 
 
-def test_forecasts_draw_from_the_population_and_then_from_its_posterior(
-    run, sampled, sites, tmp_path
+def test_forecasts_draw_from_the_population_or_if_asked_from_its_posterior(
+    sampled, sites, tmp_path
 ):
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
-    before, after = (
-        api.forecast(it, tmp_path, 10, sites, **options).about for it in (run, sampled[0])
-    )
+    before = api.forecast(sampled[0], tmp_path, 10, sites, **options).about
+    options["posterior"] = True
+    after = api.forecast(sampled[0], tmp_path, 10, sites, **options).about
     assert (before["drawn_from"], after["drawn_from"]) == ("intervals", "posterior")
     assert before["spreads"]["step_rate"] > 0.3
     # A tracked animal keeps its own parameters. The ratio is about 4, and noisy with fewer runs.
@@ -130,7 +130,7 @@ def test_forecasts_draw_from_the_population_and_then_from_its_posterior(
 
 def test_the_hindcast_is_of_the_population(run, tmp_path, no_report):
     found = api.validate(shutil.copytree(run, tmp_path / "run"), InProcess()).hindcast
-    assert found.random == ["step_rate", "habitat.forest"] and len(found.later) == len(RATES)
+    assert len({it.animal for it in found.later}) == len(RATES)
     # Six animals cannot show a coverage, so the intervals are tried on many more of their kind.
     rates = 0.008 * np.exp(np.log(RATES).std(ddof=1) * norm.ppf((np.arange(200) + 0.5) / 200))
     truth = tuple(replace(DESIGN.truth[0], step_rate=it) for it in rates)
@@ -142,14 +142,14 @@ def test_the_hindcast_is_of_the_population(run, tmp_path, no_report):
         rows = [it for it in found.releases if (it.days, it.measure) == (30, measure)]
         held = np.mean([(it.lower <= values) & (values <= it.upper) for it in rows])
         assert held == pytest.approx(0.9, abs=0.05)
-    assert max(found.widening.values(), default=1) < 1.2  # or that would be what makes them hold
+    assert max(it.factor for it in found.calibration.values()) < 1.5  # or that makes them hold
 
 
-def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_path, no_report):
+def test_a_pooled_posterior_is_used_only_if_asked_for_and_with_a_warning(
+    sites, tmp_path, no_report
+):
     run = tmp_path / "run"
-    # Memory is weak, or its chance would hide what the steps' lengths do to a range.
-    weak = tuple(replace(it, baseline=0.5) for it in DESIGN.truth)
-    design = replace(DESIGN, truth=weak, model=MODEL | {"random": []})
+    design = replace(DESIGN, model=MODEL | {"random": []})
     api.fit(write_synthetic(tmp_path, design, seed=1), run, compute=InProcess())
     options = {"runs": 20, "assume_memory": True, "compute": InProcess()}
     pooled = api.sample(run, 100, priors={"reference_decay": [0.005, 0.1]}, compute=InProcess())
@@ -158,9 +158,9 @@ def test_a_pooled_run_learns_from_its_hindcast_that_animals_differ(sites, tmp_pa
     assert other.summary["reference_decay"].upper < pooled.summary["reference_decay"].upper
     before = api.forecast(run, tmp_path / "plan", 10, sites, **options).about
     assert (before["spreads"], before["drawn_from"]) == ({}, "intervals")
-    assert "step_rate" in api.validate(run, InProcess()).hindcast.random
-    after = api.forecast(run, tmp_path / "plan", 10, sites, **options).about
-    assert after["spreads"]["step_rate"] > 0.3 and "differ in step_rate" in after["hindcast"]
+    after = api.forecast(run, tmp_path / "plan", 10, sites, posterior=True, **options)
+    assert after.about["drawn_from"] == "posterior"
+    assert any("too narrow for new ones" in line for line in after.warnings)
 
 
 def test_a_poor_sample_is_refused_and_nothing_is_written(small_run, tmp_path, monkeypatch):

@@ -13,7 +13,6 @@ from rovedist.cluster.pool import InProcess
 from rovedist.inference.outcome import Estimate
 from rovedist.report.findings import findings
 from rovedist.results.contents import contents_of
-from rovedist.results.hindcast import released_population
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from rovedist.store.run import Run
 from rovedist.study.inputs import Inputs
@@ -108,13 +107,3 @@ def test_the_posterior_counts_animals_but_forecasts_keep_to_the_intervals(run, t
         folder, tmp_path / "plan", 5, animals=["synthetic-1"], runs=10, compute=InProcess()
     ).about
     assert about["drawn_from"] == "intervals" and about["spreads"]["habitat.forest"] > 0.4
-
-
-def test_the_hindcast_still_tries_animals_that_move_differently(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("rovedist.forecast.hindcast.REPLICATES", 20)
-    monkeypatch.setattr(
-        "rovedist.forecast.hindcast.chosen", lambda _, varying, cell: (varying, True)
-    )
-    folder = shutil.copytree(run, tmp_path / "run")
-    assert api.validate(folder, InProcess()).hindcast.random == ["step_rate", *HABITAT]
-    assert [*released_population(Run(folder)).spreads] == ["step_rate", *HABITAT]

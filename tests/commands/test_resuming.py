@@ -72,7 +72,7 @@ def outputs(run):
     [
         (lambda run, pool: api.simulate(run, 40, compute=pool), 4, [1, 9]),
         (api.validate, 25, [1]),
-        (forecast, 2, [1]),
+        (forecast, 6, [1]),
     ],
     ids=["simulate", "validate", "forecast"],
 )

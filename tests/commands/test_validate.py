@@ -15,7 +15,6 @@ from rovedist.commands.validate import validate
 from rovedist.forecast.metrics import distance_and_area
 from rovedist.progress import Progress
 from rovedist.report.validation import validation_text
-from rovedist.results.hindcast import record_of
 from rovedist.results.validation import refits_of, validation_of
 from rovedist.simulation.synthetic import Design, write_synthetic
 from rovedist.store.run import Run
@@ -70,8 +69,9 @@ def test_tables_are_written_when_ready_and_a_stopped_command_goes_on(run, small_
 
 
 def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_report):
-    monkeypatch.setattr("rovedist.forecast.hindcast.PLAN_ANIMALS", 10)
-    monkeypatch.setattr("rovedist.forecast.hindcast.REPLICATES", 20)
+    monkeypatch.setattr("rovedist.forecast.hindcast.PLAN_STARTS", 10)
+    monkeypatch.setattr("rovedist.forecast.released.REPLICATES", 20)
+    monkeypatch.setattr("rovedist.forecast.tracked.REPLICATES", 5)
     design = Design(23, 45, blocks=2, max_step=1200.0, model={"memories": [], "random": []})
     study = load_study(write_synthetic(tmp_path / "study", design, seed=1))
     pooled = fit(study, tmp_path / "run", compute=InProcess()).fit
@@ -88,7 +88,7 @@ def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_rep
     assert by_refits.upper - by_refits.lower == pytest.approx(width, rel=0.3)
     names = [track.animal for track in study.tracks if len(track.rows) == design.fixes]
     assert [it.animal for it in found.hindcast.releases[::2]] == names and len(names) > 20
-    assert [it.animal for it in found.hindcast.later] == names
+    assert [*dict.fromkeys(it.animal for it in found.hindcast.later)] == names
 
 
 def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):
@@ -154,22 +154,43 @@ def test_the_hindcast_measures_each_animal_as_a_forecast_would(run, tmp_path):
     widths = np.log(table.upper / table.lower)[table.days == 30].to_numpy().reshape(-1, 2)
     ratios = widths.mean(axis=0) / np.log(limits[1] / limits[0])
     assert ratios.min() > 0.85 and ratios.max() < 1.5
-    assert list(later.fixes) == [151] * 3 and (later.inside_50 <= later.inside_95).all()
+    month = later.query("horizon == 30")
+    assert list(month.cut_day) == [74.75, 99.5, 124.5] * 3
+    assert list(month.fixes) == [120, 120, 101] * 3 and (later.inside_50 <= later.inside_95).all()
+    assert (month.log_score - month.naive_log_score).mean() > 0.2
+    skill = pd.read_csv(run.folder / "release-skill.csv").query("measure == 'area' and days == 30")
+    assert skill.width.item() == pytest.approx(np.exp(widths[:, 1].mean()))
     assert later.inside_95.mean() > 0.6 and (run.folder / "figures/hindcast.png").exists()
 
 
-def test_a_forecast_states_its_record_or_that_it_has_none(run, small_run, tmp_path):
-    options = {"animals": ["synthetic-1", "synthetic-2"], "runs": 3, "compute": InProcess()}
-    untested, tested = (
-        forecast(it, tmp_path / "plan", 5, **options) for it in (small_run, run.folder)
-    )
-    assert "NOT been tested" in untested.warnings[-1]
-    share = pd.read_csv(run.folder / "later-fixes.csv").inside_50.mean()
-    assert f"ranges held {share:.0%} and" in tested.about["hindcast"]
-    assert all(it["rank"] is None and it["habitat_score"] is not None for it in tested.sites)
+@pytest.mark.parametrize("released", [True, False])
+def test_a_forecast_is_the_same_whatever_ran_before(released, run, small_run, tmp_path):
+    (tmp_path / "sites.csv").write_text("site,x,y\nsynthetic-1,4303210,2996790\n")
+    start = {"sites": tmp_path / "sites.csv"} if released else {"animals": "synthetic-1"}
+    stored, said = Run(small_run).records, []
+
+    class Noting(Progress):
+        def update(self, stage, done, expected, best=None):
+            said.append(stage)
+
+    options = {"runs": 8, "compute": InProcess(), "progress": Noting(), **start}
+    validated = forecast(run.folder, tmp_path / "validated", 6, **options)
+    assert not {"releases", "tracked animals"} & {*said}
+    fresh = forecast(small_run, tmp_path / "fresh", 6, **options)
+    assert ("releases" in said, "tracked animals" in said) == (released, not released)
+    assert fresh.to_json() | {"run": ""} == validated.to_json() | {"run": ""}
+    for name in ("sites.csv", "synthetic-1.tif"):
+        assert len({(tmp_path / it / name).read_bytes() for it in ("fresh", "validated")}) == 1
+    assert Run(small_run).records == stored
+    if released:
+        assert "spanned factors of" in fresh.about["hindcast"]
+    else:
+        share = pd.read_csv(run.folder / "later-fixes.csv").query("horizon == 7").inside_50.mean()
+        assert f"ranges held {share:.0%} and" in fresh.about["hindcast"]
+        assert fresh.sites[0]["rank"] is None and fresh.sites[0]["habitat_score"] is not None
 
 
-def test_a_hindcast_of_animals_that_left_their_model_widens_their_maps(small_study, tmp_path):
+def test_animals_that_left_their_model_get_wider_maps_and_a_warning(run, small_study, tmp_path):
     """In its last month each animal walks straight to a far corner."""
     study = shutil.copytree(small_study.parent, tmp_path / "study") / "study.toml"
     fixes = pd.read_csv(study.with_name("tracks.csv"))
@@ -180,13 +201,12 @@ def test_a_hindcast_of_animals_that_left_their_model_widens_their_maps(small_stu
     fixes.to_csv(study.with_name("tracks.csv"), index=False)
     fit(study, tmp_path / "run", compute=InProcess())
     options = {"animals": "synthetic-1", "runs": 20, "assume_memory": True, "compute": InProcess()}
-    before = forecast(tmp_path / "run", tmp_path / "plan", 30, **options)
-    found = validate(tmp_path / "run", InProcess()).hindcast
-    text, holds = record_of(found, released=False)
-    assert found.blur and "smoothing the maps more" in text
-    assert holds == ("surer than it should be" not in text)
-    after = forecast(tmp_path / "run", tmp_path / "plan", 30, **options)
-    assert after.sites[0]["range_50_km2"] > 2 * before.sites[0]["range_50_km2"]
+    left, stayed = (
+        forecast(it, tmp_path / "plan", 30, **options) for it in (tmp_path / "run", run.folder)
+    )
+    assert left.sites[0]["range_95_km2"] > 2 * stayed.sites[0]["range_95_km2"]
+    assert any(line.startswith("Misfit. Mean cosine") for line in left.warnings)
+    assert not any("Misfit" in line for line in stayed.warnings)
 
 
 def test_without_the_layers_files_the_rest_is_still_validated(small_study, tmp_path):
@@ -196,4 +216,4 @@ def test_without_the_layers_files_the_rest_is_still_validated(small_study, tmp_p
     assert validate(tmp_path / "run", InProcess()).hindcast is None
     (tmp_path / "slope.tif").rename(study.with_name("slope.tif"))
     found = validate(tmp_path / "run", InProcess()).hindcast
-    assert not found.releases and len(found.later) == 1
+    assert not found.releases and len(found.later_for(7)) == 3

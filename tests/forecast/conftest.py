@@ -7,13 +7,18 @@ import rasterio
 
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.forecast import forecast
+from rovedist.store.groups import LATER_FIXES, RELEASES
+from tests.runs import stages_of
 
 
 @pytest.fixture(scope="package")
 def run(small_run, tmp_path_factory):
     """The synthetic fit: 256 by 256 cells of 25 m from (4,300,000, 3,000,000), with a lake in
     the north-west corner. Its animals prefer forest."""
-    return shutil.copytree(small_run, tmp_path_factory.mktemp("forecast") / "run")
+    folder = shutil.copytree(small_run, tmp_path_factory.mktemp("forecast") / "run")
+    with stages_of(folder) as (_, stages):  # or each forecast would make its own
+        stages.make({RELEASES: {}, LATER_FIXES: {}}, "hindcast")
+    return folder
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_a_large_map_is_never_whole_in_ram_and_is_the_same(run, sites_file, tmp_
     monkeypatch.setattr(Forecaster, "_map", traced)
     in_ram = files(tmp_path / "in-ram")
     monkeypatch.setattr("rovedist.forecast.spooled_blocks.IN_RAM", 1)
-    monkeypatch.setattr("rovedist.forecast.forecaster.BATCH", 16)
+    monkeypatch.setattr("rovedist.forecast.habitat_scores.BATCH", 16)
     assert files(tmp_path / "on-disk") == in_ram
     with rasterio.open(tmp_path / "on-disk/a.tif") as file:
         size = 4 * int((file.read(1) > 0).sum())

@@ -1,86 +1,145 @@
-"""How a hindcast chooses a forecast, and widens it."""
+"""How hindcasts calibrate a release's limits, and weigh the parts of a tracked animal's map."""
+
+import runpy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rovedist.forecast.choice import chosen
-from rovedist.forecast.widening import widened_ranges, widened_releases
 
+from rovedist.forecast.calibration import Spread
 from rovedist.forecast.metrics import Metrics
+from rovedist.forecast.record import about_run
+from rovedist.forecast.released import Outcome, scored
+from rovedist.forecast.stacking import PRIOR, WIDTHS, Past, log_score, stacked
 from rovedist.forecast.summary import site_summary
-from rovedist.results.hindcast import MEASURES, Horizon, LaterFixes, coverage
+from rovedist.forecast.utilisation import Utilisation, Visits, values_at
+from rovedist.model.grid import BLOCK
+from rovedist.results.hindcast import MEASURES, Calibration, Hindcast, LaterFixes, record_of
+from rovedist.store.run import Run
 
 
-def horizons(limits, observed=(100,) * 10):
+def outcomes(errors, medians=1000.0):
+    """A forecast with a deviation of 0.5 on the log scale, and animals so many deviations off."""
     return [
-        Horizon(f"{animal}", 30, measure, value, *limits, median=100)
-        for animal, value in enumerate(observed)
+        Outcome(
+            f"{animal}",
+            30,
+            measure,
+            median * np.exp(0.5 * error),
+            [*median * np.exp([-1.645 * 0.5, 0, 1.645 * 0.5])],
+            Spread(np.log(median), 0.5, 1.0),
+        )
+        for animal, (error, median) in enumerate(np.broadcast(errors, medians))
         for measure in MEASURES
     ]
 
 
-def test_the_sharper_forecast_is_chosen_only_if_it_holds():
-    assert not chosen(horizons((50, 200)), horizons((10, 1000)), 1.0)[1]
-    misses = (100,) * 8 + (201, 201)
-    assert chosen(horizons((50, 200), misses), horizons((10, 1000), misses), 1.0)[1]
+@pytest.mark.parametrize(("shift", "factor"), [(0, 1), (0, 2), (0, 0.5), (1.2, 1), (-1, 1.5)])
+def test_limits_are_moved_widened_or_narrowed_until_they_hold(shift, factor):
+    found = scored(outcomes(np.random.default_rng(1).normal(shift, factor, 300)))
+    assert found.skill("area").held == pytest.approx(0.9, abs=0.04)
+    assert found.calibration["area"] == pytest.approx((shift, factor), abs=0.25)
+    assert found.skill("area").width == pytest.approx(np.exp(1.645 * factor), rel=0.3)
 
 
-def test_an_animal_has_no_part_in_the_choice_that_it_is_scored_by():
-    misses = (100,) * 8 + (201, 201)
-    record, varies = chosen(horizons((50, 200), misses), horizons((10, 1000), misses), 1.0)
-    assert varies and [it.held for it in record[::2]] == [True] * 8 + [False] * 2
+def test_limits_hold_for_few_animals_whose_errors_are_skewed():
+    rng = np.random.default_rng(1)
+    studies = (scored(outcomes(1.5 * (rng.exponential(size=5) - 1))) for _ in range(200))
+    assert 0.85 < np.mean([it.skill("distance").held for it in studies]) < 0.95
 
 
-@pytest.mark.parametrize("too_sure", [1, 2, 3])
-def test_intervals_that_are_too_sure_are_widened_until_they_hold(too_sure):
-    observed = 100 * np.exp(np.random.default_rng(1).normal(0, 0.3 * too_sure, 300))
-    rows = horizons(100 * np.exp([-1.645 * 0.3, 1.645 * 0.3]), observed)
-    record, factors = widened_releases(rows, 1.0)
-    assert coverage(record, "area") == pytest.approx(0.9, abs=0.04)
-    assert factors.get("area", 1) == pytest.approx(too_sure, rel=0.15)
-    assert (record == rows) == (too_sure == 1)
+@given(st.integers(2, 12), st.integers(0, 1000))
+def test_each_animal_gets_the_calibration_of_a_record_without_it(animals, seed):
+    rows = outcomes(np.random.default_rng(seed).normal(0.5, 2, animals))
+    for own, row in zip(rows, scored(rows).releases, strict=True):
+        others = scored([it for it in rows if it.animal != own.animal]).calibration[own.measure]
+        assert (row.lower, row.upper) == pytest.approx(own.spread.calibrated(own.quantiles, others))
+        assert row.lower <= row.median <= row.upper
 
 
-def test_an_animal_is_not_widened_by_its_own_miss():
-    record, factors = widened_releases(horizons((50, 200), (100, 100, 100, 800)), 1.0)
-    assert factors["distance"] == pytest.approx(3) and not record[-1].held
+def test_the_record_says_whether_the_other_animals_outcomes_would_have_done_better():
+    rng = np.random.default_rng(1)
+    medians = 1000 * rng.lognormal(0, 1, 60)
+    informed = record_of(scored(outcomes(rng.normal(size=60), medians)), released=True)
+    assert informed[1] and "WORSE" not in informed[0]
+    alike = np.log(1000 / medians) / 0.5 + rng.normal(0, 0.1, 60)
+    misled = record_of(scored(outcomes(alike, medians)), released=True)
+    assert not misled[1] and "WORSE" in misled[0]
 
 
-@given(st.integers(3, 12), st.integers(0, 1000))
-def test_each_animal_gets_the_choice_and_widening_of_a_record_without_it(animals, seed):
-    rng = np.random.default_rng(seed)
-    seen = [
-        (f"{animal}", days, measure, 100 * rng.lognormal(0, 0.7))
-        for animal in range(animals + 1)
-        for days in range(rng.integers(1, 5))
-        for measure in MEASURES
-    ]
-    alike, varying = (
-        [Horizon(*it, 100 / factor, 100 * factor, median=100) for it in seen] for factor in (2, 3)
-    )
-    choices, widened = chosen(alike, varying, 1.0)[0], widened_releases(alike, 1.0)[0]
-    for choice, row in zip(choices, widened, strict=True):
-        others = [[it for it in rows if it.animal != row.animal] for rows in (alike, varying)]
-        assert choice.upper == (300 if chosen(*others, 1.0)[1] else 200)
-        needed = [abs(np.log2(it.observed / 100)) for it in others[0] if it.measure == row.measure]
-        factor = np.quantile(needed, 0.9, method="weibull")
-        is_poor = coverage(others[0], row.measure) < 0.8
-        assert row.upper == pytest.approx(100 * 2 ** (min(factor, 5) if is_poor else 1))
-
-
-def test_a_sites_limits_are_widened_about_its_median():
+def test_a_sites_limits_are_calibrated_and_its_median_is_not():
     metrics = [Metrics(it, it, None, None, 0, np.empty(0)) for it in (50.0, 100.0, 200.0) * 40]
-    row = site_summary(metrics, {"distance": 2.0}, 1.0)
-    assert [row[f"distance_m{it}"] for it in ("_lower", "", "_upper")] == [25, 100, 400]
+    row = site_summary(metrics, {"distance": Calibration(0.0, 2.0)}, 1.0)
+    limits = [row[f"distance_m{it}"] for it in ("_lower", "", "_upper")]
+    assert limits == pytest.approx([25, 100, 400])
     assert (row["home_range_km2_lower"], row["home_range_km2_upper"]) == (50, 200)
 
 
-def test_maps_are_smoothed_no_more_than_the_other_animals_call_for():
-    def inside(animal, blur):
-        share = 0.2 + 0.6 * blur if animal else 0.0
-        return LaterFixes(f"{animal}", blur, 100, share, 1.0)
+def test_a_forecast_takes_the_record_of_the_nearest_horizon_and_warns_far_beyond_it(small_run):
+    week = LaterFixes("a", 7, 28, 0.5, 0.95, 10, 7, 1.0, 5.0, -10.0, -10.5)
+    month = replace(week, days=30, horizon=30, log_score=-11.0)
+    found = Hindcast(later=[week, month], weights={7: [[1.0]], 30: [[2.0]]})
+    assert [found.weights_for(days) for days in (1, 14, 15, 365)] == [[[1]], [[1]], [[2]], [[2]]]
+    assert record_of(found, False, 10)[1] and "0.50 above" in record_of(found, False, 10)[0]
+    assert not record_of(found, False, 20)[1] and "0.50 below" in record_of(found, False, 20)[0]
+    short, far = (
+        about_run(Run(small_run), Hindcast(later=[week]), None, False, it) for it in (14, 15)
+    )
+    assert short["hindcast_holds"] and not far["hindcast_holds"]
 
-    record, blur = widened_ranges(inside, 4)
-    assert blur == 1.0 and [it.days for it in record] == [0.5, 1.0, 1.0, 1.0]
-    assert widened_ranges(lambda *_: LaterFixes("a", 1, 100, 0.41, 0.9), 4)[1] == 0
+
+def test_stacking_finds_the_weights_that_the_fixes_were_drawn_with():
+    rng = np.random.default_rng(1)
+    true, centres = rng.dirichlet(np.ones(PRIOR.size)), 4.0 * np.arange(PRIOR.size)
+    fixes = rng.normal(rng.choice(centres, (300, 40), p=true))
+    densities = np.exp(-((fixes[:, None] - centres[:, None]) ** 2) / 2)
+    found = stacked([(it.reshape(*PRIOR.shape, -1), np.zeros(40)) for it in densities])
+    np.testing.assert_allclose(found.ravel(), true, atol=0.01)
+    assert stacked([]) is PRIOR and PRIOR.sum() == pytest.approx(1)
+
+
+@pytest.fixture
+def past(small_run):
+    study = Run(small_run).study
+    return Past.of(study, study.tracks[0], 400), study, study.tracks[0]
+
+
+def flat(blocks):
+    return dict.fromkeys(blocks, np.zeros((BLOCK, BLOCK), np.float32))
+
+
+def test_the_naive_map_is_one_of_the_mixtures(past):
+    past, study, track = past
+    weights = np.zeros_like(PRIOR)
+    weights[2] = 1 / len(WIDTHS)
+    nowhere = Visits(*np.array([[500], [500], [1]]))
+    use = dict(Utilisation(past.kernels(nowhere, weights), flat).blocks())
+    assert sum(it.sum(dtype=float) for it in use.values()) == pytest.approx(1, abs=1e-5)
+    mapped = values_at(use, track.rows[401:], track.cols[401:]) / past.cell**2
+    direct = past.naive_density(study.positions(track)[401:])
+    assert np.abs(np.log(mapped / direct)).mean() < 0.1
+
+
+def test_the_rival_and_the_score_are_those_of_the_reference(past, reference_data):
+    past, study, track = past
+    theirs = runpy.run_path(str(reference_data / "naive_forecast.py"))
+    before, later = np.split(study.positions(track), [401])
+    expected = theirs["log_score"](theirs["naive_density"](before, 4, later), before, later)
+    assert log_score(past.naive_density(later), past.floor(later)) == pytest.approx(expected)
+
+
+def test_past_fixes_where_a_new_layer_has_no_data_are_left_out(past):
+    past = past[0]
+    shore = past.cells[1, -1] - 3
+
+    def flooded(blocks):
+        cols = np.indices((BLOCK, BLOCK))[1]
+        return {(i, j): np.where(cols + j * BLOCK < shore, np.nan, 0.0) for i, j in blocks}
+
+    assert past.cells[1].min() < shore - 10
+    here = Visits(*np.array([[0], [0], [1]]))
+    use = dict(Utilisation(past.kernels(here, PRIOR), flooded).blocks())
+    assert sum(it.sum(dtype=float) for it in use.values()) == pytest.approx(1, abs=1e-5)
+    assert not any(use[at][np.isnan(it)].any() for at, it in flooded(use).items())

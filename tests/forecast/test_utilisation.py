@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rovedist.forecast.metrics import Metrics
 from rovedist.forecast.ranges import range_of
 from rovedist.forecast.summary import ranking, site_summary
-from rovedist.forecast.utilisation import Visits, thresholds, utilisation_of
+from rovedist.forecast.utilisation import Utilisation, Visits, thresholds, widening_kernels
 from rovedist.model.grid import BLOCK, Grid
 from rovedist.report.ranges import write_ranges
 from rovedist.simulation.range_area import convex_areas
@@ -28,6 +28,11 @@ def landscape(score):
 def visits_of(cells):
     rows, cols = np.round(cells).astype(np.int64).T
     return Visits.total([Visits(rows, cols, np.ones(len(rows), np.int64))])
+
+
+def utilisation_of(visits, start, runs, read):
+    use = Utilisation(widening_kernels(visits, start, runs), read)
+    return dict(use.with_habitat_of(visits, start))
 
 
 def stripes(rows, cols):
@@ -109,10 +114,20 @@ def test_limits_of_animals_and_of_their_median():
 def test_ranking_is_no_surer_than_the_coefficients():
     used = np.array([0.0, 1.0]).reshape(2, 1, 1).repeat(500, axis=1)
     draws = np.random.default_rng(1).normal(1, 1, (4000, 1))
-    _, better = ranking(used, np.ones(1), draws, seed=1)
+    _, better = ranking(dict(enumerate(used)), np.zeros(1), np.ones(1), draws, seed=1)
     assert (better["rank"], better["habitat_score"]) == (1, 1)
     assert better["chance_best"] == pytest.approx(0.84, abs=0.02)
     assert better["habitat_score_lower"] == pytest.approx(1 - 1.96, abs=0.1)
+
+
+def test_sites_that_cannot_be_told_from_the_first_are_tied_with_it():
+    rng = np.random.default_rng(1)
+    used = {at: rng.normal(mean, 1, (400, 1)) for at, mean in enumerate([1.0, 0.98, 0.5, 1.0])}
+    rows = [*ranking(used, np.zeros(1), np.ones(1), np.ones((1000, 1)), seed=1)]
+    assert [it["tied_with_best"] for it in rows] == [True, True, False, True]
+    assert sum(it["chance_best"] for it in rows) == pytest.approx(1)
+    twins = ranking({0: used[0], 1: used[0]}, np.zeros(1), np.ones(1), np.ones((9, 1)), seed=1)
+    assert [(it["rank"], it["chance_best"]) for it in twins] == [(1, 0.5)] * 2
 
 
 def test_range_is_cut_at_the_antimeridian(tmp_path):

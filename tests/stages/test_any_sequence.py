@@ -19,7 +19,7 @@ from tests.stages.world import Stopping, World, files_of
 
 STOPS = st.lists(st.integers(0, 12), max_size=2)
 """After how many tasks a command is stopped, each time, before it is left to finish."""
-ON_THE_LAND = {"layers", "simulations", "hindcast"}
+ON_THE_LAND = {"layers", "simulations", "hindcast", "releases", "later_fixes"}
 """The results that land beyond the tracks' reach bears on."""
 
 
@@ -160,7 +160,8 @@ class Commands(RuleBasedStateMachine):
 
 
 def test_any_sequence_of_commands_edits_and_stops(no_figures, monkeypatch):
-    monkeypatch.setattr("rovedist.forecast.hindcast.REPLICATES", 10)
+    monkeypatch.setattr("rovedist.forecast.released.REPLICATES", 10)
+    monkeypatch.setattr("rovedist.forecast.tracked.REPLICATES", 4)
     monkeypatch.setattr("rovedist.report.figures.forecast.FILES", ())
     monkeypatch.setattr("rovedist.report.figures.forecast.draw", lambda *_: None)
     chosen = settings(

@@ -89,7 +89,7 @@ def test_each_part_is_computed_again_to_the_same_result_or_refused(whole, run):
                 api.fit(whole.parent / "study.toml", run, **options)
             file.write_bytes(content)
         else:
-            if part in ("refits", "validation", "hindcast"):
+            if part in ("refits", "validation", "hindcast", "releases", "later_fixes"):
                 api.validate(run, **options)
             elif part == "comparison":
                 api.compare(whole.parent / "study.toml", run, models=["no-forgetting"], **options)

@@ -247,9 +247,8 @@ def test_a_finished_run_of_format_3_keeps_all_its_results(third):
     for name, table in before.items():
         pd.testing.assert_frame_equal(tables_of(run)[name], table)
     assert len(before) > 10 and not (run / "outdated").exists()
-    ahead = api.forecast(
-        run, "plan", 5, animals="synthetic-1", runs=3, assume_memory=True, compute=InProcess()
-    )
+    options = {"runs": 3, "assume_memory": True, "posterior": True, "compute": InProcess()}
+    ahead = api.forecast(run, "plan", 5, animals="synthetic-1", **options)
     assert ahead.about["drawn_from"] == "posterior" and "Hindcast" in ahead.about["hindcast"]
 
 

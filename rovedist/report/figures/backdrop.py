@@ -24,7 +24,7 @@ Read = Callable[[list[Block]], Blocks]
 PIXELS, BATCH = 600, 256
 NO_DATA = "0.75"
 BOUNDARY: dict[str, Any] = {"color": "k", "lw": 0.8, "ls": "--"}
-_HABITAT = LinearSegmentedColormap.from_list("habitat", ["#FFFDF2", "#8DBE8B"]).with_extremes(
+_HABITAT = LinearSegmentedColormap.from_list("habitat", ["#FFFDF2", "#A3BF7E"]).with_extremes(
     bad=NO_DATA
 )
 
@@ -72,7 +72,7 @@ class Backdrop:
         """Draw the habitat, and fix the map's limits, with ticks in kilometres."""
         self.overlay(axes, _HABITAT(scale(np.ma.masked_invalid(self.scores)), bytes=True))
         axes.set(xlim=self.extent[:2], ylim=self.extent[2:])
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=4, steps=[1, 2, 4, 5, 10])
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda metres, _: f"{metres / 1000:.8g}")
         axes.tick_params(labelsize=6)
@@ -88,8 +88,8 @@ def habitat_key(part: FigureBase, beside: Sequence[Axes], maps: Sequence[Backdro
     scale = Normalize(low, max(high, low + 1e-6))
     if high > low:
         bar = part.colorbar(ScalarMappable(scale, _HABITAT), ax=beside, shrink=0.6, aspect=30)
-        bar.set_ticks([low, high], labels=["poor", "good"])
-        bar.set_label("Habitat, by the fit", labelpad=-12)
+        bar.set_ticks([low, high], labels=["poor", "good"], fontsize=7)
+        bar.set_label("Habitat, by the fit", labelpad=-12, fontsize=7)
     return scale
 
 

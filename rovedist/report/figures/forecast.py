@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
+import shapely
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import SubFigure
@@ -16,8 +17,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from rasterio.windows import Window
 
-from rovedist.forecast.forecaster import Forecaster
-from rovedist.forecast.summary import NOTABLE, Forecast, Row
+from rovedist.forecast.forecaster import Forecaster, SiteMap
+from rovedist.forecast.summary import NOTABLE, RANGES, Forecast, Row
 from rovedist.model.grid import BLOCK, Block, Blocks, Grid
 from rovedist.report.figures.backdrop import (
     BOUNDARY,
@@ -36,9 +37,11 @@ NAME = "sites"
 FILES = (f"{NAME}.png", f"{NAME}.pdf")
 MOST_MAPS, MAPS_ACROSS, MOST_ROWS = 6, 3, 40
 RECENT_DAYS = 30
+MAIN_PARTS = 0.95
+"""The share of a range's area that a map must show."""
 
 _BLUE, _RED = COLOURS[:2]
-_RANGES = {"95% range": to_rgba("#8E5BC4", 0.38), "50% range": to_rgba("#4B1488", 0.85)}
+_RANGES = {"95% range": to_rgba("#3D9BFF", 0.45), "50% range": to_rgba("#0A2F9E", 0.85)}
 _FIXES: dict[str, Any] = {"marker": "o", "ls": "", "mfc": _RED, "mew": 0}
 _START: dict[str, Any] = {
     "marker": "^",
@@ -61,12 +64,24 @@ class Panel(NamedTuple):
     """What one site's map is drawn from.
 
     `file` is its GeoTIFF, `levels` the lowest utilisation within each range, and `bounds` those of
-    the widest range.
+    its main parts, both by percent.
     """
 
     file: Path
     levels: Mapping[int, float]
-    bounds: Bounds
+    bounds: Mapping[int, Bounds]
+
+    @classmethod
+    def of(cls, file: Path, found: SiteMap) -> "Panel":
+        return cls(file, found.levels, {at: _main_bounds(it) for at, it in found.ranges.items()})
+
+
+def _main_bounds(area: shapely.MultiPolygon) -> Bounds:
+    """The bounds of a range's largest parts, without far specks that would shrink the map."""
+    parts = shapely.get_parts(area)
+    parts = parts[np.argsort(-shapely.area(parts), kind="stable")]
+    count = np.cumsum(shapely.area(parts)).searchsorted(MAIN_PARTS * area.area) + 1
+    return shapely.multipolygons(parts[:count]).bounds
 
 
 def _site_label(row: Row, most: int) -> str:
@@ -86,31 +101,48 @@ def _read_use(path: Path, grid: Grid, blocks: list[Block]) -> Blocks:
     return found
 
 
+def _across(maps: int) -> int:
+    return 2 if maps == 4 else min(maps, MAPS_ACROSS)
+
+
+class _Map(NamedTuple):
+    start: int
+    title: str
+    backdrop: Backdrop
+
+
+def _maps(panels: Mapping[int, Panel], rows: Sequence[Row], forecaster: Forecaster) -> list[_Map]:
+    """Sites share one scale. A tracked animal has its own, and a second map of its 50% range."""
+    grid, tracked, found = forecaster.starts.grid, forecaster.starts.tracked, []
+    views = [(RANGES[-1], 1.2, ""), (RANGES[0], 2.5, ", close up")]
+    for percent, margin, remark in views if tracked else views[:1]:
+        corners = np.array([it.bounds[percent] for it in panels.values()])
+        sides = margin * (corners[:, 2:] - corners[:, :2]).max(axis=1).clip(16 * grid.cell)
+        for (at, panel), side in zip(panels.items(), sides, strict=True):
+            where = panel.bounds[percent], side if tracked else sides.max(), grid
+            title = _site_label(rows[at], 32 - len(remark)) + remark
+            found.append(_Map(at, title, Backdrop.around(*where, forecaster.scores(at))))
+    return found
+
+
 def _draw_maps(
-    part: SubFigure, panels: Mapping[int, Panel], rows: Sequence[Row], forecaster: Forecaster
+    part: SubFigure, maps: Sequence[_Map], panels: Sequence[Panel], forecaster: Forecaster
 ) -> None:
-    """Draw the map of each of these starts, all on one scale."""
-    grid, corners = forecaster.starts.grid, np.array([it.bounds for it in panels.values()])
-    side = 1.15 * max((corners[:, 2:] - corners[:, :2]).max(), 10 * grid.cell)
-    backdrops = [
-        Backdrop.around(it.bounds, side, grid, forecaster.scores(at)) for at, it in panels.items()
-    ]
-    shape = math.ceil(len(panels) / MAPS_ACROSS), min(len(panels), MAPS_ACROSS)
-    frames = [part.add_subplot(*shape, place + 1) for place in range(len(panels))]
-    scale = habitat_key(part, frames, backdrops)
-    for axes, backdrop, (at, panel) in zip(frames, backdrops, panels.items(), strict=True):
+    grid, across = forecaster.starts.grid, _across(len(maps))
+    frames = [part.add_subplot(-(-len(maps) // across), across, it + 1) for it in range(len(maps))]
+    scale = habitat_key(part, frames, [it.backdrop for it in maps])
+    for axes, (at, title, backdrop) in zip(frames, maps, strict=True):
         backdrop.draw(axes, scale)
-        use = backdrop.sample(partial(_read_use, panel.file, grid))
-        within = np.sum([use >= level for level in panel.levels.values()], axis=0)
-        backdrop.overlay(
-            axes, ListedColormap([(0, 0, 0, 0), *_RANGES.values()])(within, bytes=True)
-        )
+        use = backdrop.sample(partial(_read_use, panels[at].file, grid))
+        within = np.sum([use >= level for level in panels[at].levels.values()], axis=0)
+        shades = ListedColormap([(0, 0, 0, 0), *_RANGES.values()])
+        backdrop.overlay(axes, shades(within, bytes=True))
         draw_boundary(axes, forecaster.boundary)
         if past := forecaster.past(at):
             recent = past.places[past.ages <= RECENT_DAYS]
-            axes.plot(recent.real, recent.imag, ms=1.3, **_FIXES)
+            axes.plot(recent.real, recent.imag, ms=1.5, **_FIXES)
         axes.plot(*grid.centres(*forecaster.starts.cells[at]), **_START)
-        axes.set_title(_site_label(rows[at], 32))
+        axes.set_title(title)
     tracked = bool(forecaster.starts.tracked)
     keys: list[Any] = [Line2D([], [], label="last fix" if tracked else "release site", **_START)]
     if tracked:
@@ -162,16 +194,20 @@ def draw(forecast: Forecast, panels: Sequence[Panel], forecaster: Forecaster, fo
     """Draw the figure, with the best sites first, and write it to FILES in `folder`."""
     order, about = best_first(forecast), forecast.about
     mapped, listed = order[:MOST_MAPS], [forecast.sites[at] for at in order[:MOST_ROWS]]
-    maps = {1: 4.4, 2: 2.9}.get(len(mapped), 2.2 * math.ceil(len(mapped) / MAPS_ACROSS))
-    heights = maps + 0.7, 0.2 * len(listed) + 0.9
+    maps = _maps({at: panels[at] for at in mapped}, forecast.sites, forecaster)
+    across = _across(len(maps))
+    heights = (
+        (4.4, 3.1, 2.2)[across - 1] * math.ceil(len(maps) / across) + 0.7,
+        0.2 * len(listed) + 0.9,
+    )
     title = f"Expected use over {about['days']:g} days, from {about['runs']} simulated animals each"
     if len(order) > MOST_MAPS:
-        title += f" (the first {MOST_MAPS} of {len(order)} maps)"
+        title += f" (the first {MOST_MAPS} of {len(order)})"
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         figure = new_figure(sum(heights))
         above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
         above.suptitle(f"{title}\n{axes_note(forecaster.starts.grid)}", fontsize=9)
-        _draw_maps(above, {at: panels[at] for at in mapped}, forecast.sites, forecaster)
+        _draw_maps(above, maps, panels, forecaster)
         _draw_measures(below, listed)
         save(figure, folder, NAME)
