@@ -9,6 +9,7 @@ import click
 from llvmlite.binding import get_host_cpu_name
 
 from scripts.benchmarks import against
+from scripts.benchmarks.area import area
 from scripts.benchmarks.growth import growth
 from scripts.benchmarks.installed import commit_id, install_checkout, install_commit
 from scripts.benchmarks.measures import row
@@ -20,7 +21,7 @@ from scripts.benchmarks.subject import subject
 
 PARTS = {
     part.__name__: part
-    for part in (evaluation, commands, populations, options, growth, projection, reading)
+    for part in (evaluation, commands, populations, options, growth, projection, area, reading)
 }
 PARTS_AGAINST = against.PARTS | {"reading": reading_against}
 

@@ -76,7 +76,7 @@ def _sample(folder: Path, pool: Pool) -> None:
     api.sample(folder, seed=1, compute=pool)
 
 
-def _worker_delay(folder: Path) -> float:
+def worker_delay(folder: Path) -> float:
     """Seconds from sending an empty task to a real worker until its result is back.
 
     That includes the driver's own share, which the replay then spends a second time.
@@ -113,7 +113,7 @@ def _replay(command: Command, run: Path, recording: Recording, delay: float, cor
     return Replay(timed.seconds, timed.tasks, timed.cpu_seconds, peak_bytes(psutil.Process()) / 1e9)
 
 
-def _in_new_process(function: Callable[..., Replay], *arguments: object) -> Replay:
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
     """The driver's peak memory must not count the maps that were read for the recording."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
@@ -132,7 +132,7 @@ def _project(
     for cores in sizes:
         used = min(cores, recording.cores)
         if used not in replays:
-            replays[used] = _in_new_process(_replay, command, run, recording, delay, used)
+            replays[used] = in_new_process(_replay, command, run, recording, delay, used)
         seconds, tasks, driver_seconds, _ = replay = replays[used]
         found[cores] = Projected(cores, used, replay, alone / seconds)
         figure = f"{seconds:.1f} s, {alone / seconds:.1f} times as fast"
@@ -156,7 +156,7 @@ def with_copies(study: Study, animals: int) -> Study:
 
 def projection(subject: Subject, folder: Path) -> None:
     folder /= "projection"
-    delay, study = _worker_delay(folder), load_study(subject.study)
+    delay, study = worker_delay(folder), load_study(subject.study)
     row("A real worker's delay", f"{1000 * delay:.1f} ms a task")
     animals, run = len(study.tracks), _new_run(folder / "run", study)
     fit = _project(f"fit of {animals} animals", _search, run, animals, delay, CORES)

@@ -5,6 +5,11 @@ from pathlib import Path
 import tomli_w
 
 from rovedist.api import Compute, fit, simulate
+from rovedist.cluster.start import Workers
+from rovedist.progress import Progress
+from rovedist.stages.complete import Stages
+from rovedist.store.groups import RELEASES
+from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 from rovedist.tomlfile import read_toml
 from scripts.benchmarks.measures import Measured, Stopwatch, rovedist, row
@@ -33,6 +38,15 @@ def evaluation(subject: Subject, folder: Path) -> None:
         )
         figure = f"{1000 * seconds:.0f} ms, {ratio:.0f} times faster"
         judged(subject, f"One evaluation, {case.stem}", figure, f"at least {least}", ratio >= least)
+
+
+def hindcast_releases(folder: Path) -> None:
+    """Give a run the hindcast that its forecasts of releases would otherwise make first."""
+    with (
+        open_for_writing(folder) as run,
+        Workers(Compute(workers=2), run.folder, Progress().say) as workers,
+    ):
+        Stages(run, workers, Progress()).make({RELEASES: {}}, "hindcast")
 
 
 def _forecast(run: Path, out: Path) -> Measured:
@@ -98,6 +112,8 @@ def commands(subject: Subject, folder: Path) -> None:
     timed(subject, "simulate, with CSV files and the report", simulated.seconds)
     simulate(run, seed=2, compute=Compute(workers=2), progress=(drawing := Stopwatch()))
     timed(subject, "  drawing 510 tracks of each of three models", drawing.seconds, 1.5)
+    timed(subject, "forecast that makes its hindcast", _forecast(run, folder / "first").seconds)
+    hindcast_releases(run)
     forecast = _forecast(run, folder / "forecast")
     timed(subject, "forecast, three sites for 365 days", forecast.seconds, 5)
     most = max(it.worker_megabytes for it in (two, one, compared, simulated, forecast))

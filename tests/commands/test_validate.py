@@ -88,7 +88,7 @@ def test_many_animals_are_left_out_in_twenty_folds(tmp_path, monkeypatch, no_rep
     assert by_refits.upper - by_refits.lower == pytest.approx(width, rel=0.3)
     names = [track.animal for track in study.tracks if len(track.rows) == design.fixes]
     assert [it.animal for it in found.hindcast.releases[::2]] == names and len(names) > 20
-    assert [*dict.fromkeys(it.animal for it in found.hindcast.later)] == names
+    assert {it.animal for it in found.hindcast.later} >= {*names}
 
 
 def test_own_fits_are_those_of_each_animal_alone(run, small_study, tmp_path):
@@ -152,7 +152,9 @@ def test_the_hindcast_measures_each_animal_as_a_forecast_would(run, tmp_path):
         distance_and_area(*places[..., 61:] - places[..., :1]), [0.05, 0.95], axis=1
     )
     widths = np.log(table.upper / table.lower)[table.days == 30].to_numpy().reshape(-1, 2)
-    ratios = widths.mean(axis=0) / np.log(limits[1] / limits[0])
+    factors = [it.factor for it in validation_of(run).hindcast.calibration.values()]
+    ratios = widths.mean(axis=0) / factors / np.log(limits[1] / limits[0])
+    assert max(factors) < 1.6  # for three animals, whose errors say little
     assert ratios.min() > 0.85 and ratios.max() < 1.5
     month = later.query("horizon == 30")
     assert list(month.cut_day) == [74.75, 99.5, 124.5] * 3

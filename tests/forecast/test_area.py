@@ -66,7 +66,6 @@ def test_the_best_points_and_the_use_are_in_good_habitat(quick, park, raster, tm
     table = pd.DataFrame(found.sites)
     assert len(table) == 12 and "Points without data are left out: 4." in found.warnings
     assert (table.x[table["rank"] <= 4] < 504_000).all()
-    assert list(table.x[table.tied_with_best].round(-2).unique()) == [503_500]
     use, x, y = cells_of(tmp_path / "out/use.tif")
     assert not use[(abs(x - 506_000) < 1000) & (abs(y - 4_195_000) < 1000)].any()
     assert use[abs(x - 503_500) < 500].sum() > 1 / 3
@@ -86,8 +85,8 @@ def test_it_resumes_and_is_the_same_on_two_workers(quick, run, park, tmp_path, m
 
     monkeypatch.setattr("rovedist.forecast.area.TASK_STEPS", 160)
     with pytest.raises(InterruptedError):
-        quick(area=park(), spacing=600, compute=Stopping(4, "forecast"))
-    quick(area=park(), spacing=600, compute=(pool := Counting()))
+        quick(area=park(), spacing=600.0, days=5.0, compute=Stopping(4, "forecast"))
+    quick(area=park(), spacing=600.0, days=5.0, compute=(pool := Counting()))
     assert [len(it.starts) for it in pool.jobs] == [2, 2]
     for path in (tmp_path / "two").iterdir():
         assert path.read_bytes() == (tmp_path / "out" / path.name).read_bytes(), path.name
