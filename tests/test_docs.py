@@ -13,6 +13,8 @@ import pytest
 
 from rovedist.simulation.synthetic import TRUTH
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -15,6 +15,8 @@ from rovedist.store.run import Run
 from rovedist.store.writing import store_result, write_attributes
 from tests.runs import drop, edit
 
+pytestmark = pytest.mark.slow
+
 SLOW = {"dask", "distributed", "matplotlib", "numba", "numpy", "pandas", "pydantic", "pyproj"}
 SLOW |= {"rasterio", "rich", "scipy", "shapely", "xarray", "zarr"}
 TRACKS = '[tracks]\nfiles = ["tracks.csv"]\ninterval = "6h"\n'

@@ -13,8 +13,8 @@ from rovedist.store.files import write_text
 
 MAX_STALLS = 3
 _RECORD = "cluster/stalls.json"
-_NOT_CHECKPOINTS = {"cluster", "checksums", "progress"}
-"""Folders that change whenever a driver runs."""
+_LOGS = "cluster"
+"""The folder that changes whenever a driver runs."""
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def _saved_since(start: int, folder: Path) -> set[str]:
     for path in folder.rglob("*"):
         name = path.relative_to(folder)
         partial = any("partial" in part for part in name.parts)
-        if partial or path.name.startswith(".") or _NOT_CHECKPOINTS.intersection(name.parts):
+        if partial or path.name.startswith(".") or _LOGS in name.parts:
             continue
         with suppress(FileNotFoundError):  # a worker that is ending may still replace files
             if path.is_file() and path.stat().st_mtime_ns >= start:

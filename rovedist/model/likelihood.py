@@ -73,9 +73,6 @@ class Likelihood:
         )
         self.columns = cache(partial(_columns, spec))
         self.movements = lru_cache(maxsize=2)(partial(_movements, spec))
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
-        # evaluation's temporary arrays would fault all their pages in again.
-        np.empty(31 * 2**20, np.uint8)
 
     def at(
         self,

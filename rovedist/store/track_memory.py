@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from rovedist.errors import RovedistError
 from rovedist.model.grid import BLOCK, Block, Floats, Ints
-from rovedist.model.kernels.inputs import KernelInputs
+from rovedist.model.kernels.memory import LearningRules
 from rovedist.model.likelihood import Likelihood
 from rovedist.model.parameters import MEMORIES, Parameters
 from rovedist.model.replay import NAIVE, Checkpoint, replay
@@ -54,7 +54,7 @@ class MemoryWriter:
         self._likelihood, self._group = likelihood, group
         self._open = cache(lambda path: zarr.open_array(path, mode="r+"))
 
-    def write(self, inputs: KernelInputs, animal: int) -> None:
+    def write(self, inputs: LearningRules, animal: int) -> None:
         likelihood, track = self._likelihood, self._likelihood.tracks[animal]
         snapshots = snapshot_times(track)
         checkpoints = _checkpoints(self._group, animal)

@@ -17,6 +17,8 @@ from rovedist.errors import InputError, RovedistError
 from tests.cluster import safety, toys
 from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def users_cluster(workers):
     return LocalCluster(

@@ -11,6 +11,8 @@ from rovedist.cluster.job import MAX_RESTARTS
 from tests.cluster import safety
 from tests.cluster.toys import ROOT, wait_for
 
+pytestmark = pytest.mark.slow
+
 DEPLOY = ROOT / "deploy"
 
 

@@ -20,6 +20,8 @@ from rovedist.progress import COMPILING
 from tests.cluster import safety, toys
 from tests.cluster.toys import TOY_DRIVER, results, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="class")
 def folder(tmp_path_factory):

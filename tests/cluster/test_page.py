@@ -15,6 +15,8 @@ from tests.cluster import toys
 from tests.cluster.toys import results, wait_for
 from tests.program import rovedist
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
+import pytest
+
 from rovedist.fitting.costs import resources
 from rovedist.study.load import load_study
 from tests.program import rovedist
+
+pytestmark = pytest.mark.slow
 
 
 def test_check_says_how_many_cores_a_fit_can_use(small_study, tmp_path):

@@ -1,10 +1,14 @@
 """`status` of a run whose driver is stopped and started again."""
 
+import pytest
+
 from rovedist.cluster.run_status import STATUS_FILE
 from rovedist.commands.status import status
 from rovedist.store.run import Run
 from rovedist.store.swarms import read_swarm
 from tests.cluster.toys import wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_best_value_is_the_latest_while_a_resumed_driver_waits(gate, spawn, small_study, run):

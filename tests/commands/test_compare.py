@@ -15,6 +15,8 @@ from rovedist.study.models import spaces_of
 from tests.program import rovedist_json
 from tests.runs import replace_fit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(small_run, tmp_path):

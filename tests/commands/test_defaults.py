@@ -22,7 +22,7 @@ from rovedist.store.run import Run
 from tests.commands.test_fit import Failing
 from tests.program import rovedist_json
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_report")]
 SMALL = Design(
     4,
     400,

@@ -19,6 +19,8 @@ from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
 from tests.program import PROGRAM, rovedist, rovedist_json
 
+pytestmark = pytest.mark.slow
+
 
 def result(folder):
     return json.loads((folder / "result.json").read_text())

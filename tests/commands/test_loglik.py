@@ -6,6 +6,8 @@ from rovedist.commands.loglik import loglik
 from rovedist.study.load import load_study
 from tests.program import rovedist_json
 
+pytestmark = pytest.mark.slow
+
 CASES = ["published", "resource-only", "linear-working", "preprint", "wide-and-slow", "harsh"]
 
 

@@ -13,6 +13,8 @@ from rovedist.store.opening import create_or_open
 from tests.program import rovedist
 from tests.runs import drop, stages_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_tables_are_the_files(small_study, small_run, tmp_path):
     folder = shutil.copytree(small_run, tmp_path / "run")

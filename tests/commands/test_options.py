@@ -17,6 +17,8 @@ from rovedist.study.likelihood import likelihood_of
 from rovedist.study.models import spaces_of
 from tests.program import rovedist, rovedist_json
 
+pytestmark = pytest.mark.slow
+
 FIXED = {"working_learning": 0.0, "reference_learning": 0.08}
 DESIGN = Design(
     4,

@@ -17,6 +17,8 @@ from rovedist.results.hindcast import MEASURES
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from tests.program import rovedist, rovedist_json
 
+pytestmark = pytest.mark.slow
+
 RATES = 0.008 * np.exp(np.linspace(-0.9, 0.9, 6))
 MODEL = {"burn_in": "0d", "memories": ["reference"], "fixed": {"reference_learning": 0.08}}
 DESIGN = Design(

@@ -16,6 +16,8 @@ from rovedist.study.rescaled import at_double_interval
 from tests.commands.test_defaults import SMALL
 from tests.program import rovedist
 
+pytestmark = pytest.mark.slow
+
 
 def test_refits_at_other_scales_and_a_second_run_that_fits_nothing(tmp_path):
     design = replace(SMALL, optimiser={"particles": 8, "generations": 3})

@@ -23,7 +23,7 @@ from tests.study.conftest import Folder
 
 NAMES = ("=1+1", 'a, "b"')
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_report")]
 
 
 @pytest.fixture(scope="module")

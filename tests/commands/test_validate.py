@@ -23,6 +23,8 @@ from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
 from tests.program import rovedist
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(small_run, tmp_path_factory):

@@ -8,6 +8,8 @@ from pathlib import Path
 import numba
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TESTS = [
     "test_likelihood.py::test_agrees_with_the_twin_anywhere_in_the_domain",
     "test_likelihood.py::test_a_map_of_several_regions_agrees_with_the_twin",

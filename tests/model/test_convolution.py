@@ -15,6 +15,8 @@ from rovedist.model.kernels.movement import movement
 from rovedist.model.parameters import Parameters
 from tests.worlds import TYPICAL, world
 
+pytestmark = pytest.mark.slow
+
 SIDE, MIDDLE = 384, 192
 
 

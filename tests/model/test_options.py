@@ -25,6 +25,8 @@ from tests.reference import at_step, changing_logliks
 from tests.seasons import MEANS, OPTIONS, Seasons
 from tests.worlds import TERMS, TYPICAL, parameters, world
 
+pytestmark = pytest.mark.slow
+
 EACH_AND_ALL = [*((option,) for option in OPTIONS), OPTIONS]
 
 

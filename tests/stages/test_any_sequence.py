@@ -17,6 +17,8 @@ from rovedist.store.opening import create_or_open, open_for_reading
 from tests.runs import stages_of
 from tests.stages.world import Stopping, World, files_of
 
+pytestmark = pytest.mark.slow
+
 STOPS = st.lists(st.integers(0, 12), max_size=2)
 """After how many tasks a command is stopped, each time, before it is left to finish."""
 ON_THE_LAND = {"layers", "simulations", "hindcast"}

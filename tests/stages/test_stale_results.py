@@ -16,6 +16,8 @@ from rovedist.store.run import Run
 from tests.runs import Idle, drop, replace_fit
 from tests.stages.world import GRID, LAST_USED, Stopping, World
 
+pytestmark = pytest.mark.slow
+
 HERE = {"compute": InProcess()}
 
 

@@ -16,7 +16,7 @@ from rovedist.store.damage import is_vital
 from rovedist.store.run import Run
 from tests.report.studies import tiny_study
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_report")]
 KINDS = ("deleted", "cut", "flipped")
 
 

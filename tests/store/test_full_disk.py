@@ -24,6 +24,8 @@ from rovedist.store.run import Run
 from tests.program import rovedist
 from tests.report.studies import tiny_study
 
+pytestmark = pytest.mark.slow
+
 EVERY_WRITE = bool(os.environ.get("ROVEDIST_EVERY_WRITE"))
 COMMANDS = {
     "init": "init tracks.csv --layer slope=slope.tif --crs EPSG:3035 --out new.toml",

@@ -31,6 +31,8 @@ from rovedist.store.opening import open_for_writing
 from rovedist.store.run import Run
 from tests.runs import Idle
 
+pytestmark = pytest.mark.slow
+
 
 def unpacked(name, folder):
     shutil.unpack_archive(Path(__file__).with_name(f"{name}.tar.gz"), folder)

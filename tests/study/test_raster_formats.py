@@ -23,6 +23,8 @@ from rovedist.study.layers.landscape import Landscape, layer_transforms, with_la
 from rovedist.study.layers.name_dates import dates_in
 from rovedist.study.layers.sources import files_of
 
+pytestmark = pytest.mark.slow
+
 RAW = {"standardize": False, "max_step": 150, "max_learning_distance": 50}
 DAYS = [date(2020, 1, day) for day in (13, 15, 17, 19)]
 PLACES = {

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import rasterio
 
 from rovedist.commands.init import init
 from rovedist.study.load import load_study
+
+pytestmark = pytest.mark.slow
 
 LAYERS = ("slope", "tree_cover", "reforested", "agriculture")
 

@@ -3,13 +3,8 @@
 import math
 from typing import NamedTuple
 
-from rovedist.model.kernels.memory import LearningRules
-
 TOLERANCE = 1e-5
 """The bound on the error of a step's log-likelihood, for every value that is reported."""
-
-KernelInputs = LearningRules
-"""What `replay` needs of a point of the parameter space."""
 
 
 class ErrorBudget(NamedTuple):
