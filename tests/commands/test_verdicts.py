@@ -63,3 +63,25 @@ def test_compare_says_why_the_aic_and_an_interval_disagree(tmp_path, random):
     assert note.startswith("without-forest") and "habitat.forest includes 0" in note
     assert "AIC counts steps" in " ".join(comparison_text(found).split())
     assert note.split(". ")[0] in page(contents_of(Run(tmp_path / "run")), {})
+
+
+def test_the_search_finds_the_wide_memory_that_imitates_a_kept_heading(tmp_path, no_figures):
+    """No fit with a memory held wide may beat the free one."""
+    rng, logliks = np.random.default_rng(1), []
+    headings = np.cumsum(rng.vonmises(0, 2.0, (3, 400)), axis=1)
+    places = np.cumsum(rng.exponential(120, headings.shape) * np.exp(1j * headings), axis=1)
+    rows = [
+        f"{animal},{4e6 + it.real:.0f},{3e6 + it.imag:.0f}"
+        for animal, track in zip("abc", places, strict=True)
+        for it in track
+    ]
+    (tmp_path / "tracks.csv").write_text("\n".join(["animal,x,y", *rows]))
+    keys = '[tracks]\nfiles = ["tracks.csv"]\ninterval = "6h"\ncrs = "EPSG:3035"\n'
+    keys += '[grid]\ncell = 25\n[model]\nburn_in = "0d"\n'
+    wide = "[model.bounds]\nreference_falloff = [1e-4, 2e-3]\nworking_falloff = [1e-4, 3e-3]\n"
+    for name, text in (("free", keys), ("wide", keys + wide)):
+        (tmp_path / f"{name}.toml").write_text(text)
+        found = api.fit(tmp_path / f"{name}.toml", tmp_path / name, compute=InProcess())
+        assert found.fit.converged and not found.memory.supported
+        logliks.append(found.fit.loglik)
+    assert logliks[0] > logliks[1] - 0.5

@@ -34,6 +34,8 @@ NEARNESS_FLOOR = 1e-18
 SIGN, LEARNING, DECAY, FALLOFF, SATURATION, RADIUS = range(6)
 LOG_KEPT, TILE_GAIN, RELIEF, LIFETIME, LOG_EMPHASIS = range(6, 11)
 """The columns of `LearningRules.rates`."""
+LEAST_DIFFERENCE = 1e-4
+"""Two memories that differ by a smaller share count as differing by this one."""
 ACCUMULATION = 10.0
 """Lasting memory grows about as large as a reference memory that learns this many times faster."""
 
@@ -114,12 +116,17 @@ def relief_of(p: Parameters, memory: str) -> float:
 
 
 def _emphasis(p: Parameters, memory: str) -> float:
-    """About the factor by which reference and lasting memory together exceed the one or the other.
+    """How many times less of a memory may be left out than its share of their sum would allow.
 
-    A faint one hardly matters to their sum, which would otherwise go without its derivatives.
+    A faint memory hardly matters to the sum, which would otherwise go without its derivatives. And
+    where working memory nearly cancels reference memory, a search follows their small difference.
     """
     reference, lasting = p.reference_learning, ACCUMULATION * p.lasting_learning
-    return (reference + lasting) / (lasting if memory == LASTING else reference)
+    if memory == LASTING:
+        return (reference + lasting) / lasting
+    pairs = zip(p.memory("reference"), p.memory("working"), strict=True)
+    likeness = math.prod(1.0 if a == b else min(a, b) / max(a, b) for a, b in pairs)
+    return (reference + lasting) / reference / max(1 - likeness, LEAST_DIFFERENCE)
 
 
 def _limits(p: Parameters, memory: str, length: int, tolerance: float) -> tuple[float, int]:
