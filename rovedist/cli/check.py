@@ -33,9 +33,11 @@ def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json
 
     checked = check(study, map_file=map_file, fixes_file=fixes_file)
     summary, needs = checked.study.data_summary, checked.resources
+    text = (
+        f"{data_summary_text(summary)}\n\n"
+        f"A fit can use about {needs.cores} core(s), with {needs.gigabytes:g} GB for each."
+    )
     if as_json:
-        print_json({**summary, "map": str(checked.map), "resources": asdict(needs)})
-        return
-    click.echo(f"{data_summary_text(summary)}\n")
-    click.echo(f"A fit can use about {needs.cores} core(s), with {needs.gigabytes:g} GB for each.")
-    click.echo(f"Map: {checked.map}")
+        print_json({**summary, "map": str(checked.map), "resources": asdict(needs), "text": text})
+    else:
+        click.echo(f"{text}\nMap: {checked.map}")

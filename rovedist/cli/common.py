@@ -1,7 +1,6 @@
 """What the commands share: common options, error messages and JSON output."""
 
 import errno
-import json
 import os
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import click
 
 from rovedist.errors import InputError, RovedistError
 from rovedist.progress import announcing_compilation
+from rovedist.report.json_text import json_text
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to stderr."
@@ -99,4 +99,4 @@ def named_values(
 
 
 def print_json(value: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(value, allow_nan=False))
+    click.echo(json_text(value, indent=None))

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from rovedist.cli.common import Command, named_values
+from rovedist.cli.common import Command, json_option, named_values, print_json
 from rovedist.errors import InputError
+from rovedist.tomlfile import read_toml
 
 _OPTIONS = {
     r"tracks\.columns": "--column ROLE=NAME",
@@ -88,6 +89,7 @@ _LAYER_KEYS = ("band", "variable", "crs", "layer", "field", "kind", "date_order"
     metavar="NAME.KEY=VALUE",
     help=f"One of a layer's {', '.join(_LAYER_KEYS)}, such as ndvi.band=2.",
 )
+@json_option
 def command(
     tracks: Sequence[Path],
     layers: dict[str, str],
@@ -95,6 +97,7 @@ def command(
     columns: dict[str, str],
     layer_keys: dict[str, str],
     covariates: Sequence[str],
+    as_json: bool,
     **keys: str | None,
 ) -> None:
     """Look at TRACKS and the layers, and write a study file for them."""
@@ -116,5 +119,8 @@ def command(
         if not options:
             raise
         raise InputError(f"{error}\nWith init, use {' and '.join(options)}.") from None
+    if as_json:
+        print_json({"study": str(out), "interval": read_toml(out)["tracks"].get("interval")})
+        return
     click.echo(f"Wrote {out}. Read its lines marked CHECK, then run:")
     click.echo(f"  rovedist check {shlex.quote(str(out))}")

@@ -19,6 +19,6 @@ def command(study: Path, as_json: bool) -> None:
 
     test = memory_test(study)
     if as_json:
-        print_json(asdict(test))
+        print_json({**asdict(test), "verdict": memory_verdict(test)})
     else:
         click.echo(memory_verdict(test))

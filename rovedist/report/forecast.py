@@ -1,6 +1,5 @@
 """A forecast as tables: files for a spreadsheet or R, and text for the terminal."""
 
-import json
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from rovedist.forecast.metrics import Metrics
 from rovedist.forecast.summary import Forecast, Row
+from rovedist.report.json_text import json_text
 from rovedist.report.text import aligned
 from rovedist.store.files import write_csv, write_text
 
@@ -42,7 +42,7 @@ def write_tables(forecast: Forecast, metrics: Sequence[Sequence[Metrics]], folde
         for number, replicate in enumerate(own, 1)
     )
     write_csv(runs, ["site", "run", *columns], rows)
-    write_text(record, json.dumps(forecast.to_json(), indent=2, allow_nan=False))
+    write_text(record, json_text(forecast.to_json()))
     write_csv(
         sites, [*forecast.sites[0]], (map(_csv_value, row.values()) for row in forecast.sites)
     )

@@ -1,8 +1,8 @@
 """A posterior as text, and as files for R and ArviZ."""
 
-import json
 from pathlib import Path
 
+from rovedist.report.json_text import json_text
 from rovedist.report.numbers import rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results.posterior import Posterior
@@ -42,7 +42,7 @@ def write_posterior(found: Posterior, table: Table, folder: Path) -> None:
 
     rows, record, netcdf = (folder / name for name in POSTERIOR_FILES)
     write_csv(rows, *table)
-    write_text(record, json.dumps(found.to_json(), indent=2, allow_nan=False))
+    write_text(record, json_text(found.to_json()))
     draws = xarray.Dataset(
         {
             name.replace("%", "%25").replace("/", "%2F"): (("chain", "draw"), column[None])

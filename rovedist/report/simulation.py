@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rovedist.model.grid import MISSING, Grid, Ints, Track
+from rovedist.report.json_text import json_text
 from rovedist.report.names import NAMES
 from rovedist.report.text import aligned
 from rovedist.results.patterns import compared, start_of
@@ -100,4 +100,4 @@ def write_simulation(run: Run, simulation: Simulation, folder: Path) -> None:
             csv.writer(file).writerow(header)
             for track, cells in zip(study.tracks, cells_of(run, model), strict=True):
                 file.writelines(_csv_texts(track, cells, study.grid, timed))
-    write_text(folder / PATTERNS, json.dumps(simulation.to_json(), indent=2, allow_nan=False))
+    write_text(folder / PATTERNS, json_text(simulation.to_json()))

@@ -1,0 +1,4 @@
+library(testthat)
+library(rovedist)
+
+test_check("rovedist")
