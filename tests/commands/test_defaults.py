@@ -74,7 +74,8 @@ def test_a_chosen_burn_in_and_the_correction_survive_a_stop_at_any_stage(tmp_pat
     ]:
         with pytest.raises(InterruptedError):
             api.fit(study, tmp_path / "run", compute=Failing(label, nth))
-    assert rovedist_json("fit", study, "--out", tmp_path / "run", "--workers", 2) == whole.to_json()
+    printed = rovedist_json("fit", study, "--out", tmp_path / "run", "--workers", 2)
+    assert printed == {"json_version": 1, **whole.to_json()}
     assert api.fit(study, tmp_path / "run", compute=InProcess()) == whole
     run = Run(tmp_path / "run")
     assert api.loglik(run.study, whole.fit.at_maximum).loglik == whole.fit.loglik
@@ -125,9 +126,9 @@ def test_animals_without_memory_get_none_whatever_the_aic_says(home_ranges, monk
     comparison, result = api.compare(study, run, models=["no-memory"]), api.open_run(run).result
     assert comparison.rows[1].delta_aic > 10 and "NOT supported" in comparison_text(comparison)
     assert not comparison.memory_test.site_fidelity.supported
-    assert json.loads((run / "result.json").read_text())["memory"] == rovedist_json(
-        "memory-test", study
-    )
+    stored = json.loads((run / "result.json").read_text())["memory"]
+    more = {"json_version": 1, "verdict": result.verdict[0]}
+    assert rovedist_json("memory-test", study) == stored | more
     text = result_text(result)
     assert text.startswith("Memory is NOT supported") and "Daily cycle" in text
     assert "half-life" not in text and "Attraction" not in text

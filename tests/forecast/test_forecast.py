@@ -142,7 +142,8 @@ def test_command_on_two_workers_gives_the_same_bytes(quick, run, sites_file, tmp
     result = CliRunner().invoke(main, [str(word) for word in words])
     assert result.exit_code == 0, result.output
     pool = Watching()
-    assert json.loads(result.stdout) == quick(sites=sites, runs=30, seed=7, compute=pool).to_json()
+    found = quick(sites=sites, runs=30, seed=7, compute=pool)
+    assert json.loads(result.stdout) == {"json_version": 1, **found.to_json()}
     for name in ("sites.csv", "runs.csv", "middle.tif", "other.geojson", "sites.png"):
         assert (tmp_path / "dask" / name).read_bytes() == (tmp_path / "out" / name).read_bytes()
         assert (tmp_path / "dask" / name).stat().st_mode & 0o077 == 0
