@@ -46,6 +46,8 @@ read_table <- function(file) {
       sub("^'(?=\\s*[-=+@])", "", values, perl = TRUE) # which guards against a spreadsheet's formulas
     } else if (name == "time") {
       as.POSIXct(values, format = "%Y-%m-%dT%H:%M:%S", tz = "UTC")
+    } else if (any(values %in% c("True", "False"))) {
+      values == "True"
     } else {
       utils::type.convert(values, as.is = TRUE)
     }

@@ -49,6 +49,7 @@ test_that("the tracks come back as sf, and maps as SpatRasters", {
   expect_lt(max(abs(sf::st_coordinates(fixes) - sf::st_coordinates(points))), 0.01)
   values <- lapply(list(rd_map(run, "habitat-preference"), slope), terra::extract, as.matrix(tracks[3:4]))
   expect_gt(stats::cor(log(values[[1]][[1]]), values[[2]][[1]]), 0.9999)
+  expect_identical(rd_table(run, "estimates")$at_bound, rep(FALSE, 4))
   expect_error(rd_table(run, "posterior"), "There is no table \"posterior\"")
 })
 
