@@ -36,4 +36,4 @@ def test_it_tells_the_keys_of_the_tracks_and_the_options_from_the_keys_of_the_mo
         for word in option.opts
         if word.startswith("--")
     }
-    assert listed("OPTIONS") == options - {"json", "out", "example"}
+    assert listed("OPTIONS") == options - {"json", "out", "example", "tables"}

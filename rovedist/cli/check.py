@@ -1,6 +1,5 @@
 """rovedist check"""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -30,14 +29,21 @@ def command(study: Path, map_file: Path | None, fixes_file: Path | None, as_json
     """Show what STUDY would fit, and what became of each row."""
     from rovedist.commands.check import check
     from rovedist.report.data_summary import data_summary_text
+    from rovedist.report.text import counted, rough_duration
 
     checked = check(study, map_file=map_file, fixes_file=fixes_file)
     summary, needs = checked.study.data_summary, checked.resources
     text = (
         f"{data_summary_text(summary)}\n\n"
-        f"A fit can use about {needs.cores} core(s), with {needs.gigabytes:g} GB for each."
+        f"On this machine, with {counted(checked.workers, 'core')}, a fit will take roughly "
+        f"{rough_duration(checked.seconds)}; a hard one, a few times that.\n"
+        f"On a cluster it can use up to {counted(needs.cores, 'core')}, with "
+        f"{needs.gigabytes:g} GB for each."
     )
     if as_json:
-        print_json({**summary, "map": str(checked.map), "resources": asdict(needs), "text": text})
+        here = {"workers": checked.workers, "seconds": round(checked.seconds)}
+        cluster = {"cores": needs.cores, "gigabytes": needs.gigabytes}
+        more = {"map": str(checked.map), "resources": here | cluster, "text": text}
+        print_json({**summary, **more})
     else:
         click.echo(f"{text}\nMap: {checked.map}")

@@ -14,6 +14,7 @@ from rovedist.errors import InputError
 @click.argument("study", type=click.Path(path_type=Path), required=False)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The run folder.")
 @click.option("--example", is_flag=True, help="Fit a synthetic release, into ./example-run.")
+@click.option("--tables", is_flag=True, help="Print all the estimates too.")
 @seed_option
 @checking_study
 @compute_options
@@ -22,6 +23,7 @@ def command(
     study: Path | None,
     out: Path | None,
     example: bool,
+    tables: bool,
     seed: int | None,
     compute: Compute,
     as_json: bool,
@@ -34,7 +36,7 @@ def command(
 
     from rovedist.commands.fit import fit
     from rovedist.progress import shown
-    from rovedist.report.estimates import result_text
+    from rovedist.report.estimates import result_json, result_text
 
     out, truth = out or Path("example-run"), None
     with shown() as progress:
@@ -44,7 +46,8 @@ def command(
             study, truth = example_study(out), TRUTH.values()
         result = fit(study, out, seed, compute, progress)
     if as_json:
-        print_json(result.to_json())
+        print_json(result_json(result))
     else:
-        click.echo("\n" + result_text(result, truth))
-        click.echo(f"\nThe report is {out / 'report.html'}")
+        click.echo("\n" + result_text(result, truth, tables))
+        more = "" if tables else "All the estimates are in estimates.csv, or add --tables. "
+        click.echo(f"\n{more}The report is {out / 'report.html'}")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rovedist.cluster.local import default_workers
 from rovedist.errors import InputError
 from rovedist.fitting.costs import Resources, resources
 from rovedist.report.figures.overview import overview
@@ -25,12 +26,15 @@ _MAKER = "rovedist check"
 class Checked:
     """`study.data_summary` says what became of each row; `map` shows the tracks on the layers.
 
-    `resources` has the cores that a fit can use, and the memory for each.
+    `resources` has the cores that a fit can use, and the memory for each. On this machine it would
+    use so many `workers`, and take roughly `seconds`.
     """
 
     study: Study
     map: Path
     resources: Resources
+    workers: int
+    seconds: float
 
 
 def check(
@@ -57,7 +61,9 @@ def check(
         partial.write_bytes(image.getvalue())
         if fixes_file is not None:
             write_fixes(loaded.fixes, Path(fixes_file))
-    return Checked(loaded, path, resources(loaded))
+    needs = resources(loaded)
+    workers = min(default_workers(), needs.cores)
+    return Checked(loaded, path, needs, workers, needs.seconds(workers))
 
 
 def _beside(study: Path) -> Path:

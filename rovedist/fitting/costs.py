@@ -24,6 +24,10 @@ _WORKER_BYTES = 600 * 2**20
 """Python, the libraries, and the working arrays of a study like the paper's."""
 _WRITING = 0.02
 """Seconds in which an animal's memory maps are written."""
+_OVERHEAD = 8.0
+"""Seconds in which a fit starts its workers and draws its report."""
+_GRADIENTS = 7
+"""A fit costs about as much as so many gradients for each parameter."""
 
 
 def guess(likelihood: Likelihood, request: Request) -> list[CostGroup]:
@@ -62,10 +66,17 @@ def with_writing(groups: list[CostGroup]) -> list[CostGroup]:
 
 @dataclass(frozen=True)
 class Resources:
-    """About how many `cores` a fit can use, and the `gigabytes` to ask for with each."""
+    """About how many `cores` a fit can use, and the `gigabytes` to ask for with each.
+
+    `work` is a rough guess of the seconds that its search takes on one ordinary core.
+    """
 
     cores: int
     gigabytes: float
+    work: float
+
+    def seconds(self, workers: int) -> float:
+        return _OVERHEAD + self.work / min(workers, self.cores)
 
 
 def resources(study: Study) -> Resources:
@@ -76,4 +87,7 @@ def resources(study: Study) -> Resources:
     static = min(BUDGET, block * len(study.blocks) * len(study.bands))
     dated = min(DATED_BUDGET, block * sum(len(it) for one in study.series for it in one.maps))
     gigabytes = math.ceil(2 * (_WORKER_BYTES + static + dated) / 2**30) / 2
-    return Resources(useful_cores([groups] * max(len(space.axes), 1)), gigabytes)
+    spec, batch = study.model, [groups] * max(len(space.axes), 1)
+    options = (3 if spec.two_states else 1) * 2 ** (spec.turning + len(study.covariates) ** 0.5)
+    work = _GRADIENTS * options * sum(it.seconds for own in batch for it in own)
+    return Resources(useful_cores(batch), gigabytes, work)

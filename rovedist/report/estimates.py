@@ -1,8 +1,10 @@
 """A fit's result as text."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rovedist.inference.outcome import Estimate
+from rovedist.report.findings import estimate_findings
 from rovedist.report.numbers import note, rounded
 from rovedist.report.text import aligned, wrapped
 from rovedist.results.diagnostics import Diagnostics
@@ -11,6 +13,8 @@ from rovedist.results.misfits import CHECKS
 
 TextTable = list[list[str]]
 _COLUMNS = ["Estimate", "95% interval", "By steps alone", ""]
+_EXPLAINED = ("Lasting memory was", "Random effects:")
+"""These lines of the verdict go on to explain a method, which a summary leaves to the report."""
 
 
 def _intervals(found: Estimate) -> list[str]:
@@ -50,14 +54,41 @@ def diagnostics_table(diagnostics: Diagnostics) -> TextTable:
     ]
 
 
-def result_text(result: Result, truth: Mapping[str, float] | None = None) -> str:
-    """What `fit` prints: the verdict, the tables of estimates and any misfits."""
-    fit = result.fit
-    summary = (
-        f"Log-likelihood {fit.loglik:.2f}, AIC {result.aic:.1f}; free parameters: "
-        f"{result.df}, "
-        f"steps: {result.n_steps:,}, animals: {result.n_animals}."
+def summary_of(result: Result) -> list[list[str]]:
+    """The sentences of the verdict, of the findings and of any misfits."""
+    verdict = [
+        line.partition(". ")[0].rstrip(".") + "." if line.startswith(_EXPLAINED) else line
+        for line in result.verdict
+    ]
+    found = list(estimate_findings(result)) if result.fit.converged else []
+    return [verdict, found, [f"Misfit. {line}" for line in result.misfits]]
+
+
+def result_json(result: Result) -> dict[str, Any]:
+    """What result.json holds."""
+    return result.to_json() | {"summary": [line for part in summary_of(result) for line in part]}
+
+
+def result_text(result: Result, truth: Mapping[str, float] | None, tables: bool) -> str:
+    """What `fit` prints: the summary, and with `tables` all the estimates."""
+    verdict, found, misfits = summary_of(result)
+    if truth:
+        found.append(_true_values(result, truth))
+    parts = [wrapped(result.verdict if tables else verdict), wrapped([*found, *misfits])]
+    if tables:
+        parts += [
+            f"Log-likelihood {result.fit.loglik:.2f}, AIC {result.aic:.1f}; free parameters: "
+            f"{result.df}, steps: {result.n_steps:,}, animals: {result.n_animals}.",
+            aligned(parameters_table(result, truth)),
+            aligned(derived_table(result)),
+        ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _true_values(result: Result, truth: Mapping[str, float]) -> str:
+    own = [(it, truth[name]) for name, it in result.estimates.items() if name in truth]
+    held = sum(
+        it.lower is not None and it.upper is not None and it.lower <= true <= it.upper
+        for it, true in own
     )
-    parts = [wrapped([*result.verdict, summary])]
-    parts += [aligned(parameters_table(result, truth)), aligned(derived_table(result))]
-    return "\n\n".join([*parts, wrapped(f"Misfit. {line}" for line in result.misfits)]).strip()
+    return f"The data are synthetic, and the 95% intervals hold {held} of {len(own)} true values."

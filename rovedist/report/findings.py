@@ -8,6 +8,7 @@ from rovedist.inference.derived import Derived
 from rovedist.inference.differences import DIFFERENCE
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FIXED_CENTRE
+from rovedist.model.grid import DAY
 from rovedist.model.parameters import HABITAT, base_of, levels_of, with_levels
 from rovedist.report.numbers import rounded
 from rovedist.report.validation import hindcast_records
@@ -16,7 +17,6 @@ from rovedist.results.disagreements import CLEAR_DELTA_AIC
 from rovedist.results.estimates import Result
 from rovedist.results.lasting import PAPER_HALF_LIFE
 from rovedist.results.verdict import memory_finding
-from rovedist.study.study import Study
 
 WIDEST_RATIO = 100
 """A quantity whose limits are this many times apart is no finding."""
@@ -93,8 +93,10 @@ def _spreads(result: Result) -> Iterator[str]:
         )
 
 
-def _quantities(result: Result, study: Study) -> Iterator[str]:
+def estimate_findings(result: Result) -> Iterator[str]:
     """The findings on the estimates. Those that hold only for this interval and cell come last."""
+    study = result.study
+    tracked = max(len(track.rows) for track in study.tracks) * study.interval / DAY
     for title, item in _by_level(result, _HEADLINES):
         if not (result.memory and result.memory.supported) or result.fit.between is None:
             continue
@@ -120,7 +122,7 @@ def _quantities(result: Result, study: Study) -> Iterator[str]:
     if stated := [
         f"{title}, {_with_interval(item.value, item.unit)}"
         for title, item in _by_level(result, _SCHEDULE_DEPENDENT)
-        if _is_finding(item)
+        if _is_finding(item) and not (item.unit == "days" and item.value.estimate > tracked)
     ]:
         yield (
             f"For fixes every {format_duration(study.interval)} on cells of {study.grid.cell:g} m "
@@ -173,7 +175,7 @@ def findings(contents: Contents) -> list[str]:
     result, simulation = contents.result, contents.simulation
     if result is None or not result.fit.converged:
         return []
-    lines = list(_quantities(result, contents.run.study))
+    lines = list(estimate_findings(result))
     if result.memory and result.memory.supported:
         lines += _model_comparisons(contents)
     elif result.memory and result.memory.site_fidelity.supported:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rovedist.report.estimates import result_json
 from rovedist.report.fixes import write_fixes
 from rovedist.report.json_text import json_text
 from rovedist.report.posterior import POSTERIOR_FILES as POSTERIOR_FILES
@@ -42,7 +43,7 @@ def write_fit(run: Run, folder: Path) -> None:
     params, estimates, record, models, fixes = (folder / name for name in FIT_FILES)
     write_text(params, format_params(result.fit.parameters))
     write_csv(estimates, *tables.estimates(result))
-    write_text(record, json_text(result.to_json()))
+    write_text(record, json_text(result_json(result)))
     write_csv(models, *tables.model_estimates(fits_of(run)))
     if run.study.tracks[0].positions is not None:  # format 1 kept only the cells
         write_fixes(run.study.fixes, fixes)

@@ -16,6 +16,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def rough_duration(seconds: float) -> str:
+    """A time to one significant digit, as in "20 seconds" or "3 hours"."""
+    units = {"day": 86400, "hour": 3600, "minute": 60}
+    unit = next((it for it in units if seconds >= units[it]), "second")
+    return counted(int(float(f"{seconds / units.get(unit, 1):.1g}")), unit)
+
+
 def wrapped(sentences: Iterable[str]) -> str:
     """The sentences, each starting a line, wrapped with a hanging indent."""
     return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in sentences)

@@ -33,7 +33,7 @@ class Result:
     `misfits` are sentences on where the observed steps clearly differ from the predicted ones.
     `burn_in` is each animal's, in seconds. `fit` has the means of the `population`. The limits by
     steps, in `estimates` and `derived`, are those of the `pooled` fit. `memories` were fitted.
-    `crs` is the reference system of the run's fixes and maps.
+    `study` is without its maps.
     """
 
     population: Population = field(repr=False)
@@ -46,7 +46,7 @@ class Result:
     misfits: list[str]
     burn_in: Mapping[str, float] = field(repr=False)
     memories: tuple[str, ...]
-    crs: str | None = field(repr=False)
+    study: Study = field(repr=False, compare=False)
 
     @property
     def fit(self) -> Fit:
@@ -79,7 +79,7 @@ class Result:
             "df": self.df,
             "n_steps": self.n_steps,
             "n_animals": self.n_animals,
-            "crs": self.crs,
+            "crs": self.study.grid.crs,
             "learning": fit.learning,
             "converged": fit.converged,
             "memory": self.memory and asdict(self.memory),
@@ -130,5 +130,5 @@ def result_of(run: Run) -> Result | None:
         [*step_misfits(diagnostics)] if diagnostics else [],
         {track.animal: track.burn_in * study.interval for track in study.tracks},
         tuple(it for it in MEMORIES if fit.parameters.memory(it)[0]),
-        study.grid.crs,
+        replace(study, blocks={}, series=()),
     )

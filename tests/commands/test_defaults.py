@@ -14,7 +14,7 @@ from scipy.ndimage import distance_transform_edt
 from rovedist import api
 from rovedist.cluster.pool import InProcess
 from rovedist.report.comparison import comparison_text
-from rovedist.report.estimates import result_text
+from rovedist.report.estimates import result_json, result_text
 from rovedist.report.page import page
 from rovedist.results.contents import contents_of
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
@@ -75,7 +75,7 @@ def test_a_chosen_burn_in_and_the_correction_survive_a_stop_at_any_stage(tmp_pat
         with pytest.raises(InterruptedError):
             api.fit(study, tmp_path / "run", compute=Failing(label, nth))
     printed = rovedist_json("fit", study, "--out", tmp_path / "run", "--workers", 2)
-    assert printed == {"json_version": 1, **whole.to_json()}
+    assert printed == {"json_version": 1, **result_json(whole)}
     assert api.fit(study, tmp_path / "run", compute=InProcess()) == whole
     run = Run(tmp_path / "run")
     assert api.loglik(run.study, whole.fit.at_maximum).loglik == whole.fit.loglik
@@ -129,7 +129,7 @@ def test_animals_without_memory_get_none_whatever_the_aic_says(home_ranges, monk
     stored = json.loads((run / "result.json").read_text())["memory"]
     more = {"json_version": 1, "verdict": result.verdict[0]}
     assert rovedist_json("memory-test", study) == stored | more
-    text = result_text(result)
+    text = result_text(result, None, tables=False)
     assert text.startswith("Memory is NOT supported") and "Daily cycle" in text
     assert "half-life" not in text and "Attraction" not in text
     assert result.derived["reference_half_life"].value.status == "unsupported"

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -12,8 +13,10 @@ import pytest
 from rovedist.cluster.pool import InProcess
 from rovedist.commands.fit import fit
 from rovedist.commands.loglik import loglik
+from rovedist.commands.open_run import open_run
 from rovedist.commands.status import status
 from rovedist.errors import InputError
+from rovedist.report.estimates import result_text
 from rovedist.simulation.synthetic import TRUTH
 from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
@@ -46,6 +49,15 @@ class Failing(InProcess):
 
 def test_the_estimates_are_a_params_file_with_the_fits_likelihood(small_study, small_run):
     assert loglik(small_study, small_run / "params.toml").loglik == result(small_run)["loglik"]
+
+
+def test_the_summary_fits_a_screen_and_leaves_the_tables_to_an_option(small_run):
+    found = open_run(small_run).result
+    short, full = (result_text(found, TRUTH.values(), tables) for tables in (False, True))
+    assert len(short.splitlines()) <= 20 and short.startswith("Memory is supported")
+    assert "Memory half-life: " in short and re.search(r"hold 1[0-2] of 12 true values", short)
+    assert "step_rate" not in short and re.search(r"step_rate +0.004 ", full)
+    assert result(small_run)["summary"][0] == found.verdict[0]
 
 
 def test_a_killed_fit_on_two_workers_resumes_on_one_to_the_same_result(

@@ -38,10 +38,8 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(study):
-    assert (
-        "spread.step_rate"
-        in rovedist("fit", study, "--out", study.with_name("run"), "--workers", 2).stdout
-    )
+    options = ["--out", study.with_name("run"), "--workers", 2, "--tables"]
+    assert "spread.step_rate" in rovedist("fit", study, *options).stdout
     return study.with_name("run")
 
 

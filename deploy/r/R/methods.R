@@ -3,7 +3,7 @@
 print_sentences <- function(sentences) writeLines(strwrap(unlist(sentences), exdent = 2))
 
 print.rovedist_run <- function(x, ...) {
-  print_sentences(c(x$verdict, x$misfits))
+  print_sentences(x$summary)
   cat("\nThe report is ", file.path(x$folder, "report.html"), "\n", sep = "")
   invisible(x)
 }
@@ -40,7 +40,7 @@ logLik.rovedist_run <- function(object, ...) {
 summary.rovedist_run <- function(object, ...) {
   structure(
     list(
-      verdict = c(object$verdict, object$misfits), fit = glance(object),
+      verdict = object$summary, fit = glance(object),
       parameters = tidy(object), derived = tidy(object, derived = TRUE)
     ),
     class = "summary.rovedist_run"

@@ -9,7 +9,7 @@
 \alias{glance}
 \title{Estimates and figures}
 \description{
-A run prints its verdict, and its summary adds all the estimates. It also has \code{coef},
+A run prints its verdict and findings, and its summary adds all the estimates. It also has \code{coef},
 \code{logLik} and \code{AIC}. \code{plot} shows a figure of the report, which is in the run's folder
 \file{figures} as PNG and PDF.
 }
