@@ -12,6 +12,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep in one process a file's tests, which share fixtures, and those that share the queue."""
+    for item in items:
+        folder = item.path.parent.name
+        name = folder if folder == "cluster" else f"{folder}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(name))
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of other people's data that the project may test on but not ship."""

@@ -99,9 +99,14 @@ class ModelSpec:
         return any(factor.name == STATE for factor in self.factors)
 
     @property
+    def lasting_is_chosen(self) -> bool:
+        """Whether it is for a fit to choose if lasting memory joins the paper's two."""
+        return self.choose_memories and {*PAPER_MEMORIES} <= {*self.memories}
+
+    @property
     def may_last(self) -> bool:
         """Whether the model has lasting memory, or a fit may try it."""
-        return LASTING in self.memories or self.choose_memories
+        return LASTING in self.memories or self.lasting_is_chosen
 
     @property
     def mapped_memories(self) -> tuple[str, ...]:

@@ -272,7 +272,7 @@ def run_scenario(job: tuple[str, int]) -> dict[str, Any]:
         if scenario.sexes:
             _give_sexes(path, design.animals)
         _miss_fixes(path.with_name("tracks.csv"), scenario, rng)
-        with fitted(path, groups.MEMORY_TEST) as (run, stages):
+        with fitted(path, groups.MEMORY_TEST, groups.RECENCY) as (run, stages):
             result = result_of(run)
             assert result is not None and result.memory is not None
             population, fit = result.population, result.fit

@@ -21,7 +21,7 @@ from tests.runs import Idle
 pytestmark = pytest.mark.slow
 
 LASTING = replace(TRUTH, reference_decay=0.08, lasting_learning=0.01, lasting_falloff=0.05)
-DESIGN = Design(4, 600, 0, 2, 1200.0, 300.0, LASTING, model={"burn_in": "0d"})
+DESIGN = Design(4, 1000, 0, 2, 1200.0, 300.0, LASTING, model={"burn_in": "0d"})
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_its_map_never_fades(run):
     assert lasting[0] == pytest.approx(p.lasting_learning, rel=1e-5)
     assert (np.diff(lasting) >= -1e-6 * lasting[1:]).all()
     assert len([*run.glob("maps/lasting-memory-*.tif")]) == DESIGN.animals
-    assert remembered_since(opened.study, 599, [p]) == 0
+    assert remembered_since(opened.study, 999, [p]) == 0
 
 
 def test_compare_leaves_it_out_also_in_a_new_run(study, tmp_path, no_figures):

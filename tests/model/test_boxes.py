@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from scipy.interpolate import BarycentricInterpolator
 
@@ -36,6 +36,7 @@ def interpolation_error(scale, shape, persistence, angle, top, left, side):
 
 @settings(max_examples=150)
 @given(st.floats(0, 8), SHAPES, PERSISTENCES, st.integers(0, 9999))
+@example(log_scale=2.90625, shape=8.0, persistence=0.0, seed=1140)
 def test_a_box_errs_by_no_more_than_its_table_says(log_scale, shape, persistence, seed):
     scale, rng = np.exp(log_scale), np.random.default_rng(seed)
     movements = Movements.of([(1 / scale, shape, persistence)], 300.0, 1.0)

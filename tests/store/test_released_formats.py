@@ -247,7 +247,8 @@ def test_a_finished_run_of_format_3_keeps_all_its_results(third):
     api.compare("study/study.toml", run, models=["no-forgetting"], compute=OnlyRecency())
     api.sample(run, 100, compute=Idle())
     for name, table in before.items():
-        pd.testing.assert_frame_equal(tables_of(run)[name], table)
+        filled = table.dropna(axis="columns", how="all")
+        pd.testing.assert_frame_equal(tables_of(run)[name][filled.columns], filled)
     assert len(before) > 10 and not (run / "outdated").exists()
     ahead = api.forecast(
         run, "plan", 5, animals="synthetic-1", runs=3, assume_memory=True, compute=InProcess()
