@@ -1,13 +1,14 @@
 """Parameters drawn from a fit's uncertainty, so that they span its intervals.
 
 The parameters are drawn one after another, each from its normal regression on those before it, and
-each side of its spread is then scaled to its interval. A parameter without limits comes last, and
-follows the others along their ridge.
+each side is then made a half-normal that reaches its limit. A parameter without limits comes last,
+and follows the others along their ridge.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import ndtri
 
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.profile import Z95
@@ -63,6 +64,8 @@ def _shifts(fit: Fit, x: Floats, rng: np.random.Generator) -> Floats:
         drawn = shifts[:, before] @ slopes + rng.normal(
             0, rest if limited[i] else min(rest, MAX_RESIDUAL_SD), BATCH
         )
+        if limited[i]:  # those before it may be skewed, and it is not to inherit that
+            drawn = ndtri((drawn.argsort().argsort() + 0.5) / BATCH)
         drawn -= np.median(drawn)
         scales = sides[i] / np.abs(np.quantile(drawn, [0.025, 0.975])).clip(1e-12)
         below, above = scales if limited[i] else np.fmin(scales, 1.0)

@@ -41,7 +41,7 @@ def part(study, animals):
 def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path):
     study = load_study(small_study)
     # Two animals alone can have a second optimum, at which working memory lasts.
-    model = replace(study.model, bounds={"working_decay": (0.1, 1.0)}, choose_memories=False)
+    model = replace(study.model, bounds={"working_decay": (0.05, 1.0)}, choose_memories=False)
     brief = replace(study, model=model)
     others = fit(part(brief, [1, 2]), tmp_path, compute=InProcess()).fit
     expected = loglik(part(study, [0]), others.parameters).loglik
