@@ -93,7 +93,7 @@ def shared_sums(
     square = np.s_[: radius + 1, movements.logs.shape[2] // 2 :]
     weights = np.exp(lower_half(movements.logs[kernel])[square][:, : radius + 1].clip(-200))
     cells -= [[window.top], [window.left]]
-    left, beyond = np.arange(len(logs)), tails[radius + 1] * ceiling + 1e-30 * max(most, 1)
+    left, beyond = np.arange(len(logs)), float(tails[radius + 1]) * ceiling + 1e-30 * max(most, 1)
     allowed = budget.interpolation + budget.rounding + budget.habitat_omitted - SINGLE
     expected = math.exp(np.log(field[*cells[:, ::8]].clip(1e-30)).mean()) / 1.5
     for split in SPLITS:

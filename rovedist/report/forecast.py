@@ -1,6 +1,5 @@
 """A forecast as tables: files for a spreadsheet or R, and text for the terminal."""
 
-import json
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from rovedist.forecast.metrics import Metrics
 from rovedist.forecast.summary import Forecast, Row
+from rovedist.report.json_text import json_text
 from rovedist.report.text import aligned
 from rovedist.store.files import write_csv, write_text
 
@@ -48,7 +48,7 @@ def write_tables(forecast: Forecast, folder: Path) -> None:
     """Write FILES to `folder`."""
     record, sites = (folder / name for name in FILES)
     indent = None if "area" in forecast.about else 2  # which takes much memory
-    write_text(record, json.dumps(forecast.to_json(), indent=indent, allow_nan=False))
+    write_text(record, json_text(forecast.to_json(), indent))
     rows = (
         [it if name in ("x", "y") else _csv_value(it) for name, it in row.items()]
         for row in forecast.sites

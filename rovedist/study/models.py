@@ -104,7 +104,7 @@ def spaces_of(study: Study) -> dict[str, Space]:
 
 def chooses_memories(study: Study) -> bool:
     """Whether it is for the fit to choose if the model has lasting memory."""
-    return study.model.choose_memories and has_memory(spaces_of(study)[FULL])
+    return study.model.lasting_is_chosen and has_memory(spaces_of(study)[FULL])
 
 
 def possible_models(study: Study) -> list[str]:

@@ -206,7 +206,7 @@ class Study:
     def as_given(self) -> "Study":
         """Without the burn-in and the memories that a fit has chosen."""
         study = self.with_burn_in([0] * len(self.tracks)) if self.model.choose_burn_in else self
-        return study.with_memories(PAPER_MEMORIES) if self.model.choose_memories else study
+        return study.with_memories(PAPER_MEMORIES) if self.model.lasting_is_chosen else study
 
     def positions(self, track: Track) -> NDArray[np.complex128]:
         """x + iy at each scheduled time: the fix's own if that is known, else its cell's centre."""

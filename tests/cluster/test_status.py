@@ -1,10 +1,14 @@
 """`status` of a run whose driver is stopped and started again."""
 
+import pytest
+
 from rovedist.cluster.run_status import STATUS_FILE
 from rovedist.commands.status import status
 from rovedist.store.run import Run
 from rovedist.store.swarms import read_swarm
 from tests.cluster.toys import wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_best_value_is_the_latest_while_a_resumed_driver_waits(gate, spawn, small_study, run):
@@ -30,7 +34,10 @@ def test_the_best_value_is_the_latest_while_a_resumed_driver_waits(gate, spawn, 
     while status(run)["generation"] < early["generations"]:
         gate.hold_after(2)
     gate.hold_after(8)
-    _, stopped = stop_and_resume(driver)
     swarm = [generation.best_loglik for generation in read_swarm(Run(run))]
+    while status(run)["loglik"] == swarm[-1]:  # the brief searches from a wide memory
+        gate.hold_after(2)
+    gate.hold_after(4)
+    _, stopped = stop_and_resume(driver)
     assert (early["stage"], early["loglik"]) == ("swarm", swarm[early["generation"] - 1])
     assert stopped["loglik"] > swarm[-1]

@@ -17,6 +17,8 @@ from rovedist.results.hindcast import MEASURES
 from rovedist.simulation.synthetic import TRUTH, Design, write_synthetic
 from tests.program import rovedist, rovedist_json
 
+pytestmark = pytest.mark.slow
+
 RATES = 0.008 * np.exp(np.linspace(-0.9, 0.9, 6))
 MODEL = {"burn_in": "0d", "memories": ["reference"], "fixed": {"reference_learning": 0.08}}
 DESIGN = Design(
@@ -38,10 +40,8 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(study):
-    assert (
-        "spread.step_rate"
-        in rovedist("fit", study, "--out", study.with_name("run"), "--workers", 2).stdout
-    )
+    options = ["--out", study.with_name("run"), "--workers", 2, "--tables"]
+    assert "spread.step_rate" in rovedist("fit", study, *options).stdout
     return study.with_name("run")
 
 

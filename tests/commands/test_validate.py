@@ -22,6 +22,8 @@ from rovedist.study.load import load_study
 from rovedist.study.study import Optimiser
 from tests.program import rovedist
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(small_run, tmp_path_factory):
@@ -38,7 +40,8 @@ def part(study, animals):
 def test_an_animal_is_scored_by_the_fit_to_the_others(run, small_study, tmp_path):
     study = load_study(small_study)
     # Two animals alone can have a second optimum, at which working memory lasts.
-    brief = replace(study, model=replace(study.model, bounds={"working_decay": (0.1, 1.0)}))
+    model = replace(study.model, bounds={"working_decay": (0.05, 1.0)}, choose_memories=False)
+    brief = replace(study, model=model)
     others = fit(part(brief, [1, 2]), tmp_path, compute=InProcess()).fit
     expected = loglik(part(study, [0]), others.parameters).loglik
     table = pd.read_csv(run.folder / "held-out.csv")

@@ -28,7 +28,7 @@ from rovedist.model.kernels.vector import (
 COEFFICIENTS = 10
 DIAGONAL = 1.44
 """The distances to a box's cells span less than this many of its sides."""
-SAFETY = 1.5
+SAFETY = 2.0
 """The bound on a box's error is this times the largest that its tests have found."""
 LEAST_ERROR = 1e-18
 """Covers what underflows in single precision."""
