@@ -37,6 +37,10 @@ class OpenRun:
         return self.result and tables.estimates(self.result).frame()
 
     @property
+    def responses(self) -> pd.DataFrame | None:
+        return self.result and tables.responses(self.result).frame()
+
+    @property
     def model_estimates(self) -> pd.DataFrame | None:
         """The parameters of the full model and of each reduced one that has been fitted."""
         return self.result and tables.model_estimates(fits_of(self._run)).frame()

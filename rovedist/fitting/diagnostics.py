@@ -1,13 +1,14 @@
-"""Compares step lengths, turns and autocorrelation with predictions one step ahead."""
+"""Compares step lengths, turns, autocorrelation and habitat with predictions one step ahead."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from rovedist.fitting.calibration import LEVELS
 from rovedist.fitting.predictions import Predicted, predict
+from rovedist.fitting.used_habitat import MOST_STEPS, used_habitat
 from rovedist.fitting.work import Attributes, Work
 from rovedist.model.grid import DAY, Floats
 from rovedist.results.diagnostics import Diagnostics, Statistic
@@ -102,5 +103,7 @@ def diagnose(animals: Sequence[Predicted], cell: float, interval: float) -> Diag
 def diagnose_fit(work: Work) -> Attributes:
     """The diagnostics of the run's fit."""
     fit, study = work.run.finished_fit(), work.run.study
-    predicted = predict(work.evaluator, [fit.at_maximum] * len(study.tracks), DRAWS)
-    return asdict(diagnose(predicted, study.grid.cell, study.interval))
+    parameters, every = [fit.at_maximum] * len(study.tracks), math.ceil(study.n_steps / MOST_STEPS)
+    predicted = predict(work.evaluator, parameters, DRAWS, habitat_every=every)
+    habitat = used_habitat(study, [it.habitat for it in predicted if it.habitat is not None])
+    return asdict(replace(diagnose(predicted, study.grid.cell, study.interval), habitat=habitat))

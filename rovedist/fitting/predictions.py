@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rovedist.fitting.tasks import open_likelihood, results_of
-from rovedist.model.grid import Ints
-from rovedist.model.likelihood import needs_centre
+from rovedist.model.grid import Ints, Track
+from rovedist.model.habitat import dated_bands_at
+from rovedist.model.likelihood import Likelihood, needs_centre
 from rovedist.model.parameters import Parameters
 from rovedist.model.simulator import Simulator
 from rovedist.store.address import Address, open_at
@@ -25,11 +26,13 @@ TASK_FIXES = 2000
 class Predicted(NamedTuple):
     """An animal's scored `times`, and for each the observed step and then the drawn ones.
 
-    A step is cells east + i cells north.
+    A step is cells east + i cells north. `habitat` has the (band, step, end) values at the ends of
+    some of the steps: the observed one, the drawn ones, and last an available one.
     """
 
     times: Ints
     steps: NDArray[np.complex64]
+    habitat: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,24 @@ class _Task:
     parameters: Parameters
     animals: tuple[int, ...]
     draws: int
+    habitat_every: int
+
+
+def _habitat_at(
+    likelihood: Likelihood, track: Track, at: Ints, moves: Ints, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """The bands after these (step, end, 2) moves, and after an available one for each step.
+
+    That has the length of another observed step, in a random direction.
+    """
+    lengths = rng.permutation(np.hypot(*moves[:, 0].T))
+    available = lengths * np.exp(2j * np.pi * rng.random(len(at)))
+    more = np.column_stack([available.real, available.imag]).round().astype(np.int64)
+    ends = np.hstack([moves, more[:, None]]) + np.column_stack([track.rows, track.cols])[at, None]
+    conditions = track.conditions[at.repeat(ends.shape[1])]
+    rows, cols = ends.reshape(-1, 2).T
+    values = dated_bands_at(likelihood.block_cache, likelihood.spec, rows, cols, conditions)
+    return values.reshape(-1, *ends.shape[:2])
 
 
 def _predict(job: _Task) -> list[Predicted]:
@@ -55,7 +76,10 @@ def _predict(job: _Task) -> list[Predicted]:
         states = evaluation.states(animal)
         drawn = simulator.options(track, job.draws, rng, states and states.ahead)[at]
         moves = np.concatenate([cells[at + 1, None], drawn], axis=1) - cells[at, None]
-        found.append(Predicted(at, (moves[..., 1] - 1j * moves[..., 0]).astype(np.complex64)))
+        steps, habitat = (moves[..., 1] - 1j * moves[..., 0]).astype(np.complex64), None
+        if every := job.habitat_every:
+            habitat = _habitat_at(likelihood, track, at[::every], moves[::every], rng)
+        found.append(Predicted(at, steps, habitat))
     return found
 
 
@@ -64,11 +88,12 @@ def predict(
     parameters: Sequence[Parameters],
     draws: int,
     watch: Callable[[int, int], None] = lambda done, tasks: None,
+    habitat_every: int = 0,
 ) -> list[Predicted]:
     """So many `draws` for each scored step of each animal, under its own set of `parameters`.
 
     Animals with equal parameters go in the same tasks, where they share a simulator. `watch`
-    is as for `results_of`.
+    is as for `results_of`. With `habitat_every`, one step in so many has the habitat at its ends.
     """
     tracks, alike, jobs = evaluator.run.study.tracks, defaultdict(list), []
     for animal, own in enumerate(parameters):
@@ -79,7 +104,9 @@ def predict(
             fixes += len(tracks[animal].rows)
             if stop == len(animals) or fixes >= TASK_FIXES:
                 some = tuple(animals[first:stop])
-                jobs.append(_Task(evaluator.address, parameters[animal], some, draws))
+                jobs.append(
+                    _Task(evaluator.address, parameters[animal], some, draws, habitat_every)
+                )
                 first, fixes = stop, 0
     results = results_of(evaluator.run, evaluator.pool, "prediction", _predict, jobs, watch)
     found = {

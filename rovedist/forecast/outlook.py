@@ -14,7 +14,7 @@ from rovedist.forecast.starts import Starts, day_of
 from rovedist.model.conditions import Conditions
 from rovedist.model.grid import DAY, Floats, Ints
 from rovedist.model.spec import Factor
-from rovedist.study.calendar import NIGHT, time_levels
+from rovedist.study.calendar import BY_SUN, DAILY_WAVES, time_covariates, time_levels
 from rovedist.study.factors import scored_ends, step_ends
 from rovedist.study.layers.landscape import Landscape
 from rovedist.study.layers.map_dates import YEAR, nearest_in_season
@@ -40,7 +40,7 @@ class Outlook:
 
 
 def _changes_with_time(study: Study, factor: Factor) -> bool:
-    return factor.name == NIGHT or factor.name in study.periods
+    return factor.name in BY_SUN or factor.name in study.periods
 
 
 def _depends_on_time(study: Study) -> bool:
@@ -129,10 +129,12 @@ def outlook_of(
                 for band in study.model.dated
             ]
             shared[first] = dict(_covariate_values(study, ends, given, notes)), maps
-        x, y = starts.grid.centres(*np.array(starts.cells[at])[:, None])
-        levels = time_levels(factors, study.periods, ends, (x, y, starts.grid.crs))
+        place = *starts.grid.centres(*np.array(starts.cells[at])[:, None]), starts.grid.crs
+        levels = time_levels(factors, study.periods, ends, place)
         conditions = Conditions(
-            {name: it.astype(np.int8) for name, it in levels.items()}, *shared[first]
+            {name: it.astype(np.int8) for name, it in levels.items()},
+            shared[first][0] | time_covariates(study.covariates, ends, place),
+            shared[first][1],
         )
         found.append(
             conditions.in_group(own[starts.tracked[at]], len(ends))
@@ -161,12 +163,11 @@ def _chosen_levels(factors: Sequence[Factor], group: Mapping[str, str]) -> dict[
 
 def _given_covariates(study: Study, covariates: Mapping[str, float | str]) -> dict[str, float]:
     """The numbers that --covariate gives, by name."""
-    found = {}
+    found, measured = {}, [it for it in study.covariates if it not in DAILY_WAVES]
     for name, value in covariates.items():
-        if name not in study.covariates:
+        if name not in measured:
             raise InputError(
-                f"--covariate {name} is not in the fit, which has "
-                f"{', '.join(study.covariates) or 'none'}."
+                f"--covariate {name} is not in the fit, which has {', '.join(measured) or 'none'}."
             )
         try:
             found[name] = float(value)
@@ -209,6 +210,8 @@ def _covariate_values(
         return (np.exp(angles) * [YEAR / (2 * np.pi), SAME_SEASON / 3]).view(float)
 
     for name, (center, scale) in study.covariates.items():
+        if name in DAILY_WAVES:
+            continue
         seen = study.covariate(name)
         if name in given or study.tracks[0].times is None:
             value = given.get(name, center + scale * seen.mean())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from rovedist.durations import format_duration
-from rovedist.inference.derived import Derived
+from rovedist.inference.derived import Derived, halving
 from rovedist.inference.differences import DIFFERENCE
 from rovedist.inference.outcome import Estimate
 from rovedist.inference.reduced import FIXED_CENTRE
@@ -17,6 +17,7 @@ from rovedist.results.disagreements import CLEAR_DELTA_AIC
 from rovedist.results.estimates import Result
 from rovedist.results.lasting import PAPER_HALF_LIFE
 from rovedist.results.verdict import memory_finding
+from rovedist.study.wanted_terms import whole_term
 
 WIDEST_RATIO = 100
 """A quantity whose limits are this many times apart is no finding."""
@@ -91,6 +92,9 @@ def _spreads(result: Result) -> Iterator[str]:
             f"The animals differ in {name}: their own values run from {min(own):.2g} to "
             f"{max(own):.2g}. The spread between animals is {_with_interval(spread, '')}."
         )
+        if name == "reference_decay" and not result.unsupported:
+            days = sorted(halving(it) * result.study.interval / DAY for it in own)
+            yield f"Their own half-lives run from {days[0]:.3g} to {days[-1]:.3g} days."
 
 
 def estimate_findings(result: Result) -> Iterator[str]:
@@ -140,11 +144,13 @@ def _habitat(result: Result) -> Iterator[str]:
         for name, found in result.fit.estimates.items()
         if name.startswith(HABITAT) and found.lower is not None and found.upper is not None
     }
-    clear = [
+    clear = dict.fromkeys(
         f"{term} ({'positive' if lower > 0 else 'negative'})"
+        if whole_term(term) == term
+        else f"some of {whole_term(term)} (see its curve)"
         for term, (lower, upper) in terms.items()
         if not lower <= 0 <= upper
-    ]
+    )
     if clear:
         yield f"Habitat terms whose interval excludes 0: {', '.join(clear)}."
     elif terms:

@@ -14,11 +14,13 @@ from rovedist.model.parameters import LASTING
 from rovedist.report.text import counted
 from rovedist.results.contents import Contents
 from rovedist.results.estimates import Result
+from rovedist.results.responses import in_own_units, log_offset, responding_bands
 from rovedist.results.verdict import burn_in_text
-from rovedist.study.calendar import NIGHT
+from rovedist.study.calendar import DAILY_WAVES, TWILIGHT_DEGREES
 from rovedist.study.models import chooses_memories
 from rovedist.study.projection import crs_name
 from rovedist.study.study import Study
+from rovedist.study.wanted_terms import NIGHT, TWILIGHT, whole_term
 
 
 def _data(study: Study) -> Iterator[str]:
@@ -48,10 +50,22 @@ def _habitat(study: Study) -> Iterator[str]:
     if not study.terms:
         yield "It had no habitat terms."
         return
-    yield f"The habitat terms were {', '.join(term.name for term in study.terms)}."
-    bands = [
-        study.bands[band] for band in dict.fromkeys(it for term in study.terms for it in term.bands)
-    ]
+    terms = dict.fromkeys(whole_term(term.name) for term in study.terms)
+    yield f"The habitat terms were {', '.join(terms)}."
+    bands = [study.bands[index] for index in responding_bands(study)]
+    for index, band in zip(responding_bands(study), bands, strict=True):
+        if (offset := log_offset(study, index)) is not None:
+            added = f", after adding {offset:g}" if offset else ""
+            yield f"We took the natural logarithm of {band.layer}{added}."
+    for index, knots in {study.own_band(i): it.knots for i, it in enumerate(study.bands)}.items():
+        if knots:
+            layer = study.bands[index]
+            own = in_own_units(study, index, layer.transformed(np.array(knots)))
+            yield (
+                f"s({layer.name}) was an unpenalised natural cubic spline with {len(knots) - 1} "
+                "degrees of freedom, and knots at quantiles of the land near the tracks "
+                f"({', '.join(f'{it:.4g}' for it in own)})."
+            )
     scaled = [
         f"{b.name} (mean {b.center:.4g}, SD {b.scale:.4g})"
         for b in bands
@@ -60,19 +74,26 @@ def _habitat(study: Study) -> Iterator[str]:
     if scaled:
         yield f"We standardized {', '.join(scaled)}, over the land near the tracks."
     else:
-        yield "The layers were used as given, without scaling."
+        yield "The layers were not standardized."
     kind = "average habitat" if study.model.edge == "open" else "a barrier"
     yield f"Land without data was taken as {kind}."
 
 
 def _options(study: Study) -> Iterator[str]:
     spec = study.model
-    if dated := ", ".join(study.bands[band].name for band in spec.dated):
+    if dated := ", ".join(dict.fromkeys(study.bands[band].layer for band in spec.dated)):
         yield (
             f"For {dated}, each step used the map nearest in date, with gaps filled from the "
             "nearest date."
         )
+    if hours := {it: None for name, (_, it) in DAILY_WAVES.items() if name in study.covariates}:
+        yield (
+            "Terms with daily were crossed with the sine and cosine of local solar time at each "
+            f"step's end, with a period of {' and of '.join(map(str, hours))} hours."
+        )
     for name, (center, scale) in study.covariates.items():
+        if name in DAILY_WAVES:
+            continue
         scaled = ""
         if (center, scale) != (0, 1):
             scaled = f", standardized (mean {center:.4g}, SD {scale:.4g})"
@@ -84,6 +105,11 @@ def _options(study: Study) -> Iterator[str]:
             yield (
                 f"The period {factor.name} ran from {period.first} to {period.last} (month-day, "
                 f"{period.zone})."
+            )
+        elif factor.name == TWILIGHT:
+            yield (
+                "A step was in twilight if it ended with the sun's centre within "
+                f"{TWILIGHT_DEGREES:g}° of the horizon."
             )
         if factor.parameters:
             yield f"We estimated {', '.join(factor.parameters)} for each level of {factor.name}."

@@ -27,6 +27,7 @@ FIT_FILES = (
     "result.json",
     "model-estimates.csv",
     "regularised-fixes.csv",
+    "responses.csv",
 )
 SIMULATION_FILES = (PATTERNS, *TRACK_FILES.values())
 VALIDATION_TABLES = {
@@ -40,9 +41,10 @@ HINDCAST_TABLES = {"hindcast.csv": tables.hindcast, "later-fixes.csv": tables.la
 def write_fit(run: Run, folder: Path) -> None:
     result = result_of(run)
     assert result is not None
-    params, estimates, record, models, fixes = (folder / name for name in FIT_FILES)
+    params, estimates, record, models, fixes, responses = (folder / name for name in FIT_FILES)
     write_text(params, format_params(result.fit.parameters))
     write_csv(estimates, *tables.estimates(result))
+    write_csv(responses, *tables.responses(result))
     write_text(record, json_text(result_json(result)))
     write_csv(models, *tables.model_estimates(fits_of(run)))
     if run.study.tracks[0].positions is not None:  # format 1 kept only the cells

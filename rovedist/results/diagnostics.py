@@ -1,7 +1,10 @@
 """How the observed steps compare with those that the fitted model predicts one step ahead."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from rovedist.model.grid import Floats
 from rovedist.store.groups import DIAGNOSTICS
 from rovedist.store.run import Run
 
@@ -13,6 +16,31 @@ class Statistic:
     observed: float
     predicted: float
     error: float
+
+
+@dataclass(frozen=True)
+class UsedHabitat:
+    """How a band's values are distributed at the ends of observed, predicted and available steps.
+
+    They are kernel densities at `values` on the model's scale, or for a class its share. If the
+    model is right, the observed one stays within `margin` of the predicted one.
+    """
+
+    band: int
+    values: list[float]
+    observed: list[float]
+    predicted: list[float]
+    available: list[float]
+    margin: list[float]
+
+    @property
+    def excess(self) -> Floats:
+        """The observed less the predicted, in margins."""
+        return np.subtract(self.observed, self.predicted) / np.clip(self.margin, 1e-12, None)
+
+    @property
+    def is_misfit(self) -> bool:
+        return bool(np.abs(self.excess).max() > 1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +59,7 @@ class Diagnostics:
     quantiles: list[list[float]]
     turns: list[list[float]]
     autocorrelation: list[float]
+    habitat: list[UsedHabitat] = field(default_factory=list)
 
 
 def diagnostics_of(run: Run) -> Diagnostics | None:
@@ -38,4 +67,7 @@ def diagnostics_of(run: Run) -> Diagnostics | None:
     if not (stored := run.attributes(DIAGNOSTICS)):
         return None
     statistics = {name: Statistic(**it) for name, it in stored["statistics"].items()}
-    return Diagnostics(statistics, stored["quantiles"], stored["turns"], stored["autocorrelation"])
+    habitat = [UsedHabitat(**it) for it in stored.get("habitat", [])]
+    return Diagnostics(
+        statistics, stored["quantiles"], stored["turns"], stored["autocorrelation"], habitat
+    )

@@ -13,7 +13,7 @@ from rovedist.model.grid import DAY
 from rovedist.model.parameters import MEMORIES
 from rovedist.results.diagnostics import diagnostics_of
 from rovedist.results.lasting import lasting_verdict, with_paper_half_life
-from rovedist.results.misfits import step_misfits
+from rovedist.results.misfits import habitat_misfits, step_misfits
 from rovedist.results.population import has_population, population_of, population_verdict
 from rovedist.results.verdict import stored_memory_test, verdict_of
 from rovedist.store.run import Run
@@ -127,7 +127,7 @@ def result_of(run: Run) -> Result | None:
         len(study.tracks),
         [*verdict_of(fit, study, test), *lasting_verdict(run), *population_verdict(population)],
         test,
-        [*step_misfits(diagnostics)] if diagnostics else [],
+        [*step_misfits(diagnostics), *habitat_misfits(diagnostics, study)] if diagnostics else [],
         {track.animal: track.burn_in * study.interval for track in study.tracks},
         tuple(it for it in MEMORIES if fit.parameters.memory(it)[0]),
         replace(study, blocks={}, series=()),

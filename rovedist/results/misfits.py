@@ -7,6 +7,7 @@ import numpy as np
 
 from rovedist.results.diagnostics import Diagnostics, Statistic
 from rovedist.results.patterns import Patterns
+from rovedist.study.study import Study
 
 MISFIT_ERRORS = 3.3
 """A misfit must exceed this many standard errors. It must also be large: see `Check`."""
@@ -80,6 +81,20 @@ def step_misfits(diagnostics: Diagnostics) -> Iterator[str]:
         if advice := check.advice(found):
             observed, predicted = map(check.form.format, (found.observed, found.predicted))
             yield f"{check.label}: {observed} observed, {predicted} predicted. {advice}"
+
+
+def habitat_misfits(diagnostics: Diagnostics, study: Study) -> Iterator[str]:
+    """A sentence on the layers whose values the animals use otherwise than the model does."""
+    if bands := [study.bands[it.band] for it in diagnostics.habitat if it.is_misfit]:
+        curved = [it.name for it in bands if it.kind == "continuous"]
+        smooth = (
+            f'a smooth term such as "s({curved[0]})", more degrees of freedom, ' if curved else ""
+        )
+        yield (
+            f"Used habitat: the observed values of {', '.join(it.name for it in bands)} leave the "
+            f"predicted envelope. Try {smooth or 'a term for each, '}or a crossing with night or "
+            "a period. Animals that differ widely can also cause this."
+        )
 
 
 def _displacement_misfits(observed: Patterns, simulated: Patterns, factor: float) -> Iterator[str]:

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rovedist.inference.derived import halving
 from rovedist.inference.outcome import Estimate, Fit
 from rovedist.inference.population import Population
-from rovedist.model.grid import MISSING
-from rovedist.model.parameters import levels_of
+from rovedist.model.grid import DAY, MISSING
+from rovedist.model.parameters import MEMORIES, base_of, levels_of
 from rovedist.results.comparison import Comparison, Row
 from rovedist.results.estimates import Result
 from rovedist.results.hindcast import Hindcast, LaterFixes
 from rovedist.results.patterns import start_of
 from rovedist.results.posterior import Posterior
+from rovedist.results.responses import responding_bands, responses_to
 from rovedist.results.scale import ScaleCheck
 from rovedist.results.simulation import Simulation, cells_of
 from rovedist.results.validation import Validation
@@ -56,10 +58,32 @@ def estimates(result: Result) -> Table:
     return Table(["parameter", *names, "kind", "unit", *more], rows)
 
 
+def responses(result: Result) -> Table:
+    """Each habitat curve's points, as logarithms of the relative selection strength."""
+    study, rows = result.study, []
+    for band in responding_bands(study):
+        for it in responses_to(study, band):
+            points = np.column_stack([it.values, *it.with_limits(result.fit)]) + 0.0  # and not -0
+            known = np.where(np.isnan(points), np.array(None), points).tolist()
+            rows += [[study.bands[band].name, *point, it.level] for point in known]
+    return Table(["layer", "value", "log_rss", "lower", "upper", "level"], rows)
+
+
+def _half_life(row: list[Any], interval: float) -> list[Any]:
+    """From an animal's row for a decay, that for the half-life in days."""
+    animal, name, *values = (
+        halving(it) * interval / DAY if isinstance(it, float) else it for it in row
+    )
+    estimate, upper, lower, status, mean, own, own_upper, own_lower = values
+    name = str(name).replace("_decay", "_half_life", 1)
+    return [animal, name, estimate, lower, upper, status, mean, own, own_lower, own_upper]
+
+
 def animal_effects(population: Population, study: Study) -> Table:
     """Each animal's own parameters under random effects, but for levels that it is never at.
 
-    Each shrunken value lies between the `unshrunken` one and the population's `mean`.
+    Each shrunken value lies between the `unshrunken` one and the population's `mean`. The rows
+    for the half-lives of any decays come last.
     """
     steps = {name: study.steps_at(levels_of(name)) for name in population.fit.space.names}
     means, rows = population.fit.values, []
@@ -69,6 +93,8 @@ def animal_effects(population: Population, study: Study) -> Table:
             own = _fields(unshrunken[name], _INTERVAL[:3]) if name in unshrunken else [None] * 3
             values = *_fields(shrunken[name], _INTERVAL), means[name], *own
             rows.append([study.tracks[animal].animal, name, *values])
+    decays = [f"{memory}_decay" for memory in MEMORIES]
+    rows += [_half_life(row, study.interval) for row in rows if base_of(str(row[1])) in decays]
     more = ["mean", "unshrunken", "unshrunken_lower", "unshrunken_upper"]
     return Table(["animal", "parameter", *_INTERVAL, *more], rows)
 

@@ -8,6 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from rovedist.model.grid import BLOCK, Floats, Track, blocks_of
+from rovedist.study.calendar import DAILY_WAVES
 from rovedist.study.layers.landscape import layer_transforms
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import open_map
@@ -382,6 +383,8 @@ def summarise(
             for level in factor.levels
             for steps in [study.steps_at({factor.name: level})]
         },
-        "covariates": {name: list(scaling) for name, scaling in study.covariates.items()},
+        "covariates": {
+            name: list(it) for name, it in study.covariates.items() if name not in DAILY_WAVES
+        },
         "notes": list(dict.fromkeys(fixes.notes + _advice(study))),
     }

@@ -1,6 +1,7 @@
 """The factors that sort the steps, and the conditions of each step."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from rovedist.errors import InputError
 from rovedist.model.conditions import Conditions
-from rovedist.model.grid import Floats, Track
+from rovedist.model.grid import Floats, Ints, Track
 from rovedist.model.parameters import (
     BY_STATE,
     HABITAT,
@@ -22,17 +23,19 @@ from rovedist.model.parameters import (
 )
 from rovedist.model.spec import Factor, ModelSpec
 from rovedist.study import limits
-from rovedist.study.calendar import NIGHT, TRUTH_LEVELS, time_levels
+from rovedist.study.calendar import BY_SUN, DAILY_WAVES, TRUTH_LEVELS, time_covariates, time_levels
 from rovedist.study.layers.source import Source
 from rovedist.study.study import Band, Study
 from rovedist.study.study_file import StudyFile
 from rovedist.study.tables.names import natural_order
 from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.groups import level_name, read_groups
-from rovedist.study.wanted_terms import Entry
+from rovedist.study.wanted_terms import DAILY, NIGHT, Entry, whole_term
 
 Groups = Mapping[str, Sequence[str]]
 """For each column of the table of animals, each track's level."""
+LEAST_VARIANCE = 0.02
+"""That of any combination of the daily waves over the steps. Fixes at all hours give 0.5."""
 
 
 def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str | None) -> None:
@@ -50,27 +53,47 @@ def check_names(spec: StudyFile, wanted: Sequence[Entry], fixes: Fixes, crs: str
             f"{', '.join(BY_STATE)} "
             "once model.states = 2. Rename that column or period."
         )
-    timed = [name for name in (NIGHT, *spec.periods) if name in used and name not in spec.layers]
+    timed = [it.crossed for it in wanted if it.kind in ("time", DAILY)]
+    timed += [name for name in spec.model.by if name not in columns]
     if timed and fixes.time is None:
         raise InputError(f"{timed[0]} needs the times of the fixes, and {fixes.files[0]} has none.")
-    if NIGHT in timed and crs is None:
+    if crs is None and (by_sun := [name for name in timed if name not in spec.periods]):
         raise InputError(
-            'night needs to know where the animals are. Set tracks.crs, as in "EPSG:32633".'
+            f'{by_sun[0]} needs to know where the animals are. Set tracks.crs, as in "EPSG:32633".'
         )
+
+
+def resolved_waves(wanted: Sequence[Entry], fixes: Fixes, ends: Ints, crs: str | None) -> list[str]:
+    """The waves of `daily` that the times of day of these fixes can tell apart, if it is used."""
+    if fixes.time is None or all(it.kind != DAILY for it in wanted):
+        return []
+    waves = time_covariates(DAILY_WAVES, fixes.time[ends], (fixes.x[ends], fixes.y[ends], crs))
+    for count in (4, 2):
+        covariance = np.cov([*waves.values()][:count], bias=True)
+        if np.linalg.eigvalsh(covariance)[0] >= LEAST_VARIANCE:
+            fixes.notes += [
+                "The steps end at too few times of day for a rhythm of 12 hours, so daily has only "
+                "that of 24 hours."
+            ] * (count == 2)
+            return [*waves][:count]
+    raise InputError(
+        "model.habitat: daily needs steps that end at three or more times spread over the day. "
+        "Use a shorter interval, or night in its place."
+    )
 
 
 def _is_group(spec: StudyFile, name: str) -> bool:
     """Whether a key of model.by is a column of the table of animals."""
-    return name != NIGHT and name not in spec.periods
+    return name not in (*BY_SUN, *spec.periods)
 
 
 def groups_of(spec: StudyFile, folder: Path, tracks: Sequence[Track]) -> Groups:
     columns = [name for name in spec.model.by if _is_group(spec, name)]
     if columns and not spec.tracks.animals:
         raise InputError(
-            f"model.by: {columns[0]} is neither night nor a period. If it is a group of animals, "
-            f'give a table with the columns animal and {columns[0]}: animals = "animals.csv" under '
-            "[tracks]."
+            f"model.by: {columns[0]} is not night, twilight or a period. If it is a group of "
+            f"animals, give a table with the columns animal and {columns[0]}: "
+            'animals = "animals.csv" under [tracks].'
         )
     path = folder / Path(spec.tracks.animals or "").expanduser()
     animals = [track.animal for track in tracks]
@@ -106,7 +129,11 @@ def factors_of(
 def named_parameters(
     key: str, names: Sequence[str], model: ModelSpec, bands: Sequence[Band]
 ) -> tuple[str, ...]:
-    """The parameters that a key lists. A categorical layer's name stands for all its classes."""
+    """The parameters that a key lists.
+
+    A categorical layer's name stands for all its classes, and `s(slope)` or `road:daily` for all
+    its terms.
+    """
     absent = tuple(memory for memory in MEMORIES if memory not in model.memories)
     absent += ("baseline",) * (not model.memories)
     known = [it for it in model.bases if not (row_of(it).optional or it.startswith(absent))]
@@ -117,6 +144,8 @@ def named_parameters(
             HABITAT + t.name
             for t in model.terms
             if bands[t.band].layer == layer != bands[t.band].name == t.name
+            and not bands[t.band].knots
+            or whole_term(t.name) == re.sub(r"\s*,[^)]*\)", ")", layer)
         ]
         if not own:
             close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
@@ -181,11 +210,12 @@ def with_conditions(
         )
         scaled = standardize and np.ptp(used) > 0 and not np.isin(used, (0, 1)).all()
         scalings[name] = (float(used.mean()), float(used.std())) if scaled else (0.0, 1.0)
+    waves = [name for name in DAILY_WAVES if any(it.covariate == name for it in study.terms)]
     tracks, factors = [], study.model.observed_factors
     for animal, track in enumerate(study.tracks):
         seconds, places = step_ends(track, study.interval), study.positions(track)
-        x, y = at_ends(places.real), at_ends(places.imag)
-        levels = time_levels(factors, study.periods, seconds, (x, y, study.grid.crs))
+        place = at_ends(places.real), at_ends(places.imag), study.grid.crs
+        levels = time_levels(factors, study.periods, seconds, place)
         for factor, column in (
             (it, name) for it in factors for name in groups if level_name(name) == it.name
         ):
@@ -193,12 +223,13 @@ def with_conditions(
         measured = {
             name: (ends[name][animal] - center) / scale
             for name, (center, scale) in scalings.items()
-        }
+        } | time_covariates(waves, seconds, place)
         maps = [
             own.maps_at(seconds).clip(it.first, it.first + len(it.maps) - 1)
             for own, it in zip(dated, study.series, strict=True)
         ]
         tracks.append(replace(track, conditions=Conditions(levels, measured, maps)))
+    scalings |= dict.fromkeys(waves, (0.0, 1.0))
     return replace(study, tracks=tuple(tracks), covariates=scalings)
 
 

@@ -15,7 +15,13 @@ from rovedist.errors import InputError
 from rovedist.model.grid import BLOCK, MISSING, Floats, Grid, Ints, Track, blocks_near, reach_of
 from rovedist.study import limits, placement
 from rovedist.study.data_summary import stretches_without_steps, summarise
-from rovedist.study.factors import check_levels, check_names, groups_of, with_conditions
+from rovedist.study.factors import (
+    check_levels,
+    check_names,
+    groups_of,
+    resolved_waves,
+    with_conditions,
+)
 from rovedist.study.inputs import Inputs
 from rovedist.study.layers.bands import build_bands
 from rovedist.study.layers.collinearity import check_terms
@@ -38,7 +44,7 @@ from rovedist.study.tracks.fixes import Fixes
 from rovedist.study.tracks.reader import read_fixes
 from rovedist.study.tracks.schedule import TOLERANCE, Schedule, schedule_fixes
 from rovedist.study.true_scale import true_to_scale
-from rovedist.study.wanted_terms import Entry, wanted_terms
+from rovedist.study.wanted_terms import Entry, smooth_layers, wanted_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +98,12 @@ def prepare(inputs: Inputs) -> Study:
     kept, reach = np.flatnonzero(fixes.kept), reach_of(max(reaches), cell)
     grid, rows, cols = _window(screen, kept, reach)
     made = tuple(_track(fixes, each, rows, cols, burn_in) for each in schedules)
-    groups = groups_of(spec, folder, made)
+    groups, smooth = groups_of(spec, folder, made), smooth_layers(wanted)
+    waves = resolved_waves(wanted, fixes, all_steps(fixes, schedules, interval)[1], site.crs)
 
     def check_bands(bands: Mapping[str, int]) -> None:
         check_count(wanted, bands, sum(int(track.scored.sum()) for track in made))
-        count = sum(bands.get(name, 1) for name in spec.layers)
+        count = sum(smooth.get(name) or bands.get(name, 1) for name in spec.layers)
         check_size(rows[kept], cols[kept], reach, max(1, count), cell)
 
     factors = [r for r in transforms if spec.layers[r.source.layer].kind == "categorical"]
@@ -106,12 +113,12 @@ def prepare(inputs: Inputs) -> Study:
     }
     check_bands({name: _fewest_bands(spec.layers[name], codes) for name, codes in used.items()})
     near_blocks = blocks_near(rows[kept], cols[kept], reach)
-    check_dated_size(len(near_blocks), transforms)
+    check_dated_size(len(near_blocks), transforms, smooth)
     near = cells_near(rows[kept], cols[kept], reach_of(reaches[0], cell), near_blocks)
     landscape, blocks, references, series, notes = build_bands(
-        spec, transforms, grid, near, used, check_bands
+        spec, transforms, grid, near, used, smooth, check_bands
     )
-    terms = with_means(make_terms(wanted, landscape.bands), blocks, near)
+    terms = with_means(make_terms(wanted, landscape.bands, waves), blocks, near)
     model = make_model_spec(spec, cell, reaches, terms, landscape, groups, len(made))
     sources, zone = sources_of(landscape.transforms), spec.tracks.timezone or "UTC"
     optimiser = Optimiser(**spec.optimiser.model_dump())
@@ -130,12 +137,12 @@ def prepare(inputs: Inputs) -> Study:
         periods,
     )
     if model.observed_factors or series or any(term.covariate for term in terms):
-        names = sorted({term.covariate for term in terms if term.covariate})
+        names = sorted({it.crossed for it in wanted if it.kind == "covariate"})
         covariates = {
             it: [_by_time(fixes, own, fixes.covariates[it], np.nan) for own in schedules]
             for it in names
         }
-        dated = [it.source for it in transforms if it.span]
+        dated = [landscape.dated(band).source for band in model.dated]
         study = with_conditions(study, groups, covariates, dated, spec.model.standardize)
         check_levels(study)
     fixes.notes += notes + check_terms(study, near)

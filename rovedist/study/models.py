@@ -22,7 +22,9 @@ from rovedist.inference.search_space import search_space
 from rovedist.inference.space import Space
 from rovedist.model.parameters import HABITAT, MEMORIES, Scales, base_of, with_levels
 from rovedist.model.spec import Term, combinations
+from rovedist.study.calendar import DAILY_WAVES
 from rovedist.study.study import Study
+from rovedist.study.wanted_terms import DAILY
 
 
 def _term_scale(study: Study, term: Term) -> float:
@@ -90,6 +92,13 @@ def spaces_of(study: Study) -> dict[str, Space]:
     spaces = {FULL: full}
     table = {name: (fixed, None) for name, fixed in reductions(spec.learning, layers).items()}
     options = options_left_out(spec, [band.layer for band in study.bands])
+    for wave in (it for it in DAILY_WAVES if f"without-{it}" in options):
+        options.setdefault(f"without-{DAILY}", ({}, None))[0].update(
+            options.pop(f"without-{wave}")[0]
+        )
+    for term in (it for it in study.terms if study.bands[it.band].knots):
+        name = f"linear-{study.bands[term.band].layer}"
+        options.setdefault(name, ({}, None))[0][HABITAT + term.name] = 0.0
     for name, (fixed, without) in (table | options).items():
         with suppress(InputError):
             if name == NO_MEMORY or is_nested(spec, fixed):
@@ -133,7 +142,7 @@ def responses_of(study: Study, band: int) -> dict[str, list[tuple[str, Term]]]:
     The keys are such as `[sex=f]`, or empty.
     """
     spec = study.model
-    own = [term for term in spec.terms if band in term.bands]
+    own = [term for term in spec.terms if band in map(study.own_band, term.bands)]
     factors = spec.factors_of(*(HABITAT + term.name for term in own))
     crossed = {term.when[0] for term in own if term.when}
     return {
@@ -148,12 +157,13 @@ def responses_of(study: Study, band: int) -> dict[str, list[tuple[str, Term]]]:
 def curves_of(study: Study) -> list[Curve]:
     """The quadratic habitat responses, which can have a peak.
 
-    A band that is crossed with a covariate or a layer is left out, since its peak moves.
+    A band that is crossed with a covariate or a layer is left out, since its peak moves, and so is
+    one with a smooth term.
     """
     curves = []
     for index, band in enumerate(study.bands):
         for levels, terms in responses_of(study, index).items():
-            plain = not any(term.covariate or term.other is not None for _, term in terms)
+            plain = not any(term.covariate or term.bands != (index,) for _, term in terms)
             if plain and {term.power for _, term in terms} == {1, 2}:
                 linear, square = (tuple(n for n, t in terms if t.power == it) for it in (1, 2))
                 scaling = band.center, band.scale, band.low, band.high, band.unit

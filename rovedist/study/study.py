@@ -29,7 +29,8 @@ class Band:
 
     The model sees `(value - center) / scale`. `low`, `high` and `spread` (a standard deviation)
     describe what the model sees, over the cells near the tracks. `unit` is that of the value,
-    or empty if it is not known.
+    or empty if it is not known. With `knots`, the model sees the natural cubic spline of the value
+    that has these `heights` there. Such bands follow their layer's own, and make its smooth term.
     """
 
     name: str
@@ -41,9 +42,21 @@ class Band:
     high: float
     spread: float
     unit: str = ""
+    knots: list[float] = field(default_factory=list)
+    heights: list[float] = field(default_factory=list)
+
+    def transformed(self, values: Floats) -> Floats:
+        if not self.knots:
+            return (values - self.center) / self.scale
+        from scipy.interpolate import CubicSpline  # slow to import, and seldom needed
+
+        spline = CubicSpline(self.knots, self.heights, bc_type="natural")
+        inside = values.clip(self.knots[0], self.knots[-1])
+        slopes = spline([self.knots[0], self.knots[-1]], 1)
+        return spline(inside) + (values - inside) * np.where(values < inside, *slopes)
 
     def scaled(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        return ((values.astype(float) - self.center) / self.scale).astype(np.float32)
+        return self.transformed(values.astype(float)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -137,6 +150,10 @@ class Study:
         """Each animal's scored steps at these levels, in either state."""
         seen = {factor: level for factor, level in levels.items() if factor != STATE}
         return self.steps_by_stratum[:, [agree(seen, it) for it in self.model.strata]].sum(axis=1)
+
+    def own_band(self, band: int) -> int:
+        """The band of the layer itself for one of a smooth term, and otherwise the same band."""
+        return self.own_band(band - 1) if self.bands[band].knots else band
 
     def covariate(self, name: str) -> Floats:
         """Its value at each scored step, on the model's scale."""

@@ -161,7 +161,8 @@ def _model(layers: list[str], found: Defaults, meets_edge: bool) -> list[str]:
     return [
         "[model]",
         _key("habitat", layers, 'add a square, as in "slope^2", to find a preferred value'),
-        '# Cross a layer with night, a period, a covariate or a layer, as in "road:night".',
+        '# "s(slope)" is a smooth curve. Cross a layer with night, twilight, daily (solar time),',
+        '# a period, a covariate or a layer, as in "road:night".',
         "",
         *(_EDGE if meets_edge else []),
         '# burn_in = "0d"  # for released animals; left unset, the fit chooses one',

@@ -21,7 +21,6 @@ from rovedist.commands.simulate import simulate
 from rovedist.commands.validate import validate
 from rovedist.inference.outcome import Estimate
 from rovedist.report.figures.gallery import FIGURES
-from rovedist.report.figures.responses import habitat_curve
 from rovedist.report.numbers import rounded
 from rovedist.report.run_files import HINDCAST_TABLES, VALIDATION_TABLES
 from rovedist.report.writing import reporting
@@ -146,7 +145,8 @@ def test_memory_maps_hold_the_last_memory_under_harmless_names(whole):
 def test_a_habitat_curve_is_in_the_layers_units_with_the_coefficients_interval(whole):
     contents = contents_of(Run(whole))
     study, fitted = contents.run.study, contents.fits["memory"]
-    values, log, half = habitat_curve(study, 0, fitted, {"habitat.slope": (1, 1.0)})
+    table = pd.read_csv(whole / "responses.csv").query("layer == 'slope'")
+    values, log, half = np.array([table.value, table.log_rss, table.upper - table.log_rss])
     z, found = (
         (values - study.bands[0].center) / study.bands[0].scale,
         fitted.estimates["habitat.slope"],

@@ -19,7 +19,7 @@ from rovedist.study.study import Study
 FIGURES = (
     *("estimates", "responses", "tracks", "displacement", "steps", "revisits", "memory"),
     *("animals", "calibration", "convergence", "diagnostics", "states", "hindcast"),
-    "animal-effects",
+    *("animal-effects", "used-habitat"),
 )
 
 
@@ -28,8 +28,17 @@ def _units(study: Study) -> dict[str, str]:
     return {
         it.source.layer: "degrees" if it.slope else "share"
         for it in layer_transforms(study.sources)
-        if it.log is None and (it.slope or it.classes)
+        if it.slope or it.classes
     }
+
+
+def _own_values(contents: Contents) -> list[dict[str, float]]:
+    """Each animal's parameters: under random effects, or else fitted alone by `validate`."""
+    if contents.result and contents.result.population.spreads:
+        each = contents.result.population.animals()
+        return [{name: it.estimate for name, it in own.items()} for own in each]
+    alone = [it.own for it in contents.validation.animals] if contents.validation else []
+    return [it.values if it.converged else {} for it in alone]
 
 
 def figures_of(
@@ -73,7 +82,12 @@ def figures_of(
     if fits:
         found["estimates"] = drawing_of("fit.estimates_figure", fits)
         found["responses"] = drawing_of(
-            "responses.responses_figure", study, fits, remembers, _units(study)
+            "responses.responses_figure",
+            study,
+            fits,
+            remembers,
+            _units(study),
+            _own_values(contents),
         )
     if simulation:
         patterns = simulation.patterns
@@ -86,6 +100,10 @@ def figures_of(
         found["diagnostics"] = drawing_of(
             "diagnostics.diagnostics_figure", contents.diagnostics, next(iter(fits)), study.interval
         )
+        if habitat := contents.diagnostics.habitat:
+            found["used-habitat"] = drawing_of(
+                "used_habitat.used_habitat_figure", habitat, study, next(iter(fits))
+            )
     if contents.has_memory_maps and remembers:
         found["memory"] = memory
     if states := optimum.read_states(run):

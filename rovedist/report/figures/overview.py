@@ -98,7 +98,9 @@ def _mosaic(study: Study, bands: list[int], view: _View) -> NDArray[np.float32]:
 
 
 def _draw_layer(axes: Axes, study: Study, layer: str, view: _View) -> None:
-    indices = [index for index, band in enumerate(study.bands) if band.layer == layer]
+    indices = [
+        index for index, band in enumerate(study.bands) if band.layer == layer and not band.knots
+    ]
     bands, image = [study.bands[index] for index in indices], _mosaic(study, indices, view)
     right, bottom = (
         view.left + image.shape[2] * view.stride,

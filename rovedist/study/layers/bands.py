@@ -15,6 +15,7 @@ from rovedist.study.layers.dated import DatedMaps
 from rovedist.study.layers.landscape import BATCH, Landscape, sources_of
 from rovedist.study.layers.layer_transform import LayerTransform
 from rovedist.study.layers.raster import open_map
+from rovedist.study.layers.splines import SAMPLE, spline_bands
 from rovedist.study.study import Band, Series
 from rovedist.study.study_file import LayerTable, StudyFile
 
@@ -76,24 +77,31 @@ def build_bands(
     grid: Grid,
     near: Masks,
     used: Mapping[str, Floats],
+    smooth: Mapping[str, int],
     check_bands: Callable[[Mapping[str, int]], None],
 ) -> BuiltBands:
     """The bands of the blocks that are `near`.
 
-    `used` holds each categorical layer's codes at the fixes. `check_bands` may refuse the number
-    of bands of each layer, before they are made.
+    `used` holds each categorical layer's codes at the fixes, and `smooth` the degrees of freedom
+    of those with a smooth term. `check_bands` may refuse the number of classes of each layer,
+    before their bands are made.
     """
     tallies = [
         _RunningStatistics(Counter() if r.source.layer in used else None) for r in transforms
     ]
     dated = {n: DatedMaps(it, grid, list(near)) for n, it in enumerate(transforms) if it.span}
-    held = {}
+    held, cells = {}, sum(int(it.sum()) for it in near.values())
+    samples: dict[str, list[Floats]] = {name: [] for name in smooth}
     for block, layers in read_layers(
         [dated.get(n, it) for n, it in enumerate(transforms)], grid, list(near)
     ):
         counted = near[block] & ~np.any(np.isnan(layers), axis=0)
         for number, (tally, values) in enumerate(zip(tallies, layers, strict=True)):
-            tally.add(dated[number].count(block, counted) if number in dated else values[counted])
+            own = dated[number].count(block, counted) if number in dated else values[counted]
+            tally.add(own)
+            if len(own) and (name := transforms[number].source.layer) in smooth:
+                stride = cells * len(own) // (int(counted.sum()) * SAMPLE) | 1
+                samples[name].append(own[::stride].copy())
         if len(near) <= BATCH:
             held[block] = layers
     bands: list[Band] = []
@@ -103,8 +111,12 @@ def build_bands(
         if tally.classes is None:
             band = tally.band(name, spec.model.standardize)
             bands.append(replace(band, unit=_unit(layer_transform, spec.layers[name])))
+            if name in smooth:
+                bands += spline_bands(band, np.concatenate(samples[name]), smooth[name])
             final.append(layer_transform)
             continue
+        if name in smooth:
+            raise InputError(f"model.habitat: {name} has classes, so it can have no smooth term")
         levels = _levels(name, spec.layers[name], tally.classes, used[name])
         references[name], *others = levels
         for label in others or levels:
@@ -115,11 +127,11 @@ def build_bands(
     bands = bands or [Band("flat", "", "indicator", 0.0, 1.0, 0.0, 0.0, 0.0)]
     if twice := [name for name, n in Counter(band.name for band in bands).items() if n > 1]:
         raise InputError(f"layers: {twice[0]} names both a layer and a class; rename the layer")
-    check_bands(Counter(band.layer for band in bands))
+    check_bands(Counter(band.layer for band in bands if not band.knots))
     landscape = Landscape(grid, bands, sources_of(final))
     blocks = {block: landscape.scaled(held.pop(block)) for block in list(held)}
-    by_layer = {band.layer: band for band in bands}
-    series = tuple(it.scaled(by_layer[transforms[n].source.layer]) for n, it in dated.items())
+    by_layer = {transforms[number].source.layer: it for number, it in dated.items()}
+    series = tuple(by_layer[it.layer].scaled(it) for it in bands if it.layer in by_layer)
     notes = [note for it in dated.values() for note in it.notes()]
     return BuiltBands(landscape, blocks or landscape.read(list(near)), references, series, notes)
 

@@ -30,7 +30,7 @@ class DatedMaps:
         self._source, (self._first, last) = layer_transform.source, layer_transform.span
         self._values, self._gaps = layer_transform.read_maps(grid, blocks, self._first, last)
         self._places = {block: place for place, block in enumerate(blocks)}
-        self._sums, self._count = np.zeros(len(self._values)), 0
+        self._sums, self._counted = np.zeros(len(self._values)), dict[int, NDArray[np.bool_]]()
 
     def read(self, grid: Grid, blocks: Sequence[Block]) -> dict[Block, Floats]:
         return {b: self._values[:, self._places[b]].mean(axis=0, dtype=float) for b in blocks}
@@ -38,7 +38,8 @@ class DatedMaps:
     def count(self, block: Block, cells: NDArray[np.bool_]) -> Floats:
         """Add these cells to each map's mean, and return their values at all dates."""
         values = self._values[:, self._places[block]][:, cells].astype(float)
-        self._sums, self._count = self._sums + values.sum(axis=1), self._count + values.shape[1]
+        self._sums += values.sum(axis=1)
+        self._counted[self._places[block]] = cells
         return values.ravel()
 
     def scaled(self, band: Band) -> Series:
@@ -48,8 +49,14 @@ class DatedMaps:
             return {b: band.scaled(self._values[index, self._places[b]]) for b in blocks}
 
         maps = [LazyBlocks(self._places, partial(read, index)) for index in range(len(self._sums))]
-        dates, means = self._source.dates, (self._sums / self._count - band.center) / band.scale
-        return series_of(self._first, maps, means, dates)
+        count = sum(int(cells.sum()) for cells in self._counted.values())
+        means = band.transformed(self._sums / count)
+        if band.knots:
+            each = (self._values[:, place][:, cells] for place, cells in self._counted.items())
+            means = (
+                np.sum([band.transformed(it.astype(float)).sum(axis=1) for it in each], 0) / count
+            )
+        return series_of(self._first, maps, means, self._source.dates)
 
     def notes(self) -> list[str]:
         gaps = self._gaps.sum(axis=1)

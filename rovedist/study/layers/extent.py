@@ -1,6 +1,6 @@
 """The cells near the tracks: what scaling, classes and checks of the terms are taken over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -53,8 +53,12 @@ def check_size(rows: Ints, cols: Ints, reach: int, bands: int, cell: float) -> N
             )
 
 
-def check_dated_size(blocks: int, transforms: Sequence[LayerTransform]) -> None:
-    maps = sum(it.span[1] + 1 - it.span[0] for it in transforms if it.span)
+def check_dated_size(
+    blocks: int, transforms: Sequence[LayerTransform], smooth: Mapping[str, int]
+) -> None:
+    """A layer's maps count once for each degree of freedom that `smooth` gives it."""
+    dated = (it for it in transforms if it.span)
+    maps = sum((it.span[1] + 1 - it.span[0]) * smooth.get(it.source.layer, 1) for it in dated)
     if maps * blocks * BLOCK**2 > limits.DATED_VALUES:
         raise InputError(
             f"The tracks need {maps:,} dated maps of {blocks * BLOCK**2:,} cells; the limit is "

@@ -69,7 +69,7 @@ class Landscape:
         for layer_transform, values in zip(self.transforms, layers, strict=True):
             missing |= np.isnan(values)
             if not layer_transform.levels:
-                maps.append(values)
+                maps += [values for it in self.bands if it.layer == layer_transform.source.layer]
                 continue
             levels = [np.isin(values, codes) for codes in layer_transform.levels]
             unseen = ~np.any(levels, axis=0) & ~np.isnan(values)

@@ -63,6 +63,7 @@ def relocated(study: Study, patterns: Mapping[str, Any]) -> Study:
         _found_again(study, it, patterns[it.source.layer]) if it.source.layer in patterns else it
         for it in layer_transforms(study.sources)
     ]
-    dated = [layer for layer in layers if layer.span]
+    by_name = {layer.source.layer: layer for layer in layers}
+    dated = [by_name[study.bands[band].layer] for band in study.model.dated]
     series = [_renumbered(*pair) for pair in zip(study.series, dated, strict=True)]
     return replace(study.with_series(series), sources=sources_of(layers))

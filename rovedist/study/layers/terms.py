@@ -11,14 +11,19 @@ from rovedist.errors import InputError
 from rovedist.model.grid import Block
 from rovedist.model.spec import Term
 from rovedist.study import limits
+from rovedist.study.calendar import DAILY_WAVES
 from rovedist.study.study import Band
 from rovedist.study.tracks.groups import level_name
-from rovedist.study.wanted_terms import Entry
+from rovedist.study.wanted_terms import DAILY, Entry
 
 
 def check_count(wanted: Sequence[Entry], bands: Mapping[str, int], steps: int) -> None:
     """Refuse too many terms. `bands` counts those of each layer that has more than one."""
-    count = sum(bands.get(it.layer, 1) * bands.get(it.crossed, 1) for it in wanted)
+    count = sum(
+        (it.df or bands.get(it.layer, 1))
+        * (len(DAILY_WAVES) if it.kind == DAILY else bands.get(it.crossed, 1))
+        for it in wanted
+    )
     supported = max(limits.ALWAYS_ALLOWED_TERMS, steps // limits.STEPS_PER_TERM)
     if count > min(limits.TERMS, supported):
         limit = f"{limits.TERMS}"
@@ -30,24 +35,35 @@ def check_count(wanted: Sequence[Entry], bands: Mapping[str, int], steps: int) -
         )
 
 
-def make_terms(wanted: Sequence[Entry], bands: Sequence[Band]) -> tuple[Term, ...]:
-    def of(layer: str) -> list[tuple[int, str]]:
-        return [(index, band.name) for index, band in enumerate(bands) if band.layer == layer]
+def make_terms(
+    wanted: Sequence[Entry], bands: Sequence[Band], waves: Sequence[str]
+) -> tuple[Term, ...]:
+    """`waves` are the covariates that `daily` stands for."""
+
+    def of(layer: str, smooth: bool) -> list[tuple[int, str]]:
+        own = [(index, band) for index, band in enumerate(bands) if band.layer == layer]
+        if smooth:
+            return [(index, f"s({layer}).{n}") for n, (index, _) in enumerate(own, 1)]
+        return [(index, band.name) for index, band in own if not band.knots]
+
+    def crossings(it: Entry) -> list[tuple[str, dict[str, Any]]]:
+        if it.kind == "layer":
+            return [(name, {"other": index}) for index, name in of(it.crossed, False)]
+        if it.kind == "time":
+            return [(level_name(it.crossed), {"when": (it.crossed, "true")})]
+        covariates = waves if it.kind == DAILY else [it.crossed]
+        return [(level_name(name), {"covariate": name or None}) for name in covariates]
 
     return tuple(
         Term(
             it.pattern.format(name if it.power == 1 else f"{name}^{it.power}", crossed),
             index,
             it.power,
-            when=(it.crossed, "true") if it.kind == "time" else None,
-            covariate=it.crossed if it.kind == "covariate" else None,
-            other=other,
+            **fields,
         )
         for it in wanted
-        for index, name in of(it.layer)
-        for other, crossed in (
-            of(it.crossed) if it.kind == "layer" else [(None, level_name(it.crossed))]
-        )
+        for index, name in of(it.layer, bool(it.df))
+        for crossed, fields in crossings(it)
     )
 
 

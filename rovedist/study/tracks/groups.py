@@ -25,8 +25,8 @@ def _pick(columns: Sequence[str], header: Sequence[str]) -> dict[str, int]:
     found |= {f"by {it}": find(header, [plain(it), "animal" + plain(it)]) for it in columns}
     if missing := [it for it in columns if found[f"by {it}"] is None]:
         raise InputError(
-            f"model.by has {missing[0]!r}, which is not night, a period, or a column here. The "
-            f"columns are {', '.join(header)[:1000]}."
+            f"model.by has {missing[0]!r}, which is not night, twilight, a period or a column "
+            f"here. The columns are {', '.join(header)[:1000]}."
         )
     return {role: index for role, index in found.items() if index is not None}
 
