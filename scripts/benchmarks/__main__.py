@@ -14,15 +14,14 @@ from scripts.benchmarks.growth import growth
 from scripts.benchmarks.installed import commit_id, install_checkout, install_commit
 from scripts.benchmarks.measures import row
 from scripts.benchmarks.options import options
+from scripts.benchmarks.peers import peers
 from scripts.benchmarks.projection import projection
 from scripts.benchmarks.reading import reading, reading_against
 from scripts.benchmarks.speed import commands, evaluation, populations
 from scripts.benchmarks.subject import subject
 
-PARTS = {
-    part.__name__: part
-    for part in (evaluation, commands, populations, options, growth, projection, area, reading)
-}
+_ALONE = evaluation, commands, populations, options, growth, projection, area, reading, peers
+PARTS = {part.__name__: part for part in _ALONE}
 PARTS_AGAINST = against.PARTS | {"reading": reading_against}
 
 

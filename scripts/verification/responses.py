@@ -1,11 +1,16 @@
-"""Whether a smooth term's band holds a curve with two peaks, and what the calibration flags."""
+"""Whether a smooth term's band holds a curve with two peaks, and what the calibration flags.
+
+python -m scripts.verification.responses
+"""
 
 import json
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import click
 import numpy as np
 
 from rovedist.results.responses import responses_to
@@ -53,14 +58,21 @@ KINDS: dict[str, Callable[[Path, int], Scores]] = {
 }
 
 
-def check_responses(studies: int, first: int, out: Path, kinds: list[str]) -> list[str]:
-    """Print the table for `studies` of these kinds or of all, and return those that miss a target.
-
-    Seeds count up from `first`. Each result is added to `out`, and is not computed again.
-    """
+@click.command()
+@click.option("--studies", default=100, show_default=True, help="Of each kind.")
+@click.option("--seed", "first", default=5000, show_default=True, help="The first study's seed.")
+@click.option(
+    "--out",
+    default="responses.jsonl",
+    type=Path,
+    show_default=True,
+    help="Each result is added here, and not computed again.",
+)
+def main(studies: int, first: int, out: Path) -> None:
+    """Exits with status 1 if a kind misses a target."""
     saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
     done, rows, missed = {(it["kind"], it["seed"]): it["scores"] for it in saved}, [], []
-    for kind in kinds or KINDS:
+    for kind in KINDS:
         seeds = range(first, first + studies)
         for seed in (it for it in seeds if (kind, it) not in done):
             with tempfile.TemporaryDirectory() as folder, out.open("a") as log:
@@ -71,4 +83,9 @@ def check_responses(studies: int, first: int, out: Path, kinds: list[str]) -> li
             rows.append([kind, str(studies), name, f"{share:.0%}"])
             missed += [kind] * bool(share < TARGETS.get(name, 0))
     print(markdown(["Kind", "Studies", "Measure", "Share"], rows))
-    return missed
+    if missed:
+        sys.exit(f"Missed: {'; '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()
