@@ -1,3 +1,3 @@
 """How memory and habitat shape an animal's movement, and the home range that follows."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -104,7 +104,8 @@ rd_validate <- function(run, ...) {
   if (is.null(run_command("validate", run, list(...)))) {
     return(invisible(NULL))
   }
-  tables <- intersect(c("held-out", "by-animal", "between-animals", "hindcast"), rd_table(run))
+  tables <- c("held-out", "by-animal", "between-animals", "hindcast", "release-skill", "later-fixes")
+  tables <- intersect(tables, rd_table(run))
   stats::setNames(lapply(tables, rd_table, x = run), chartr("-", "_", tables))
 }
 

@@ -22,7 +22,8 @@ rd_status(run)
 }
 \arguments{
 \item{run}{What \code{\link{rd_fit}} returned, or its folder.}
-\item{sites}{A data frame with \code{site}, \code{x} and \code{y}, points of sf, or a file.}
+\item{sites}{A data frame with \code{site}, \code{x} and \code{y}, points of sf, or a file.
+  In its place give \code{area} and \code{spacing}, or \code{animal}.}
 \item{days}{How far ahead.}
 \item{out}{The forecast's folder.}
 \item{...}{Any option of the command, with \code{_} for \code{-}. \code{TRUE} sets a flag, a vector

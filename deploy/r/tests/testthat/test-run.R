@@ -81,6 +81,18 @@ test_that("a forecast takes sf objects, and gives tables, maps and figures", {
   expect_gt(file.size(figures), 50000)
 })
 
+test_that("a forecast of an area gives maps with a cell for each point", {
+  park <- sf::st_as_sfc(sf::st_bbox(c(xmin = 502000, ymin = 5002500, xmax = 503500, ymax = 5003500), crs = CRS))
+  plan <- suppressWarnings(quietly(
+    rd_forecast(run, area = park, spacing = 500, days = 5, out = tempfile(), runs = 4, workers = 1)
+  ))
+  points <- tidy(plan)
+  expect_equal(nrow(points), 6)
+  scores <- terra::extract(rd_map(plan, "habitat_score"), as.matrix(points[c("x", "y")]))
+  expect_equal(scores$habitat_score, points$habitat_score, tolerance = 1e-3)
+  expect_equal(terra::global(rd_map(plan, "use"), "sum", na.rm = TRUE)$sum, 1, tolerance = 1e-4)
+})
+
 test_that("a cluster can be given as a list", {
   cluster <- list(system = "slurm", jobs = 2, cores = 4, memory = "4 GB", walltime = "00:30:00")
   expect_output(rd_compare(run, cluster = cluster, dry_run = TRUE), "#SBATCH --cpus-per-task=4")
