@@ -58,7 +58,7 @@ def test_the_tutorial_ends_in_a_whole_report_and_a_forecast(tutorial):
     folder, _ = tutorial
     assert json.loads((folder / "run/result.json").read_text())["converged"]
     assert pd.read_csv(folder / "run/comparison.csv").delta_aic[1] > 100
-    assert len(list((folder / "run/figures").glob("*.pdf"))) == 13
+    assert len(list((folder / "run/figures").glob("*.pdf"))) == 14
     assert list(pd.read_csv(folder / "plan/sites.csv").site) == ["North", "South"]
 
 

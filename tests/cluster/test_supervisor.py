@@ -240,11 +240,7 @@ def test_wall_times_that_save_nothing_new_end_the_restarts(tmp_path):
     def turn(name, saved, tasks_done=1):
         status = RunStatus()
         status.tasks_done = tasks_done
-        files = {
-            name: saved,
-            "run.zarr/progress/zarr.json": next(notes),
-            "cluster/log": next(notes),
-        }
+        files = {name: saved, "cluster/log": next(notes)}
         with pytest.raises(RovedistError) as raised, counting_stalls(tmp_path, status):
             for path, content in files.items():
                 (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)

@@ -72,7 +72,7 @@ def browser(tmp_path):
 def shown(folder):
     """The page, and its figures, which must be those that have files."""
     page = (folder / "report.html").read_text(encoding="utf-8")
-    names = set(re.findall(r'<figure id="(\w+)"', page))
+    names = set(re.findall(r'<figure id="([\w-]+)"', page))
     files = {f"{name}.{suffix}" for name in names for suffix in ("png", "pdf")}
     assert {path.name for path in (folder / "figures").iterdir()} == files
     return page, names

@@ -28,7 +28,7 @@ from rovedist.model.kernels.vector import (
 COEFFICIENTS = 10
 DIAGONAL = 1.44
 """The distances to a box's cells span less than this many of its sides."""
-SAFETY = 2.0
+SAFETY = 1.5
 """The bound on a box's error is this times the largest that its tests have found."""
 LEAST_ERROR = 1e-18
 """Covers what underflows in single precision."""
@@ -58,8 +58,9 @@ class BoxKernels(NamedTuple):
         errors = np.full(polynomials.shape[:3], np.inf, np.float32)
         _test_boxes(formulas, polynomials, nodes(), np.empty(LANES, np.float32), errors)
         # What the polynomial leaves out is about its next two terms, and the nodes may double it.
+        tails = 2 * SAFETY * abs(series[..., 0, COEFFICIENTS:]).sum(-1)
         sides, turning = np.array(SIDES)[:, None], np.exp(abs(formulas[:, PERSISTENCE, None, None]))
-        errors += (2 * sides * turning * abs(series[..., 0, COEFFICIENTS:]).sum(-1)).clip(max=1e30)
+        errors += (sides * turning * tails).clip(max=1e30)
         return cls(polynomials, errors, (errors > HOPELESS * allowance / sides).sum(axis=2))
 
 
