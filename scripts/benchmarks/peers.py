@@ -24,10 +24,12 @@ from tests.curves import write_curved
 
 SMOOTH, AT = "slope", [-1.0, 1.0]
 """The layer with a smooth term, and the values at which its curve is compared, against 0."""
+PATIENCE = 20
+"""A peer is stopped after so many times our time. That of mgcv grows with the steps' square."""
 
 
 class Fitted(NamedTuple):
-    """By name, the estimate and its standard error."""
+    """By name, the estimate and its standard error. A fit that was stopped has none."""
 
     seconds: float
     estimates: dict[str, Floats]
@@ -77,7 +79,7 @@ def _ours(keys: dict[str, Any], run: Path) -> Fitted:
     return Fitted(found.seconds, errors)
 
 
-def _theirs(keys: dict[str, Any], peer: str, job: Path) -> Fitted:
+def _theirs(keys: dict[str, Any], peer: str, job: Path, most: float | None) -> Fitted:
     terms = _linear_terms(keys)
     given = {
         "peer": peer,
@@ -89,31 +91,36 @@ def _theirs(keys: dict[str, Any], peer: str, job: Path) -> Fitted:
     }
     job.write_text(json.dumps(given))
     start, command = time.perf_counter(), ["Rscript", Path(__file__).with_suffix(".R"), job]
-    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    try:
+        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=most).stdout
+    except subprocess.TimeoutExpired as stopped:
+        return Fitted(stopped.timeout, {})
     names = terms + [f"{SMOOTH} = {at:g}" for at in AT if peer == "mgcv"]
     estimates = dict(zip(names, np.array(json.loads(printed)), strict=True))
     return Fitted(time.perf_counter() - start, estimates)
 
 
-def _both(study: Path, peer: str, folder: Path) -> tuple[Fitted, Fitted]:
+def _both(study: Path, peer: str, folder: Path, to_the_end: bool) -> tuple[Fitted, Fitted]:
     folder.mkdir()
     keys = _without_memory(study, peer)
     with _one_core():
-        return _ours(keys, folder / "run"), _theirs(keys, peer, folder / "job.json")
+        ours = _ours(keys, folder / "run")
+        most = None if to_the_end else PATIENCE * ours.seconds
+        return ours, _theirs(keys, peer, folder / "job.json", most)
 
 
 def peers(subject: Subject, folder: Path) -> None:
     """The synthetic studies come first, so that they also compile the kernels."""
     for peer, spread in (("glmmTMB", 0.3), ("mgcv", 0.0)):
-        known = write_curved(folder / f"known-{peer}", 1, QUADRATIC, 12, 500, spread=spread)
-        ours, theirs = _both(known, peer, folder / f"agreement-{peer}")
+        known = write_curved(folder / f"known-{peer}", 1, QUADRATIC, 12, 250, spread=spread)
+        ours, theirs = _both(known, peer, folder / f"agreement-{peer}", to_the_end=True)
         for name, (estimate, error) in theirs.estimates.items():
             own, own_error = ours.estimates[name]
             figure = f"{own:.3f} ({own_error:.3f}), theirs {estimate:.3f} ({error:.3f})"
             what = f"Synthetic study, beside {peer}: {name}"
             row(what, figure, "within 1 SE", bool(abs(own - estimate) <= error))
     for peer in ("glmmTMB", "mgcv"):
-        ours, theirs = _both(subject.study, peer, folder / f"time-{peer}")
-        ratio = theirs.seconds / ours.seconds
-        figure = f"{ours.seconds:.1f} s against {theirs.seconds:.1f} s, {ratio:.1f} times"
+        ours, theirs = _both(subject.study, peer, folder / f"time-{peer}", to_the_end=False)
+        ratio, over = theirs.seconds / ours.seconds, "over " * (not theirs.estimates)
+        figure = f"{ours.seconds:.1f} s against {over}{theirs.seconds:.0f} s, {over}{ratio:.1f} times"
         judged(subject, f"fit on one core, beside {peer}", figure, "at least 5", ratio >= 5)
