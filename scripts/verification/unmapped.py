@@ -61,6 +61,7 @@ def _figures(studies: list[dict[str, Any]]) -> tuple[float, float, float, float]
 
 
 @click.command()
+@click.argument("names", metavar="[LANDSCAPE]...", nargs=-1, type=click.Choice(LANDSCAPES))
 @click.option("--studies", default=40, show_default=True, help="On each landscape.")
 @click.option("--seed", "first", default=5000, show_default=True, help="The first study's seed.")
 @click.option(
@@ -70,20 +71,20 @@ def _figures(studies: list[dict[str, Any]]) -> tuple[float, float, float, float]
     show_default=True,
     help="Each result is added here, and not computed again.",
 )
-def main(studies: int, first: int, out: Path) -> None:
+def main(names: tuple[str, ...], studies: int, first: int, out: Path) -> None:
     """Exits with status 1 if a criterion of docs/verification.md is missed."""
     if not (data := os.environ.get("ROVEDIST_REFERENCE_DATA")):
         click.echo("Skipped: ROVEDIST_REFERENCE_DATA is not set.")
         return
     saved = map(json.loads, out.read_text().splitlines() if out.exists() else [])
     done, seeds = {(it["landscape"], it["seed"]): it for it in saved}, range(first, first + studies)
-    for key in ((landscape, seed) for seed in seeds for landscape in LANDSCAPES):
+    for key in ((landscape, seed) for seed in seeds for landscape in names or LANDSCAPES):
         if key not in done:
             done[key] = _study(Path(data, "unmapped.py"), *key)
             with out.open("a") as log:
                 print(json.dumps(done[key]), file=log)
     rows, missed = [], []
-    for name in LANDSCAPES:
+    for name in names or LANDSCAPES:
         chosen, bias, coverage, paper = _figures([done[name, seed] for seed in seeds])
         rows.append([name, f"{chosen:.0%}", f"{bias:+.0%}", f"{coverage:.0%}", f"{paper:+.0%}"])
         missed += [f"{name}: bias"] * (abs(bias) >= MOST_BIAS)
