@@ -122,5 +122,7 @@ def peers(subject: Subject, folder: Path) -> None:
     for peer in ("glmmTMB", "mgcv"):
         ours, theirs = _both(subject.study, peer, folder / f"time-{peer}", to_the_end=False)
         ratio, over = theirs.seconds / ours.seconds, "over " * (not theirs.estimates)
-        figure = f"{ours.seconds:.1f} s against {over}{theirs.seconds:.0f} s, {over}{ratio:.1f} times"
+        figure = (
+            f"{ours.seconds:.1f} s against {over}{theirs.seconds:.0f} s, {over}{ratio:.1f} times"
+        )
         judged(subject, f"fit on one core, beside {peer}", figure, "at least 5", ratio >= 5)
