@@ -10,6 +10,8 @@ format-1-read-otherwise.tar.gz has two studies that format 1 read as no later re
 with its fit: one with 2D fixes, and one with animals too far apart for one UTM zone.
 format-3-with-inputs.tar.gz has a study with a dated layer, turning and random effects, its run
 after every command, and two killed fits; and under `marked` a killed fit with `formats = false`.
+format-4.tar.gz has that study with a smooth term and lasting memory, its run after every command
+but `scale`, without figures and maps, and a killed fit. They were made in another folder.
 """
 
 import json
@@ -300,3 +302,40 @@ def test_a_kill_while_a_store_gets_its_manifest_loses_nothing(third, monkeypatch
     assert before <= Run("finished").results.keys()
     api.fit("study/study.toml", "finished", compute=OnlyRecency())
     assert before <= Run("finished").results.keys() and Run("finished").version == FORMAT_VERSION
+
+
+@pytest.fixture
+def fourth(tmp_path, monkeypatch, no_figures):
+    monkeypatch.chdir(unpacked("format-4", tmp_path))
+    return tmp_path
+
+
+def test_a_finished_run_of_format_4_keeps_all_its_results(fourth):
+    run, before = fourth / "finished", tables_of(fourth / "finished")
+    written, opened = json.loads((run / "result.json").read_text()), api.open_run(run)
+    found = opened.result.to_json()
+    for part in ("parameters", "derived"):
+        for name, then in written[part].items():
+            assert {key: found[part][name][key] for key in then} == pytest.approx(then)
+    assert found["memory"] == written["memory"]
+    for name in ("comparison", "held-out", "hindcast", "posterior"):
+        table = getattr(opened, name.replace("-", "_"))
+        pd.testing.assert_frame_equal(table, before[f"{name}.csv"])
+    assert opened.memory("synthetic-1").reference.max() > 0
+
+    api.compare("study/study.toml", run, models=["no-forgetting"], compute=Idle())
+    api.simulate(run, 2, compute=Idle())
+    api.validate(run, compute=Idle())
+    api.sample(run, 100, compute=Idle())
+    for name, table in before.items():
+        pd.testing.assert_frame_equal(tables_of(run)[name], table)
+    options = {"runs": 3, "assume_memory": True, "posterior": True, "compute": InProcess()}
+    ahead = api.forecast(run, "plan", 5, animals="synthetic-1", **options)
+    assert ahead.about["drawn_from"] == "posterior"
+
+
+def test_a_killed_run_of_format_4_goes_on(fourth):
+    assert (api.status("killed")["generation"], api.open_run("killed").estimates) == (2, None)
+    found = api.fit("study/study.toml", "killed", compute=InProcess())
+    written = json.loads((fourth / "finished/result.json").read_text())
+    assert found.fit.loglik == pytest.approx(written["loglik"], abs=0.01)
