@@ -10,7 +10,7 @@ from rovedist.errors import InputError
 from rovedist.inference.maximise import predicted_gain
 from rovedist.inference.reduced import reductions
 from rovedist.inference.search_space import search_space
-from rovedist.model.parameters import Scales
+from rovedist.model.parameters import LASTING, Scales
 from rovedist.model.spec import Factor, ModelSpec, Term
 
 SPREADS = {"slope": 1.0, "slope^2": 2.0, "forest": 1.0}
@@ -20,20 +20,21 @@ REDUCTIONS = reductions("saturating", {"slope": ["slope", "slope^2"], "forest": 
 
 
 @given(
-    st.lists(st.floats(-50, 50), min_size=12, max_size=12),
+    st.lists(st.floats(-50, 50), min_size=15, max_size=15),
     st.sampled_from([{}, *REDUCTIONS.values(), {"working_learning": 0.3}, {"working_decay": 0.0}]),
     st.sampled_from(["saturating", "linear"]),
+    st.sampled_from([SPEC.memories, (*SPEC.memories, LASTING)]),
 )
-def test_every_projected_point_is_a_valid_model(x, fixed, learning):
-    space = search_space(
-        replace(SPEC, learning=learning), replace(SCALES, learning=learning), fixed
-    )
+def test_every_projected_point_is_a_valid_model(x, fixed, learning, memories):
+    spec = replace(SPEC, learning=learning, memories=memories)
+    space = search_space(spec, replace(SCALES, learning=learning), fixed)
     point = space.project(np.array(x[: len(space.axes)]))
     parameters = space.parameters(point)
-    SPEC.check(parameters)
+    spec.check(parameters)
     np.testing.assert_allclose(space.point(parameters.values()), point, atol=1e-9)
     for name, value in fixed.items():
-        assert parameters.values().get(name, 0) == value
+        is_absent = name.startswith(LASTING) and LASTING not in memories
+        assert parameters.values().get(name, 0) == (0 if is_absent else value)
 
 
 def test_reduced_models_count_their_free_parameters():
