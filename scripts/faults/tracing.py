@@ -34,7 +34,7 @@ def _units(function, job) -> list[str]:
     if hasattr(job, "pieces"):
         parts = [((job.address.digest, request), places) for request, places in job.pieces]
     elif hasattr(job, "numbers"):
-        parts = [((job.file.identity, job.start), job.numbers)]
+        parts = [((job.file.identity, start), job.numbers) for start in job.starts]
     elif hasattr(job, "at_maximum"):
         parts = [(job.at_maximum, job.animals)]
     else:
