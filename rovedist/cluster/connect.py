@@ -15,7 +15,7 @@ from distributed import Client, Scheduler, Security
 
 from rovedist.cluster import dashboard
 from rovedist.cluster.batch.clusterfile import read_cluster_file
-from rovedist.cluster.batch.jobs import BatchJobs, cancel_leftovers, listen_options
+from rovedist.cluster.batch.jobs import BatchJobs, listen_options
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.dask_pool import DaskPool
 from rovedist.cluster.existing import WorkerMonitor, existing_client
@@ -36,7 +36,7 @@ from rovedist.cluster.watchdog import Watchdog
 from rovedist.errors import InputError
 from rovedist.progress import announcing_compilation, listening
 from rovedist.store.code_version import code_version
-from rovedist.store.files import sweep, write_text
+from rovedist.store.files import write_text
 
 FIRST_PROCESSES = 8
 """Local workers that start at once, before it is known how many the work can use."""
@@ -63,7 +63,6 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
     home = folder / "cluster"
     for private in (home, home / "logs"):
         private.mkdir(mode=0o700, parents=True, exist_ok=True)
-    sweep(home, held=True)
     stop_signal, status = StopSignal(), RunStatus()
     with (
         stop_on_signals(stop_signal),
@@ -78,7 +77,6 @@ def connect(compute: Compute, folder: Path, say: Callable[[str], None]) -> Itera
         private = stack.enter_context(private_folder(home))
         driver = _Driver(stack, private, stop_signal, status, say)
         driver.watch(partial(_save_status, status, folder / STATUS_FILE))
-        cancel_leftovers(home, say)
         if compute.client is not None or compute.scheduler is not None:
             pool = driver.join(compute)
         elif compute.cluster is not None:

@@ -1,6 +1,5 @@
 """The files that exist only while a driver lives, its TLS keys among them."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,19 +7,19 @@ from pathlib import Path
 
 from distributed import Security
 
+from rovedist.cluster.leftovers import PRIVATE_PREFIX
 from rovedist.errors import InputError
 
 CERTIFICATE = "certificate.pem"
 KEY = "key.pem"
-_PREFIX = "driver-"
 
 
 @contextmanager
 def private_folder(parent: Path) -> Iterator[Path]:
-    """A new folder for this driver alone. Those of killed drivers are removed."""
-    for stale in parent.glob(f"{_PREFIX}*"):
-        shutil.rmtree(stale, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as new:
+    """A new folder for this driver alone."""
+    with tempfile.TemporaryDirectory(
+        prefix=PRIVATE_PREFIX, dir=parent, ignore_cleanup_errors=True
+    ) as new:
         yield Path(new)
 
 

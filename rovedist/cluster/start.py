@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rovedist.cluster.compute import Compute
+from rovedist.cluster.leftovers import clear_leftovers
 from rovedist.cluster.pool import InProcess, Pool
 
 
@@ -23,10 +24,15 @@ def pool_for(
 
 
 class Workers(ExitStack):
-    """A command's pool, which starts when it is first needed and lasts until this is closed."""
+    """A command's pool, which starts when it is first needed and lasts until this is closed.
+
+    What killed drivers left in `folder`, which the caller has locked, is cleared away at once,
+    since a command that was killed near its end needs no workers when it is given again.
+    """
 
     def __init__(self, compute: Compute | Pool | None, folder: Path, say: Callable[[str], None]):
         super().__init__()
+        clear_leftovers(folder, say)
         self._connection = pool_for(compute, folder, say)
         self._pool: Pool | None = None
 

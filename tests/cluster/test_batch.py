@@ -9,9 +9,10 @@ from functools import partial
 import pytest
 
 import rovedist
-from rovedist.cluster.batch.jobs import cancel_leftovers
 from rovedist.cluster.compute import Compute
 from rovedist.cluster.connect import connect
+from rovedist.cluster.leftovers import clear_leftovers
+from rovedist.cluster.start import Workers
 from rovedist.errors import InputError, RovedistError
 from tests.cluster import safety, toys
 from tests.cluster.toys import TOY_DRIVER, results, wait_for
@@ -144,9 +145,9 @@ def test_a_resumed_driver_clears_what_a_killed_one_left_and_only_that(
     # Another job, under an id that the record holds, as when a site's ids have come round again.
     bystander = left[0]
     slurm.call("scontrol", "update", f"JobId={bystander}", "JobName=rovedist-other")
-    cancel_leftovers(shutil.copytree(run, tmp_path / "copy") / "cluster", print)
+    clear_leftovers(shutil.copytree(run, tmp_path / "copy"), print)
     assert sorted(slurm.jobs()) == sorted(left)
 
-    with connect(Compute(workers=1), run, print):
+    with Workers(Compute(workers=1), run, print):  # a command that has no work left starts none
         assert slurm.jobs() == [bystander]
         assert not safety.key_files(run)

@@ -4,9 +4,7 @@ import ipaddress
 import json
 import os
 import secrets
-import shutil
 import socket
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -18,11 +16,9 @@ from rovedist.cluster.batch.clusterfile import ClusterFile
 from rovedist.cluster.batch.jobscript import job_cores, job_script, site_setting
 from rovedist.cluster.batch.queues import QUEUES
 from rovedist.cluster.launcher import JobState, QueueError
+from rovedist.cluster.leftovers import cancel_recorded
 from rovedist.errors import InputError
 from rovedist.store.files import write_text
-
-_CANCEL_SECONDS = 10.0
-"""Seconds to wait for cancelled jobs to leave the queue."""
 
 
 def listen_options(request: ClusterFile) -> dict[str, Any]:
@@ -105,54 +101,8 @@ class BatchJobs:
 
     def close(self) -> None:
         if self._record.exists():
-            _cancel_recorded(self._record, self._say)
+            cancel_recorded(self._record, self._say)
 
     def _write_record(self) -> None:
         record = {"system": self._request.system, "path": str(self._record), "jobs": self._jobs}
         write_text(self._record, json.dumps(record))
-
-
-def cancel_leftovers(folder: Path, say: Callable[[str], None]) -> None:
-    """Cancel the jobs that killed drivers of this run left in the queue."""
-    for path in folder.glob("rovedist-*.json"):
-        try:
-            record = json.loads(path.read_text())
-        except ValueError:  # cut short by a node's crash; its jobs find no keys, and end
-            path.unlink()
-            continue
-        original = Path(record["path"])
-        if os.path.exists(original) and not original.samefile(path):  # noqa: PTH110
-            path.unlink()  # this run is a copy, and the jobs are the original's
-        elif shutil.which(QUEUES[record["system"]].status_command):
-            count = _cancel_recorded(path, say)
-            if count:
-                say(f"Cancelled {count} worker job(s) that an earlier driver left behind.")
-
-
-def _cancel_recorded(path: Path, say: Callable[[str], None]) -> int:
-    """Cancel the jobs that still bear the record's name, and count them."""
-    record = json.loads(path.read_text())
-    queue = QUEUES[record["system"]]
-
-    def alive() -> dict[str, JobState]:
-        states = queue.states(path.stem, record["jobs"]).items()
-        return {j: s for j, s in states if not s.phase.is_over}
-
-    try:
-        jobs = left = alive()
-        try:
-            if jobs:
-                queue.cancel(jobs)
-        except QueueError:
-            if alive().keys() == jobs.keys():  # else it complains of one that had just ended
-                raise
-        deadline = time.monotonic() + _CANCEL_SECONDS
-        while left and time.monotonic() < deadline:
-            time.sleep(0.5)
-            left = alive()
-    except QueueError as error:
-        say(f"Could not cancel the jobs named {path.stem}; please do so yourself. Cause: {error}")
-        return 0
-    if not left:
-        path.unlink()
-    return len(jobs)
