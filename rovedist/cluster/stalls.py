@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,8 +28,8 @@ def counting_stalls(folder: Path, status: RunStatus) -> Iterator[None]:
     workers is the queue's doing, and does not count.
     """
     path = folder / _RECORD
-    path.touch(mode=0o600)
-    start = path.stat().st_mtime_ns  # by the file system's clock
+    with tempfile.TemporaryFile(dir=path.parent) as new_file:
+        start = os.fstat(new_file.fileno()).st_mtime_ns  # by the file system's clock
     try:
         yield
     except Stopped as stop:
@@ -35,7 +37,7 @@ def counting_stalls(folder: Path, status: RunStatus) -> Iterator[None]:
             raise
         try:
             stalls, known = json.loads(path.read_text())
-        except ValueError:  # the first wall time
+        except (FileNotFoundError, ValueError):  # the first wall time, or a node crashed
             stalls, known = 0, []
         new = _saved_since(start, folder).difference(known)
         stalls = 0 if new else stalls + 1

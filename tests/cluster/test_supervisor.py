@@ -254,3 +254,9 @@ def test_wall_times_that_save_nothing_new_end_the_restarts(tmp_path):
     assert {turn(journal, saved) for saved in range(5)} == {75}
     assert {turn(journal, 4, tasks_done=0) for _ in range(5)} == {75}
     assert [turn(journal, 4) for _ in range(MAX_STALLS)] == [75] * (MAX_STALLS - 1) + [1]
+
+
+def test_a_driver_that_is_killed_in_its_first_wall_time_leaves_no_count_of_stalls(tmp_path):
+    (tmp_path / "cluster").mkdir()
+    with counting_stalls(tmp_path, RunStatus()):
+        assert not [*(tmp_path / "cluster").iterdir()]
